@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from volucap_gs.cli import calib, export, flags
+from volucap_gs.cli import batch, bench, calib, export, flags, pages, see
 from volucap_gs.cli.flags import DEFAULT_OUT_ROOT
 from volucap_gs.errors import UserError
 
@@ -163,7 +163,8 @@ def demo(
         actions.take(str(folder), None, context.params)
 
 
-app.add_typer(export.app)
+for commands in (export, see, pages, batch, bench):
+    app.add_typer(commands.app)
 app.add_typer(calib.app, name="calib")
 
 

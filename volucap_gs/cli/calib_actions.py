@@ -67,9 +67,9 @@ def export(path: Path, out: Path, flags: Flags) -> None:
 
 def check(name: str, root: Path | None, flags: Flags) -> None:
     # These load the picture and mask libraries, which `show` and `export` can do without.
-    from volucap_gs.cli.actions import opened_take
     from volucap_gs.stages.calib_check import check_take
     from volucap_gs.stages.calib_pictures import SHEET_NAME
+    from volucap_gs.stages.requests import opened_take
     from volucap_gs.stages.studio import read_studio
 
     take = opened_take(name, root, flags)

@@ -82,6 +82,18 @@ Seed = Annotated[int | None, _flag(TRAINING, "For the random choices. Default: 0
 Holdout = Annotated[
     int | None, _flag(TRAINING, "Cameras kept out for an honest score, rounded up to whole stereo pairs. Default: 0.")
 ]
+OverPlate = Annotated[
+    bool | None,
+    _flag(TRAINING, "Learn hair and glass from the clean plate, if any (default).", "--over-plate/--no-over-plate"),
+]
+CorrectCameras = Annotated[
+    bool | None,
+    _flag(TRAINING, "Learn each camera's colour and aim (default).", "--correct-cameras/--no-correct-cameras"),
+]
+TakeCrop = Annotated[
+    str | None,
+    _flag(TRAINING, "Keep only the stage's cylinder, or a box: metres, Y up.", metavar="stage|X0,Y0,Z0,X1,Y1,Z1"),
+]
 Device = Annotated[str, _flag(TRAINING, "Default: auto.", metavar="auto|cpu|cuda|cuda:N", callback=_device)]
 
 Out = Annotated[Path | None, _flag(OUTPUT, "The run's folder. Default: <out root>/<take>/<settings>.")]
@@ -149,4 +161,7 @@ trains = _shared(
     sh_degree=ShDegree,
     seed=Seed,
     holdout=Holdout,
+    over_plate=OverPlate,
+    correct_cameras=CorrectCameras,
+    crop=TakeCrop,
 )

@@ -23,6 +23,7 @@ class RunFolder:
         self.colmap_folder = path / "colmap"
         self.mask_checks = path / MASK_CHECKS
         self.report_path = path / "report.json"
+        self.page_path = path / "report.html"
         self.vgs_path = path / f"{take_name}.vgs"
         self.sound_path = path / f"{take_name}.wav"
         self._take_name = take_name
@@ -129,6 +130,7 @@ class RunFolder:
     def clear(self) -> None:
         """Removes the results, and nothing that someone else put here."""
         self.report_path.unlink(missing_ok=True)
+        self.page_path.unlink(missing_ok=True)
         earlier = self.plan()
         name = earlier.take if earlier else self._take_name
         (self.path / f"{name}.vgs").unlink(missing_ok=True)

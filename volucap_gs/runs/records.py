@@ -62,6 +62,14 @@ class Parent(_Stored):
     token: str
 
 
+class CameraCorrection(_Stored):
+    """How a camera differs from the rest of the rig."""
+
+    gains: tuple[float, float, float]  # red, green, blue: its levels over the typical camera's
+    turn_degrees: tuple[float, float, float]  # about its own right, down and forward
+    shift_px: float  # how far that turn moves the subject in its stored pictures
+
+
 class FrameRecord(_Stored):
     """Written last: a frame without one is not finished."""
 
@@ -90,6 +98,7 @@ class FrameRecord(_Stored):
     keeps_ply: bool = True  # if not, the PLY is only there until the frame's group is coded
     coded_quality: float | None = None  # set once a coded group holds this result
     track_bytes: int = 0  # 0 if it has no track file
+    corrections: dict[str, CameraCorrection] = {}  # by camera, on the frame that learned them for the take
 
 
 Stored = TypeVar("Stored", Plan, FrameRecord)

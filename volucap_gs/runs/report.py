@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from volucap_gs.runs.records import VERSION, FrameRecord, Plan
+from volucap_gs.runs.records import VERSION, CameraCorrection, FrameRecord, Plan
 
 _LIBRARIES = "volucap-gs", "torch", "gsplat", "numba", "numpy", "opencv-python-headless", "pycolmap"
 
@@ -43,6 +43,7 @@ class Report(BaseModel):
     held_out: list[str]
     totals: Totals
     frames: list[FrameRecord]
+    cameras: dict[str, CameraCorrection] = {}
     failures: list[Failure]
     warnings: list[str]
 
@@ -90,6 +91,7 @@ def build_report(
         held_out=plan.held_out,
         totals=totals,
         frames=list(records),
+        cameras=next((record.corrections for record in records if record.corrections), {}),
         failures=[Failure(frame=frame, reason=reason) for frame, reason in sorted(failures.items())],
         warnings=list(warnings),
     )

@@ -10,12 +10,11 @@ from pathlib import Path
 from volucap_gs.errors import UserError
 from volucap_gs.runs.folder import RunFolder
 from volucap_gs.runs.records import FrameRecord, Plan
-from volucap_gs.scene.choices import MaskSource
 from volucap_gs.scene.take import Take
 from volucap_gs.stages.chains import Timeline
 from volucap_gs.stages.events import FrameFailed, FrameFinished, Listener, Warned
 from volucap_gs.stages.footage import Footage
-from volucap_gs.stages.mask_sources import chosen_source
+from volucap_gs.stages.plates import uses_plates
 from volucap_gs.stages.quantities import select_frames, size_text
 from volucap_gs.stages.settings import Outputs, Settings
 
@@ -32,6 +31,7 @@ class Request:
     frames: str | None = None
     device: str = "auto"
     overwrite: bool = False
+    live: bool = False  # tell the listener of splats in training
 
     def out_folder(self, label: str) -> Path:
         out = self.out or self.out_root / self.take.name / self.settings.folder_name(label)
@@ -48,9 +48,7 @@ class Run:
         self.request, self.footage, self.folder, self.plan, self.tell = request, footage, folder, plan, listener
         self.frames = select_frames(request.frames, request.take.frames)
         self.timeline = Timeline(request.take.frames)
-        # With given masks a plate only feeds a warning, and a new one must not cost a night's training.
-        uses_plates = chosen_source(request.take, request.settings.masks) not in (MaskSource.GIVEN, MaskSource.NONE)
-        self._fingerprint = partial(footage.fingerprint, with_plates=uses_plates)
+        self._fingerprint = partial(footage.fingerprint, with_plates=uses_plates(request.take, request.settings))
         self.fingerprints = {frame: self._fingerprint(frame) for frame in self.frames}
         self.failures: dict[int, str] = {}
         self.records: dict[int, FrameRecord] = {}

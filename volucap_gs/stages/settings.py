@@ -15,6 +15,7 @@ from volucap_gs.errors import UserError
 from volucap_gs.masks.sam import DEFAULT_MODEL
 from volucap_gs.scene.choices import Axes, MaskSource, Mode, PointSource, StrategyName
 from volucap_gs.scene.stage import parse_up
+from volucap_gs.stages.crops import crop_text
 from volucap_gs.stages.quantities import (
     count_text,
     parse_count,
@@ -88,6 +89,9 @@ class Settings(InputSettings):
     holdout: Annotated[int, Field(ge=0)] = 0
     points: Annotated[PointSource, _AnyCase] = PointSource.AUTO
     ssim_weight: Annotated[float, Field(ge=0, le=1)] = 0.2
+    over_plate: bool = True
+    correct_cameras: bool = True
+    crop: Annotated[Text, AfterValidator(crop_text)] | None = None
     crop_to_subject: bool = True
     coarse_to_fine: bool = True
 

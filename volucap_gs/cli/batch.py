@@ -1,0 +1,5 @@
+"""`batch`, `status` and `doctor`."""
+
+import typer
+
+app = typer.Typer()

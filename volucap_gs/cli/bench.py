@@ -1,0 +1,5 @@
+"""`bench`."""
+
+import typer
+
+app = typer.Typer()

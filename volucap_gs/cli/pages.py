@@ -1,0 +1,5 @@
+"""`wardrobe` and `report`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""`view` and `render`."""
+
+import typer
+
+app = typer.Typer()

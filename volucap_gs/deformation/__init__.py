@@ -1,0 +1,1 @@
+"""4D Gaussian Splatting: canonical splats and a deformation field."""

@@ -1,0 +1,1 @@
+"""Self-contained HTML pages: their plots, pictures and findings."""

@@ -1,0 +1,1 @@
+"""Sequences and training, shown in a browser."""
