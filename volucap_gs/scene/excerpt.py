@@ -32,7 +32,7 @@ class Excerpt(SplatSequence):
     ) -> None:
         self._whole, self._crop, self._remove = whole, crop, remove
         self.facts = whole.facts.starting_later(frames[0] - whole.frames[0])
-        self.frames, self.sound = frames, whole.sound
+        self.frames, self.sound, self.is_continuous = frames, whole.sound, whole.is_continuous
         self.sh_degree = whole.sh_degree if sh_degree is None else sh_degree
 
     def at(self, frame: float) -> SplatFrame:

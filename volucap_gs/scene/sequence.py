@@ -42,9 +42,10 @@ class SplatSequence(Protocol):
     frames: Sequence[int]  # ascending, perhaps with gaps, never empty
     sh_degree: int
     sound: Sound | None = None
+    is_continuous: bool = False  # whether `at` also answers between frames
 
     def at(self, frame: float) -> SplatFrame:
-        """Stored frames have whole numbers; a model of the motion may also answer between them."""
+        """Stored frames have whole numbers; a continuous sequence also answers between its first and its last."""
 
     @property
     def fps(self) -> float:
