@@ -5,11 +5,14 @@ from contextlib import suppress
 from threading import Lock
 from typing import Any, TypeVar
 
+import cv2
 from numpy.typing import NDArray
 
 from volucap_gs.formats.images import UnreadableImage
-from volucap_gs.formats.shot_reader import ShotReader
+from volucap_gs.formats.shot_reader import ShotReader, shrink_for
 from volucap_gs.formats.take_plates import spread
+from volucap_gs.geometry.lens import Lens
+from volucap_gs.imaging.undistort import Warp
 from volucap_gs.masks.matte import fitted
 from volucap_gs.masks.outline import outline_shape
 from volucap_gs.masks.plate import Plate
@@ -45,6 +48,12 @@ class Backgrounds:
             return Plate.of(pictures)
 
         return self._remembered(("plate", camera.name, size), 4, read)
+
+    def plate_view(self, camera: Camera, window: Lens) -> NDArray:
+        """As `plate`, but undistorted into a window."""
+        lens, shrink = camera.lens, shrink_for(camera.lens.fx / window.fx)
+        plate = self.plate(camera, (lens.width // shrink, lens.height // shrink))
+        return Warp(lens, window).apply(plate.colour, cv2.INTER_CUBIC)
 
     def other_frames(self, camera: Camera) -> list[NDArray]:
         """Small pictures from all over the take, for finding what moves."""

@@ -141,6 +141,15 @@ class Footage:
         levels, unknown = (matte.levels(), matte.unknown) if matte else (None, None)
         return self._view(camera, shot, long_side, window, levels, unknown)
 
+    def plate_view(self, camera: Camera, window: Lens) -> NDArray | None:
+        """[H, W, 3] uint8 RGB: the clean plate, resampled as the view's colour is. None without a usable plate."""
+        if not window.width or not window.height:
+            return np.zeros((0, 0, 3), np.uint8) if camera.name in self.take.plates else None
+        try:
+            return self.backgrounds.plate_view(camera, window)
+        except UnreadableImage:
+            return None
+
     def _view(
         self,
         camera: Camera,
