@@ -7,3 +7,7 @@ class UserError(Exception):
 
 class FrameError(UserError):
     """One frame cannot be made; the rest of the take can."""
+
+
+class DeviceMemoryError(UserError):
+    """The card ran out of memory; another card, or the same one when it is free, may not."""

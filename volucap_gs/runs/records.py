@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
@@ -13,6 +14,7 @@ from volucap_gs.errors import UserError
 from volucap_gs.geometry.transforms import Similarity
 
 VERSION = 1
+_NOTABLE_GAIN, _NOTABLE_DEGREES, _NOTABLE_PX = 0.05, 0.04, 0.7
 _TICK_NS = 10_000_000  # exFAT keeps times no finer, and a take may be moved to such a disk
 
 
@@ -68,6 +70,20 @@ class CameraCorrection(_Stored):
     gains: tuple[float, float, float]  # red, green, blue: its levels over the typical camera's
     turn_degrees: tuple[float, float, float]  # about its own right, down and forward
     shift_px: float  # how far that turn moves the subject in its stored pictures
+
+    @property
+    def remark(self) -> str | None:
+        """What a technician should look at, if anything."""
+        level = math.prod(self.gains) ** (1 / 3)
+        tint, turn = max(self.gains) / min(self.gains) - 1, math.hypot(*self.turn_degrees)
+        faults = []
+        if abs(level - 1) >= _NOTABLE_GAIN:
+            faults.append(f"is {abs(level - 1):.0%} {'brighter' if level > 1 else 'darker'} than the rest")
+        if tint >= _NOTABLE_GAIN:
+            faults.append(f"has a {tint:.0%} {('red', 'green', 'blue')[self.gains.index(max(self.gains))]} cast")
+        if turn >= _NOTABLE_DEGREES and self.shift_px >= _NOTABLE_PX:
+            faults.append(f"is aimed {turn:.2f} degrees ({self.shift_px:.1f} px) off its calibration")
+        return f"It {' and '.join(faults)}." if faults else None
 
 
 class FrameRecord(_Stored):

@@ -9,7 +9,7 @@ import torch
 from volucap_gs.dynamic.flicker import Still, flicker, stills
 from volucap_gs.dynamic.moment import Moment, TrackState
 from volucap_gs.dynamic.tracker import Outcome, Tracker, token_of
-from volucap_gs.errors import UserError
+from volucap_gs.errors import DeviceMemoryError
 from volucap_gs.imaging import hull
 from volucap_gs.render.backend import Backend, SplatTensors
 from volucap_gs.runs.records import FrameRecord, Parent
@@ -54,7 +54,7 @@ class FrameTrainer:
         try:
             return self._make(frame, neighbour, on_progress)
         except torch.cuda.OutOfMemoryError:
-            raise UserError(
+            raise DeviceMemoryError(
                 f"{self._backend.description} ran out of memory on frame {frame.number}: "
                 "close other programs that use it, or lower --max-splats or --res."
             ) from None

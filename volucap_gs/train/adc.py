@@ -1,6 +1,7 @@
 """Adaptive density control (Kerbl et al., 2023): clone, split, prune and opacity reset, under a ceiling."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -38,11 +39,12 @@ class Adc:
         return 0.0
 
     @torch.no_grad()
-    def after_step(self, step: int, rendering: Rendering, loss_scale: float) -> None:
+    def after_step(self, step: int, renderings: Sequence[Rendering], loss_scale: float) -> None:
         if step >= self._growth.settled_by * self._growth.steps:
             return
-        self._gradients += rendering.centre_grads().square().sum(1).sqrt() / loss_scale
-        self._sightings += rendering.radii() > 0
+        for rendering in renderings:
+            self._gradients += rendering.centre_grads().square().sum(1).sqrt() / loss_scale
+            self._sightings += rendering.radii() > 0
         if self._growth.is_due(step):
             gradients = self._gradients / self._sightings.clamp_min(1)
             self._densify(gradients[self._prune()], self._growth.count_at(step))

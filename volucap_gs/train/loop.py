@@ -10,14 +10,14 @@ from volucap_gs.render.backend import Backend
 from volucap_gs.train.model import Model
 from volucap_gs.train.schedule import Schedule
 from volucap_gs.train.strategy import Strategy
-from volucap_gs.train.targets import Targets
+from volucap_gs.train.targets import Dealer
 
 CHECK_INTERVAL = 100  # reading the loss makes the host wait for a GPU
 
 
 def fit(
     model: Model,
-    targets: Targets,
+    targets: Dealer,
     schedule: Schedule,
     strategy: Strategy,
     backend: Backend,
@@ -30,19 +30,22 @@ def fit(
     # Pictures with no mask have no right alpha, and get the black that viewers show.
     backgrounds = torch.tensor(rng.random((schedule.steps, 3), np.float32) * targets.are_masked, device=backend.device)
     losses = torch.zeros((), device=backend.device)
-    for step in range(schedule.steps):
+    for step in range(schedule.first_step, schedule.steps):
         progress = step / schedule.steps
         shrink = schedule.shrink_at(progress)
-        target = targets.next(shrink)
-        rendering = backend.rasterize(model.splats(), target.camera, schedule.sh_degree_at(progress))
+        dealt, sh_degree = [targets.next(shrink) for _ in range(schedule.batch)], schedule.sh_degree_at(progress)
+        renderings = [backend.rasterize(model.splats_at(each.time), each.camera, sh_degree) for each in dealt]
         # By the subject's pixels, not the picture's, so that neither crop nor resolution shifts the penalties.
-        loss_scale = shrink**2 / targets.subject_pixels
-        loss = backend.image_loss(rendering.rgba, target.pixels, backgrounds[step], schedule.ssim_weight) * loss_scale
-        loss = loss + model.penalty() + strategy.penalty()
+        loss_scale = shrink**2 / (targets.subject_pixels * schedule.batch)
+        first, *others = (
+            backend.image_loss(rendering.rgba, target.pixels, backgrounds[step], schedule.ssim_weight)
+            for rendering, target in zip(renderings, dealt, strict=True)
+        )
+        loss = sum(others, first) * loss_scale + model.penalty() + strategy.penalty()
         loss.backward()
         model.step(progress)
         losses += loss.detach()
         if (step % CHECK_INTERVAL == 0 or step == schedule.steps - 1) and not losses.isfinite().item():
             raise FrameError(f"training diverged by step {step + 1}; run it again with another --seed")
-        strategy.after_step(step, rendering, loss_scale)
+        strategy.after_step(step, renderings, loss_scale)
         on_progress(float(work_done[step] / work_done[-1]))

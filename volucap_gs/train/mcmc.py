@@ -1,6 +1,7 @@
 """3D Gaussian Splatting as Markov Chain Monte Carlo (Kheradmand et al., 2024): relocation, noise, regularisers."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -63,7 +64,7 @@ class Mcmc:
         return splats.opacity_logits.sigmoid().mean() * options.opacity_weight + sizes
 
     @torch.no_grad()
-    def after_step(self, step: int, rendering: Rendering, loss_scale: float) -> None:
+    def after_step(self, step: int, renderings: Sequence[Rendering], loss_scale: float) -> None:
         if self._growth.is_due(step):
             alive = self._model.splats().opacity_logits.sigmoid() > DEAD_OPACITY
             if alive.any():

@@ -17,10 +17,10 @@ from volucap_gs.train.parameters import Parameters
 
 
 class Model(Protocol):
-    def splats(self) -> SplatTensors: ...
+    def splats_at(self, time: float) -> SplatTensors: ...
 
     def penalty(self) -> Tensor | float:
-        """Added to the picture loss, after `splats`."""
+        """Added to the picture loss, after `splats_at`."""
 
     def step(self, progress: float) -> None:
         """Follows the gradients; `progress` runs from 0 to 1."""
@@ -69,6 +69,9 @@ class StaticModel:
 
     def splats(self) -> SplatTensors:
         return SplatTensors(*(self.parameters[name] for name in SplatTensors._fields))
+
+    def splats_at(self, time: float) -> SplatTensors:
+        return self.splats()
 
     def penalty(self) -> Tensor | float:
         return 0.0

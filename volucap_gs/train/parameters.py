@@ -2,10 +2,14 @@
 
 from collections.abc import Mapping
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from volucap_gs.render.backend import AdamUpdate, Backend
+
+_PARTS = "values", "means", "squares"
 
 
 class Parameters:
@@ -43,3 +47,21 @@ class Parameters:
         for name in names or self._moments:
             for moment in self._moments[name]:
                 moment.index_fill_(0, rows, 0)
+
+    def state(self) -> dict[str, NDArray]:
+        """Values, moments and step counts, for a checkpoint."""
+        state = {}
+        for name, values in self._values.items():
+            for part, tensor in zip(_PARTS, (values, *self._moments[name]), strict=True):
+                state[f"{name}.{part}"] = tensor.detach().cpu().numpy().copy()
+            state[f"{name}.steps"] = np.array([self._steps[name]])
+        return state
+
+    def restore(self, state: Mapping[str, NDArray]) -> None:
+        """The number of rows may differ from the present one."""
+        for name in self._values:
+            values, means, squares = (
+                torch.tensor(state[f"{name}.{part}"], device=self._backend.device) for part in _PARTS
+            )
+            self._values[name], self._moments[name] = values.requires_grad_(), (means, squares)
+            self._steps[name] = int(state[f"{name}.steps"][0])

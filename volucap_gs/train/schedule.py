@@ -42,6 +42,8 @@ class Schedule:
     ssim_weight: float
     coarse: tuple[tuple[float, int], ...] = ()  # (until this progress, pictures shrunk by this), in order
     sh_complete: float = 0.0  # the progress by which the bands have joined in, one after another
+    batch: int = 1  # views a step
+    first_step: int = 0  # later, when training resumes
 
     def shrink_at(self, progress: float) -> int:
         return next((shrink for until, shrink in self.coarse if progress < until), 1)

@@ -1,5 +1,6 @@
 """What the loop asks of whatever adds and removes splats."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
@@ -16,7 +17,7 @@ DEAD_OPACITY = 0.005
 class Strategy(Protocol):
     def penalty(self) -> Tensor | float: ...
 
-    def after_step(self, step: int, rendering: Rendering, loss_scale: float) -> None:
+    def after_step(self, step: int, renderings: Sequence[Rendering], loss_scale: float) -> None:
         """`loss_scale` is what the loss, summed over pixels, was multiplied by."""
 
 
@@ -26,7 +27,7 @@ class Unchanging:
     def penalty(self) -> float:
         return 0.0
 
-    def after_step(self, step: int, rendering: Rendering, loss_scale: float) -> None:
+    def after_step(self, step: int, renderings: Sequence[Rendering], loss_scale: float) -> None:
         return None
 
 

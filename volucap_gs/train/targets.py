@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
 import torch
@@ -17,11 +17,21 @@ from volucap_gs.scene.view import View, mean_subject_pixels
 class Target:
     camera: DeviceCamera
     pixels: Tensor  # uint8 [5, H, W]: RGB, matte, validity
+    time: float = 0.0  # in the model's own units
 
     @classmethod
     def of(cls, view: View, device: torch.device) -> Self:
         planes = np.stack([*np.moveaxis(view.colour, -1, 0), view.matte, view.valid * np.uint8(255)])
         return cls(DeviceCamera.of(view.camera, device), torch.from_numpy(planes).to(device))
+
+
+class Dealer(Protocol):
+    """What the loop asks of its pictures."""
+
+    subject_pixels: float  # in a typical view
+    are_masked: bool
+
+    def next(self, shrink: int) -> Target: ...
 
 
 class Targets:
