@@ -42,6 +42,7 @@ class Plan(_Stored):
     take: str
     source: str  # the take's folder
     settings: dict[str, Any]  # as asked for; a run with others may not share the folder
+    sources: dict[str, str] = {}  # the flags and studio settings that found the take's parts
     gpu_schedule: bool = False  # resolved once, so that a run resumed on another device trains alike
     held_out: list[str] = []
     fps: float = 25.0

@@ -1,7 +1,8 @@
 """Trains, scores and stores the frames of a run. Importing this loads torch."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -26,6 +27,8 @@ from volucap_gs.train.scoring import score, spread_sample
 
 SCORED_TRAINING_VIEWS, FLICKER_VIEWS = 8, 4
 
+Adjust = Callable[[Moment, Outcome], Outcome]
+
 
 class FrameTrainer:
     def __init__(self, run: Run, backend: Backend, output: PlyOutput, finished: FinishedFrames) -> None:
@@ -49,24 +52,43 @@ class FrameTrainer:
         """Looks at a frame that an earlier run finished, so that its neighbour's flicker can be measured."""
         self._flicker(frame, self._finished.read(frame.number).frame.splats, None)
 
-    def make(self, frame: Frame, neighbour: int | None, on_progress: Callable[[float], None]) -> FrameRecord:
+    def make(
+        self, frame: Frame, neighbour: int | None, on_progress: Callable[[float], None], adjust: Adjust | None = None
+    ) -> FrameRecord:
         """`neighbour` is a finished frame, just before or after this one."""
+        with self._within_memory(frame):
+            return self._make(frame, neighbour, on_progress, adjust)
+
+    def rehearse(self, frame: Frame, start: int | TrackState, on_progress: Callable[[float], None]) -> TrackState:
+        """Tracks the frame from a finished one, or from an earlier rehearsal, and stores nothing."""
+        with self._within_memory(frame):
+            state = start if isinstance(start, TrackState) else self._state(self._run.records[start])
+            return self._tracker(self._moment(frame, True), on_progress).make(state, False).state
+
+    @contextmanager
+    def _within_memory(self, frame: Frame) -> Iterator[None]:
         try:
-            return self._make(frame, neighbour, on_progress)
+            yield
         except torch.cuda.OutOfMemoryError:
             raise DeviceMemoryError(
                 f"{self._backend.description} ran out of memory on frame {frame.number}: "
                 "close other programs that use it, or lower --max-splats or --res."
             ) from None
 
-    def _make(self, frame: Frame, neighbour: int | None, on_progress: Callable[[float], None]) -> FrameRecord:
+    def _tracker(self, moment: Moment, on_progress: Callable[[float], None]) -> Tracker:
+        rng = np.random.default_rng([self._run.request.settings.seed, moment.number])
+        return Tracker(moment, self._backend, rng, on_progress)
+
+    def _make(
+        self, frame: Frame, neighbour: int | None, on_progress: Callable[[float], None], adjust: Adjust | None
+    ) -> FrameRecord:
         run, backend = self._run, self._backend
         started = time.perf_counter()
         parent = run.records[neighbour] if self.is_tracking and neighbour is not None else None
         is_key = parent is None or run.timeline.group_of(parent.frame) != run.timeline.group_of(frame.number)
-        rng = np.random.default_rng([run.request.settings.seed, frame.number])
-        tracker = Tracker(self._moment(frame, parent is not None), backend, rng, on_progress)
-        outcome = tracker.make(self._state(parent) if parent else None, is_key)
+        moment = self._moment(frame, parent is not None)
+        outcome = self._tracker(moment, on_progress).make(self._state(parent) if parent else None, is_key)
+        outcome = adjust(moment, outcome) if adjust else outcome
         seconds, splats = time.perf_counter() - started, outcome.state.splats
         judges = frame.held_out if run.plan.held_out else spread_sample(frame.views, SCORED_TRAINING_VIEWS)
         quality = score(SplatTensors.of(splats, backend.device), judges, backend) if len(splats) else None
