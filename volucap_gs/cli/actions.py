@@ -1,16 +1,20 @@
 """What each command does with its parsed flags."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from volucap_gs.cli.display import Display
 from volucap_gs.cli.export import describe_sequence
+from volucap_gs.cli.see import announce
 from volucap_gs.errors import UserError
 from volucap_gs.formats.colmap import open_colmap
 from volucap_gs.formats.names import children
 from volucap_gs.formats.take_folder import with_options
 from volucap_gs.formats.take_overrides import PHOTOGRAPHS
 from volucap_gs.formats.take_search import looks_like_take
-from volucap_gs.stages.events import Planned, Warned
+from volucap_gs.stages.events import Event, Listener, Planned, Warned
 from volucap_gs.stages.inspection import inspect_take
 from volucap_gs.stages.mask import MaskRequest, write_overrides
 from volucap_gs.stages.prepare import prepare_take
@@ -27,24 +31,43 @@ def _fail_for(frames: list[int]) -> None:
         raise UserError(f"{which} failed: mend what is named above, then run the same command again.")
 
 
-def _train(request: Request) -> None:
+@contextmanager
+def _watched(name: str, flags: Flags, listener: Listener) -> Iterator[Listener]:
+    """The listener, and with --live a page as well."""
+    if not flags.get("live"):
+        yield listener
+        return
+    from volucap_gs.viewer.live import LiveView
+    from volucap_gs.viewer.server import serving
+
+    def tell_both(event: Event) -> None:
+        listener(event)
+        live.hear(event)
+
+    live = LiveView(name)
+    with serving(flags["host"], flags["port"], live.attend) as address:
+        announce(*address, flags["browser"])
+        yield tell_both
+
+
+def _train(request: Request, flags: Flags) -> None:
     from volucap_gs.stages.take import train_take
 
-    with Display() as display:
-        trained = train_take(request, display.show)
+    with Display() as display, _watched(request.take.name, flags, display.show) as listener:
+        trained = train_take(replace(request, live=bool(flags.get("live"))), listener)
         display.show_report(trained.report, trained.folder)
     _fail_for([failure.frame for failure in trained.report.failures])
 
 
 def take(name: str, root: Path | None, flags: Flags) -> None:
-    _train(request_for(open_named(name, root, flags), flags))
+    _train(request_for(open_named(name, root, flags), flags), flags)
 
 
 def train(folder: Path, flags: Flags) -> None:
     settings, outputs = resolved_flags({**flags, "colmap": False, "keep_images": False})
     options = take_options(flags, NO_STUDIO, settings)
     take = with_options(open_colmap(folder, options.reads_masks), options)
-    _train(request_for(Opened(take, settings, outputs, NO_STUDIO), flags))
+    _train(request_for(Opened(take, settings, outputs, NO_STUDIO), flags), flags)
 
 
 def prepare(name: str, root: Path | None, flags: Flags) -> None:

@@ -50,6 +50,10 @@ def take(
     text: flags.Text = None,
     keep_images: flags.KeepImages = None,
     overwrite: flags.Overwrite = False,
+    live: see.Live = False,
+    host: see.Host = see.LOOPBACK,
+    port: see.Port = see.USUAL_PORT,
+    browser: see.Browser = True,
 ) -> None:
     """Turn a take into a PLY sequence and a .vgs. The same command resumes."""
     from volucap_gs.cli import actions
@@ -90,6 +94,10 @@ def train(
     axes: flags.ExportAxes = None,
     pad_sh: flags.PadSh = None,
     overwrite: flags.Overwrite = False,
+    live: see.Live = False,
+    host: see.Host = see.LOOPBACK,
+    port: see.Port = see.USUAL_PORT,
+    browser: see.Browser = True,
 ) -> None:
     """Train one COLMAP folder, from prepare or from another tool."""
     from volucap_gs.cli import actions
@@ -154,6 +162,10 @@ def demo(
     axes: flags.ExportAxes = None,
     colmap: flags.Colmap = None,
     overwrite: flags.Overwrite = False,
+    live: see.Live = False,
+    host: see.Host = see.LOOPBACK,
+    port: see.Port = see.USUAL_PORT,
+    browser: see.Browser = True,
 ) -> None:
     """Generate a take of a moving figure, then run take on it."""
     from volucap_gs.cli import actions

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from volucap_gs.runs.records import FrameRecord
+from volucap_gs.scene.splats import Splats
 
 
 @dataclass(frozen=True)
@@ -33,5 +34,10 @@ class FrameFailed:
     reason: str
 
 
-Event = Planned | Warned | Progressed | FrameFinished | FrameFailed
+@dataclass(frozen=True)
+class Glimpsed:
+    splats: Splats  # a copy of those in training, on the stage, without view-dependent colour
+
+
+Event = Planned | Warned | Progressed | FrameFinished | FrameFailed | Glimpsed
 Listener = Callable[[Event], None]

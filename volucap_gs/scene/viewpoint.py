@@ -1,0 +1,117 @@
+"""Cameras that the rig lacks, and where to put one so that the subject fills its picture."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from volucap_gs.geometry.lens import Lens
+from volucap_gs.geometry.transforms import look_at, normalized, rigid
+from volucap_gs.scene.camera import Camera
+from volucap_gs.scene.excerpt import Box
+from volucap_gs.scene.splats import Splats
+
+UP = np.array([0.0, 1.0, 0.0])
+USUAL_FOV = 30.0  # degrees from top to bottom: a portrait lens, which does not swell what is near
+USUAL_ELEVATION = 5.0
+FILL = 0.9  # of the picture's tighter side
+_POINTS_A_FRAME = 4000
+_STRAY_SHARE, _STRAY_SLACK = 0.005, 0.2
+
+Size = tuple[int, int]  # width, height
+
+
+def centred_lens(size: Size, fov: float) -> Lens:
+    width, height = size
+    focal = height / 2 / math.tan(math.radians(fov) / 2)
+    return Lens(width, height, focal, focal, width / 2, height / 2)
+
+
+@dataclass(frozen=True, eq=False)
+class Viewpoint:
+    """A level camera on the stage."""
+
+    position: NDArray
+    look_at: NDArray
+    fov: float = USUAL_FOV
+
+    def camera(self, size: Size) -> Camera:
+        is_vertical = abs(normalized(self.look_at - self.position) @ UP) > 1 - 1e-12
+        up = np.array([0.0, 0.0, -1.0]) if is_vertical else UP
+        return Camera("", centred_lens(size, self.fov), look_at(self.position, self.look_at, up))
+
+
+def bearing(angle: float, elevation: float) -> NDArray:
+    """From the subject to a camera. Both are in degrees; angle 0 is on +Z, and 90 on +X."""
+    turn, rise = math.radians(angle), math.radians(elevation)
+    return np.array([math.sin(turn) * math.cos(rise), math.sin(rise), math.cos(turn) * math.cos(rise)])
+
+
+def _body_of(splats: Splats) -> NDArray:
+    """A sample of the centres, without the faint and the far-flung."""
+    solid = splats.opacity_logits > -2
+    points = splats.means[solid if solid.any() else slice(None)]
+    points = points[:: max(1, len(points) // _POINTS_A_FRAME)]
+    low, high = np.quantile(points, [_STRAY_SHARE, 1 - _STRAY_SHARE], axis=0, method="nearest")
+    slack = _STRAY_SLACK * (high - low).max()
+    return points[Box(low - slack, high + slack).holds(points)]
+
+
+class Extent:
+    """Where the subject is in some frames. With no splats at all, it is where a person would stand."""
+
+    def __init__(self, frames: Iterable[Splats]) -> None:
+        bodies = [_body_of(splats) for splats in frames if len(splats)]
+        self.is_empty = not bodies
+        self._points = np.concatenate(bodies or [np.array([[-0.5, 0, -0.5], [0.5, 1.8, 0.5]])]).astype(np.float64)
+        self.box = Box(self._points.min(0), self._points.max(0))
+        self.centre = (self.box.low + self.box.high) / 2
+        self.size = float((self.box.high - self.box.low).max()) or 1.0
+
+    def distance(self, aspect: float, angles: Iterable[float], elevation: float = USUAL_ELEVATION) -> float:
+        """The least from which all of it is in the picture, at each of these angles."""
+        reach = FILL * math.tan(math.radians(USUAL_FOV) / 2) * np.array([aspect, 1])
+        needed = [self.size]
+        for angle in angles:
+            rotation = Viewpoint(bearing(angle, elevation), np.zeros(3)).camera((1, 1)).rotation
+            local = (self._points - self.centre) @ rotation.T
+            needed.append(((np.abs(local[:, :2]) / reach).max(1) - local[:, 2]).max())
+        return float(max(needed))
+
+    def seen_from(self, distance: float, angle: float = 0, elevation: float = USUAL_ELEVATION) -> Viewpoint:
+        return Viewpoint(self.centre + distance * bearing(angle, elevation), self.centre)
+
+
+@dataclass(frozen=True, eq=False)
+class Upright:
+    """A pinhole camera that is mounted on its side or its head, as if it were not."""
+
+    camera: Camera
+    turns: int  # quarter turns to the left, as `np.rot90` gives its pictures
+
+    @classmethod
+    def of(cls, camera: Camera) -> Self:
+        options = [camera]
+        for _ in range(3):
+            options.append(_turned_left(options[-1]))
+        # One that looks nearly straight down has no right way up.
+        downs = [each.rotation[1] @ UP - 0.3 * (each is camera) for each in options]
+        turns = int(np.argmin(downs))
+        return cls(options[turns], turns)
+
+
+def _turned_left(camera: Camera) -> Camera:
+    lens, turn = camera.lens, rigid(np.array([[0.0, 1, 0], [-1, 0, 0], [0, 0, 1]]), np.zeros(3))
+    turned = Lens(lens.height, lens.width, lens.fy, lens.fx, lens.cy, lens.width - lens.cx)
+    return replace(camera, lens=turned, cam_from_world=turn @ camera.cam_from_world)
+
+
+def refitted(lens: Lens, size: Size) -> Lens:
+    """The whole of a pinhole's picture, centred on this many pixels. Another shape sees more, and is not stretched."""
+    width, height = size
+    scale = min(width / lens.width, height / lens.height)
+    cx, cy = width / 2 + scale * (lens.cx - lens.width / 2), height / 2 + scale * (lens.cy - lens.height / 2)
+    return Lens(width, height, scale * lens.fx, scale * lens.fy, cx, cy)

@@ -1,0 +1,143 @@
+"""`render`: a sequence as an MP4, a folder of PNGs or one still."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+
+from numpy.typing import NDArray
+
+from volucap_gs.errors import UserError
+from volucap_gs.formats.audio import require_sound, write_trimmed_wav
+from volucap_gs.formats.images import write_image
+from volucap_gs.formats.movie import is_widely_playable, write_movie
+from volucap_gs.imaging.captions import captioned
+from volucap_gs.scene.excerpt import Excerpt
+from volucap_gs.scene.moments import span_of
+from volucap_gs.scene.sequence import Sound
+from volucap_gs.stages import film_cameras
+from volucap_gs.stages.colours import USUAL_BACKGROUND, Colour, parse_colour
+from volucap_gs.stages.events import Listener, Planned, Progressed, Warned
+from volucap_gs.stages.exhibit import Exhibit
+from volucap_gs.stages.export_options import parse_box
+from volucap_gs.stages.film_options import FilmOptions
+from volucap_gs.stages.film_target import FilmTarget, Form, form_of
+from volucap_gs.stages.film_times import Times, film_times
+from volucap_gs.stages.painter import Painter
+from volucap_gs.stages.path_file import read_path
+from volucap_gs.stages.quantities import size_text
+
+
+def render_film(exhibit: Exhibit, options: FilmOptions, listener: Listener) -> list[Path]:
+    """Returns the files made."""
+    return _Film(exhibit, options, listener).make()
+
+
+def _background(typed: str | None, is_movie: bool) -> Colour | None:
+    if typed is None:
+        return USUAL_BACKGROUND if is_movie else None
+    if typed.strip().lower() not in ("transparent", "none"):
+        return parse_colour(typed)
+    if is_movie:
+        raise UserError("An MP4 cannot be transparent: give a folder as --out for RGBA PNGs, or choose a colour.")
+    return None
+
+
+def _first_picture(times: Times, options: FilmOptions) -> Times:
+    if options.seconds or (options.frames and len(set(times.moments)) > 1):
+        raise UserError(f"{options.out} can hold one picture only: give a folder as --out, or one frame as --freeze.")
+    return Times(times.fps, times.moments[:1], times.path_seconds[:1], f"frame {times.moments[0]:g}")
+
+
+class _Film:
+    """Whatever can be refused is refused as it is built, before any picture is made."""
+
+    def __init__(self, exhibit: Exhibit, options: FilmOptions, listener: Listener) -> None:
+        self._exhibit, self._options, self._tell = exhibit, options, listener
+        whole, form = exhibit.sequence, form_of(options.out)
+        self._is_movie = is_movie = form is Form.MOVIE
+        self._background = _background(options.background, is_movie)
+        crop = [parse_box("--crop", text) for text in options.crop]
+        remove = [parse_box("--remove", text) for text in options.remove]
+        self._sequence = Excerpt(whole, whole.frames, crop=crop, remove=remove)
+        path = read_path(options.path) if options.path else None
+        times = film_times(whole, options, path, is_movie)
+        self._times = times = _first_picture(times, options) if form is Form.STILL else times
+        self._sound = self._chosen_sound()
+        self._target = FilmTarget(options.out, whole.facts.name, times.moments)
+        self._target.require_free([each for each in (exhibit.take_folder, options.audio) if each], options.overwrite)
+        if options.camera is not None:
+            self._cameras = film_cameras.of_rig(exhibit, options, is_movie)
+        elif path:
+            self._cameras = film_cameras.along_path(path, options, times, is_movie)
+        else:
+            self._cameras = film_cameras.on_orbit(self._sequence, options, times, is_movie)
+        lens = self._cameras.at(0).lens
+        self._size = lens.width, lens.height
+
+    def _chosen_sound(self) -> Sound | None:
+        options, exhibit = self._options, self._exhibit
+        if not self._is_movie or not self._times.heard or options.silent:
+            if options.audio:
+                raise UserError("Only an MP4 of frames at their own speed has sound: leave out --audio.")
+            return None
+        sound = exhibit.sequence.sound
+        if options.audio:
+            sound = Sound(options.audio, (exhibit.footage.take if exhibit.footage else exhibit.sequence).frames[0])
+        if sound:
+            require_sound(sound.path)
+        return sound
+
+    def make(self) -> list[Path]:
+        painter, files = Painter(self._options.device), self._target.files
+        self._tell(Planned(self._plan_lines() | {"Device": painter.description}))
+        with self._target.drafts() as drafts:
+            if self._is_movie:
+                self._write_movie(drafts[0], self._pictures(painter))
+            else:
+                for picture, draft in zip(self._pictures(painter), drafts, strict=True):
+                    write_image(draft, picture)
+        size = size_text(sum(path.stat().st_size for path in files))
+        self._tell(Planned({"Wrote": f"{self._options.out}: {size}"}))
+        return files
+
+    def _plan_lines(self) -> dict[str, str]:
+        times, (width, height) = self._times, self._size
+        count, kind = len(times.moments), "H.264" if self._is_movie else "RGB PNG" if self._background else "RGBA PNG"
+        length = f", {count / times.fps:.2f} s at {times.fps:g} fps" * (count > 1)
+        lines = {"Camera": self._cameras.description, "Time": times.description}
+        lines["Pictures"] = f"{count} of {width}x{height}, {kind}{length}"
+        if self._sound:
+            lines["Sound"] = str(self._sound.path)
+        elif self._is_movie and self._sequence.sound and not self._options.silent:
+            lines["Sound"] = "left out, as the take does not play at its own speed"
+        return lines
+
+    def _pictures(self, painter: Painter) -> Iterator[NDArray]:
+        moments, frame_at, has_splats = self._times.moments, lru_cache(1)(self._sequence.at), False
+        for index, moment in enumerate(moments):
+            self._tell(Progressed(f"picture {index + 1}", index / len(moments)))
+            splats = frame_at(moment).splats
+            has_splats |= bool(len(splats))
+            picture = painter.picture(splats, self._cameras.at(index), self._background)
+            yield self._burnt_in(picture, moment) if self._options.burn_in else picture
+        if not has_splats and (self._options.crop or self._options.remove):
+            raise UserError("--crop and --remove leave no splats: take a box from the viewer, in metres with Y up.")
+
+    def _burnt_in(self, picture: NDArray, moment: float) -> NDArray:
+        sequence = self._sequence
+        timecode = sequence.facts.starting_later(int(moment) - sequence.frames[0]).start_timecode
+        decimals = 2 if sequence.is_continuous and any(each % 1 for each in self._times.moments) else 0
+        width = len(f"{sequence.frames[-1]:.{decimals}f}")
+        counter = f"frame {moment:{width}.{decimals}f}"
+        return captioned(picture, sequence.facts.name, f"{timecode}  {counter}" if timecode else counter)
+
+    def _write_movie(self, draft: Path, pictures: Iterator[NDArray]) -> None:
+        times, sound, fps = self._times, self._sound, self._sequence.fps
+        if not is_widely_playable(self._size):
+            self._tell(Warned("An odd width or height needs H.264 4:4:4, which some players refuse; even ones do not."))
+        wav = draft.with_suffix(".wav") if sound else None
+        if sound and wav:
+            start = (times.heard[0] - sound.first_frame) / fps
+            if (silence := write_trimmed_wav(sound.path, wav, start, span_of(times.heard) / fps)) > 1 / fps:
+                self._tell(Warned(f"{sound.path} ends {silence:.2f} s before the last frame: the rest is silent."))
+        write_movie(draft, pictures, self._size, len(times.moments), times.fps, wav, times.plays)

@@ -1,0 +1,81 @@
+"""A box that hides what is outside it, as the flag that `export` and `render` take."""
+
+import math
+from functools import partial
+from itertools import combinations, product
+
+import numpy as np
+
+from volucap_gs.errors import UserError
+from volucap_gs.scene.excerpt import Box
+from volucap_gs.scene.viewpoint import Extent
+from volucap_gs.stages.export_options import parse_box
+from volucap_gs.viewer.marks import Marks
+from volucap_gs.viewer.server import Visit
+
+_LABELS = "X, across", "Y, up", "Z, in depth"
+_MARGIN, _REACH = 0.1, 0.6  # beyond the subject, in its own sizes: the first box, and the sliders' ends
+_AMBER = 255, 190, 70
+
+
+def crop_flag(box: Box) -> str:
+    numbers = ",".join(f"{value:.10g}" for value in np.concatenate(box) + 0.0)
+    return f'--crop "{numbers}"'  # PowerShell reads bare commas as a list
+
+
+def _edges(box: Box) -> np.ndarray:
+    corners = np.array(list(product(*zip(box.low, box.high, strict=True))))
+    return np.array([corners[[a, b]] for a, b in combinations(range(8), 2) if (a ^ b).bit_count() == 1])
+
+
+class CropBox:
+    def __init__(self, visit: Visit, extent: Extent, marks: Marks) -> None:
+        self._marks, gui, calls = marks, visit.client.gui, visit.calls
+        self._digits = 2 - math.floor(math.log10(extent.size))
+        self._box, reach = marks.crop or self._grown(extent, _MARGIN), self._grown(extent, _REACH)
+        self._switch = gui.add_checkbox("Crop", marks.crop is not None)
+        self._switch.on_update(calls(lambda _: self._use(self._box)))
+        self._sliders, step = [], 10.0**-self._digits
+        for axis, label in enumerate(_LABELS):
+            least, most = (
+                float(min(reach.low[axis], self._box.low[axis])),
+                float(max(reach.high[axis], self._box.high[axis])),
+            )
+            slider = gui.add_multi_slider(label, least, most, step, self._ends(axis), min_range=step)
+            slider.on_update(calls(partial(self._slide, axis)))
+            self._sliders.append(slider)
+        hint = "Copy this into export or render, or paste a box here. Metres, Y up."
+        self._text = gui.add_text("For export", crop_flag(self._box), multiline=True, hint=hint)
+        self._text.on_update(calls(self._type))
+        self._outline = visit.client.scene.add_line_segments(
+            "/crop", _edges(self._box), _AMBER, thickness=1.5, thickness_units="screen"
+        )
+        self._use(self._box)
+
+    def _grown(self, extent: Extent, share: float) -> Box:
+        margin = share * extent.size
+        return Box((extent.box.low - margin).round(self._digits), (extent.box.high + margin).round(self._digits))
+
+    def _ends(self, axis: int) -> tuple[float, float]:
+        return float(self._box.low[axis]), float(self._box.high[axis])
+
+    def _use(self, box: Box) -> None:
+        self._box, is_on = box, self._switch.value
+        self.box = self._marks.crop = box if is_on else None
+        self._outline.points = _edges(box)
+        for control in (self._outline, self._text, *self._sliders):
+            control.visible = is_on
+
+    def _slide(self, axis: int, ends: tuple[float, float]) -> None:
+        corners = np.array(self._box)
+        corners[:, axis] = np.round(ends, self._digits)
+        self._use(Box(*corners))
+        self._text.value = crop_flag(self._box)
+
+    def _type(self, text: str) -> None:
+        try:
+            self._use(parse_box("--crop", text.strip().removeprefix("--crop").strip("= \"'")))
+        except UserError:
+            return  # it is half typed
+        for axis, slider in enumerate(self._sliders):
+            slider.value = self._ends(axis)

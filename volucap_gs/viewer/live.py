@@ -1,0 +1,53 @@
+"""`--live`: the splats in the browser as they train. The trainer never waits for a page."""
+
+from html import escape
+
+from volucap_gs.scene.splats import Splats
+from volucap_gs.scene.tidy import drawable
+from volucap_gs.scene.viewpoint import Extent
+from volucap_gs.stages.colours import USUAL_BACKGROUND
+from volucap_gs.stages.events import Event, FrameFailed, FrameFinished, Glimpsed, Progressed
+from volucap_gs.viewer.rows import rows_of, unit_for
+from volucap_gs.viewer.screen import Screen
+from volucap_gs.viewer.server import Visit
+
+_LOOK_SECONDS = 0.5
+
+
+class LiveView:
+    """Hearing an event only stores it; pages do their work on their own threads, and only while they are open."""
+
+    def __init__(self, name: str) -> None:
+        self._name, self._progress, self._news = name, Progressed("reading the take", 0.0), ""
+        self._splats: Splats | None = None
+
+    def hear(self, event: Event) -> None:
+        match event:
+            case Glimpsed(splats):
+                self._splats = splats
+            case Progressed():
+                self._progress = event
+            case FrameFinished(record):
+                quality = "" if record.psnr is None else f" at {record.psnr:.1f} dB"
+                self._news = f"Frame {record.frame} finished{quality}."
+            case FrameFailed(frame, reason):
+                self._news = f"Frame {frame} failed: {reason}."
+
+    def _status(self) -> str:
+        doing, count = self._progress.doing, f"{len(self._splats):,} splats" if self._splats else ""
+        lines = f"{doing[:1].upper()}{doing[1:]}: {self._progress.share:.0%} of the job", count, self._news
+        text = "<br>".join(escape(line) for line in lines if line)
+        return f'<div style="padding: 0.5em 0.75em; font-size: 0.85em; line-height: 1.6">{text}</div>'
+
+    def attend(self, visit: Visit) -> None:
+        screen, gui = Screen(visit, f"{self._name}, in training", USUAL_BACKGROUND), visit.client.gui
+        status, bar = gui.add_html(self._status()), gui.add_progress_bar(0)
+        screen.add_controls()
+        shown, extent = None, Extent([])
+        while not visit.is_over:
+            status.content, bar.value = self._status(), min(100.0, max(0.0, round(100 * self._progress.share, 1)))
+            if (splats := self._splats) and splats is not shown:
+                if extent.is_empty:
+                    screen.set_stage(extent := Extent([drawable(splats)]))
+                screen.show(rows_of(shown := splats, unit_for(extent)))
+            visit.work(_LOOK_SECONDS)

@@ -1,0 +1,59 @@
+"""Builds a camera path from the user's viewpoints, for `render --path`."""
+
+import numpy as np
+import viser
+
+from volucap_gs.scene.camera_path import CameraPath, Key
+from volucap_gs.stages.path_file import path_text
+from volucap_gs.viewer.marks import Marks
+from volucap_gs.viewer.playhead import Playhead
+from volucap_gs.viewer.screen import Screen
+from volucap_gs.viewer.server import Visit
+
+_PLAYS, _KEYED = "Plays", "As at each key"
+_GREEN = 110, 220, 150
+_SAMPLES_A_KEY = 24
+
+
+class PathKeys:
+    def __init__(self, visit: Visit, screen: Screen, playhead: Playhead, marks: Marks, name: str) -> None:
+        self._client, self._screen, self._playhead, self._keys = visit.client, screen, playhead, marks.keys
+        self._file_name, gui, calls = f"{name}_path.toml", visit.client.gui, visit.calls
+        self._gap = gui.add_number("Seconds", 2.0, min=0.1, max=600.0, step=0.1, hint="Since the key before.")
+        self._add = gui.add_button("Add a key", icon=viser.Icon.PLUS, hint="From this viewpoint, at this frame.")
+        self._add.on_click(calls(self._add_key))
+        self._remove = gui.add_button("Remove the last key", color="gray")
+        self._remove.on_click(calls(self._remove_key))
+        hint = "The take plays from its start, or runs from each key's frame to the next's: equal ones freeze it."
+        self._time = gui.add_dropdown("Take", [_PLAYS, _KEYED], hint=hint)
+        self._save = gui.add_button("Save the path", icon=viser.Icon.DOWNLOAD, hint="For render --path.")
+        self._save.on_click(calls(self._send))
+        self._line: viser.LineSegmentsHandle | None = None
+        self._update()
+
+    def _add_key(self, _: object) -> None:
+        seconds = self._keys[-1].seconds + max(0.1, self._gap.value) if self._keys else 0.0
+        self._keys.append(Key(seconds, self._screen.viewpoint, self._playhead.moment))
+        self._update()
+
+    def _remove_key(self, _: object) -> None:
+        del self._keys[-1:]
+        self._update()
+
+    def _send(self, _: object) -> None:
+        keys = self._keys if self._time.value == _KEYED else [key._replace(frame=None) for key in self._keys]
+        self._client.send_file_download(self._file_name, path_text(keys).encode(), save_immediately=True)
+
+    def _update(self) -> None:
+        count = len(self._keys)
+        self._add.label = f"Add key {count + 1}"
+        self._remove.disabled = self._save.disabled = not count
+        if self._line:
+            self._line.remove()
+            self._line = None
+        if count > 1:
+            path = CameraPath(self._keys)
+            points = np.array([path.at(at).position for at in np.linspace(0, path.seconds, _SAMPLES_A_KEY * count)])
+            self._line = self._client.scene.add_line_segments(
+                "/path", np.stack([points[:-1], points[1:]], 1), _GREEN, thickness=2, thickness_units="screen"
+            )

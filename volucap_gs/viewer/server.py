@@ -1,0 +1,135 @@
+"""viser's server, kept to itself. Each page has a scene and a thread of its own, and nothing is broadcast."""
+
+import io
+import ipaddress
+import queue
+import socket
+import threading
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
+from functools import partial
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+import viser
+
+from volucap_gs.errors import UserError
+
+_PATIENCE_SECONDS = 10  # for a page's thread to finish its frame or still, when the server stops
+
+
+class Address(NamedTuple):
+    url: str
+    is_public: bool
+
+
+class Visit:
+    """One open page. What the user does there is handled in order, on the page's own thread."""
+
+    def __init__(self, client: viser.ClientHandle) -> None:
+        self.client, self.is_over = client, False
+        self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+
+    def calls(self, job: Callable[[Any], None]) -> Callable[[Any], Coroutine]:
+        """A viser callback. `job` is given the control's value; values that the server sets call nothing."""
+
+        async def note(event: Any) -> None:
+            if event.client is not None:
+                self._jobs.put(partial(job, getattr(event.target, "value", None)))
+
+        return note
+
+    def work(self, patience: float | None) -> None:
+        """Does what the user has asked for, waiting this many seconds for the first thing."""
+        with suppress(queue.Empty):
+            job = self._jobs.get(timeout=patience)
+            while not self.is_over:
+                job()
+                job = self._jobs.get_nowait()
+
+    def wake(self) -> None:
+        self._jobs.put(lambda: None)
+
+    def end(self) -> None:
+        self.is_over = True
+        self.wake()
+
+    def warn(self, error: Exception) -> None:
+        self.client.add_notification("This cannot be shown", str(error), color="red", auto_close_seconds=12)
+
+
+def _is_loopback(host: str | None) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
+    except ValueError:
+        return False
+
+
+class _Server(viser.ViserServer):
+    def request_share_url(self, verbose: bool = True) -> None:
+        """viser would open a tunnel to a public host for any page that asked, though its button is hidden."""
+
+    def is_own_page(self, client: viser.ClientHandle) -> bool:
+        """A browser lets any site connect to this computer, even under a name of the site's that leads here."""
+        if (connection := self._websock_server._live_connections.get(client.client_id)) is None:
+            return False
+        assert connection.request
+        host, origin = (connection.request.headers.get(name, "") for name in ("Host", "Origin"))
+        is_by_own_name = _is_loopback(urlsplit(f"//{host}").hostname) or not _is_loopback(self.get_host())
+        return urlsplit(origin).netloc == host and is_by_own_name
+
+
+def _usable_address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
+    """viser would wait for ever at one that it cannot listen on."""
+    try:
+        address = ipaddress.ip_address("127.0.0.1" if host.strip().lower() == "localhost" else host.strip(" []"))
+        socket.create_server(
+            (str(address), 0), family=socket.AF_INET6 if address.version == 6 else socket.AF_INET
+        ).close()
+    except (ValueError, OSError):
+        raise UserError(f"--host {host} is not an IP address of this computer: give one, or 0.0.0.0 for all.") from None
+    return address
+
+
+def _attend_to(visit: Visit, attend: Callable[[Visit], None]) -> None:
+    try:
+        attend(visit)
+    except RuntimeError:
+        if not visit.is_over:  # viser's way to say that the page was closed in the meantime
+            raise
+
+
+@contextmanager
+def serving(host: str, port: int, attend: Callable[[Visit], None]) -> Iterator[Address]:
+    """`attend` runs on a new thread for each page, and returns once the visit is over."""
+    address = _usable_address(host)
+    with redirect_stdout(io.StringIO()):  # its banner
+        server = _Server(str(address), port, verbose=False)
+    server.gui.configure_theme(dark_mode=True, show_logo=False, show_share_button=False, brand_color=(70, 140, 220))
+    server.scene.set_up_direction("+y")
+    server.scene.configure_environment_map(None)
+    server.scene.configure_default_lights(enabled=False, cast_shadow=False)
+    visits: dict[int, tuple[Visit, threading.Thread]] = {}
+
+    @server.on_client_connect
+    async def _(client: viser.ClientHandle) -> None:
+        if server.is_own_page(client):
+            visit = Visit(client)
+            thread = threading.Thread(target=_attend_to, args=(visit, attend), daemon=True)
+            visits[client.client_id] = visit, thread
+            thread.start()
+
+    @server.on_client_disconnect
+    async def _(client: viser.ClientHandle) -> None:
+        if client.client_id in visits:
+            visits.pop(client.client_id)[0].end()
+
+    name = socket.gethostname() if address.is_unspecified else f"[{address}]" if address.version == 6 else address
+    try:
+        yield Address(f"http://{name}:{server.get_port()}", not address.is_loopback)
+    finally:
+        for visit, thread in list(visits.values()):
+            visit.end()
+            thread.join(_PATIENCE_SECONDS)
+        with redirect_stdout(io.StringIO()):
+            server.stop()

@@ -1,0 +1,134 @@
+"""`view`: what all pages share, and what each one shows."""
+
+import time
+from threading import Lock
+from typing import TYPE_CHECKING
+
+from numpy.typing import NDArray
+
+from volucap_gs.errors import UserError
+from volucap_gs.formats.file_names import file_name
+from volucap_gs.scene.camera import Camera
+from volucap_gs.scene.excerpt import Box, Excerpt
+from volucap_gs.scene.splats import Splats
+from volucap_gs.stages.colours import USUAL_BACKGROUND, Colour, parse_colour
+from volucap_gs.stages.exhibit import Exhibit, extent_of
+from volucap_gs.stages.quantities import select_frames
+from volucap_gs.viewer.crop_box import CropBox
+from volucap_gs.viewer.marks import Marks
+from volucap_gs.viewer.path_keys import PathKeys
+from volucap_gs.viewer.playhead import Playhead
+from volucap_gs.viewer.rig import RigPanel
+from volucap_gs.viewer.rows import RowStore, unit_for
+from volucap_gs.viewer.screen import Screen
+from volucap_gs.viewer.server import Visit
+from volucap_gs.viewer.stills import Stills
+from volucap_gs.viewer.transport import Transport
+
+if TYPE_CHECKING:
+    from volucap_gs.stages.painter import Painter
+
+_SETTLE_SECONDS = 0.15  # a photograph is fetched once the user has stopped scrubbing for this long
+
+
+class Viewer:
+    def __init__(
+        self, exhibit: Exhibit, frames: str | None = None, background: str | None = None, device: str = "auto"
+    ) -> None:
+        self.exhibit, self.marks, self._device = exhibit, Marks(), device
+        self.frames = select_frames(frames, exhibit.sequence.frames)
+        self.background = USUAL_BACKGROUND if background is None else parse_colour(background)
+        self.extent = extent_of(exhibit.sequence, self.frames)
+        self.rows = RowStore(exhibit.sequence, unit_for(self.extent))
+        self.has_rig = bool(exhibit.cameras)
+        self._painter: Painter | None = None
+        self._painting = Lock()
+
+    def picture(self, splats: Splats, camera: Camera, background: Colour | None) -> NDArray:
+        from volucap_gs.stages.painter import Painter  # torch, and a card's memory, are only for those who want one
+
+        with self._painting:
+            self._painter = self._painter or Painter(self._device)
+            return self._painter.picture(splats, camera, background)
+
+    def attend(self, visit: Visit) -> None:
+        page = _Page(self, visit)
+        while not visit.is_over:
+            page.take_turn()
+
+
+class _Page:
+    def __init__(self, viewer: Viewer, visit: Visit) -> None:
+        self._viewer, self._visit, sequence = viewer, visit, viewer.exhibit.sequence
+        self._playhead = Playhead(viewer.frames, sequence.fps, sequence.is_continuous)
+        self._screen = Screen(visit, sequence.facts.name, viewer.background)
+        self._screen.set_stage(viewer.extent)
+        self._add_controls(file_name(sequence.facts.name))
+        self._shown: tuple | None = None
+        self._compared: tuple | None = None
+        self._changed_at = 0.0
+        visit.wake()
+
+    def _add_controls(self, name: str) -> None:
+        viewer, visit, screen, gui = self._viewer, self._visit, self._screen, self._visit.client.gui
+        self._transport = Transport(visit, self._playhead) if len(viewer.frames) > 1 else None
+        with gui.add_folder("View"):
+            self._rig = RigPanel(visit, screen, viewer.exhibit, viewer.extent) if viewer.has_rig else None
+            if not viewer.has_rig:
+                gui.add_dropdown("Camera", ["No rig"], disabled=True, hint=f"No rig: {viewer.exhibit.why_no_cameras}.")
+            screen.add_controls()
+        with gui.add_folder("Crop box"):
+            self._crop = CropBox(visit, viewer.extent, viewer.marks)
+        with gui.add_folder("Still"):
+            Stills(visit, screen, self._picture, lambda: f"{name}_{int(self._playhead.moment):06d}")
+        with gui.add_folder("Camera path", expand_by_default=False):
+            PathKeys(visit, screen, self._playhead, viewer.marks, name)
+
+    def _picture(self, camera: Camera, background: Colour | None) -> NDArray:
+        whole, box = self._viewer.exhibit.sequence, self._crop.box
+        splats = Excerpt(whole, whole.frames, crop=[box] if box else []).at(self._playhead.moment).splats
+        return self._viewer.picture(splats, camera, background)
+
+    @property
+    def _content(self) -> tuple:
+        box = self._crop.box
+        return self._playhead.moment, box and (*box.low, *box.high)
+
+    @property
+    def _comparison(self) -> tuple | None:
+        """What the photograph's panel should hold; None while it need not change."""
+        if self._rig is None or self._rig.name is None or self._playhead.is_playing:
+            return None
+        return self._rig.name, self._screen.background, self._content
+
+    def take_turn(self) -> None:
+        """A frame or photograph that cannot be read is named, and the rest of the take still shows."""
+        is_owed = self._comparison != self._compared
+        try:
+            self._visit.work(_SETTLE_SECONDS if is_owed else self._playhead.patience(time.monotonic()))
+            if not self._visit.is_over:
+                self._playhead.advance(time.monotonic())
+                self._show_splats()
+                self._show_photograph()
+        except (UserError, OSError) as error:
+            self._playhead.stop_at(self._playhead.moment)
+            self._visit.warn(error)
+            self._visit.wake()
+        if self._transport and not self._visit.is_over:
+            self._transport.update()
+
+    def _show_splats(self) -> None:
+        if self._content == self._shown:
+            return
+        self._shown, box, unit = self._content, self._crop.box, unit_for(self._viewer.extent)
+        rows = self._viewer.rows.at(self._playhead.moment)
+        self._screen.show(rows[Box(box.low / unit, box.high / unit).holds(rows["centre"])] if box else rows)
+        self._changed_at = time.monotonic()
+
+    def _show_photograph(self) -> None:
+        wanted = self._comparison
+        if wanted is None:
+            self._compared = None
+        elif self._rig and wanted != self._compared and time.monotonic() - self._changed_at >= _SETTLE_SECONDS:
+            self._compared, background = wanted, self._screen.background
+            self._rig.show_photograph(int(self._playhead.moment), lambda camera: self._picture(camera, background))

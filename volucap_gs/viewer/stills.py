@@ -1,0 +1,62 @@
+"""A full-quality picture of what the page shows. The server writes no file: the browser saves it."""
+
+import io
+from collections.abc import Callable
+
+import viser
+from numpy.typing import NDArray
+from PIL import Image
+
+from volucap_gs.scene.camera import Camera
+from volucap_gs.stages.colours import Colour
+from volucap_gs.viewer.screen import Screen
+from volucap_gs.viewer.server import Visit
+
+_LONG_SIDES = {"As the window": None, "2K": 2048, "4K": 4096}
+_SHARE_SHOWN, _WIDEST_PX = 0.7, 800
+
+
+class Stills:
+    def __init__(
+        self, visit: Visit, screen: Screen, paint: Callable[[Camera, Colour | None], NDArray], name: Callable[[], str]
+    ) -> None:
+        self._visit, self._screen, self._paint, self._name = visit, screen, paint, name
+        self._panel: viser.PanelHandle | None = None
+        gui = visit.client.gui
+        self._size = gui.add_dropdown("Size", list(_LONG_SIDES), initial_value="2K")
+        self._is_clear = gui.add_checkbox("Transparent", False)
+        hint = "With view-dependent colour, which the moving view lacks."
+        self._button = gui.add_button("Render a still", icon=viser.Icon.CAMERA, hint=hint)
+        self._button.on_click(visit.calls(self._render))
+
+    def _render(self, _: object) -> None:
+        window = self._screen.size
+        scale = (_LONG_SIDES[self._size.value] or max(window)) / max(window)
+        width, height = (max(1, round(side * scale)) for side in window)
+        background = None if self._is_clear.value else self._screen.background
+        self._button.disabled = True
+        try:
+            self._offer(self._paint(self._screen.camera((width, height)), background), f"{self._name()}.png")
+        finally:
+            self._button.disabled = False
+
+    def _offer(self, picture: NDArray, file_name: str) -> None:
+        client, calls = self._visit.client, self._visit.calls
+
+        def save(_: object) -> None:
+            Image.fromarray(picture).save(file := io.BytesIO(), "PNG")
+            client.send_file_download(file_name, file.getvalue(), save_immediately=True)
+
+        self._close()
+        (height, width), shown_px = picture.shape[:2], _SHARE_SHOWN * self._screen.size[0]
+        self._panel = client.gui.add_panel()
+        with self._panel.add_tab("Still"):
+            client.gui.add_image(picture, label=f"{file_name}, {width} x {height}", format="png")
+            client.gui.add_button("Save PNG", icon=viser.Icon.DOWNLOAD).on_click(calls(save))
+            client.gui.add_button("Close the still", color="gray").on_click(calls(lambda _: self._close()))
+        self._panel.float(x=20, y=20, width=min(shown_px, _WIDEST_PX))
+
+    def _close(self) -> None:
+        if self._panel:
+            self._panel.remove()
+            self._panel = None
