@@ -1,17 +1,19 @@
 """A run's output folder: its paths, its lock, and which frames in it are finished."""
 
+import os
+import secrets
 import shutil
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from volucap_gs.errors import UserError
+from volucap_gs.runs.lock import Lock
 from volucap_gs.runs.publish import published, rename
 from volucap_gs.runs.records import FrameRecord, Plan, PlyRecord, read_stored
 
 MASK_CHECKS = "mask-checks"
+_TICKET = "ticket"
 
 
 class RunFolder:
@@ -25,13 +27,16 @@ class RunFolder:
         self.report_path = path / "report.json"
         self.page_path = path / "report.html"
         self.vgs_path = path / f"{take_name}.vgs"
+        self.deformation_path = path / f"{take_name}.4dgs"
         self.sound_path = path / f"{take_name}.wav"
         self._take_name = take_name
         self._own = path / "run"
         self._plan_path = self._own / "plan.json"
         self._records = self._own / "frames"
         self._tracks = self._own / "tracks"
-        self.scratch = self._own / "scratch"
+        self.windows_folder = self._own / "windows"  # finished windows and the checkpoint
+        self.scratch = self._tickets = self._own / "scratch"
+        self._wait_for_storage: Callable[[], object] = lambda: None
 
     def ply_path(self, frame: int) -> Path:
         return self.ply_folder / f"{self._take_name}_{frame:06d}.ply"
@@ -59,28 +64,66 @@ class RunFolder:
     def _record_path(self, frame: int) -> Path:
         return self._records / f"{frame:06d}.json"
 
-    def publish(self, target: Path) -> AbstractContextManager[Path]:
-        return published(target, self.scratch)
+    @contextmanager
+    def publish(self, target: Path) -> Iterator[Path]:
+        self.require_ticket()
+        with published(target, self.scratch) as draft:
+            yield draft
+            self.require_ticket()
+
+    def require_own(self) -> None:
+        if not self._plan_path.exists():
+            for taken in (self.ply_folder, self.colmap_folder, self.report_path, self.vgs_path, self.deformation_path):
+                if taken.is_file() or any(taken.glob("*")):
+                    raise UserError(f"{taken} was not made by volucap-gs: move it away, or choose another --out.")
+
+    def lock(self) -> Lock:
+        """Call `take_over` once it is held."""
+        self.require_own()
+        self._own.mkdir(parents=True, exist_ok=True)
+        return Lock(
+            self._own / "lease", f"Another run is writing to {self.path}: wait for it, or choose another --out."
+        )
+
+    def take_over(self) -> None:
+        """Shuts out the writers of any earlier run, which may only have been asleep, and clears up after them."""
+        shutil.rmtree(self._tickets, ignore_errors=True)
+        self._settle_all()
+
+    def issue_ticket(self) -> str:
+        """The lock's holder lets a job write, in this process or any other."""
+        ticket = secrets.token_hex(6)
+        (self._tickets / ticket).mkdir(parents=True)
+        (self._tickets / ticket / _TICKET).touch()
+        return ticket
+
+    def revoke(self, ticket: str) -> None:
+        """Its drafts go too, so none of them can be published."""
+        with suppress(OSError):
+            (self._tickets / ticket / _TICKET).unlink()
+        shutil.rmtree(self._tickets / ticket, ignore_errors=True)
+
+    def write_with(self, ticket: str, wait_for_storage: Callable[[], object] = lambda: None) -> None:
+        self.scratch, self._wait_for_storage = self._tickets / ticket, wait_for_storage
+
+    def require_ticket(self) -> None:
+        if self.scratch != self._tickets and not os.path.isfile(self.scratch / _TICKET):  # noqa: PTH113 (never raises)
+            self._wait_for_storage()
+            if not (self.scratch / _TICKET).is_file():
+                raise UserError(f"{self.path} is out of reach, or another run has taken it over: run this again.")
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """The operating system holds the lock, so a killed run leaves none behind."""
-        if not self._plan_path.exists():
-            for taken in (self.ply_folder, self.colmap_folder, self.report_path, self.vgs_path):
-                if taken.is_file() or any(taken.glob("*")):
-                    raise UserError(f"{taken} was not made by volucap-gs: move it away, or choose another --out.")
-        self._own.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self._own / "lock")
-        try:
-            lock.acquire(timeout=0)
-        except Timeout:
-            raise UserError(f"Another run is writing to {self.path}: wait for it, or choose another --out.") from None
-        try:
-            shutil.rmtree(self.scratch, ignore_errors=True)
-            self._settle_all()
+        with ExitStack() as held:
+            lock = self.lock()
+            lock.acquire()
+            held.callback(lock.release)
+            self.take_over()
+            ticket = self.issue_ticket()
+            held.callback(setattr, self, "scratch", self._tickets)
+            held.callback(self.revoke, ticket)
+            self.write_with(ticket)
             yield
-        finally:
-            lock.release()
 
     def plan(self) -> Plan | None:
         return read_stored(Plan, self._plan_path)
@@ -133,9 +176,11 @@ class RunFolder:
         self.page_path.unlink(missing_ok=True)
         earlier = self.plan()
         name = earlier.take if earlier else self._take_name
-        (self.path / f"{name}.vgs").unlink(missing_ok=True)
+        named = RunFolder(self.path, name)
+        named.vgs_path.unlink(missing_ok=True)
+        named.deformation_path.unlink(missing_ok=True)
         if earlier and earlier.audio:
-            (self.path / f"{name}.wav").unlink(missing_ok=True)
+            named.sound_path.unlink(missing_ok=True)
         prefix = f"{name}_"
         for path in self.ply_folder.glob("*.ply"):
             if path.stem.startswith(prefix) and path.stem.removeprefix(prefix).isdigit():
@@ -145,5 +190,6 @@ class RunFolder:
         for path in self.colmap_folder.glob("*"):
             if path.name.isdigit():
                 shutil.rmtree(path)
-        for path in (*self._own.glob("groups/*"), *self._tracks.glob("*"), *self._records.glob("*")):
-            path.unlink()
+        for folder in (self._own / "groups", self.windows_folder, self._tracks, self._records):
+            for path in folder.glob("*"):
+                path.unlink()

@@ -8,11 +8,36 @@ from volucap_gs.runs.records import FrameRecord
 
 GROUP_LENGTH = 25  # frames; a key frame starts each group, which bounds what one mended frame can undo
 MAX_GAP = 4  # frames; across more, motion cannot be followed
+OVERLAP = MAX_GAP  # frames where two segments meet; across fewer, one segment would be tracked from the other
+TRACKED_COST = 1 / 7  # of a frame from scratch, where nothing is measured yet
 
 
 class Chain(NamedTuple):
     start: int | None  # the finished frame to start from
     frames: list[int]  # in the order to make them, rising or falling
+
+
+class Gap(NamedTuple):
+    """Frames to make, in rising order, and the finished ones next to them."""
+
+    before: int | None
+    frames: list[int]
+    after: int | None
+
+    @property
+    def chain(self) -> Chain:
+        """Forward from a finished frame; failing that, backward from one, so that the two do not meet in a pop."""
+        is_backward = self.before is None and self.after is not None
+        return Chain(self.after, self.frames[::-1]) if is_backward else Chain(self.before, self.frames)
+
+    def parts_segments(self, records: Mapping[int, FrameRecord]) -> bool:
+        """Whether its two sides hold different splats: neither was tracked from the other's direction."""
+        if self.before is None or self.after is None:
+            return False
+        sides = records[self.before], records[self.after]
+        return all(
+            side.splats and not (side.parent and self.before <= side.parent.frame <= self.after) for side in sides
+        )
 
 
 class Timeline:
@@ -28,8 +53,7 @@ class Timeline:
     def are_near(self, one: int, other: int) -> bool:
         return abs(one - other) <= MAX_GAP * self._step
 
-    def chains(self, to_do: Sequence[int], finished: Collection[int]) -> list[Chain]:
-        """Forward from a finished frame; failing that, backward from one, so that the two do not meet in a pop."""
+    def gaps(self, to_do: Sequence[int], finished: Collection[int]) -> list[Gap]:
         finished = [frame for frame in finished if frame in self._frames and frame not in to_do]
         runs: list[list[int]] = []
         for frame in to_do:
@@ -37,12 +61,15 @@ class Timeline:
             if last is None or not self.are_near(last, frame) or any(last < each < frame for each in finished):
                 runs.append([])
             runs[-1].append(frame)
-        chains = []
+        gaps = []
         for run in runs:
             before = max((each for each in finished if each < run[0] and self.are_near(each, run[0])), default=None)
             after = min((each for each in finished if each > run[-1] and self.are_near(each, run[-1])), default=None)
-            chains.append(Chain(after, run[::-1]) if before is None and after is not None else Chain(before, run))
-        return chains
+            gaps.append(Gap(before, run, after))
+        return gaps
+
+    def chains(self, to_do: Sequence[int], finished: Collection[int]) -> list[Chain]:
+        return [gap.chain for gap in self.gaps(to_do, finished)]
 
 
 def outdated(wanted: Sequence[int], changed: Collection[int], records: Mapping[int, FrameRecord]) -> list[int]:

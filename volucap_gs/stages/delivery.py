@@ -1,17 +1,17 @@
 """Keeps a run's `.vgs` in step with its finished frames, one closed group at a time."""
 
-from collections.abc import Callable, Collection
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
-from itertools import groupby
 from pathlib import Path
 
 from volucap_gs.errors import UserError
 from volucap_gs.formats.audio import require_sound
 from volucap_gs.scene.choices import Mode
 from volucap_gs.scene.sequence import Sound
-from volucap_gs.scene.splat_frame import SplatFrame
 from volucap_gs.stages import vgs_output
 from volucap_gs.stages.finished_frames import FinishedFrames
+from volucap_gs.stages.group_coder import GroupCoder
 from volucap_gs.stages.quantities import frames_text
 from volucap_gs.stages.run import Run
 
@@ -21,7 +21,6 @@ class Delivery:
         self, run: Run, finished: FinishedFrames, warn: Callable[[str], None], show: Callable[[str], None]
     ) -> None:
         self._run, self._finished, self._warn, self._show = run, finished, warn, show
-        self._closed: set[int] = set()
         self._outputs = outputs = run.request.outputs
         self._quality = vgs_output.require_quality(outputs.quality)
         self.path = run.folder.vgs_path
@@ -34,34 +33,52 @@ class Delivery:
             earlier, sidecar = run.folder.plan(), run.folder.sound_path
             if sidecar.exists() and (not (earlier and earlier.audio) or sidecar.samefile(self._audio)):
                 raise UserError(f"The trimmed sound would replace {sidecar}: move that file out of the run's folder.")
-        self._stored = vgs_output.stored_groups(run.folder.path) if run.records else {}
-        coded = {frame for frames in self._stored.values() for frame in frames}
-        # A frame with neither a PLY nor a sound group is lost, whatever its record says.
-        run.records = {n: record for n, record in run.records.items() if n in coded or run.folder.has_ply(record)}
+        self._stored = run.stored_groups
+        self._members = self._grouped({*run.request.take.frames, *run.records})
+        self._own = self._own_groups()
+        self._open = self._own & self._grouped(run.records).keys()
+        self._noticed = 0  # of the run's newly finished frames
+        self._coder: GroupCoder | None = None
 
-    def _groups(self) -> list[list[int]]:
+    def _grouped(self, frames: Iterable[int]) -> dict[int, list[int]]:
         """Unrelated frames gain nothing from sharing a group."""
-        run = self._run
-        key = run.timeline.group_of if run.request.settings.mode is Mode.TRACKED else int
-        return [list(frames) for _, frames in groupby(sorted(run.records), key)]
+        run, groups = self._run, defaultdict(list)
+        for frame in sorted(frames):
+            groups[frame if run.request.settings.mode is Mode.INDEPENDENT else run.timeline.group_of(frame)].append(
+                frame
+            )
+        return groups
 
-    def close_groups(self, in_hand: Collection[int]) -> None:
-        """Codes the groups that no frame `in_hand` belongs to, and frees their PLYs if those are not wanted."""
+    def _own_groups(self) -> set[int]:
+        """Other workers make the frames beyond a share, and may start from the PLYs at its ends."""
+        if (frames := self._run.request.share.frames) is None:
+            return set(self._members)
+        inner = set() if self._run.request.share.opens else set(sorted(frames)[1:-1])
+        return {group for group, members in self._members.items() if inner.issuperset(members)}
+
+    def close_groups(self, in_hand: Container[int]) -> None:
+        """Starts to code the groups that no frame `in_hand` belongs to. Their PLYs then go, if they are not wanted."""
         run = self._run
-        is_tracked = run.request.settings.mode is Mode.TRACKED
-        open_groups = {run.timeline.group_of(frame) for frame in in_hand} if is_tracked else set()
-        for frames in self._groups():
-            if run.timeline.group_of(frames[0]) in open_groups or not set(in_hand).isdisjoint(frames):
+        self._open |= self._own & self._grouped(run.newly_finished[self._noticed :]).keys()
+        self._noticed = len(run.newly_finished)
+        if self._coder and self._coder.is_done:
+            self.finish_coding()
+        for group in sorted(self._open):
+            if any(frame in in_hand for frame in self._members[group]):
                 continue
-            if self._closed.issuperset(frames):
-                continue
-            if not self._is_current(frames):
-                self._encode(frames)
-            self._closed.update(frames)
-            for frame in frames:
-                if not self._outputs.ply and not run.records[frame].keeps_ply:
-                    with suppress(PermissionError):  # a viewer holds it; the next command tries again
-                        run.folder.remove_ply(frame)
+            self._open.remove(group)
+            frames = [frame for frame in self._members[group] if frame in run.records]
+            if self._is_current(frames):
+                self._free_plys(frames)
+            else:
+                self.finish_coding()  # one at a time, which bounds both memory and the PLYs that wait
+                self._coder = GroupCoder(frames, lambda frame: self._finished.read(frame).frame, self._quality)
+
+    def _free_plys(self, frames: list[int]) -> None:
+        for frame in frames:
+            if not self._outputs.ply and not self._run.records[frame].keeps_ply:
+                with suppress(PermissionError):  # a viewer holds it; the next command tries again
+                    self._run.folder.remove_ply(frame)
 
     def keep_wanted_plys(self) -> None:
         """PLYs that were only passing through become results once a command asks for PLYs."""
@@ -87,19 +104,24 @@ class Delivery:
         )
         return True
 
-    def _read(self, frame: int) -> SplatFrame:
-        self._show(f"coding frame {frame}")
-        return self._finished.read(frame).frame
+    def abandon(self) -> None:
+        if self._coder:
+            self._coder.abandon()
 
-    def _encode(self, frames: list[int]) -> None:
+    def finish_coding(self) -> None:
+        if coder := self._coder:
+            self._store(coder.frames, coder.blob(self._show))
+            self._coder = None
+            self._free_plys(coder.frames)
+
+    def _store(self, frames: list[int], blob: bytes) -> None:
         run = self._run
-        blob = vgs_output.encode_group(map(self._read, frames), self._quality)
         path = vgs_output.group_path(run.folder.path, frames[0])
         with run.folder.publish(path) as draft:
             draft.write_bytes(blob)
         self._stored[path] = frames
-        for other, held in list(self._stored.items()):
-            if other != path and set(held) <= set(frames):
+        for other in (vgs_output.group_path(run.folder.path, frame) for frame in frames[1:]):
+            if other in self._stored and set(self._stored[other]) <= set(frames):
                 other.unlink()
                 del self._stored[other]
         self._finished.groups_changed()
@@ -109,10 +131,12 @@ class Delivery:
     def publish(self) -> None:
         run, scratch = self._run, self._run.folder.scratch
         self.close_groups(())
+        self.finish_coding()
         if not (frames := sorted(run.records)):
             return
-        paths = [vgs_output.group_path(run.folder.path, group[0]) for group in self._groups()]
+        paths = [vgs_output.group_path(run.folder.path, group[0]) for group in self._grouped(frames).values()]
         facts = vgs_output.run_facts(run.plan, frames[0])
+        run.folder.require_ticket()
         vgs_output.write_vgs(self.path, facts, (path.read_bytes() for path in paths), scratch)
         for stale in self._stored.keys() - set(paths):
             stale.unlink()

@@ -1,8 +1,10 @@
 """What every training job does round its frames: the plan, the `.vgs`, COLMAP models and the report."""
 
 from abc import ABC, abstractmethod
+from contextlib import suppress
+from functools import partial
 
-from volucap_gs.errors import UserError
+from volucap_gs.errors import FrameError, UserError
 from volucap_gs.render.backend import Backend
 from volucap_gs.runs.records import FrameRecord
 from volucap_gs.runs.report import Report, build_report
@@ -18,6 +20,8 @@ from volucap_gs.stages.ply_output import PlyOutput
 from volucap_gs.stages.quantities import size_text
 from volucap_gs.stages.run import Run
 
+_REPORT_GROWTH = 1.1  # rewriting a growing report after every frame would take quadratic time
+
 
 class Job(ABC):
     def __init__(self, run: Run, backend: Backend) -> None:
@@ -30,7 +34,18 @@ class Job(ABC):
         )
         self._has_begun, self._knows_size, self._vgs_bytes, self._share_done = False, False, 0, 0.0
         changed = [number for number in run.frames if not self._is_finished(number)]
-        self._to_do = outdated(run.frames, changed, run.records)
+        self._outdated, share = outdated(run.frames, changed, run.records), run.request.share
+        run.failures |= {number: share.given_up[number] for number in self._outdated if number in share.given_up}
+        self._to_do = sorted({*self._outdated} & {*(share.frames or run.frames)} - run.failures.keys())
+        self._reported = 0
+
+    @property
+    def to_do(self) -> list[int]:
+        return self._to_do
+
+    def foresee(self, frame: Frame) -> float:
+        """The bytes that are still needed, judged from a frame with a subject."""
+        return self._foresee(frame)[1]
 
     @abstractmethod
     def _make_frames(self) -> None:
@@ -50,25 +65,54 @@ class Job(ABC):
             self._run.tell(Warned(text))
 
     def work(self) -> None:
+        try:
+            self._make_frames()
+            if self._run.request.share.is_whole:
+                self._deliver()
+            else:
+                self._delivery.finish_coding()
+        except BaseException:
+            self._delivery.abandon()
+            with suppress(OSError, UserError):  # the fault that stopped the job is the one to tell
+                self._write_report(is_last=True)
+            raise
+
+    def _deliver(self) -> None:
         run = self._run
-        self._make_frames()
         if not self._has_begun and run.records:  # there was nothing to do, or all of it failed
             self._begin(None)
         for number in run.frames:
             if self._wants_models and run.is_current(number) and not has_model(run, number):
+                run.tell(Progressed(f"the model of frame {number}", self._share_done))
                 write_frame_model(run, self._load(number))
         if self._has_begun and run.records:
             self._delivery.publish()
             self._vgs_bytes = self._delivery.path.stat().st_size
-        self._write_report()
+        self._write_report(is_last=True)
         if len(run.records) == len(run.request.take.frames) and not any(each.splats for each in run.records.values()):
             raise UserError(
                 f"Every frame of {run.request.take.folder} is empty: check that its masks show the subject."
             )
 
     def _load(self, number: int) -> Frame:
-        run = self._run
-        return load_frame(run.footage, number, run.request.settings, run.plan.held_out)
+        """Views that a dropped share hid are not lost ones, so a batch looks again before it goes without them."""
+        run, share = self._run, self._run.request.share
+        load = partial(load_frame, run.footage, number, run.request.settings, run.plan.held_out)
+        if not share.ticket:
+            return load()
+        with suppress(FrameError):
+            if len((frame := load()).lenses) == len(run.request.take.shots[number]):
+                return frame
+        while True:
+            share.wait_for_storage()
+            try:
+                frame = load()
+            except FrameError:
+                if not share.wait_for_storage():
+                    raise
+            else:
+                if not share.wait_for_storage():
+                    return frame
 
     def _before(self, frame: Frame) -> None:
         """An empty frame says nothing of training or size, so the plan may have to wait for a later one."""
@@ -86,9 +130,12 @@ class Job(ABC):
         publish_mask_pictures(run, frame)
         run.finish(record)
 
-    def _write_report(self) -> None:
-        if self._has_begun:
-            self._run.folder.write_text(self._run.folder.report_path, self.report().model_dump_json(indent=2))
+    def _write_report(self, is_last: bool = False) -> None:
+        run = self._run
+        count = len(run.newly_finished) + len(run.failures)
+        if self._has_begun and run.request.share.is_whole and (is_last or count >= _REPORT_GROWTH * self._reported):
+            self._reported = count
+            run.folder.write_text(run.folder.report_path, self.report().model_dump_json(indent=2))
 
     def _foreseen(self, frame: Frame) -> tuple[dict[str, str], float]:
         self._knows_size = True
@@ -100,7 +147,7 @@ class Job(ABC):
         foreseen, size = self._foreseen(first) if first and len(first.points) else ({}, 0.0)
         lines = input_lines(run, self._to_do, first) | foreseen
         lines["Output"] = f"{run.folder.path}, {output.axes} axes"
-        if converting := output.in_other_form():
+        if converting := output.in_other_form() if run.request.share.is_whole else []:
             lines["Rewriting"] = f"{len(converting)} finished PLY files in this form, without retraining"
         run.tell(Planned(lines))
         if output.needs_doubles:
@@ -112,7 +159,8 @@ class Job(ABC):
         self._has_begun = True
         for record in converting:
             output.convert(record)
-        self._delivery.keep_wanted_plys()
+        if run.request.share.is_whole:
+            self._delivery.keep_wanted_plys()
 
     def report(self) -> Report:
         run = self._run

@@ -13,6 +13,7 @@ from volucap_gs.scene.stage import StageHints
 from volucap_gs.scene.take import Take
 from volucap_gs.stages.mask_sources import chosen_source
 from volucap_gs.stages.run import Request
+from volucap_gs.stages.run_footage import stored_sources
 from volucap_gs.stages.settings import Outputs, Settings, resolve
 from volucap_gs.stages.studio import Studio, read_studio, typed_sources
 
@@ -66,6 +67,5 @@ def request_for(opened: Opened, flags: Flags) -> Request:
     take = opened.take
     chosen_source(take, opened.settings.masks)  # a take that cannot be masked should leave no folder behind
     out, out_root, device = _path(flags, "out"), Path(flags["out_root"]), flags.get("device", "auto")
-    return Request(
-        take, opened.settings, opened.outputs, out, out_root, flags.get("frames"), device, flags["overwrite"]
-    )
+    given = opened.settings, opened.outputs, out, out_root, flags.get("frames"), device, flags["overwrite"]
+    return Request(take, *given, sources=stored_sources(take_options(flags, opened.studio, opened.settings), take))

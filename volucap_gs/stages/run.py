@@ -1,8 +1,8 @@
 """What `take`, `train` and `prepare` share: an output folder that is safe to write to, and resumes."""
 
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -17,8 +17,14 @@ from volucap_gs.stages.footage import Footage
 from volucap_gs.stages.plates import uses_plates
 from volucap_gs.stages.quantities import select_frames, size_text
 from volucap_gs.stages.settings import Outputs, Settings
+from volucap_gs.stages.share import Share
+from volucap_gs.stages.vgs_output import stored_groups
 
 _ELSEWHERE = "add --overwrite to replace them, or choose another --out"
+
+
+class DiskFull(UserError):
+    """Nothing else will fit on that disk either."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,8 @@ class Request:
     device: str = "auto"
     overwrite: bool = False
     live: bool = False  # tell the listener of splats in training
+    sources: dict[str, str] = field(default_factory=dict)  # for the plan
+    share: Share = field(default_factory=Share)
 
     def out_folder(self, label: str) -> Path:
         out = self.out or self.out_root / self.take.name / self.settings.folder_name(label)
@@ -42,7 +50,7 @@ class Request:
 
 
 class Run:
-    """Made by `open_run`, which holds the folder's lock."""
+    """Making one writes nothing. To write, get it from `open_run`."""
 
     def __init__(self, request: Request, footage: Footage, folder: RunFolder, plan: Plan, listener: Listener) -> None:
         self.request, self.footage, self.folder, self.plan, self.tell = request, footage, folder, plan, listener
@@ -52,9 +60,21 @@ class Run:
         self.fingerprints = {frame: self._fingerprint(frame) for frame in self.frames}
         self.failures: dict[int, str] = {}
         self.records: dict[int, FrameRecord] = {}
+        self.newly_finished: list[int] = []
         self._must_clear = folder.has_results()
         if self._must_clear and (conflict := self._adopt_earlier_run()) and not request.overwrite:
             raise UserError(f"{folder.path} holds results {conflict}: {_ELSEWHERE}.")
+        self.stored_groups: dict[Path, list[int]] = {}
+        if self.records and plan.job == "train":
+            self._forget_lost_frames()
+
+    def _forget_lost_frames(self) -> None:
+        """A frame with neither a PLY nor a sound group is lost, whatever its record says."""
+        # In this order, since another worker may be coding a group and then removing its PLYs.
+        kept = {frame for frame, record in self.records.items() if self.folder.has_ply(record)}
+        self.stored_groups = stored_groups(self.folder.path)
+        kept.update(*self.stored_groups.values())
+        self.records = {frame: record for frame, record in self.records.items() if frame in kept}
 
     def _adopt_earlier_run(self) -> str | None:
         """Takes over the folder's finished frames, or says why they are not this run's."""
@@ -81,6 +101,11 @@ class Run:
         self.records, self._must_clear = records, False
         return None
 
+    def include(self, frames: Iterable[int]) -> None:
+        """Adds frames of the take to those that were asked for."""
+        self.frames = sorted({*self.frames, *frames})
+        self.fingerprints = {frame: self._fingerprint(frame) for frame in self.frames}
+
     def is_current(self, frame: int) -> bool:
         return frame in self.records and self.records[frame].fingerprint == self.fingerprints[frame]
 
@@ -88,7 +113,7 @@ class Run:
         """Call once the work is known to be possible: only now are results of other settings removed."""
         free = shutil.disk_usage(self.folder.path).free + (self.folder.result_bytes() if self._must_clear else 0)
         if bytes_needed > free:
-            raise UserError(
+            raise DiskFull(
                 f"{self.folder.path} needs about {size_text(bytes_needed)} but its disk has {size_text(free)} free: "
                 "make room, or choose another --out."
             )
@@ -102,7 +127,10 @@ class Run:
         self.records[record.frame] = record
 
     def finish(self, record: FrameRecord) -> None:
+        if remark := self.request.share.remarks.get(record.frame):
+            record = record.model_copy(update={"extra_work": [*record.extra_work, remark]})
         self.amend(record)
+        self.newly_finished.append(record.frame)
         self.tell(FrameFinished(record))
 
     def fail(self, frame: int, error: UserError) -> None:
@@ -114,7 +142,9 @@ class Run:
 def open_run(request: Request, footage: Footage, label: str, plan: Plan, listener: Listener) -> Iterator[Run]:
     select_frames(request.frames, request.take.frames)  # a mistyped range should leave no folder behind
     folder = RunFolder(request.out_folder(label), request.take.name)
-    with folder.locked():
+    if ticket := request.share.ticket:
+        folder.write_with(ticket, request.share.wait_for_storage)
+    with nullcontext() if ticket else folder.locked():
         run = Run(request, footage, folder, plan, listener)
         for warning in request.take.warnings:
             listener(Warned(warning))

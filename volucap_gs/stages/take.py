@@ -5,6 +5,7 @@ from pathlib import Path
 
 from volucap_gs.errors import UserError
 from volucap_gs.formats.colmap import load_pycolmap
+from volucap_gs.render.backend import Backend
 from volucap_gs.render.devices import open_backend
 from volucap_gs.runs.records import Plan, StoredSimilarity
 from volucap_gs.runs.report import Report
@@ -24,7 +25,8 @@ class Trained:
     report: Report
 
 
-def train_take(request: Request, listener: Listener) -> Trained:
+def set_up(request: Request) -> tuple[Footage, Backend, Plan]:
+    """All that can go wrong before a folder is made."""
     share_heaps()
     take, settings = request.take, request.settings
     if request.outputs.writes_models:
@@ -35,7 +37,7 @@ def train_take(request: Request, listener: Listener) -> Trained:
         raise UserError(
             f"--holdout {settings.holdout} would leave too few of the {len(footage.cameras)} cameras: lower it."
         )
-    backend = open_backend(request.device, usable_cores())
+    backend = open_backend(request.device, request.share.cores or usable_cores())
     plan = Plan(
         job="train",
         take=take.name,
@@ -47,10 +49,17 @@ def train_take(request: Request, listener: Listener) -> Trained:
         audio=str(request.outputs.audio.resolve()) if request.outputs.audio else None,
         start_timecode=take.start_timecode,
         stage_from_calibration=StoredSimilarity.of(footage.stage.from_calibration),
+        sources=request.sources,
     )
-    with open_run(request, footage, settings.mode, plan, listener) as run:
+    return footage, backend, plan
+
+
+def train_take(request: Request, listener: Listener) -> Trained:
+    footage, backend, plan = set_up(request)
+    with open_run(request, footage, request.settings.mode, plan, listener) as run:
         job = job_for(run, glimpsed(backend, listener) if request.live else backend)
         job.work()
         report = job.report()
-        publish_run_page(run, report, backend)
+        if request.share.is_whole:
+            publish_run_page(run, report, backend)
         return Trained(run.folder.path, report)

@@ -13,6 +13,7 @@ from volucap_gs.codec.streams import Damaged
 from volucap_gs.errors import UserError
 from volucap_gs.formats.audio import write_trimmed_wav
 from volucap_gs.geometry.transforms import Similarity
+from volucap_gs.runs.folder import RunFolder
 from volucap_gs.runs.publish import published
 from volucap_gs.runs.records import Plan
 from volucap_gs.scene.sequence import SequenceFacts, Sound
@@ -67,7 +68,7 @@ def stored_groups(run: Path) -> dict[Path, list[int]]:
 
 
 def vgs_path(run: Path, take_name: str) -> Path:
-    return run / f"{take_name}.vgs"
+    return RunFolder(run, take_name).vgs_path
 
 
 def run_facts(plan: Plan, first_frame: int) -> SequenceFacts:
