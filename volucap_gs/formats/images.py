@@ -22,6 +22,7 @@ MAX_BYTES = 2**31 - 1  # all that OpenCV's decoder takes
 DAMAGED = "it is damaged, cut short or not an 8- or 16-bit picture"
 
 _FORMATS = "JPEG", "PNG", "TIFF", "BMP", "WEBP"
+_LARGE_MASK_PIXELS = 2_000_000
 _SAMPLE_STEP = 4
 _PURE_SHARE = 0.9  # the rest is a mask's soft edge
 _JPEG_START = b"\xff\xd8"
@@ -63,6 +64,9 @@ def read_matte(shot: Shot) -> NDArray:
     """[H, W] uint8 at the file's own size: 0 is background and 255 is subject."""
     # Pillow finds the alpha of palette, TIFF and grey files, and keeps libpng's remarks off the terminal.
     with _opened(shot.mask or shot.image) as picture:
+        is_large_png = picture.format == "PNG" and picture.width * picture.height >= _LARGE_MASK_PIXELS
+        if shot.mask and is_large_png and (plain := _plain_png(shot.mask)) is not None:
+            return full_range(plain)
         orientation, alpha = _forced_orientation(picture), _alpha(picture)
         if shot.mask is None:
             if alpha is None:
@@ -99,6 +103,12 @@ def write_image(path: Path, pixels: NDArray) -> None:
     if not encoded:
         raise UserError(f"{path} cannot hold a picture of shape {pixels.shape}: choose another format.")
     path.write_bytes(data.data)
+
+
+def _plain_png(path: Path) -> NDArray | None:
+    from volucap_gs.formats.png_masks import read_plain_mask  # numba takes a while to load
+
+    return read_plain_mask(path)
 
 
 def _unreadable(path: Path, reason: str | None) -> UnreadableImage:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
+from volucap_gs.imaging.parallel import in_parallel
 from volucap_gs.imaging.silhouettes import Silhouettes
 from volucap_gs.scene.points import Points
 from volucap_gs.scene.stage import Stage
@@ -14,6 +15,7 @@ from volucap_gs.scene.view import View
 
 _FIRST_CELLS = 32
 _MAX_HALVINGS = 9
+_TRIAL_SHARE, _SPARE, _SPARE_POINTS = 0.03, 1.05, 5000
 _COLOURED_POINTS = 40_000  # about as many as the silhouettes' small pictures can tell apart
 _CORNERS = np.array(list(itertools.product((-0.25, 0.25), repeat=3)))
 _HALF_DIAGONAL = 3**0.5 / 2
@@ -26,17 +28,26 @@ def surface_points(silhouettes: Silhouettes, stage: Stage, count: int) -> tuple[
     cells = stage.focus + np.stack(np.meshgrid(ticks, ticks, ticks), -1).reshape(-1, 3)
     thinnest = 0.75 * silhouettes.pixel_size(stage.focus)  # distances come in whole pixels
     for _ in range(_MAX_HALVINGS):
-        cells = cells[silhouettes.contain(cells, _HALF_DIAGONAL * size)]
-        cells = cells[~silhouettes.contain(cells, -max(_HALF_DIAGONAL * size, thinnest))]
-        cells, size = (cells[:, None] + _CORNERS * size).reshape(-1, 3), size / 2
-        if len(cells) > 5 * count:
+        cells = cells[silhouettes.contain(cells, _HALF_DIAGONAL * size, max(_HALF_DIAGONAL * size, thinnest))]
+        parents, size = cells, size / 2
+        if len(_CORNERS) * len(parents) > 5 * count:
             break
-    inside = cells[silhouettes.contain(cells)]
-    shell = inside[~silhouettes.contain(inside, -max(size, thinnest))]
+        cells = (parents[:, None] + 2 * size * _CORNERS).reshape(-1, 3)
     rng = np.random.default_rng(0)
-    chosen = np.sort(rng.permutation(len(shell))[:count])
-    spacing = size * (len(shell) / max(1, len(chosen))) ** 0.5
-    return shell[chosen] + rng.uniform(-0.25, 0.25, (len(chosen), 3)) * size, spacing
+
+    def shell_among(share: float) -> NDArray:
+        asked = np.flatnonzero(rng.random(len(_CORNERS) * len(parents), np.float32) < share)
+        cells = parents.take(asked // len(_CORNERS), 0) + (2 * size * _CORNERS).take(asked % len(_CORNERS), 0)
+        return cells.compress(silhouettes.contain(cells, 0, max(size, thinnest)), 0)
+
+    # The shell often has many times the cells that are wanted, and a trial says how few need be asked.
+    in_shell = len(shell_among(_TRIAL_SHARE)) / _TRIAL_SHARE
+    share = min(1.0, (_SPARE * count + _SPARE_POINTS) / max(1, in_shell))
+    shell = shell_among(share)
+    chosen = np.ones(len(shell), bool)
+    chosen[rng.choice(len(shell), max(0, len(shell) - count), replace=False)] = False
+    spacing = size * (len(shell) / share / max(1, min(count, len(shell)))) ** 0.5
+    return shell.compress(chosen, 0) + rng.uniform(-0.25, 0.25, (min(count, len(shell)), 3)) * size, spacing
 
 
 def _unhidden(view: View, positions: NDArray, spacing: float) -> tuple[NDArray, NDArray, NDArray]:
@@ -54,13 +65,22 @@ def _unhidden(view: View, positions: NDArray, spacing: float) -> tuple[NDArray, 
     return indices[seen], rows[seen], columns[seen]
 
 
+def _near_samples(positions: NDArray, stride: int, spacing: float) -> NDArray:
+    """For each position, a near one of every `stride`th. Points come cell by cell, so the last is near as a rule."""
+    samples, nearest = positions[::stride], np.arange(len(positions)) // stride
+    gaps = positions - np.repeat(samples, stride, 0)[: len(positions)]
+    far = np.flatnonzero(np.einsum("ij,ij->i", gaps, gaps) > (2 * spacing) ** 2)
+    nearest[far] = KDTree(samples, balanced_tree=False).query(positions[far], eps=1)[1]
+    return nearest
+
+
 def coloured(silhouettes: Silhouettes, positions: NDArray, spacing: float) -> Points:
     if (stride := len(positions) // _COLOURED_POINTS) > 1:
         sample = coloured(silhouettes, positions[::stride], spacing * stride**0.5)
-        return Points(positions, sample.colours[KDTree(sample.positions).query(positions, eps=1)[1]])
+        return Points(positions, sample.colours[_near_samples(positions, stride, spacing * stride**0.5)])
     sums, counts = np.zeros((len(positions), 3)), np.zeros((len(positions), 1))
-    for view in silhouettes.views:
-        indices, rows, columns = _unhidden(view, positions, spacing)
+    found = in_parallel(lambda view: _unhidden(view, positions, spacing), silhouettes.views)
+    for view, (indices, rows, columns) in zip(silhouettes.views, found, strict=True):
         sums[indices] += view.colour[rows, columns]
         counts[indices] += 1
     unseen = sums.sum(0) / max(1, counts.sum())

@@ -1,5 +1,6 @@
 """A frame's masks as distance fields, and the cameras' vote on whether a point belongs to the subject."""
 
+import math
 from collections.abc import Sequence
 
 import cv2
@@ -7,11 +8,14 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from volucap_gs.imaging.parallel import in_parallel
 from volucap_gs.imaging.views import shrunk
+from volucap_gs.scene.camera import centres_of
 from volucap_gs.scene.view import View
 
 FIELD_SIDE = 512  # finer silhouettes would not move a starting point far enough to matter
 DISSENT_SHARE = 0.08  # of the cameras that see a point, this many may call it empty and be outvoted
+_POINTS_A_TASK, _POINTS_IN_CACHE = 50_000, 2048
 _WITNESS_SHARE = 0.25  # of all cameras, this many must see it: a few masks always cross somewhere
 
 
@@ -29,15 +33,22 @@ def _distance_field(view: View) -> NDArray:
 class Silhouettes:
     def __init__(self, views: Sequence[View], dissent_share: float = DISSENT_SHARE) -> None:
         self._dissent_share = dissent_share
-        self.views = [shrunk(view, max(1.0, max(view.matte.shape) / FIELD_SIDE)) for view in views]
-        fields = [_distance_field(view) for view in self.views]
+        self.views = in_parallel(lambda view: shrunk(view, max(1.0, max(view.matte.shape) / FIELD_SIDE)), views)
+        fields = in_parallel(_distance_field, self.views)
         self._fields = np.concatenate([field.ravel() for field in fields])
         starts = np.cumsum([0] + [field.size for field in fields[:-1]])
-        self._layouts = np.array([(start, *field.shape) for start, field in zip(starts, fields, strict=True)], np.int64)
         cameras = [view.camera for view in self.views]
         self._projections = np.array([camera.lens.matrix @ camera.cam_from_world[:3] for camera in cameras])
         self._focals = np.array([camera.lens.fx for camera in cameras], float)
-        self._seen_boxes = np.array([view.seen_box for view in self.views], float)
+        boxes, shapes = [view.seen_box for view in self.views], [field.shape for field in fields]
+        self._middle = np.median(centres_of(cameras), 0)
+        centred = self._projections.copy()
+        centred[:, :, 3] += centred[:, :, :3] @ self._middle
+        self._cameras = np.column_stack([centred.reshape(-1, 12), boxes, self._focals, starts, shapes])
+
+    def _columns(self, points: NDArray) -> NDArray:
+        """[3, N] float32 about the rig's middle, so that a far origin costs no precision."""
+        return np.subtract(np.transpose(points), self._middle[:, None], out=np.empty((3, len(points)), np.float32))
 
     def pixel_size(self, point: NDArray) -> float:
         """What a pixel of the coarser fields spans at `point`, in world units."""
@@ -45,41 +56,69 @@ class Silhouettes:
 
     def distances(self, points: NDArray, index: int) -> NDArray:
         """How far outside one view's silhouette each point lies, in world units; NaN if the view cannot say."""
-        arguments = self._projections[index], self._focals[index], self._seen_boxes[index], self._layouts[index]
-        return _distances(np.ascontiguousarray(points, np.float64), *arguments, self._fields)
+        return _distances(*self._columns(points), self._cameras[index], self._fields)
 
-    def contain(self, points: NDArray, slack: float = 0.0) -> NDArray:
-        """Whether each point is inside the visual hull grown by `slack`, in world units."""
-        seen, against = np.zeros((2, len(points)), np.int16)
-        for index in range(len(self.views)):
-            distances = self.distances(points, index)
-            seen += ~np.isnan(distances)
-            against += distances > slack
+    def contain(self, points: NDArray, slack: float = 0.0, depth: float = math.inf) -> NDArray:
+        """Whether each point is inside the visual hull grown by `slack`, and not `depth` inside it, in world units."""
         witnesses = max(2, min(3, len(self.views) - 1), round(_WITNESS_SHARE * len(self.views)))
-        return (seen - against >= witnesses) & (against <= self._dissent_share * seen)
+
+        def vote(part: NDArray) -> NDArray:
+            votes = np.zeros((3, len(part)), np.int16)
+            _count_votes(self._columns(part), self._cameras, self._fields, np.array([slack, -depth], np.float32), votes)
+            seen, against = votes[0], votes[1:]
+            is_inside, is_deep = (seen - against >= witnesses) & (against <= self._dissent_share * seen)
+            return is_inside & ~is_deep
+
+        parts = np.array_split(points, 1 + len(points) // _POINTS_A_TASK)
+        return np.concatenate(in_parallel(vote, parts))
 
 
 @njit(nogil=True, cache=True, error_model="numpy")
-def _distances(
-    points: NDArray, projection: NDArray, focal: float, seen_box: NDArray, layout: NDArray, fields: NDArray
-) -> NDArray:
-    start, height, width = layout
-    result = np.full(len(points), np.nan, np.float32)
-    p = projection
-    for index in range(len(points)):
-        x, y, z = points[index, 0], points[index, 1], points[index, 2]
-        depth = p[2, 0] * x + p[2, 1] * y + p[2, 2] * z + p[2, 3]
-        if not depth > 0:
-            continue
-        u = (p[0, 0] * x + p[0, 1] * y + p[0, 2] * z + p[0, 3]) / depth
-        v = (p[1, 0] * x + p[1, 1] * y + p[1, 2] * z + p[1, 3]) / depth
-        if 0 <= u < width and 0 <= v < height:
-            result[index] = fields[start + int(v) * width + int(u)] * depth / focal
-        elif seen_box[0] <= u <= seen_box[2] and seen_box[1] <= v <= seen_box[3]:
-            if width == 0:
-                result[index] = np.inf
-                continue
-            column, row = min(max(u, 0), width - 1), min(max(v, 0), height - 1)
-            at_edge = fields[start + int(row) * width + int(column)]
-            result[index] = np.hypot(np.hypot(u - column, v - row), at_edge if at_edge > 0 else 0) * depth / focal
+def _distances(xs: NDArray, ys: NDArray, zs: NDArray, camera: NDArray, fields: NDArray) -> NDArray:
+    """In three loops without branches, of which the first and last run in vectors."""
+    p, zero = camera.astype(np.float32), np.float32(0)
+    a, b, c = (p[0], p[1], p[2], p[3]), (p[4], p[5], p[6], p[7]), (p[8], p[9], p[10], p[11])
+    left, top, right, bottom, focal, height, width = p[12], p[13], p[14], p[15], p[16], p[18], p[19]
+    last_column, last_row = max(width - np.float32(1), zero), max(height - np.float32(1), zero)
+    places, beyond = np.empty(len(xs), np.int32), np.empty(len(xs), np.float32)
+    levels, result = np.empty(len(xs), np.float32), np.empty(len(xs), np.float32)
+    for i in range(len(xs)):
+        x, y, z = xs[i], ys[i], zs[i]
+        depth = c[0] * x + c[1] * y + c[2] * z + c[3]
+        u, v = (a[0] * x + a[1] * y + a[2] * z + a[3]) / depth, (b[0] * x + b[1] * y + b[2] * z + b[3]) / depth
+        is_in_crop = (u >= 0) & (u < width) & (v >= 0) & (v < height)
+        is_seen = (depth > 0) & (is_in_crop | (u >= left) & (u <= right) & (v >= top) & (v <= bottom))
+        column, line = _clamped(u, last_column), _clamped(v, last_row)
+        places[i] = np.int32(line) * np.int32(width) + np.int32(column)
+        beyond[i] = np.float32(-1) if is_in_crop else (u - column) * (u - column) + (v - line) * (v - line)
+        result[i] = depth / focal if is_seen else np.float32(np.nan)
+    field = fields[int(camera[17]) :] if width * height else np.full(1, np.inf, np.float32)
+    for i in range(len(xs)):
+        levels[i] = field[np.uint32(places[i])]
+    for i in range(len(xs)):
+        at_edge = levels[i] if levels[i] > 0 else zero
+        result[i] *= levels[i] if beyond[i] < 0 else np.sqrt(beyond[i] + at_edge * at_edge)
     return result
+
+
+@njit(inline="always")
+def _clamped(value: np.float32, most: np.float32) -> np.float32:
+    """NaN gives 0."""
+    value = value if value > 0 else np.float32(0)
+    return value if value < most else most
+
+
+@njit(nogil=True, cache=True, error_model="numpy")
+def _count_votes(columns: NDArray, cameras: NDArray, fields: NDArray, limits: NDArray, votes: NDArray) -> None:
+    """Into `votes`, [3, N]: the cameras that see each point, and those that put it beyond each limit."""
+    first, second = limits[0], limits[1]
+    for start in range(0, columns.shape[1], _POINTS_IN_CACHE):
+        end = start + _POINTS_IN_CACHE
+        xs, ys, zs = columns[0][start:end], columns[1][start:end], columns[2][start:end]
+        seen, beyond_first, beyond_second = votes[0][start:end], votes[1][start:end], votes[2][start:end]
+        for camera in cameras:
+            distances = _distances(xs, ys, zs, camera, fields)
+            for i in range(len(distances)):
+                seen[i] += distances[i] == distances[i]
+                beyond_first[i] += distances[i] > first
+                beyond_second[i] += distances[i] > second

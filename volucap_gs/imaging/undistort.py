@@ -9,11 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from volucap_gs.geometry.lens import Lens
+from volucap_gs.imaging.resampling import TAPS, resampled
 from volucap_gs.scene.view import Box
 
 _EDGE_SAMPLES = 33
-_KERNEL_REACH = 5
-_ALIASING_RATIO = 1.2  # source pixels to each output pixel, past which they are averaged first
 
 
 class Coverage(NamedTuple):
@@ -65,42 +64,58 @@ def centred_pinhole(lens: Lens, long_side: int | None) -> Lens:
 
 
 class Warp:
-    """Where each pixel of the pinhole `window` lies on the sensor of `lens`."""
+    """Where each pixel of the pinhole `window` lies on the sensor of `lens`.
+
+    Windows that are cut from one pinhole picture give the same pixels where they overlap.
+    """
 
     def __init__(self, lens: Lens, window: Lens) -> None:
         self._lens, self._window = lens, window
         # The map is smooth: nodes this far apart interpolate it to a hundredth of a pixel.
-        self._step = max(1, int(min(window.fx, window.fy) / 200))
-        xs, ys = ((np.arange(-1, size // self._step + 2) + 0.5) * self._step for size in (window.width, window.height))
-        rays = np.stack(np.meshgrid((xs - window.cx) / window.fx, (ys - window.cy) / window.fy), -1)
-        self._nodes = lens.project(rays)
-        self._overshoot = np.linalg.norm(rays, axis=-1) - 1.001 * coverage(lens).radius
-
-    def _at_pixels(self, nodes: NDArray) -> NDArray:
-        step, window = self._step, self._window
-        dense = cv2.resize(nodes.astype(np.float32), None, fx=step, fy=step, interpolation=cv2.INTER_LINEAR)
-        return dense[step : step + window.height, step : step + window.width]
+        step_bits = int(math.log2(max(1, min(window.fx, window.fy) / 200)))
+        step = 1 << step_bits
+        left, top = -math.floor(window.cx) % step, -math.floor(window.cy) % step
+        self._grid = step_bits, left, top
+        xs, ys = (
+            (np.arange(-1, (size + offset) // step + 2) + 0.5) * step - offset
+            for size, offset in ((window.width, left), (window.height, top))
+        )
+        self._rays = np.stack(np.meshgrid((xs - window.cx) / window.fx, (ys - window.cy) / window.fy), -1)
+        self._nodes = lens.project(self._rays)
 
     def valid(self) -> NDArray:
-        outside = np.maximum(-self._nodes, self._nodes - (self._lens.width, self._lens.height))
-        outside = np.maximum(np.maximum(outside[..., 0], outside[..., 1]), self._overshoot * self._lens.fx)
+        lens, window, (step_bits, left, top) = self._lens, self._window, self._grid
+        overshoot = np.hypot(self._rays[..., 0], self._rays[..., 1]) - 1.001 * coverage(lens).radius
+        outside = np.maximum(-self._nodes, self._nodes - (lens.width, lens.height))
+        outside = np.maximum(np.maximum(outside[..., 0], outside[..., 1]), overshoot * lens.fx)
         if outside.max() < 0:
-            return np.ones((self._window.height, self._window.width), bool)
-        return self._at_pixels(outside) < 0
+            return np.ones((window.height, window.width), bool)
+        step = 1 << step_bits
+        dense = cv2.resize(outside.astype(np.float32), None, fx=step, fy=step, interpolation=cv2.INTER_LINEAR)
+        return dense[step + top :, step + left :][: window.height, : window.width] < 0
 
     def apply(self, picture: NDArray, interpolation: int, scale: tuple[float, float] | None = None) -> NDArray:
-        """`scale` is the picture's pixels to each of the sensor's; by default it spans the sensor exactly."""
-        size = np.array(picture.shape[1::-1])
-        zoom = np.array(scale or size / (self._lens.width, self._lens.height))
-        nodes = self._nodes * zoom
-        ratio = zoom * (self._lens.fx / self._window.fx, self._lens.fy / self._window.fy)
-        reach = _KERNEL_REACH * np.maximum(ratio, 1)
-        least, most = np.reshape(bounds(nodes), (2, 2))
-        first = np.clip(least - reach, 0, size - 1).astype(int)
-        last = np.clip(most + reach, first + 1, size).astype(int)
-        patch, nodes = picture[first[1] : last[1], first[0] : last[0]], nodes - first
-        if ratio.max() > _ALIASING_RATIO:
-            smaller = np.maximum(np.round((last - first) / ratio), 1).astype(int)
-            patch = cv2.resize(patch, smaller.tolist(), interpolation=cv2.INTER_AREA)
-            nodes = nodes * smaller / (last - first)
-        return cv2.remap(patch, self._at_pixels(nodes - 0.5), None, interpolation, borderMode=cv2.BORDER_REPLICATE)
+        """uint8, grey or RGB. `scale` is the picture's pixels to each of the sensor's; by default it spans the sensor.
+
+        `interpolation` is cv2.INTER_CUBIC, or cv2.INTER_LINEAR, which never overshoots.
+        """
+        lens, window = self._lens, self._window
+        zoom = np.array(scale or np.divide(picture.shape[1::-1], (lens.width, lens.height)))
+        nodes, ratios = self._nodes * zoom, zoom * (lens.fx / window.fx, lens.fy / window.fy)
+        if (halvings := int(math.log2(max(1, min(1.02 * ratios.min(), *picture.shape[:2]))))) > 0:
+            picture, nodes = _halved(picture, nodes, halvings)
+        shape, is_sharp = (window.height, window.width), interpolation == cv2.INTER_CUBIC
+        return resampled(picture, nodes, self._grid, shape, ratios / 2**halvings, is_sharp)
+
+
+def _halved(picture: NDArray, nodes: NDArray, halvings: int) -> tuple[NDArray, NDArray]:
+    """Only the part that the nodes span, and the nodes on that part."""
+    factor = 1 << halvings
+    size, nodes = np.array(picture.shape[1::-1]) // factor, nodes / factor
+    least, most = np.reshape(bounds(nodes), (2, 2))
+    first = np.clip(least - TAPS, 0, size - 1).astype(int)
+    (left, top), (right, bottom) = factor * first, factor * np.clip(most + TAPS, first + 1, size).astype(int)
+    patch = picture[top:bottom, left:right]
+    for _ in range(halvings):
+        patch = cv2.resize(patch, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    return patch, nodes - first

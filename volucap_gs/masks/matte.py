@@ -45,7 +45,9 @@ class Matte:
         return cls(zstandard.compress(np.ascontiguousarray(levels).data, 1), levels.shape)
 
     def levels(self) -> NDArray:
-        return np.frombuffer(zstandard.decompress(self.packed), np.uint8).reshape(self.shape)
+        levels = np.empty(self.shape, np.uint8)  # NumPy's large pages make this several times quicker than `bytes`
+        zstandard.ZstdDecompressor().stream_reader(self.packed).readinto(levels.data)
+        return levels
 
     def repaired(self, added: NDArray, erased: NDArray, unknown: NDArray) -> Self:
         """Each region is uint8, at any size."""

@@ -36,9 +36,9 @@ class Plate:
         """Medians, so that someone who walks through a few of the pictures leaves no trace."""
         if len(pictures) == 1:
             return cls(pictures[0], np.zeros(pictures[0].shape[:2], np.uint8))
-        colour = _median(pictures)
+        colour = median(pictures)
         wanderings = [_brightest(cv2.absdiff(cv2.blur(each, (3, 3)), cv2.blur(colour, (3, 3)))) for each in pictures]
-        return cls(colour, cv2.convertScaleAbs(_median(wanderings), alpha=1.48 * _SPREAD_UNITS))
+        return cls(colour, cv2.convertScaleAbs(median(wanderings), alpha=1.48 * _SPREAD_UNITS))
 
     def fitted(self, shape: tuple[int, ...]) -> Self:
         return type(self)(fitted(self.colour, shape), fitted(self.spread, shape))
@@ -47,9 +47,10 @@ class Plate:
         return type(self)(self.colour[rows, columns], self.spread[rows, columns])
 
 
-def _median(pictures: Sequence[NDArray]) -> NDArray:
+def median(pictures: Sequence[NDArray]) -> NDArray:
     """By a sorting network, which is many times quicker than NumPy's median across a short axis."""
-    ranked = list(pictures)
+    if len(ranked := list(pictures)) == 1:
+        return ranked[0]
     for turn in range(len(ranked)):
         for at in range(turn % 2, len(ranked) - 1, 2):
             ranked[at], ranked[at + 1] = np.minimum(*ranked[at : at + 2]), np.maximum(*ranked[at : at + 2])

@@ -15,9 +15,10 @@ from volucap_gs.geometry.lens import Lens
 from volucap_gs.imaging.undistort import Warp
 from volucap_gs.masks.matte import fitted
 from volucap_gs.masks.outline import outline_shape
-from volucap_gs.masks.plate import Plate
+from volucap_gs.masks.plate import Plate, median
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.take import Shot, Take
+from volucap_gs.stages.plate_views import PlateViews
 from volucap_gs.stages.sizes import fitted_lens, is_scaled, with_padding_of
 
 KEPT_BYTES = 700_000_000
@@ -32,28 +33,42 @@ class Backgrounds:
         self._kept: dict[tuple[str, str, tuple[int, int]], Any] = {}
         self._bytes = 0
         self._lock = Lock()
+        self.views = PlateViews(self._undistorted)
 
     def plate(self, camera: Camera, size: tuple[int, int]) -> Plate:
         """At this width and height. Raises `UnreadableImage` if the camera has none that can be used."""
 
         def read() -> Plate:
-            pictures, fault = [], UnreadableImage("it has no clean plate.")
-            for shot in self._take.plates.get(camera.name, ()):
-                try:
-                    pictures.append(self._read(camera, shot, size))
-                except UnreadableImage as error:
-                    fault = error
-            if not pictures:
-                raise fault
-            return Plate.of(pictures)
+            return Plate.of(self._each_plate(camera, lambda shot: self._read(camera, shot, size)))
 
         return self._remembered(("plate", camera.name, size), 4, read)
 
-    def plate_view(self, camera: Camera, window: Lens) -> NDArray:
-        """As `plate`, but undistorted into a window."""
-        lens, shrink = camera.lens, shrink_for(camera.lens.fx / window.fx)
-        plate = self.plate(camera, (lens.width // shrink, lens.height // shrink))
-        return Warp(lens, window).apply(plate.colour, cv2.INTER_CUBIC)
+    def _undistorted(self, camera: Camera, window: Lens) -> NDArray:
+        """By the same steps as a view's colour."""
+        lens, warp = camera.lens, Warp(camera.lens, window)
+
+        def read(shot: Shot) -> NDArray:
+            stored = self._reader.size(shot)
+            fitted_lens(lens, stored, shot.image)
+            if not is_scaled(lens, stored):
+                return warp.apply(with_padding_of(lens, self._reader.colour(shot)), cv2.INTER_CUBIC)
+            across, down = stored[0] / lens.width, stored[1] / lens.height
+            colour = self._reader.colour(shot, shrink := shrink_for(across * lens.fx / window.fx))
+            shrink = shrink if colour.shape[1] < stored[0] else 1
+            return warp.apply(colour, cv2.INTER_CUBIC, (across / shrink, down / shrink))
+
+        return median(self._each_plate(camera, read))
+
+    def _each_plate(self, camera: Camera, read: Callable[[Shot], NDArray]) -> list[NDArray]:
+        pictures, fault = [], UnreadableImage("it has no clean plate.")
+        for shot in self._take.plates.get(camera.name, ()):
+            try:
+                pictures.append(read(shot))
+            except UnreadableImage as error:
+                fault = error
+        if not pictures:
+            raise fault
+        return pictures
 
     def other_frames(self, camera: Camera) -> list[NDArray]:
         """Small pictures from all over the take, for finding what moves."""

@@ -1,13 +1,11 @@
 """A take on its stage, and its pictures as views."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self, TypeVar
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -19,6 +17,8 @@ from volucap_gs.formats.images import UnreadableImage, read_matte
 from volucap_gs.formats.names import folded
 from volucap_gs.formats.shot_reader import ShotReader, shrink_for
 from volucap_gs.geometry.lens import Lens
+from volucap_gs.imaging.parallel import in_parallel as in_parallel
+from volucap_gs.imaging.parallel import usable_cores as usable_cores
 from volucap_gs.imaging.views import cut_view, subject_window
 from volucap_gs.masks.matte import Matte
 from volucap_gs.runs.records import fingerprint
@@ -30,21 +30,9 @@ from volucap_gs.scene.view import View
 from volucap_gs.stages.backgrounds import Backgrounds
 from volucap_gs.stages.sizes import fitted_lens, with_padding_of
 
-MAX_READERS = 16  # each holds a whole decoded picture
 _SAME_WORLD = 0.02  # of the cameras' distance: how far a frame's own model may move the typical camera
 
-Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-
-def usable_cores() -> int:
-    """Counts what a container or an affinity mask allows, on every platform."""
-    return cv2.getNumberOfCPUs()
-
-
-def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    with ThreadPoolExecutor(min(usable_cores(), MAX_READERS)) as pool:
-        return list(pool.map(work, items))
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,7 +134,7 @@ class Footage:
         if not window.width or not window.height:
             return np.zeros((0, 0, 3), np.uint8) if camera.name in self.take.plates else None
         try:
-            return self.backgrounds.plate_view(camera, window)
+            return self.backgrounds.views.at(camera, window)
         except UnreadableImage:
             return None
 

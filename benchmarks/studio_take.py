@@ -1,0 +1,59 @@
+"""A take of a studio's true size, made cheaply: a generated one, enlarged, with a sensor's grain."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from volucap_gs.stages.footage import in_parallel
+from volucap_gs.synthetic.calibration_xml import write_calibration
+from volucap_gs.synthetic.generate import DemoOptions, build_rig, write_take
+
+SIZE = 4508, 6016
+FRAMES = 2
+_ENLARGEMENT = 4
+_GRAIN_LEVELS, _GRAIN_SHIFTS = 2.0, 256
+_JPEG = cv2.IMWRITE_JPEG_QUALITY, 95
+
+
+def studio_take(folder: Path) -> Path:
+    """Made once, and reused if it is there."""
+    take = folder / "studio"
+    if (take / "calibration.xml").is_file():
+        return take
+    with tempfile.TemporaryDirectory() as small:
+        write_take(Path(small), DemoOptions(SIZE[1] // _ENLARGEMENT, FRAMES))
+        shutil.rmtree(take, ignore_errors=True)
+        _enlarge(Path(small), take)
+    rig = build_rig(DemoOptions(SIZE[1]))
+    write_calibration(
+        take / "calibration.xml", type(rig)(tuple(c.with_lens(c.lens.resized(*SIZE)) for c in rig.cameras)), 1.0
+    )
+    return take
+
+
+def _enlarge(small: Path, take: Path) -> None:
+    shape = SIZE[1] + _GRAIN_SHIFTS, SIZE[0] + _GRAIN_SHIFTS, 3
+    grain = np.rint(_GRAIN_LEVELS * np.random.default_rng(0).standard_normal(shape, np.float32)).astype(np.int8)
+
+    def enlarge(numbered: tuple[int, Path]) -> None:
+        seed, source = numbered
+        picture = cv2.imdecode(np.fromfile(source, np.uint8), cv2.IMREAD_UNCHANGED)
+        large = cv2.resize(picture, SIZE, interpolation=cv2.INTER_CUBIC)
+        if source.suffix == ".png":
+            data = cv2.imencode(".png", cv2.threshold(large, 127, 255, cv2.THRESH_BINARY)[1])[1]
+        else:
+            data = cv2.imencode(".jpg", cv2.add(large, _part_of(grain, seed), dtype=cv2.CV_8U), _JPEG)[1]
+        target = take / source.relative_to(small)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.write_bytes(data.data)
+
+    in_parallel(enlarge, enumerate(sorted([*small.rglob("*.jpg"), *small.rglob("*.png")])))
+
+
+def _part_of(grain: NDArray, seed: int) -> NDArray:
+    left, top = np.random.default_rng(seed).integers(_GRAIN_SHIFTS, size=2)
+    return grain[top : top + SIZE[1], left : left + SIZE[0]]
