@@ -8,6 +8,7 @@ from scipy.spatial import cKDTree
 from volucap_gs.codec.layout import NODE
 from volucap_gs.codec.levels import UNITS_A_PIXEL
 from volucap_gs.codec.table import node_centres
+from volucap_gs.codec.values import THREADS
 from volucap_gs.geometry import quaternions
 from volucap_gs.geometry.morton import morton_order
 from volucap_gs.geometry.transforms import normalized
@@ -30,7 +31,7 @@ def _patches(points: NDArray) -> NDArray:
     """Each point's patch. Patches are compact, and numbered so that neighbours follow each other."""
     centres = points[morton_order(points)[::_SPLATS_A_NODE]]
     for _ in range(3):
-        patches = np.unique(_tree(centres).query(points)[1], return_inverse=True)[1]
+        patches = np.unique(_tree(centres).query(points, workers=THREADS)[1], return_inverse=True)[1]
         centres = _sums(patches, points, 0) / np.bincount(patches)[:, None]
     return patches
 

@@ -17,6 +17,10 @@ from volucap_gs.scene.points import Points
 if TYPE_CHECKING:
     from pycolmap import Reconstruction
 
+_POINT_RECORD = np.dtype(
+    [("id", "<u8"), ("position", "<f8", 3), ("colour", "u1", 3), ("error", "<f8"), ("track", "<u8")]
+)
+
 
 def picture_name(camera_name: str, suffix: str) -> str:
     """A file name that Windows accepts and that images.txt does not cut at a space. `suffix` has its dot."""
@@ -61,8 +65,20 @@ def write_model(
     folder: Path, cameras: Sequence[Camera], image_names: Mapping[str, str], points: Points, text: bool = False
 ) -> None:
     """`folder` exists and is empty: stale files of another model would override these."""
-    model = build_model(cameras, image_names, points)
+    model = build_model(cameras, image_names, points if text else Points(points.positions[:0], points.colours[:0]))
     try:
         (model.write_text if text else model.write_binary)(folder)
     except (ValueError, RuntimeError) as error:
         raise UserError(f"The COLMAP model cannot be written to {folder}: check its space and permissions.") from error
+    if not text:
+        _write_binary_points(folder / "points3D.bin", points)
+
+
+def _write_binary_points(path: Path, points: Points) -> None:
+    """The bytes that pycolmap would write. It takes points one by one, which holds up training for seconds."""
+    records = np.zeros(len(points), _POINT_RECORD)
+    records["id"], records["error"] = np.arange(1, len(points) + 1), -1
+    records["position"], records["colour"] = points.positions, points.colours
+    with path.open("wb") as file:
+        file.write(len(points).to_bytes(8, "little"))
+        file.write(records.view(np.uint8).data)
