@@ -1,14 +1,18 @@
 """A take of a studio's true size, made cheaply: a generated one, enlarged, with a sensor's grain."""
 
+import argparse
 import shutil
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from volucap_gs.stages.footage import in_parallel
+from volucap_gs.imaging.parallel import in_parallel
+from volucap_gs.scene.camera import Rig
 from volucap_gs.synthetic.calibration_xml import write_calibration
 from volucap_gs.synthetic.generate import DemoOptions, build_rig, write_take
 
@@ -17,6 +21,17 @@ FRAMES = 2
 _ENLARGEMENT = 4
 _GRAIN_LEVELS, _GRAIN_SHIFTS = 2.0, 256
 _JPEG = cv2.IMWRITE_JPEG_QUALITY, 95
+
+
+@contextmanager
+def chosen_folder(description: str | None) -> Iterator[Path]:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument(
+        "--folder", type=Path, help="keeps the full-size take for the next run; by default it is removed"
+    )
+    folder = parser.parse_args().folder
+    with tempfile.TemporaryDirectory() as temporary:
+        yield folder or Path(temporary)
 
 
 def studio_take(folder: Path) -> Path:
@@ -28,10 +43,8 @@ def studio_take(folder: Path) -> Path:
         write_take(Path(small), DemoOptions(SIZE[1] // _ENLARGEMENT, FRAMES))
         shutil.rmtree(take, ignore_errors=True)
         _enlarge(Path(small), take)
-    rig = build_rig(DemoOptions(SIZE[1]))
-    write_calibration(
-        take / "calibration.xml", type(rig)(tuple(c.with_lens(c.lens.resized(*SIZE)) for c in rig.cameras)), 1.0
-    )
+    cameras = tuple(each.with_lens(each.lens.resized(*SIZE)) for each in build_rig(DemoOptions(SIZE[1])).cameras)
+    write_calibration(take / "calibration.xml", Rig(cameras), 1.0)
     return take
 
 

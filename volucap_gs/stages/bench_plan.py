@@ -12,7 +12,7 @@ from volucap_gs.scene.view import View
 from volucap_gs.stages.events import Listener, Progressed
 from volucap_gs.stages.footage import Footage
 from volucap_gs.stages.frames import load_frame
-from volucap_gs.stages.quantities import count_text, parse_count, resolution_text
+from volucap_gs.stages.quantities import count_text, resolution_text
 from volucap_gs.stages.settings import MAX_SPLATS, Settings, validated
 from volucap_gs.train.scoring import spread_sample
 
@@ -20,14 +20,16 @@ SCORED_FRAMES, SCORED_VIEWS = 5, 8
 
 
 def listed_values(name: str, text: str | None, usual: Settings) -> list[int]:
-    """`res` or `max_splats` as typed, like 1k,2k,4k, in rising order. What `take` reads as one count is one count."""
+    """`res` or `max_splats` as typed, like 1k,2k,4k, in rising order. 500,000 and 1,5m make no list, and are counts."""
     if text is None:
         return [getattr(usual, name)]
     parts = re.split(r"[,;]|(?<=[\dkKmM]) +(?=\d)", text)
-    if name == "max_splats":
-        with suppress(ValueError):
-            parts = [str(parse_count(text))]
-    values = [validated(Settings, {name: part.strip()}, None, [name]) for part in parts if part.strip()]
+    try:
+        values = [validated(Settings, {name: part.strip()}, None, [name]) for part in parts if part.strip()]
+    except UserError:
+        with suppress(UserError):
+            return [getattr(validated(Settings, {name: text}, None, [name]), name)]
+        raise
     if not values:
         raise UserError(f"--{name.replace('_', '-')} is empty: give values with commas between, or leave it out.")
     return sorted({getattr(each, name) for each in values})

@@ -76,7 +76,7 @@ class Bench:
             "Splats": column(lambda run: run.splats, figure_text),
             "First frame": column(lambda run: run.first_seconds, duration_text),
             "Later frames": column(lambda run: run.later_seconds, duration_text),
-            "Whole take": column(lambda run: run.take_seconds(self.take_frames), duration_text),
+            "Estimated take": column(lambda run: run.take_seconds(self.take_frames), duration_text),
             "PLY": column(lambda run: run.ply_bytes, size_text),
             ".vgs": column(lambda run: run.vgs_bytes, size_text),
             "GPU memory": column(lambda run: run.peak_device_bytes, size_text),
