@@ -100,4 +100,4 @@ class FrameJob(Job):
         def tell(share: float) -> None:
             run.tell(Progressed(doing, self._share_done + share * cost))
 
-        self._finish(frame, self._trainer.make(frame, neighbour, tell, *([bridge.fit] if bridge else [])))
+        self._finish(frame, self._trainer.make(frame, neighbour, tell, bridge.fit if bridge else None))

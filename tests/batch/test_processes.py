@@ -1,0 +1,95 @@
+"""The command as it runs overnight: real worker processes, which get killed."""
+
+import json
+import re
+from statistics import fmean
+
+import psutil
+import pytest
+
+from tests.support.batches import BatchProcess, finished_plys, run_of, wait_until
+from tests.support.joins import flicker_into
+from volucap_gs import open_sequence
+from volucap_gs.batch.summary import State, status_of
+
+QUICK = "--steps", 20, "--no-calib-check"
+
+
+@pytest.fixture
+def day(takes):
+    *_, broken = folders = takes(["A", "B", "BROKEN"])
+    (broken / "calibration.xml").write_text("<document><chunk>")
+    return folders[0].parent
+
+
+def outlives_two_kills(day, out, flags, workers_of):
+    def batch(log):
+        return BatchProcess(out.parent / log, day / "*", "--out", out, *QUICK, *flags)
+
+    with batch("first.log") as first:
+        first.until(lambda: len({path.parents[2] for path in finished_plys(out)}) == 2)
+        finished, workers = finished_plys(out), workers_of(first)
+        assert len(workers) == 2
+        workers[0].kill()
+        first.until(lambda: re.search(r"died.*tried again(?s:.*)finished on", first.output))
+        orphans = first.process.children()
+        first.process.kill()
+        first.end()
+        finished = finished_plys(out) | finished
+        wait_until(lambda: not any(map(is_alive, orphans)))
+    assert 2 <= len(finished) < 16
+    assert "no longer answers" in status_of(out)[0].reason
+
+    with batch("second.log") as second:
+        second.until(lambda: "starts on" in second.output)
+        assert status_of(out)[0].is_running
+        assert second.end() == 1, second.output
+    assert finished.items() <= finished_plys(out).items()
+    made = re.findall(r"\w+: Frame \d+ finished", first.output + second.output)
+    assert len(made) == len(set(made))
+    for name in "AB":
+        run = run_of(out, name)
+        assert [len(frame.splats) for frame in open_sequence(run.vgs_path)] == [
+            len(frame.splats) for frame in open_sequence(run.ply_folder)
+        ]
+        assert sorted(run.ply_folder.iterdir()) == [run.ply_path(frame) for frame in range(1, 9)]
+        assert not [*run.scratch.iterdir(), *run.path.rglob("lease*")]
+    assert not list(out.rglob(".unfinished*"))
+    summary = json.loads((out / "batch" / "summary.json").read_text())
+    assert {take["take"]: take["state"] for take in summary["takes"]} == {"A": "done", "B": "done", "BROKEN": "failed"}
+    assert re.search(r"BROKEN, failed: .*calibration\.xml", second.output)
+    assert "Traceback" not in first.output + second.output
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def test_a_batch_outlives_a_killed_worker_and_its_own_death(day, out):
+    outlives_two_kills(day, out, ["--device", "cpu,cpu"], BatchProcess.workers)
+
+
+def test_the_same_on_dask(day, out, tmp_path):
+    from distributed import LocalCluster
+
+    where = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(tmp_path / "dask")}
+    with LocalCluster(n_workers=2, threads_per_worker=1, processes=True, memory_limit=0, **where) as cluster:
+        flags = "--scheduler", cluster.scheduler_address, "--device", "cpu"
+        outlives_two_kills(day, out, flags, lambda _: [psutil.Process(each.pid) for each in cluster.workers.values()])
+
+
+def test_a_take_split_between_two_workers_does_not_flicker_at_the_join(takes, out, cpu):
+    (take,) = takes(["A"])
+    flags = "--out", out, "--steps", 200, "--holdout", 2, "--device", "cpu,cpu"
+    with BatchProcess(out.parent / "log", take, *flags) as batch:
+        assert batch.end() == 0, batch.output
+    makers = {int(frame): worker for frame, worker in re.findall(r"Frame (\d+) finished on (\S+):", batch.output)}
+    assert makers[1] != makers[8]
+    run = run_of(out, "A")
+    (key,) = [frame for frame, record in run.records().items() if record.parent is None]
+    levels = flicker_into(take, run.path, cpu)
+    assert max(levels[key], levels[key + 1]) <= 1.5 * fmean(levels.values())
+    assert status_of(out)[0].takes[0].state is State.DONE

@@ -1,0 +1,139 @@
+from datetime import datetime
+from pathlib import Path
+
+import pytest
+
+from volucap_gs.batch.arguments import deadline_of, entries_for
+from volucap_gs.batch.orders import NotYet
+from volucap_gs.batch.shot_list import Kind, read_shot_list
+from volucap_gs.errors import UserError
+
+CLEAN = 'shot,type,actor,notes\nC1,calibration,,\nP1,clean plate,,\nR1,take,Zoë,"spin, then ""jump"""\n'
+
+
+def saved(folder, text, encoding="utf-8"):
+    (folder / "shots.csv").write_bytes(text.encode(encoding))
+    return folder / "shots.csv"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        "sep=;\nMonday, stage 2;;\n;;\nShot Name;TYPE;Actor;Notes\nC1;Calibration\n;;;\n\nP1;CleanPlate\n R1 ;Take;Zoë;"
+        'spin, then "jump"',
+        "Notes\tType\tLens\tShot\tActor\n\tcalib\t\tC1\nlunch\n\tclean-plate\t\tP1\n"
+        'spin, then "jump"\ttake\t35\tR1\tZoë',
+    ],
+)
+def test_a_list_reads_alike_however_it_was_saved(tmp_path, text):
+    rows = read_shot_list(saved(tmp_path, text))
+    assert [(row.name, row.kind) for row in rows] == [("C1", Kind.CALIBRATION), ("P1", Kind.PLATE), ("R1", Kind.TAKE)]
+    assert (rows[2].actor, rows[2].notes) == ("Zoë", 'spin, then "jump"')
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CLEAN.replace("calibration", "calibraton"), "line 2.*calibraton"),
+        (CLEAN.replace("C1,calibration", "C1,"), "line 2: C1 has no type"),
+        (CLEAN.replace("C1,", ","), "line 2.*no shot name"),
+        (CLEAN.replace("plate,,", 'plate,,"open'), "line 3.*never closed"),
+        (CLEAN + "R2,take,A,one, two\n", "line 5 has more cells"),
+        ("shot,name,type\n", "two columns"),
+        ("R1,take\n", "no header"),
+    ],
+)
+def test_a_list_that_could_pair_wrongly_is_refused(tmp_path, text, message):
+    with pytest.raises(UserError, match=message):
+        read_shot_list(saved(tmp_path, text))
+
+
+def test_a_list_in_a_code_page_names_the_remedy(tmp_path):
+    with pytest.raises(UserError, match="CSV UTF-8"):
+        read_shot_list(saved(tmp_path, CLEAN, "cp1252"))
+
+
+@pytest.fixture
+def day(tmp_path, tiny_take):
+    day = tmp_path / "day"
+    for name in ("R0", "R1_blue", "R2", "R3", "R4"):
+        (day / name / "frames").mkdir(parents=True)
+    for name in ("P1", "P2", "C2", "solved"):
+        (day / name).mkdir()
+    for name in ("c1.XML", "C2/cameras.xml", "solved/noon.xml", "R3/calibration.xml"):
+        (day / name).write_bytes((tiny_take / "calibration.xml").read_bytes())
+    return day
+
+
+def entries(*arguments, **flags):
+    return entries_for([str(each) for each in arguments], {"out_root": "out", **flags})
+
+
+def test_each_take_gets_what_was_recorded_last_before_it(day):
+    rows = "R0,take", "C1,calib", "P1,plate", "R1,take", "C2,calib", "R2,take", "P2,plate", r"C3,calib,solved\noon.xml"
+    listed = entries(saved(day, "\n".join(["shot,type,file", *rows, "R4,take", "C4,calib"])), calibration="typed")
+    orders = [entry.order() for entry in listed]
+    assert [Path(order.folder).name for order in orders] == ["R0", "R1_blue", "R2", "R4"]
+    calibrations = ["typed", *(str(day / name) for name in ("c1.XML", "C2/cameras.xml", "solved/noon.xml"))]
+    assert [order.flags["calibration"] for order in orders] == calibrations
+    assert [order.flags.get("cleanplate") for order in orders] == [None, *(str(day / f"P{n}") for n in (1, 1, 2))]
+
+
+@pytest.mark.parametrize("row", ["C9,calibration", "P2,calibration", "C2,calibration,late.xml", "P9,clean plate"])
+def test_a_take_never_falls_back_on_an_older_calibration_or_plate(day, row):
+    (entry,) = entries(saved(day, f"shot,type,file\nC1,calibration\nP1,clean plate\n{row}\nR3,take"))
+    with pytest.raises(NotYet, match=row[:2]):
+        entry.order()
+
+
+def test_a_rows_frames_profile_and_priority_count(day):
+    (day / "mine.toml").touch()
+    rows = "R0;take;;;low", "R1;take;1-3,8;mine.toml", "R2;take;;preview;10", "R3;take;12-Jan;;2"
+    listed = entries(saved(day, "\n".join(["shot;type;frames;profile;priority", *rows])), frames="5", profile="thesis")
+    assert [entry.name for entry in sorted(listed, key=lambda entry: entry.rank)] == ["R3", "R2", "R1", "R0"]
+    assert [(entry.order().flags["frames"], entry.order().flags["profile"]) for entry in listed[:3]] == [
+        ("5", "thesis"),
+        ("1-3,8", str(day / "mine.toml")),
+        ("5", "preview"),
+    ]
+    with pytest.raises(UserError, match=r"line 5.*date"):
+        listed[3].order()
+
+
+def test_folders_wildcards_names_and_a_days_folder_all_name_takes(day):
+    def names(*arguments, **flags):
+        return [Path(entry.order().folder).name for entry in entries(*arguments, **flags)]
+
+    takes = ["R0", "R1_blue", "R2", "R3", "R4"]
+    assert names(day) == names(day / "R*") == names("R*", root=str(day)) == takes
+    assert names(day / "R2", day / "c1.XML", day / "R[23]") == ["R2", "R3"]
+    assert names("r1", root=str(day)) == ["R1_blue"]
+    saved(day, "shot,type\nR4,take")
+    assert names(day) == ["R4"]
+    with pytest.raises(UserError, match="give it alone"):
+        names(day / "*")
+    with pytest.raises(UserError, match="Nothing matches"):
+        names(day / "X*")
+
+
+@pytest.mark.parametrize(
+    ("text", "day_and_time"),
+    [
+        ("07:00", (2, 7, 0)),
+        ("7", (2, 7, 0)),
+        ("23.30", (1, 23, 30)),
+        ("7pm", (1, 19, 0)),
+        ("2030-01-04 06:00", (4, 6, 0)),
+    ],
+)
+def test_until_is_the_next_such_time(text, day_and_time):
+    assert deadline_of(text, datetime(2030, 1, 1, 18)) == datetime(2030, 1, *day_and_time)
+
+
+@pytest.mark.parametrize("text", ["25:00", "dawn", "2029-12-31T07:00"])
+def test_until_must_be_a_time_to_come(text):
+    with pytest.raises(UserError, match="like 07:00"):
+        deadline_of(text, datetime(2030, 1, 1, 18))

@@ -1,0 +1,94 @@
+"""From what the operator typed to a batch's takes and its end."""
+
+import glob
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime, time, timedelta
+from functools import partial
+from pathlib import Path
+
+from volucap_gs.batch.orders import Entry, Order, out_of
+from volucap_gs.batch.pairing import listed_entries
+from volucap_gs.batch.shot_list import read_shot_list
+from volucap_gs.errors import UserError
+from volucap_gs.formats.listing import natural_order
+from volucap_gs.formats.names import absolute, children, folded
+from volucap_gs.formats.take_layouts import FOOTAGE_FOLDERS, PLATE_FOLDERS
+from volucap_gs.formats.take_search import find_take, looks_like_take
+from volucap_gs.stages.requests import Flags
+
+_LISTS, _WORKBOOKS = (".csv", ".tsv"), (".xlsx", ".xls", ".ods", ".numbers")
+_NOT_TAKES = {*PLATE_FOLDERS, "calibration", "calibrations", "calib"}
+
+
+def _matches(pattern: str, base: Path) -> list[Path]:
+    names = glob.glob(pattern, root_dir=base)  # noqa: PTH207 (Path.glob refuses an absolute pattern)
+    return [base / name for name in sorted(names, key=natural_order)]
+
+
+def _expanded(argument: str, root: Path | None) -> list[Path]:
+    if Path(argument).exists() or not re.search(r"[*?[]", argument):
+        return [Path(argument)]
+    here, rooted = _matches(argument, Path()), _matches(argument, root) if root else []
+    if not (here or rooted):
+        raise UserError(f"Nothing matches {argument}: check the pattern, and --root if it starts there.")
+    return here if any(map(looks_like_take, here)) or not rooted else rooted
+
+
+def _is_shot_list(path: Path) -> bool:
+    with suppress(UserError, OSError):
+        return path.suffix.lower() in _LISTS and bool(read_shot_list(path))
+    return False
+
+
+def _parts(folder: Path) -> set[str]:
+    return {folded(child.name) for child in children(folder)}
+
+
+def _within(path: Path) -> list[Path]:
+    """A day's folder stands for its shot list, or else for its takes."""
+    if not path.is_dir() or not _parts(path).isdisjoint(FOOTAGE_FOLDERS):
+        return [path]
+    takes = [each for each in children(path) if looks_like_take(each) and folded(each.name) not in _NOT_TAKES]
+    lists = [each for each in children(path) if each.suffix.lower() in _LISTS]
+    # A take's own camera folders or COLMAP frames look like takes too, but hold none of these.
+    is_day = any(_parts(each) & {"frames", "videos", "calibration.xml"} for each in takes)
+    return (list(filter(_is_shot_list, lists)) or lists or takes) if is_day else [path]
+
+
+def _order(path: Path, flags: Flags) -> Order:
+    return Order(str(absolute(find_take(str(path), Path(flags["root"]) if flags.get("root") else None))), flags)
+
+
+def entries_for(arguments: Sequence[str], flags: Flags) -> list[Entry]:
+    """`flags` hold absolute paths."""
+    root = Path(flags["root"]) if flags.get("root") else None
+    typed = [path for argument in arguments for path in _expanded(argument, root)]
+    found = (each for path in typed if absolute(path) != out_of(flags) for each in _within(path))
+    paths = list({absolute(path): path for path in found}.values())
+    lists = [path for path in paths if path.suffix.lower() in _LISTS]
+    takes = [path for path in paths if path not in lists and not path.is_file()]  # a wildcard also finds stray files
+    if lists and takes:
+        raise UserError(
+            f"{lists[0]} says which takes to run and with which calibration: give it alone, or only folders."
+        )
+    if not lists and not takes:
+        remedy = 'save it as "CSV UTF-8"' if typed[0].suffix.lower() in _WORKBOOKS else "give folders or a .csv"
+        raise UserError(f"{typed[0]} is neither a take's folder nor a shot list that can be read: {remedy}.")
+    listed = [entry for path in lists for entry in listed_entries(path, flags)]
+    return listed or [Entry(absolute(path).name, partial(_order, path, flags)) for path in takes]
+
+
+def deadline_of(text: str, now: datetime) -> datetime:
+    """The next time that the clock shows `text`, unless it has a date."""
+    with suppress(ValueError):
+        if match := re.fullmatch(r"(\d{1,2})(?:[:.h]?(\d\d)(?::(\d\d))?)? ?([ap]m)?", text.strip().lower()):
+            hour, minute, second = (int(part or 0) for part in match.groups()[:3])
+            hour = hour % 12 + 12 * (match[4] == "pm") if match[4] and hour <= 12 else hour
+            today = datetime.combine(now.date(), time(hour, minute, second))
+            return today if today > now else today + timedelta(days=1)
+        stated = datetime.fromisoformat(text.strip())
+        if stated.timestamp() > now.timestamp():
+            return stated
+    raise UserError(f"--until {text} is not a time to come: write it like 07:00, or with a date as 2030-01-31T07:00.")

@@ -1,0 +1,54 @@
+"""What a batch is asked for: takes, each with the flags that `take` would be given."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from volucap_gs.errors import UserError
+from volucap_gs.formats.names import absolute
+from volucap_gs.stages.requests import Flags, open_named, request_for
+from volucap_gs.stages.run import Request
+
+_PATHS = "root", "calibration", "cleanplate", "overrides", "audio", "out", "out_root"
+_NAMES_OR_FILES = {"profile": Path.is_file, "mapping": Path.is_file, "sam_model": Path.is_dir}
+
+
+class NotYet(UserError):
+    """Something that a take needs is still being made."""
+
+
+@dataclass(frozen=True)
+class Order:
+    """Plain values with absolute paths, since a worker has another current folder."""
+
+    folder: str
+    flags: Flags
+
+    def request(self, device: str) -> Request:
+        """A batch's `--out` holds its runs as `--out-root` would, but does not move the mended masks."""
+        flags = {**self.flags, "out": None, "device": device}
+        root = Path(flags["root"]) if flags.get("root") else None
+        request = request_for(open_named(self.folder, root, flags), flags)
+        return replace(request, out_root=out_of(self.flags))
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    order: Callable[[], Order]  # looks at the disk, so it may answer otherwise later
+    actor: str = ""
+    notes: str = ""
+    rank: tuple[int, float] = (1, 0.0)  # the lowest goes first
+
+
+def out_of(flags: Flags) -> Path:
+    return Path(flags.get("out") or flags["out_root"])
+
+
+def absolute_flags(flags: Flags, base: Path) -> dict[str, Any]:
+    made = dict(flags)
+    for name, value in flags.items():
+        if value and (name in _PATHS or (name in _NAMES_OR_FILES and _NAMES_OR_FILES[name](base / value))):
+            made[name] = str(absolute(base / value))
+    return made

@@ -1,0 +1,123 @@
+"""The day's shot list, as a spreadsheet saves it."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from volucap_gs.errors import UserError
+
+MAX_BYTES = 5_000_000
+_DELIMITERS = ",;\t|"
+_HEADINGS = {
+    "name": ("shot", "shotname", "name", "shotid"),
+    "kind": ("type", "shottype", "kind"),
+    "actor": ("actor", "actors", "performer"),
+    "notes": ("notes", "note", "comment", "comments"),
+    "frames": ("frames", "framerange"),
+    "profile": ("profile",),
+    "priority": ("priority",),
+    "file": ("file", "filename", "path", "folder"),
+}
+
+
+class Kind(StrEnum):
+    TAKE = "take"
+    CALIBRATION = "calibration"
+    PLATE = "clean plate"
+
+
+_KINDS = {
+    "take": Kind.TAKE,
+    "calibration": Kind.CALIBRATION,
+    "calib": Kind.CALIBRATION,
+    "cleanplate": Kind.PLATE,
+    "plate": Kind.PLATE,
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    name: str
+    kind: Kind
+    actor: str = ""
+    notes: str = ""
+    frames: str = ""
+    profile: str = ""
+    priority: str = ""
+    file: str = ""
+
+
+def _word(text: str) -> str:
+    return re.sub(r"[\W_]", "", text).casefold()
+
+
+def _column(heading: str) -> str | None:
+    word = _word(re.sub(r"\(.*\)", "", heading))
+    return next((column for column, spellings in _HEADINGS.items() if word in spellings), None)
+
+
+def _text_of(path: Path) -> str:
+    if path.stat().st_size > MAX_BYTES:
+        raise UserError(f"{path} is over 5 MB, too large for a shot list: check that it is the right file.")
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise UserError(f'{path} is not UTF-8 text: save the shot list as "CSV UTF-8".') from None
+
+
+def _table(path: Path, lines: list[str], first: int, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Rows with their line numbers. Strictly, since a quote that is never closed would swallow the rest of the day."""
+    reader, line = csv.reader(lines[first:], delimiter=delimiter, skipinitialspace=True), first + 1
+    try:
+        for cells in reader:
+            if "\n" in "".join(cells) and "".join(lines[line - 1 : first + reader.line_num]).count('"') % 2:
+                raise csv.Error("a quotation mark is never closed")
+            yield line, [cell.strip() for cell in cells]
+            line = first + reader.line_num + 1
+    except csv.Error as error:
+        raise UserError(f"{path}, line {line}: {error}; mend it, or save the list from a spreadsheet.") from None
+
+
+def _header(path: Path, lines: list[str]) -> tuple[int, str]:
+    """The first line that names both a shot and a type, and the mark that parts them."""
+    for index, line in enumerate(lines):
+        for delimiter in _DELIMITERS:
+            if {"name", "kind"} <= set(map(_column, line.split(delimiter))):
+                return index, delimiter
+    raise UserError(f"{path} has no header with the columns shot and type: add a line like shot,type,actor,notes.")
+
+
+def _row(where: str, line: int, values: dict[str, str]) -> Row:
+    """A row that cannot be read stops the list, since it may be a calibration that later takes need."""
+    name, kind = values.pop("name", ""), values.pop("kind", "")
+    if _word(kind) not in _KINDS:
+        fault = f"the type {kind!r} is unknown" if kind else f"{name or 'the row'} has no type"
+        raise UserError(f"{where}: {fault}; write take, calibration or clean plate.")
+    if not name:
+        raise UserError(f"{where}: the {_KINDS[_word(kind)]} has no shot name; add it, or empty the row.")
+    return Row(line, name, _KINDS[_word(kind)], **values)
+
+
+def read_shot_list(path: Path) -> list[Row]:
+    """In the order of recording, which is the order of the rows."""
+    lines = io.StringIO(_text_of(path)).readlines()
+    table = _table(path, lines, *_header(path, lines))
+    _, headings = next(table)
+    columns = [_column(heading) for heading in headings]
+    if twice := [heading for heading, each in zip(headings, columns, strict=True) if each and columns.count(each) > 1]:
+        raise UserError(f"{path} has two columns for one thing ({', '.join(twice)}): rename or remove one.")
+    rows = []
+    for line, cells in table:
+        values = {column: cell for column, cell in zip(columns, cells, strict=False) if column and cell}
+        is_header = _column(values.get("kind", "")) == "kind"  # again, on a second page
+        if is_header or not values.keys() & {"name", "kind"} or (cells[0].startswith("#") and "kind" not in values):
+            continue
+        if any(cells[len(columns) :]):
+            raise UserError(f"{path}, line {line} has more cells than the header: put quotes round a note with commas.")
+        rows.append(_row(f"{path}, line {line}", line, values))
+    return rows

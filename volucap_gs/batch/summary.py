@@ -1,0 +1,119 @@
+"""`summary.json`: how a batch stands while it runs, and how it ended."""
+
+import json
+from datetime import datetime
+from enum import StrEnum
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from volucap_gs.batch.desk import Desk
+from volucap_gs.errors import UserError
+from volucap_gs.runs.lock import is_held
+
+VERSION = 1
+ALL_DONE, SOME_FAILED, UNFINISHED = 0, 1, 3  # exit codes; 2 is a mistyped command
+_SIGN_OF_LIFE_SECONDS = 5
+
+
+class State(StrEnum):
+    HELD = "held back"
+    CHECKING = "checking"
+    READY = "ready"
+    RUNNING = "running"
+    STOPPED = "stopped"
+    FAILED = "failed"
+    DONE = "done"
+
+
+class WorkerRow(BaseModel):
+    name: str
+    device: str | None
+    doing: str | None
+    fault: str | None
+
+
+class TakeRow(BaseModel):
+    take: str
+    state: State
+    reason: str | None
+    actor: str
+    notes: str
+    frames: int
+    finished: int
+    failed_frames: list[int]
+    train_seconds: float  # of all its finished frames, whichever command made them
+    seconds_left: float | None  # for one worker
+    estimate_from: str | None
+    bytes_needed: int
+    mean_splats: int | None
+    ply_bytes: int  # of those that are kept
+    vgs_bytes: int | None
+    psnr: float | None
+    ssim: float | None
+    flicker: float | None
+    scored_on: str | None
+    workers: list[str]
+    retries: list[str]
+    warnings: list[str]
+    source: str | None
+    calibration: str | None
+    clean_plate: str | None
+    folder: str | None  # this and the next two start from the summary's own folder
+    report: str | None
+    log: str
+
+
+class Summary(BaseModel):
+    version: int = VERSION
+    is_running: bool
+    reason: str | None  # why it ended early
+    started: datetime
+    updated: datetime
+    until: datetime | None
+    seconds_left: float | None
+    bytes_needed: int
+    bytes_free: int
+    workers: list[WorkerRow]
+    takes: list[TakeRow]
+
+    def count(self, state: State) -> int:
+        return sum(take.state is state for take in self.takes)
+
+    @property
+    def headline(self) -> str:
+        others = [f"{self.count(state)} {state}" for state in reversed(State) if self.count(state)]
+        done = f"{self.count(State.DONE)} of {len(self.takes)} take{'s' * (len(self.takes) > 1)} done"
+        return ", ".join([done, *others[bool(self.count(State.DONE)) :]])
+
+    @property
+    def exit_code(self) -> int:
+        if self.count(State.FAILED):
+            return SOME_FAILED
+        return ALL_DONE if self.count(State.DONE) == len(self.takes) else UNFINISHED
+
+
+def _read(path: Path) -> Summary:
+    try:
+        fields = json.loads(path.read_bytes())
+        if fields["version"] > VERSION:
+            raise UserError(f"{path} was written by a newer volucap-gs: upgrade.")
+        return Summary.model_validate(fields)
+    except (ValueError, KeyError, TypeError):
+        raise UserError(f"{path} is damaged: run the batch's command again, which writes it anew.") from None
+
+
+def status_of(out: Path) -> tuple[Summary, Desk]:
+    """It writes nothing. A batch that was killed could not say so, but its lease is no longer renewed."""
+    desk = Desk(out.parent if Desk(out.parent).path == out and not Desk(out).path.is_dir() else out)
+    if not desk.json_path.is_file():
+        raise UserError(f"No batch has run in {out}: give the folder that was its --out, or else its --out-root.")
+    is_alive = _read(desk.json_path).is_running and is_held(desk.lease_path, _SIGN_OF_LIFE_SECONDS)
+    summary = _read(desk.json_path)
+    if summary.is_running and not is_alive:
+        summary.is_running, summary.seconds_left, summary.workers = False, None, []
+        summary.reason = "Its process no longer answers. Run the same command to resume."
+        for take in summary.takes:
+            if take.state in (State.CHECKING, State.READY, State.RUNNING):
+                take.state = State.STOPPED
+    return summary, desk

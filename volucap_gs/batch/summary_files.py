@@ -1,0 +1,47 @@
+"""The summary as a spreadsheet and as a page."""
+
+import csv
+import io
+from typing import Any
+
+from volucap_gs.batch.desk import Desk
+from volucap_gs.batch.summary import VERSION, State, Summary, TakeRow
+from volucap_gs.report.page import duration_text, render_page
+from volucap_gs.stages.quantities import size_text
+
+TONES = {State.DONE: "good", State.FAILED: "bad", State.HELD: "warn", State.STOPPED: "warn"}
+
+
+def _cell(value: Any) -> Any:
+    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
+    text = "; ".join(map(str, value)) if isinstance(value, list) else value
+    return f"'{text}" if isinstance(text, str) and text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def csv_text(summary: Summary) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)  # quoted, or a semicolon would start a cell in Europe
+    writer.writerow([*TakeRow.model_fields, "version"])
+    writer.writerows([*map(_cell, take.model_dump(mode="json").values()), VERSION] for take in summary.takes)
+    return text.getvalue()
+
+
+def page_text(summary: Summary) -> str:
+    from volucap_gs.report.plots import bar_plot  # matplotlib is slow to load, and `status` has no use for it
+
+    trained = [take for take in summary.takes if take.finished]
+    times = {take.take: take.train_seconds for take in trained}
+    scores = {take.take: take.psnr for take in trained if take.psnr is not None}
+    plots = [
+        bar_plot("Training time", times, [duration_text(seconds) for seconds in times.values()]),
+        bar_plot("PSNR", scores, [f"{psnr:.2f} dB" for psnr in scores.values()]),
+    ] if len(trained) > 1 and not summary.is_running else []  # fmt: skip
+    values = {"batch": summary, "plots": plots, "tones": TONES, "size": size_text}
+    return render_page("volucap_gs.batch", "summary.html", title=summary.headline, **values)
+
+
+def write_summary(desk: Desk, summary: Summary, in_all_forms: bool) -> None:
+    desk.write(desk.json_path, summary.model_dump_json(indent=2))
+    if in_all_forms:
+        desk.write(desk.page_path, page_text(summary))
+        desk.write(desk.csv_path, csv_text(summary), "utf-8-sig")  # without the mark, Excel assumes a code page

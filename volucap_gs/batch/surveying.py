@@ -1,0 +1,163 @@
+"""A worker checks a take, sizes it up, and times its own device on it. No run folder is written to."""
+
+import json
+import os
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from volucap_gs.batch.findings import Survey, Trial
+from volucap_gs.batch.line import Line
+from volucap_gs.dynamic.tracker import TrackingOptions, usual_steps
+from volucap_gs.errors import FrameError, UserError
+from volucap_gs.formats.ply import bytes_per_splat
+from volucap_gs.formats.take_plates import spread
+from volucap_gs.runs.folder import RunFolder
+from volucap_gs.runs.publish import published
+from volucap_gs.runs.records import VERSION
+from volucap_gs.runs.report import Report
+from volucap_gs.scene.choices import Mode
+from volucap_gs.stages.calib_check import check_take
+from volucap_gs.stages.colmap_output import has_model
+from volucap_gs.stages.events import Event, FrameFinished, Progressed, Warned
+from volucap_gs.stages.frames import Frame, load_frame
+from volucap_gs.stages.modes import job_for
+from volucap_gs.stages.run import Request, Run, open_run
+from volucap_gs.stages.settings import Outputs
+from volucap_gs.stages.share import Share
+from volucap_gs.stages.take import set_up
+from volucap_gs.train.schedule import automatic_steps
+
+TRIAL_STEPS = 60
+_SAMPLES = 5  # frames to try before a take counts as unusable
+
+
+def surveyed(request: Request, digest: str, checks_calibration: bool, line: Line) -> Survey:
+    request, take = replace(request, share=Share(cores=line.cores)), request.take
+    footage, backend, plan = set_up(request)
+    folder = RunFolder(request.out_folder(request.settings.mode), take.name)
+    folder.require_own()
+    run = Run(request, footage, folder, plan, line.hear)
+    job, plates = job_for(run, backend), [shots[0].image for shots in take.plates.values()]
+    found = Survey(
+        name=take.name,
+        run=str(folder.path),
+        mode=request.settings.mode,
+        calibration=str(take.calibration),
+        plates=os.path.commonpath(plates) if plates else None,
+        scored_on=job.report().scored_on,
+        all_frames=take.frames,
+        frames=run.frames,
+        to_do=job.to_do,
+        records=[record for number, record in run.records.items() if number not in job.to_do],
+        is_delivered=not job.to_do and _is_delivered(run),
+        warnings=list(take.warnings),
+    )
+    if not job.to_do:
+        return found
+    if checks_calibration:
+        found.warnings.extend(each for each in _check_calibration(request, digest, line) if each not in take.warnings)
+    if (frame := _sample(run, job.to_do, line)) is None:
+        return found
+    steps, size = request.settings.steps or automatic_steps(frame.splats, run.plan.gpu_schedule), job.foresee(frame)
+    # PLYs that are only passing through wait for the end in groups that several workers make.
+    waiting = len(job.to_do) * frame.splats * bytes_per_splat(request.settings.sh_degree) * (not request.outputs.ply)
+    return replace(
+        found,
+        sample=frame.number,
+        splats=frame.splats,
+        steps=steps,
+        tracked_steps=usual_steps(steps, TrackingOptions().step_share),
+        load_seconds=frame.seconds,
+        bytes_needed=size,
+        bytes_if_split=size + waiting * (request.settings.mode is Mode.TRACKED),
+    )
+
+
+def _is_delivered(run: Run) -> bool:
+    """Whether the last job on the folder went to its end, with these frames and these outputs."""
+    folder, outputs = run.folder, run.request.outputs
+    try:
+        report = Report.model_validate_json(folder.report_path.read_bytes())
+        return (
+            report.frames == [record for _, record in sorted(run.records.items())]
+            and outputs.model_dump(mode="json").items() <= report.settings.items()
+            and not report.failures
+            and any(record.splats for record in report.frames)
+            and report.totals.vgs_bytes == folder.vgs_path.stat().st_size
+            and folder.page_path.stat().st_mtime >= folder.report_path.stat().st_mtime
+            and (folder.deformation_path.is_file() or run.request.settings.mode in (Mode.TRACKED, Mode.INDEPENDENT))
+            and (not outputs.audio or folder.sound_path.stat().st_mtime >= outputs.audio.stat().st_mtime)
+            and (not outputs.writes_models or all(has_model(run, number) for number in run.frames))
+        )
+    except (OSError, ValueError):
+        return False
+
+
+def _check_calibration(request: Request, digest: str, line: Line) -> list[str]:
+    """Its warnings. A pass is remembered for as long as the take's files stay as they are."""
+    memory, warnings = line.desk.passed_checks / f"{digest}.json", []
+    with suppress(OSError, ValueError, KeyError):
+        return list(json.loads(memory.read_bytes())["warnings"])
+
+    def hear(event: Event) -> None:
+        warnings.append(event.text) if isinstance(event, Warned) else line.hear(event)
+
+    pictures = request.out_root / request.take.name / "calibration-check"
+    try:
+        check = check_take(request.take, request.settings, None, pictures, request.device, hear)
+    except UserError as error:
+        return [f"The calibration could not be checked. {error}"]
+    if check.problems:
+        raise UserError(f"{' '.join(check.problems)} See {pictures}; --no-calib-check runs it as it is.")
+    with published(memory, line.desk.passed_checks) as draft:
+        draft.write_text(json.dumps({"version": VERSION, "warnings": warnings}), encoding="utf-8")
+    return warnings
+
+
+def _sample(run: Run, to_do: list[int], line: Line) -> Frame | None:
+    """A frame with a subject, looked for from the middle outward."""
+    middle, faults = to_do[len(to_do) // 2], []
+    tried = sorted({middle, *spread(to_do, _SAMPLES)}, key=lambda number: abs(number - middle))
+    for number in tried:
+        line.hear(Progressed(f"frame {number}", 0.0))
+        try:
+            frame = load_frame(run.footage, number, run.request.settings, run.plan.held_out)
+            if len(frame.points):
+                return frame
+        except FrameError as error:
+            faults.append(f"frame {number}: {str(error).rstrip('.')}")
+    if len(faults) == len(run.frames):
+        raise UserError(f"None of its frames can be read; {faults[0]}.")
+    return None
+
+
+def timed(request: Request, first: int, line: Line) -> Trial:
+    frames = [number for number in request.take.frames if number >= first][:2]
+    steps = min(TRIAL_STEPS, request.settings.steps or TRIAL_STEPS)
+    settings = request.settings.model_copy(update={"mode": Mode.TRACKED, "steps": steps})
+    times, records = [], []
+
+    def hear(event: Event) -> None:
+        if isinstance(event, FrameFinished):
+            records.append(event.record)
+        elif isinstance(event, Progressed):
+            line.hear(event)
+            times.extend([] if records else [time.perf_counter()])
+
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        trial = replace(request, settings=settings, outputs=Outputs(colmap=False), out=Path(scratch))
+        trial = replace(trial, frames=",".join(map(str, frames)), share=Share(frames=frames, cores=line.cores))
+        footage, backend, plan = set_up(trial)
+        with open_run(trial, footage, settings.mode, plan, hear) as run:
+            job_for(run, backend).work()
+    if len(times) < 3 or not records:
+        raise UserError(f"Frame {first} of {request.take.name} gave too few steps to time.")
+    gaps = np.diff(times)
+    step = float(gaps[gaps <= np.quantile(gaps, 0.9)].mean())  # the slowest are the kernels' loading
+    tracking = max(0.0, records[1].train_seconds - step * records[1].steps) if len(records) > 1 else 0.0
+    return Trial(records[0].splats, step, tracking)

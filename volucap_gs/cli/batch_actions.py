@@ -1,0 +1,73 @@
+"""What `batch`, `status` and `doctor` do with their parsed flags."""
+
+import json
+import signal
+from datetime import datetime
+from pathlib import Path
+
+from volucap_gs.batch.arguments import deadline_of, entries_for
+from volucap_gs.batch.cluster import DaskWorkers, Tls
+from volucap_gs.batch.desk import Desk
+from volucap_gs.batch.local import LocalWorkers
+from volucap_gs.batch.night import Options, run_batch
+from volucap_gs.batch.orders import absolute_flags, out_of
+from volucap_gs.batch.summary import ALL_DONE, SOME_FAILED, UNFINISHED, State, status_of
+from volucap_gs.batch.workers import Workers
+from volucap_gs.cli.batch_display import BatchDisplay
+from volucap_gs.errors import UserError
+from volucap_gs.stages.requests import Flags, resolved_flags
+
+
+def _workers(flags: Flags) -> Workers:
+    tls, devices = Tls(flags["tls_ca_file"], flags["tls_cert"], flags["tls_key"]), flags["device"].split(",")
+    if not flags["scheduler"]:
+        if tls != Tls():
+            raise UserError("The --tls flags are for a Dask cluster: add --scheduler, or leave them out.")
+        return LocalWorkers(devices)
+    if len(devices) > 1:
+        raise UserError("With --scheduler, each worker has one device: start one a card, and leave --device out.")
+    return DaskWorkers(flags["scheduler"], tls, devices[0])
+
+
+def batch(takes: list[str], typed: Flags) -> int:
+    flags = absolute_flags(typed, Path())
+    resolved_flags(flags)  # a mistyped flag should be told once, not for every take
+    until = deadline_of(flags["until"], datetime.now()) if flags["until"] else None
+    options = Options(out_of(flags), until, flags["dry_run"], flags["calib_check"], 60 * flags["hang_minutes"])
+    entries = entries_for(takes, flags)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # as Slurm or a shutdown sends it
+    with BatchDisplay() as display:
+        display.say(f"Checking {len(entries)} take{'s' * (len(entries) > 1)} and the workers.", None)
+        summary = run_batch(entries, lambda: _workers(flags), options, display)
+        if not options.dry_run:
+            display.show_results(summary, Desk(options.out))
+            return summary.exit_code
+        display.show_verdict(summary)
+    if summary.reason or summary.count(State.FAILED) or any(worker.fault for worker in summary.workers):
+        return SOME_FAILED
+    return UNFINISHED if summary.count(State.HELD) else ALL_DONE
+
+
+def status(out: Path, as_json: bool) -> int:
+    summary, desk = status_of(out)
+    if as_json:
+        print(json.dumps(summary.model_dump(mode="json"), indent=1))
+    else:
+        with BatchDisplay() as display:
+            display.show_results(summary, desk)
+    return summary.exit_code
+
+
+def doctor() -> None:
+    from volucap_gs.batch.doctor import examine
+
+    with BatchDisplay() as display:
+        faults = 0
+        for finding in examine(lambda text: display.say(text, None)):
+            display.say(f"{finding.subject:<11}{finding.found}", "bad" if finding.remedy else None)
+            if finding.remedy:
+                faults += 1
+                display.say(f"{'':<11}Remedy: {finding.remedy}.", None)
+        if faults:
+            raise UserError("This machine cannot train on its cards yet: follow the remedies, then run doctor again.")
+        display.say("This machine is ready.", "good")

@@ -1,0 +1,140 @@
+"""A batch in the terminal: its plan, its progress and its results."""
+
+import time
+from collections.abc import Iterable, Sequence
+from datetime import timedelta
+from pathlib import Path
+from typing import Self
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from volucap_gs.batch.desk import Desk
+from volucap_gs.batch.summary import State, Summary, TakeRow
+from volucap_gs.cli.display import plain
+from volucap_gs.report.page import duration_text
+from volucap_gs.stages.quantities import size_text
+
+LOG_SECONDS = 300
+_STYLES = {"good": "green", "warn": "yellow", "bad": "red"}
+
+
+def _figure(value: float | None, digits: int) -> str:
+    return "-" if value is None else f"{value:.{digits}f}"
+
+
+def _size(size: int | None) -> str:
+    return size_text(size) if size else "-"
+
+
+def _time(seconds: float | None) -> str:
+    return duration_text(seconds) if seconds else "-"
+
+
+def _frames(take: TakeRow) -> str:
+    return f"{take.finished}/{take.frames}" if take.frames else "-"
+
+
+def _last_parts(path: str | None) -> str:
+    return str(Path(*Path(path).parts[-2:])) if path else "-"
+
+
+def _outlook(summary: Summary) -> str:
+    finished, frames = sum(take.finished for take in summary.takes), sum(take.frames for take in summary.takes)
+    progress = f"{summary.headline}; {finished} of {frames} frames."
+    if not summary.seconds_left:
+        return progress
+    end = (summary.updated + timedelta(seconds=summary.seconds_left)).astimezone()
+    late = f", after the stop at {summary.until.astimezone():%H:%M}" if summary.until and end > summary.until else ""
+    return f"{progress} About {duration_text(summary.seconds_left)} left: ETA {end:%a %H:%M}{late}."
+
+
+class BatchDisplay:
+    def __init__(self) -> None:
+        self._console = Console(markup=False, highlight=False, emoji=False)
+        self._console.width = self._console.width if self._console.is_terminal else 200
+        self._bar = self._console.status("")
+        self._logged_at = time.monotonic()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._bar.stop()
+
+    def say(self, text: str, tone: str | None) -> None:
+        self._console.print(plain(text), style=_STYLES.get(tone or ""), soft_wrap=True)
+
+    def _table(self, headings: Sequence[str], rows: Iterable[Sequence[str]], texts: int) -> None:
+        """Its first columns hold `texts`, and the others figures."""
+        table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+        for index, heading in enumerate(headings):
+            table.add_column(heading, justify="left" if index < texts else "right", overflow="fold")
+        for row in rows:
+            table.add_row(*map(plain, row))
+        self._console.print(table)
+
+    def _show_workers(self, summary: Summary) -> None:
+        for worker in summary.workers:
+            doing = f": {worker.doing}" if worker.doing else ""
+            found = f"not used. {worker.fault}" if worker.fault else f"{worker.device or 'starting'}{doing}"
+            self.say(f"Worker {worker.name}, {found}", "bad" if worker.fault else None)
+
+    def _show_troubles(self, summary: Summary) -> None:
+        for take in summary.takes:
+            if take.reason:
+                self.say(f"{take.take}, {take.state}: {take.reason}", "bad" if take.state is State.FAILED else "warn")
+        if summary.reason:
+            self.say(summary.reason, "warn")
+
+    def checked(self, summary: Summary) -> None:
+        rows = [
+            (
+                *(take.take, take.state, _last_parts(take.calibration), _last_parts(take.clean_plate)),
+                *(_frames(take), _time(take.seconds_left), _size(take.bytes_needed)),
+            )
+            for take in summary.takes
+        ]
+        self._table(("Take", "State", "Calibration", "Clean plate", "Frames", "Time", "Disk"), rows, 4)
+        self._show_workers(summary)
+        if sources := sorted(
+            {take.estimate_from for take in summary.takes if take.seconds_left and take.estimate_from}
+        ):
+            self.say(f"Times are estimates for one worker, from: {'; '.join(sources)}.", None)
+        self.say(f"Disk: about {size_text(summary.bytes_needed)} needed, {size_text(summary.bytes_free)} free.", None)
+        self._show_troubles(summary)
+        self.say(_outlook(summary), None)
+
+    def progressed(self, summary: Summary) -> None:
+        if self._console.is_terminal:
+            self._bar.update(_outlook(summary))
+            self._bar.start()
+        elif time.monotonic() - self._logged_at > LOG_SECONDS:
+            self._logged_at = time.monotonic()
+            self.say(_outlook(summary), None)
+
+    def show_verdict(self, summary: Summary) -> None:
+        if summary.reason:
+            self.say(summary.reason, "bad")
+        self.say("This was a dry run: nothing was trained.", None)
+
+    def show_results(self, summary: Summary, desk: Desk) -> None:
+        self._bar.stop()
+        rows = [
+            (
+                *(take.take, take.state, _frames(take), _time(take.train_seconds), _size(take.ply_bytes)),
+                *(_size(take.vgs_bytes), _figure(take.psnr, 2), _figure(take.flicker, 2)),
+            )
+            for take in summary.takes
+        ]
+        self._table(("Take", "State", "Frames", "Training", "PLY", ".vgs", "PSNR", "Flicker"), rows, 2)
+        if summary.is_running:
+            self._show_workers(summary)
+        for take in summary.takes:
+            if take.retries:
+                self.say(f"{take.take}: {len(take.retries)} of its jobs went wrong; see its log.", "warn")
+        self._show_troubles(summary)
+        took = duration_text((summary.updated - summary.started).total_seconds())
+        self.say(f"{_outlook(summary)} It {'has run' if summary.is_running else 'ran'} for {took}.", None)
+        self.say(f"The summary is {desk.page_path}, with a CSV, a JSON and the logs beside it.", None)
