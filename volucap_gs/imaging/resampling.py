@@ -1,74 +1,22 @@
 """Filters and resamples a picture along a smooth map in one pass, with no dense map and no copy between."""
 
-from functools import lru_cache
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import njit, types
-from numba.extending import intrinsic
+from numba import njit
 from numpy.typing import NDArray
 
-TAPS, _LANES = 5, 16  # five RGB pixels fill one vector
-_PHASE_BITS, _PLACE_BITS = 8, 16
-_ALIASING_RATIO = 1.2  # source pixels to each output pixel, past which the filter widens
-_KEYS = -0.75
+from volucap_gs.imaging.filters import (
+    COLUMN_BYTES,
+    LANES,
+    PHASE_BITS,
+    ROW_BYTES,
+    TAPS,
+    are_alike,
+    colour,
+    grey,
+    weight_tables,
+)
 
-
-def _cubic(gaps: NDArray) -> NDArray:
-    near, far = ((_KEYS + 2) * gaps - _KEYS - 3) * gaps**2 + 1, _KEYS * (gaps - 1) * (gaps - 2) ** 2
-    return np.where(gaps < 1, near, np.where(gaps < 2, far, 0))
-
-
-@lru_cache(maxsize=64)
-def _weights(ratio: float, is_sharp: bool, channels: int) -> NDArray:
-    """[phases, lanes]: each tap's weight, once for each channel. Only a sharp filter overshoots."""
-    gaps = np.abs(np.arange(TAPS) - TAPS // 2 - np.arange(-0.5, 0.5, 0.5**_PHASE_BITS)[:, None])
-    if ratio <= _ALIASING_RATIO:
-        weights = _cubic(gaps) if is_sharp else np.maximum(1 - gaps, 0)
-    elif is_sharp:
-        weights = np.sinc(gaps / ratio) * np.sinc(gaps / (TAPS / 2))
-    else:
-        weights = np.clip((ratio + 1) / 2 - gaps, 0, 1)  # how much of each pixel the output pixel covers
-    table = np.zeros((len(gaps), _LANES), np.float32)
-    table[:, : TAPS * channels] = np.repeat(weights / weights.sum(1, keepdims=True), channels, 1)
-    return table
-
-
-def _filter_of(channels: int) -> Any:
-    """The vector code for one output pixel, which LLVM does not find by itself. It returns a byte for each channel."""
-    lanes = _LANES if channels > 1 else _LANES // 2
-    floats, four = ir.VectorType(ir.FloatType(), lanes), ir.VectorType(ir.FloatType(), 4)
-
-    def indices(values: Any) -> ir.Constant:
-        return ir.Constant(ir.VectorType(ir.IntType(32), len(values)), list(values))
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pixels, stride, across, down = arguments
-
-        def load(address: Any, offset: Any, kind: ir.Type) -> Any:
-            return builder.load(builder.inttoptr(builder.add(address, offset), kind.as_pointer()), align=1)
-
-        total = None
-        for tap in range(TAPS):
-            row = load(pixels, builder.mul(stride, stride.type(tap)), ir.VectorType(ir.IntType(8), lanes))
-            weight = load(down, down.type(4 * tap), four)
-            weight = builder.shuffle_vector(weight, weight, indices([0] * lanes))
-            term = builder.fmul(builder.uitofp(row, floats), weight, flags=["contract"])
-            total = term if total is None else builder.fadd(total, term, flags=["contract"])
-        total, levels = builder.fmul(total, load(across, across.type(0), floats)), four([0.5] * 4)
-        for tap in range(TAPS):
-            part = builder.shuffle_vector(total, total, indices(range(tap * channels, tap * channels + 4)))
-            levels = builder.fadd(levels, part)
-        whole = builder.fptosi(levels, ir.VectorType(ir.IntType(32), 4))
-        for comparison, limit in ("<", indices([0] * 4)), (">", indices([255] * 4)):
-            whole = builder.select(builder.icmp_signed(comparison, whole, limit), limit, whole)
-        return builder.bitcast(builder.trunc(whole, ir.VectorType(ir.IntType(8), 4)), ir.IntType(32))
-
-    return intrinsic(lambda typing, pixels, stride, across, down: (types.uint32(*[types.intp] * 4), generate))
-
-
-_grey, _colour = _filter_of(1), _filter_of(3)
+_PLACE_BITS = 16
 
 
 @njit(inline="always")
@@ -79,12 +27,13 @@ def _span(nodes: NDArray, j: int, i: int, axis: int) -> tuple[int, int]:
 
 
 @njit(inline="always")
-def _is_flat(picture: NDArray, columns: tuple[int, int], rows: tuple[int, int]) -> bool:
-    level, differences = picture[rows[0], columns[0], 0], 0
-    for row in range(np.uint64(rows[0]), np.uint64(rows[1])):
-        for column in range(np.uint64(columns[0]), np.uint64(columns[1])):
-            differences |= picture[row, column, 0] ^ level
-    return differences == 0
+def _is_flat(corner: int, stride: int, sides: tuple[int, int]) -> bool:
+    """Whether the grey pixels from this address on, and a few more to their right, are all alike."""
+    is_flat = True
+    for row in range(sides[1]):
+        for column in range(0, sides[0], LANES):
+            is_flat &= are_alike(corner, corner + row * stride + column)
+    return is_flat
 
 
 @njit(inline="always")
@@ -98,9 +47,9 @@ def _along(nodes: NDArray, j: int, i: int, axis: int, step: int, down: int, acro
 @njit(inline="always")
 def _taps(u: int, v: int, tables: tuple[int, int]) -> tuple[int, int, tuple[int, int]]:
     """For a place in phases: the first tap's column and row, and the addresses of the weights."""
-    last_phase = (1 << _PHASE_BITS) - 1
-    weights = tables[0] + 4 * _LANES * (u & last_phase), tables[1] + 4 * _LANES * (v & last_phase)
-    return (u >> _PHASE_BITS) - TAPS // 2, (v >> _PHASE_BITS) - TAPS // 2, weights
+    last_phase = (1 << PHASE_BITS) - 1
+    weights = tables[0] + ROW_BYTES * (u & last_phase), tables[1] + COLUMN_BYTES * (v & last_phase)
+    return (u >> PHASE_BITS) - TAPS // 2, (v >> PHASE_BITS) - TAPS // 2, weights
 
 
 @njit(nogil=True, cache=True, _nrt=False)
@@ -135,7 +84,7 @@ def _resample(
     start, stride, spare = np.intp(picture.ctypes.data), width * channels, np.intp(patch.ctypes.data)
     tables, shift = (
         (np.intp(across.ctypes.data), np.intp(down.ctypes.data)),
-        _PLACE_BITS - _PHASE_BITS + 2 * step_bits + 2,
+        _PLACE_BITS - PHASE_BITS + 2 * step_bits + 2,
     )
     for j in range(nodes.shape[0] - 1):
         for i in range(nodes.shape[1] - 1):
@@ -144,26 +93,26 @@ def _resample(
             columns, rows = _span(nodes, j, i, 0), _span(nodes, j, i, 1)
             # Not the last row, since a vector reads a little past its taps.
             is_inside = columns[0] >= 0 and rows[0] >= 0 and columns[1] <= width and rows[1] < height
-            is_flat = is_inside and channels == 1 and _is_flat(picture, columns, rows)
+            corner, sides = start + rows[0] * stride + columns[0], (columns[1] - columns[0], rows[1] - rows[0])
+            is_flat = is_inside and channels == 1 and width >= LANES and _is_flat(corner, stride, sides)
             for y in range(max(y0, 0), min(y0 + step, shape[0])):
                 at, halves = (y * shape[1] + first) * channels, 1 - step % 2
                 u, du = _along(nodes, j, i, 0, step, 2 * (y - y0) + halves, 2 * (first - x0) + halves)
                 v, dv = _along(nodes, j, i, 1, step, 2 * (y - y0) + halves, 2 * (first - x0) + halves)
                 if is_flat:
-                    for x in range(count):
-                        flat[np.uint64(at + x)] = picture[rows[0], columns[0], 0]
+                    flat[at : at + max(count, 0)] = picture[rows[0], columns[0], 0]
                 elif is_inside and channels == 3:
                     for x in range(count):
                         column, row, weights = _taps(u + x * du >> shift, v + x * dv >> shift, tables)
-                        _store(flat, at + 3 * x, _colour(start + row * stride + 3 * column, stride, *weights), 3)
+                        _store(flat, at + 3 * x, colour(start + row * stride + 3 * column, stride, *weights), 3)
                 else:
                     for x in range(count):
                         column, row, weights = _taps(u + x * du >> shift, v + x * dv >> shift, tables)
                         pixels = start + row * stride + channels * column, stride
                         if not is_inside:
                             _gather(picture, column, row, patch)
-                            pixels = spare, _LANES
-                        levels = _grey(*pixels, *weights) if channels == 1 else _colour(*pixels, *weights)
+                            pixels = spare, LANES
+                        levels = grey(*pixels, *weights) if channels == 1 else colour(*pixels, *weights)
                         _store(flat, at + channels * x, levels, channels)
 
 
@@ -178,7 +127,7 @@ def resampled(
     """uint8, grey or RGB; beyond its edges the picture repeats them.
 
     `grid` is (b, left, top). `nodes[j, i]` is the place in the picture of the output's point
-    ((i - 0.5) * 2^b - left, (j - 0.5) * 2^b - top). `ratios` are the picture's pixels to an output pixel, up to 2.
+    ((i - 0.5) * 2^b - left, (j - 0.5) * 2^b - top). `ratios` are its pixels to an output pixel, up to 2.
     """
     source = np.ascontiguousarray(np.atleast_3d(picture)).view()
     if source.dtype != np.uint8 or source.shape[2] not in (1, 3) or not source.size:
@@ -186,9 +135,9 @@ def resampled(
     source.flags.writeable = False  # so that the kernel is compiled once
     far = 2 * max(source.shape)
     places = np.rint(np.nan_to_num(nodes).clip(-far, far) * 2**_PLACE_BITS).astype(np.int64)
-    places += 1 << _PLACE_BITS - _PHASE_BITS - 1  # to the nearest phase
+    places += 1 << _PLACE_BITS - PHASE_BITS - 1  # to the nearest phase
     across, down = (round(float(ratio), 3) for ratio in ratios)
     out = np.empty((*shape, source.shape[2]), np.uint8)
-    filters = _weights(across, is_sharp, source.shape[2]), _weights(down, is_sharp, 1)
-    _resample(source, places, grid, filters, np.zeros((TAPS, _LANES), np.uint8), out.reshape(-1), shape)
+    filters = weight_tables(across, down, is_sharp, source.shape[2])
+    _resample(source, places, grid, filters, np.zeros((TAPS, LANES), np.uint8), out.reshape(-1), shape)
     return out.reshape(*shape, *picture.shape[2:])

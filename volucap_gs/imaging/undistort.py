@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from volucap_gs.geometry.lens import Lens
-from volucap_gs.imaging.resampling import TAPS, resampled
+from volucap_gs.imaging.filters import TAPS
+from volucap_gs.imaging.resampling import resampled
 from volucap_gs.scene.view import Box
 
 _EDGE_SAMPLES = 33

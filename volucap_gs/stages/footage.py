@@ -130,7 +130,10 @@ class Footage:
         return self._view(camera, shot, long_side, window, levels, unknown)
 
     def plate_view(self, camera: Camera, window: Lens) -> NDArray | None:
-        """[H, W, 3] uint8 RGB: the clean plate, resampled as the view's colour is. None without a usable plate."""
+        """[H, W, 3] uint8 RGB: the clean plate, resampled as the view's colour is. None without a usable plate.
+
+        It shares its memory with the next frame's, so it must not be written to.
+        """
         if not window.width or not window.height:
             return np.zeros((0, 0, 3), np.uint8) if camera.name in self.take.plates else None
         try:

@@ -29,7 +29,7 @@ class _Region(NamedTuple):
         is_inside = 0 <= left <= own.width - window.width and 0 <= top <= own.height - window.height
         if (sensor, window.fx, window.fy) != (self.sensor, own.fx, own.fy) or not (is_aligned and is_inside):
             return None
-        return self.colour[top : top + window.height, left : left + window.width].copy()
+        return self.colour[top : top + window.height, left : left + window.width]
 
 
 class PlateViews:
@@ -41,6 +41,7 @@ class PlateViews:
         self._lock = Lock()
 
     def at(self, camera: Camera, window: Lens) -> NDArray:
+        """Not a copy, which would add half as much again to a frame's memory: do not write to it."""
         kept = self._regions.get(camera.name)
         if kept and (colour := kept.cut(camera.lens, window)) is not None:
             return colour
