@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
@@ -99,3 +100,16 @@ def are_alike(typing: Any, first: Any, second: Any) -> Any:
         return builder.icmp_unsigned("==", builder.bitcast(unlike, ir.IntType(LANES)), ir.IntType(LANES)(0))
 
     return types.boolean(types.intp, types.intp), generate
+
+
+@intrinsic
+def prefetch(typing: Any, address: Any) -> Any:
+    """Starts bringing a byte into the cache. Any address is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        to_read, to_keep, of_data = map(cgutils.int32_t, (0, 3, 1))
+        builder.call(function, [builder.inttoptr(arguments[0], cgutils.voidptr_t), to_read, to_keep, of_data])
+
+    return types.void(types.intp), generate

@@ -13,10 +13,12 @@ from volucap_gs.imaging.filters import (
     are_alike,
     colour,
     grey,
+    prefetch,
     weight_tables,
 )
 
 _PLACE_BITS = 16
+_BYTES_AHEAD = 192, 256  # a cell reads more rows at once than the processor will fetch ahead by itself
 
 
 @njit(inline="always")
@@ -82,10 +84,8 @@ def _resample(
     (height, width, channels), (step_bits, left, top) = picture.shape, grid
     step, (across, down) = 1 << step_bits, filters
     start, stride, spare = np.intp(picture.ctypes.data), width * channels, np.intp(patch.ctypes.data)
-    tables, shift = (
-        (np.intp(across.ctypes.data), np.intp(down.ctypes.data)),
-        _PLACE_BITS - PHASE_BITS + 2 * step_bits + 2,
-    )
+    tables = np.intp(across.ctypes.data), np.intp(down.ctypes.data)
+    shift = _PLACE_BITS - PHASE_BITS + 2 * (step_bits + 1)
     for j in range(nodes.shape[0] - 1):
         for i in range(nodes.shape[1] - 1):
             x0, y0 = i * step - (step + 1) // 2 - left, j * step - (step + 1) // 2 - top
@@ -93,8 +93,12 @@ def _resample(
             columns, rows = _span(nodes, j, i, 0), _span(nodes, j, i, 1)
             # Not the last row, since a vector reads a little past its taps.
             is_inside = columns[0] >= 0 and rows[0] >= 0 and columns[1] <= width and rows[1] < height
-            corner, sides = start + rows[0] * stride + columns[0], (columns[1] - columns[0], rows[1] - rows[0])
+            corner = start + rows[0] * stride + columns[0] * channels
+            sides = columns[1] - columns[0], rows[1] - rows[0]
             is_flat = is_inside and channels == 1 and width >= LANES and _is_flat(corner, stride, sides)
+            for row in range(sides[1] if is_inside else 0):
+                prefetch(corner + row * stride + _BYTES_AHEAD[0])
+                prefetch(corner + row * stride + _BYTES_AHEAD[1])
             for y in range(max(y0, 0), min(y0 + step, shape[0])):
                 at, halves = (y * shape[1] + first) * channels, 1 - step % 2
                 u, du = _along(nodes, j, i, 0, step, 2 * (y - y0) + halves, 2 * (first - x0) + halves)
