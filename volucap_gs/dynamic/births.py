@@ -5,15 +5,18 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial import KDTree
 from scipy.special import log_expit
 
 from volucap_gs.dynamic.followed import NEWBORN
 from volucap_gs.dynamic.moment import Moment
 from volucap_gs.dynamic.trouble import Trouble
+from volucap_gs.imaging.backdrop import SUBJECT_SIDE
+from volucap_gs.imaging.wisps import are_near
 from volucap_gs.render.backend import Backend, SplatTensors
 from volucap_gs.scene.points import Points
 from volucap_gs.scene.splats import Splats
-from volucap_gs.train.model import splats_from_points
+from volucap_gs.train.model import splats_from_points, splats_from_wisps
 from volucap_gs.train.scoring import spread_sample
 
 BIRTH_TROUBLE = 0.5  # of the cameras that see a place, this share must see an error there
@@ -38,19 +41,34 @@ class Population:
 def survivors(population: Population, moment: Moment, size: float) -> Population:
     if moment.silhouettes is None:
         return population
-    return population.rows(moment.silhouettes.contain(population.splats.means, _OUTSIDE_HULL * size))
+    means = population.splats.means
+    kept = moment.silhouettes.contain(means, _OUTSIDE_HULL * size)
+    kept[~kept] = are_near(means[~kept], moment.wisps, _OUTSIDE_HULL * size)
+    return population.rows(kept)
+
+
+def _bare_wisps(splats: Splats, moment: Moment, size: float) -> Splats:
+    """Loose hair moves on its own, and is too faint to count as trouble."""
+    wisps, width = moment.wisps, size / SUBJECT_SIDE
+    is_bare = np.ones(len(wisps), bool)
+    if wisps:
+        is_bare = np.isinf(
+            KDTree(splats.means, balanced_tree=False).query(wisps.positions, distance_upper_bound=3 * width)[0]
+        )
+    return splats_from_wisps(Points(wisps.positions[is_bare], wisps.colours[is_bare]), splats.sh_degree, width)
 
 
 def most_splats(moment: Moment) -> int:
     return min(moment.ceiling, round(HEADROOM * moment.recipe.splats))
 
 
-def with_births(population: Population, moment: Moment, backend: Backend) -> tuple[Population, NDArray]:
+def with_births(population: Population, moment: Moment, size: float, backend: Backend) -> tuple[Population, NDArray]:
     """The new population, within the budget, and how loose each splat should be."""
     splats, places = population.splats, moment.hull or moment.points
     trouble = Trouble(SplatTensors.of(splats, backend.device), spread_sample(moment.views, _WITNESSES), backend)
     wanted = np.flatnonzero(trouble.at(places.positions) >= BIRTH_TROUBLE)[: most_splats(moment) // 2]
     newborn = splats_from_points(Points(places.positions[wanted], places.colours[wanted]), splats.sh_degree, places)
+    newborn = Splats.joined(newborn, _bare_wisps(splats, moment, size))
     looseness = np.where(population.origins == NEWBORN, 1.0, trouble.at(splats.means))
     kept = _most_visible(splats, most_splats(moment) - len(newborn))
     origins = np.concatenate([population.origins[kept], np.full(len(newborn), NEWBORN)])

@@ -52,7 +52,7 @@ class FollowedModel(StaticModel):
     def step(self, progress: float) -> None:
         warmth = min(1.0, 0.05 + progress / self._options.warm_up)
         rates = {name: warmth * rate for name, rate in self.rates(progress).items()}
-        self.parameters.step(rates, self._gains)
+        self.parameters.step(rates, dict.fromkeys(rates, self._gains))
         self._steps += 1
         if self._steps % _HOLD_INTERVAL == 0:
             self._hold(rates)

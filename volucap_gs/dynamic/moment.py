@@ -1,7 +1,7 @@
 """What the tracker is given for a frame, and what it carries to the next."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from numpy.typing import NDArray
 
@@ -9,6 +9,7 @@ from volucap_gs.imaging.silhouettes import Silhouettes
 from volucap_gs.scene.points import Points
 from volucap_gs.scene.splats import Splats
 from volucap_gs.scene.view import View
+from volucap_gs.train.alignment import Alignment
 from volucap_gs.train.from_scratch import Belongs, Recipe
 
 
@@ -22,6 +23,8 @@ class Moment:
     belongs: Belongs
     recipe: Recipe  # for this frame from scratch; a tracked frame's work is a share of it
     ceiling: int  # on splats
+    wisps: Points = field(default_factory=Points.none)  # loose hair outside the hull
+    alignment: Alignment | None = None  # if the cameras' corrections are to be learned on this frame
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,11 +12,11 @@ from threadpoolctl import threadpool_limits
 from volucap_gs.dynamic.nodes import Nodes, Skin, spread_rows
 from volucap_gs.dynamic.pulls import hull_pulls, picture_pulls, towards
 from volucap_gs.geometry import sh
-from volucap_gs.imaging.views import shrunk
+from volucap_gs.imaging.views import shrunk_to
 from volucap_gs.render.backend import Backend, SplatTensors
 from volucap_gs.scene.points import Points
 from volucap_gs.scene.splats import Splats
-from volucap_gs.scene.view import View, mean_subject_pixels
+from volucap_gs.scene.view import View
 
 MIN_SPLATS = 50
 
@@ -81,11 +81,10 @@ def move(
         _approach(nodes, probe_skin, colours, hull, size, rng, options)
 
     spacing = float(np.median(KDTree(probe_skin.points).query(probe_skin.points, [4])[0]))
-    seeing = [view for view in views if view.subject_pixels]
-    order, pixels = rng.permutation(len(seeing)), mean_subject_pixels(seeing)
+    seeing = [view.without_backdrop for view in views if view.subject_pixels]
+    order = rng.permutation(len(seeing))
     for look in options.looks:
-        shrink = max(1, round((pixels / look.subject_pixels) ** 0.5))
-        witnesses = [shrunk(seeing[index], shrink) for index in order[: look.views]]
+        witnesses = [shrunk_to(seeing[index], look.subject_pixels) for index in order[: look.views]]
         order = np.roll(order, -look.views)
         moved = SplatTensors.of(nodes.carry(splats, skin), backend.device)
         pulls = picture_pulls(moved, nodes.positions(probe_skin), spacing, witnesses, backend, look.with_flow)

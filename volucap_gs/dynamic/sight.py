@@ -8,7 +8,9 @@ import torch
 from numpy.typing import NDArray
 
 from volucap_gs.render.backend import Backend, DeviceCamera, SplatTensors
+from volucap_gs.render.loss import alpha_errors, over_backdrop
 from volucap_gs.scene.view import View
+from volucap_gs.train.targets import Target
 
 
 class Pictures(NamedTuple):
@@ -27,6 +29,17 @@ def pictures(splats: SplatTensors, view: View, backend: Backend) -> Pictures:
         render[..., 3] = 1
     photograph[~view.valid] = render[~view.valid]
     return Pictures(render, photograph)
+
+
+@torch.no_grad()
+def pixel_errors(splats: SplatTensors, view: View, backend: Backend) -> NDArray:
+    """[H, W] float32. Over a backdrop, glass that is rightly clear has none."""
+    if not view.backdrop:
+        return cv2.transform(cv2.absdiff(*pictures(splats, view, backend)), np.full((1, 4), 1 / 3, np.float32))
+    target = Target.of(view, backend.device)
+    rgba = backend.rasterize(splats, target.camera, splats.sh_degree).rgba
+    errors = torch.sub(*over_backdrop(rgba, target.pixels)).abs().mean(0) + alpha_errors(rgba, target.pixels)
+    return errors.cpu().numpy()
 
 
 class Sighting(NamedTuple):

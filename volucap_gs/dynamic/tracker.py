@@ -56,7 +56,7 @@ def token_of(splats: Splats) -> str:
     return hashlib.sha256(np.ascontiguousarray(splats.means).data).hexdigest()[:16]
 
 
-def _new_ids(splats: Splats, number: int, count: int) -> NDArray:
+def new_ids(splats: Splats, number: int, count: int) -> NDArray:
     """Drawn from the result itself, so that no other frame, redone frame or second worker gives out the same."""
     serial = (int(token_of(splats), 16) + number) % 2 ** (63 - _ID_COUNTER_BITS)
     return (serial << _ID_COUNTER_BITS) + np.arange(count, dtype=np.int64)
@@ -96,7 +96,7 @@ class Tracker:
             self._remarks.append("little of the frame before is left, so it was trained from scratch")
             return self._afresh(start)
 
-        population, looseness = with_births(population, moment, self._backend)
+        population, looseness = with_births(population, moment, self._size, self._backend)
         if not is_key and population.births > options.many_births * len(population.splats):
             self._remarks.append(f"{population.births:,} splats were born, so it is a key frame")
             is_key = True
@@ -109,7 +109,9 @@ class Tracker:
         ):
             if quality < standard - limit:
                 self._remarks.append(f"it was {standard - quality:.1f} dB behind, so {remedy}")
-                population = self._refined(*with_births(population, moment, self._backend), as_key, self._waiting)
+                population = self._refined(
+                    *with_births(population, moment, self._size, self._backend), as_key, self._waiting
+                )
                 quality, is_key = self._quality(population.splats), is_key or as_key
         if quality < standard - options.lost:
             fresh = self._afresh(start, self._waiting)
@@ -166,10 +168,12 @@ class Tracker:
         splats, standard = Splats.empty(recipe.sh_degree), None
         if len(moment.points):
             arguments = moment.belongs, recipe, self._backend, self._rng, on_progress or self._on_progress
-            splats = train_from_scratch(moment.views, moment.points, *arguments)
+            splats = train_from_scratch(moment.views, moment.points, *arguments, moment.wisps, moment.alignment)
+            if moment.alignment:
+                self._moment = replace(moment, views=[moment.alignment.corrected(view) for view in moment.views])
             standard = self._quality(splats) - _SCRATCH_FLATTERY
             self._steps += recipe.steps
-        ids = _new_ids(splats, moment.number, len(splats))
+        ids = new_ids(splats, moment.number, len(splats))
         state = TrackState(moment.number, splats, ids, np.zeros_like(splats.means), standard)
         return Outcome(state, True, True, self._steps, len(splats), len(start.ids) if start else 0, list(self._remarks))
 
@@ -179,7 +183,7 @@ class Tracker:
         splats, origins, births = population.splats, population.origins, population.births
         is_new = origins == NEWBORN
         ids, velocities = start.ids[origins], velocities[origins]
-        ids[is_new] = _new_ids(splats, self._moment.number, births)
+        ids[is_new] = new_ids(splats, self._moment.number, births)
         velocities[is_new] = _borrowed(splats.means[is_new], splats.means[~is_new], velocities[~is_new], self._size)
         state = TrackState(self._moment.number, splats, ids, velocities, standard)
         return Outcome(state, is_key, False, self._steps, births, len(start.ids) - len(ids) + births, self._remarks)

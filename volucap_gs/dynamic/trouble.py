@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from volucap_gs.dynamic.sight import in_sight, pictures
-from volucap_gs.imaging.views import shrunk
+from volucap_gs.dynamic.sight import in_sight, pixel_errors
+from volucap_gs.imaging.views import shrunk_to
 from volucap_gs.render.backend import Backend, SplatTensors
-from volucap_gs.scene.view import View, mean_subject_pixels
+from volucap_gs.scene.view import View
 
 MIN_WITNESSES = 3
 _SUBJECT_PIXELS = 1e5  # larger pictures are shrunk to this: finer errors are the refinement's job
@@ -22,12 +22,10 @@ _EDGE_WEIGHT = 0.25
 
 class Trouble:
     def __init__(self, splats: SplatTensors, views: Sequence[View], backend: Backend) -> None:
-        shrink = max(1, round((mean_subject_pixels(views) / _SUBJECT_PIXELS) ** 0.5))
-        self._views = [shrunk(view, shrink) for view in views]
+        self._views = [shrunk_to(view, _SUBJECT_PIXELS) for view in views]
         self._errors = []
         for view in self._views:
-            differences = cv2.absdiff(*pictures(splats, view, backend))
-            errors: NDArray = cv2.transform(differences, np.full((1, 4), 1 / 3, np.float32))
+            errors = pixel_errors(splats, view, backend)
             # A matte's edge is never met exactly, and on fingers every point is near one.
             errors[cv2.morphologyEx(view.matte, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > 64] *= _EDGE_WEIGHT
             errors = cv2.blur(errors, (3, 3))

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from volucap_gs.geometry.lens import Lens
+from volucap_gs.imaging.averaging import averaged
 from volucap_gs.imaging.undistort import Warp, bounds, box_in_pixels, coverage, edge_rays
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.view import View
@@ -64,12 +65,19 @@ def shrunk(view: View, factor: float) -> View:
     size = max(1, round(lens.width / factor)), max(1, round(lens.height / factor))
     if size == (lens.width, lens.height) or not view.matte.size:
         return view
-    # Averaged premultiplied, so that the studio behind does not bleed into the subject's edge.
-    rgba = cv2.cvtColor(cv2.merge([view.colour, view.matte]), cv2.COLOR_RGBA2mRGBA)
-    rgba = cv2.cvtColor(cv2.resize(rgba, size, interpolation=cv2.INTER_AREA), cv2.COLOR_mRGBA2RGBA)
-    valid = cv2.resize(view.valid * np.uint8(255), size, interpolation=cv2.INTER_AREA) == 255
+    colour, matte, valid = averaged(view.colour, view.matte, view.valid, size)
+    if backdrop := view.backdrop:  # the edge is then meant to be mixed with the studio
+        colour, behind = (
+            cv2.resize(each, size, interpolation=cv2.INTER_AREA) for each in (view.colour, backdrop.colour)
+        )
+        backdrop = backdrop._replace(colour=behind)
     across, down = size[0] / lens.width, size[1] / lens.height
     left, top, right, bottom = view.seen_box
     seen_box = left * across, top * down, right * across, bottom * down
     camera = view.camera.with_lens(lens.resized(*size))
-    return View(camera, rgba[..., :3].copy(), rgba[..., 3].copy(), valid, seen_box, view.is_masked)
+    return View(camera, colour, matte, valid, seen_box, view.is_masked, backdrop)
+
+
+def shrunk_to(view: View, subject_pixels: float) -> View:
+    """By the whole factor that leaves the subject about this many pixels."""
+    return shrunk(view, max(1, round((view.subject_pixels / subject_pixels) ** 0.5)))

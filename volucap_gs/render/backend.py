@@ -86,6 +86,6 @@ class Backend(Protocol):
     def rasterize(self, splats: SplatTensors, camera: DeviceCamera, sh_degree: int) -> Rendering: ...
 
     def image_loss(self, rgba: Tensor, pixels: Tensor, background: Tensor, ssim_weight: float) -> Tensor:
-        """`render.loss.image_loss`: summed over pixels. `pixels` is uint8 [5, H, W]: RGB, matte and validity."""
+        """`render.loss.image_loss`: summed over pixels. `pixels` is a `Target`'s."""
 
     def adam_step(self, updates: Sequence[AdamUpdate]) -> None: ...

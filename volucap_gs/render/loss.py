@@ -11,6 +11,8 @@ WINDOW_RADIUS = 5
 _BELL = np.exp(-0.5 * (np.arange(-WINDOW_RADIUS, WINDOW_RADIUS + 1) / 1.5) ** 2)
 WINDOW = (_BELL / _BELL.sum()).astype(np.float32)
 MEAN_FLOOR, VARIANCE_FLOOR = 0.01**2, 0.03**2
+PLAIN_PLANES = 5  # a target with more has a backdrop
+ALPHA_FLOOR, LIGHT_FLOOR = 1e-4, 1e-3
 
 
 @cache
@@ -40,9 +42,36 @@ def over_background(rgba: Tensor, pixels: Tensor, background: Tensor) -> tuple[T
     return torch.lerp(photograph, rgba[:3] + (1 - rgba[3]) * backdrop, levels[4]), photograph
 
 
+def over_backdrop(rgba: Tensor, pixels: Tensor) -> tuple[Tensor, Tensor]:
+    """The render as the camera would have seen it, and the photograph.
+
+    A sensor adds light, not encoded levels. Light is taken as the square of the level, which mixes within a level or
+    two of sRGB's curve. Alpha is then true coverage and the colour is the subject's own, as a viewer assumes.
+    """
+    levels = pixels / 255
+    light = rgba[:3].square() / (rgba[3] + ALPHA_FLOOR) + (1 - rgba[3]) * levels[5:8].square()
+    photograph = (levels[:3].square() + LIGHT_FLOOR).sqrt()
+    return torch.lerp(photograph, (light + LIGHT_FLOOR).sqrt(), levels[4]), photograph
+
+
+def alpha_errors(rgba: Tensor, pixels: Tensor) -> Tensor:
+    """[H, W], for a target with a backdrop."""
+    return pixels[8] / 255 * (rgba[3] - pixels[3] / 255).abs()
+
+
+def as_photographed(rgba: Tensor, pixels: Tensor, is_masked: bool) -> tuple[Tensor, Tensor]:
+    """Over the backdrop if there is one, or else over grey; over black if there is no mask."""
+    if len(pixels) > PLAIN_PLANES:
+        return over_backdrop(rgba, pixels)
+    return over_background(rgba, pixels, torch.full((3,), 0.5 * is_masked, device=rgba.device))
+
+
 def image_loss(rgba: Tensor, pixels: Tensor, background: Tensor, ssim_weight: float) -> Tensor:
-    render, photograph = over_background(rgba, pixels, background)
+    has_backdrop = len(pixels) > PLAIN_PLANES
+    render, photograph = over_backdrop(rgba, pixels) if has_backdrop else over_background(rgba, pixels, background)
     errors = (1 - ssim_weight) * (render - photograph).abs()
+    if has_backdrop:
+        errors = errors + alpha_errors(rgba, pixels)
     if ssim_weight:
         errors = errors + ssim_weight * (1 - ssim_map(render, photograph))
     return errors.sum() / 3

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
 from numpy.typing import NDArray
 
 from volucap_gs.geometry.transforms import Similarity
@@ -12,6 +13,13 @@ from volucap_gs.geometry.transforms import Similarity
 class Points:
     positions: NDArray  # [N, 3] float64
     colours: NDArray  # [N, 3] uint8 RGB
+
+    @classmethod
+    def none(cls) -> Self:
+        return cls(np.zeros((0, 3)), np.zeros((0, 3), np.uint8))
+
+    def joined(self, others: "Points") -> Self:
+        return type(self)(np.vstack([self.positions, others.positions]), np.vstack([self.colours, others.colours]))
 
     def __len__(self) -> int:
         return len(self.positions)

@@ -1,8 +1,9 @@
 """One camera's picture of one frame, ready to train on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,18 @@ from numpy.typing import NDArray
 from volucap_gs.scene.camera import Camera
 
 Box = tuple[float, float, float, float]  # left, top, right, bottom
+
+
+class Backdrop(NamedTuple):
+    """What lies behind the subject, so that the photograph itself can say how much shows through.
+
+    All but the colour are coarse maps, of any size that spans the view.
+    """
+
+    colour: NDArray  # [H, W, 3] uint8
+    matte_weight: NDArray  # uint8: how firmly alpha is held to the matte
+    legible: NDArray  # uint8, 255 or 0 where a light behind burns out whatever half covers it
+    traces: NDArray  # int8: 1 where something shows outside the matte, -1 where nothing does, 0 where none can tell
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +35,11 @@ class View:
     valid: NDArray  # [H, W] bool; False where the sensor saw nothing: unknown, not empty
     seen_box: Box  # in the crop's pixels: outside the crop but inside this box, the stage is known to be empty
     is_masked: bool = True  # if not, the matte is full and says nothing about what is solid
+    backdrop: Backdrop | None = None
+
+    @property
+    def without_backdrop(self) -> "View":
+        return replace(self, backdrop=None) if self.backdrop else self
 
     @cached_property
     def subject_pixels(self) -> int:

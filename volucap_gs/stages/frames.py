@@ -16,6 +16,7 @@ from volucap_gs.formats.sift import triangulate_features
 from volucap_gs.geometry.lens import Lens
 from volucap_gs.imaging import hull
 from volucap_gs.imaging.silhouettes import Silhouettes
+from volucap_gs.imaging.wisps import are_near, find_wisps
 from volucap_gs.masks.matte import Matte
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.choices import PointSource
@@ -25,12 +26,15 @@ from volucap_gs.scene.take import Shot
 from volucap_gs.scene.view import View, mean_subject_pixels
 from volucap_gs.stages.footage import Footage
 from volucap_gs.stages.frame_masks import frame_masks, require_enough
+from volucap_gs.stages.plates import trains_over_plate, with_backdrops
 from volucap_gs.stages.settings import Settings
 from volucap_gs.stages.sizes import size_warnings
 from volucap_gs.train.schedule import STARTING_SHARE, splat_count
 
 MIN_POINTS = 20
 _STRAY_SLACK = 0.03  # of the cameras' distance
+_WISP_SLACK = 0.01  # likewise
+_WISP_SHARE = 0.05  # of the splats, at most
 _COVERED = 0.015  # likewise: a model's own point stands for the hull this far round it
 
 
@@ -46,8 +50,10 @@ class Frame:
     warnings: list[str]
     seconds: float
     stage_radius: float
+    wisps: Points = field(default_factory=Points.none)  # loose hair outside the masks
     mattes: dict[str, Matte] = field(default_factory=dict)  # by camera, on the stored pictures
     mask_pictures: dict[str, NDArray] = field(default_factory=dict)  # for `publish_mask_pictures`
+    is_corrected: bool = False  # by the take's camera corrections
 
     def described(self, fingerprint: str, seconds: float) -> dict[str, Any]:
         """What every job's record says of a frame."""
@@ -63,7 +69,9 @@ class Frame:
     def belongs(self, positions: NDArray) -> NDArray:
         """Which positions could be part of the subject."""
         if self.silhouettes:
-            return self.silhouettes.contain(positions, _STRAY_SLACK * self.stage_radius)
+            inside = self.silhouettes.contain(positions, _STRAY_SLACK * self.stage_radius)
+            inside[~inside] = are_near(positions[~inside], self.wisps, _WISP_SLACK * self.stage_radius)
+            return inside
         reach = max(self.stage_radius, np.quantile(np.linalg.norm(self.points.positions, axis=1), 0.99))
         return np.linalg.norm(positions, axis=1) < 10 * reach
 
@@ -94,10 +102,13 @@ def load_frame(
     silhouettes = Silhouettes(views) if masks else None
     count = splat_count(mean_subject_pixels(views), settings.splat_density, settings.max_splats, settings.fill_budget)
     if masks and masks.is_empty:
-        points = Points(np.zeros((0, 3)), np.zeros((0, 3), np.uint8))
+        points = Points.none()
     else:
         wanted = round(STARTING_SHARE * count)
         points = _starting_points(footage.stage, views, silhouettes, given_points, settings.points, wanted)
+    if trains_over_plate(footage.take, settings):
+        loaded, faults = with_backdrops(footage, loaded, fitted)
+        views, warnings = [loaded[view.camera.name] for view in views], warnings + faults
     return Frame(
         number=number,
         views=views,
@@ -105,6 +116,7 @@ def load_frame(
         lenses={name: fitted[name].lens for name in loaded},
         silhouettes=silhouettes,
         points=points,
+        wisps=find_wisps(views, points, round(_WISP_SHARE * count)),
         splats=count,
         warnings=warnings,
         seconds=time.perf_counter() - started,
@@ -153,8 +165,7 @@ def _completed(own: Points, from_hull: Points, reach: float) -> Points:
         return from_hull
     gaps, _ = KDTree(own.positions).query(from_hull.positions)
     farthest = np.argsort(-gaps)[: max(len(from_hull) - len(own), np.count_nonzero(gaps > reach))]
-    positions, colours = from_hull.positions[farthest], from_hull.colours[farthest]
-    return Points(np.vstack([own.positions, positions]), np.vstack([own.colours, colours]))
+    return own.joined(Points(from_hull.positions[farthest], from_hull.colours[farthest]))
 
 
 def prefetched(numbers: Iterable[int], load: Callable[[int], Frame]) -> Generator[tuple[int, Callable[[], Frame]]]:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from volucap_gs.errors import FrameError
+from volucap_gs.imaging.backdrop import SUBJECT_SIDE
 from volucap_gs.render.backend import Backend
 from volucap_gs.scene.choices import StrategyName
 from volucap_gs.scene.points import Points
@@ -14,16 +15,21 @@ from volucap_gs.scene.splats import Splats
 from volucap_gs.scene.view import View, mean_subject_pixels
 from volucap_gs.train import schedule as schedules
 from volucap_gs.train.adc import Adc, AdcOptions
+from volucap_gs.train.alignment import Alignment
 from volucap_gs.train.loop import fit
 from volucap_gs.train.mcmc import Mcmc, McmcOptions, grow_by_sharing
-from volucap_gs.train.model import Rates, StaticModel, splats_from_points
+from volucap_gs.train.model import Rates, StaticModel, splats_from_points, splats_from_wisps
 from volucap_gs.train.schedule import Schedule
 from volucap_gs.train.scoring import score, spread_sample
-from volucap_gs.train.strategy import DEAD_OPACITY, Growth, Strategy
+from volucap_gs.train.sheen import sheen_of
+from volucap_gs.train.strategy import DEAD_OPACITY, Growth, Strategy, WithChores
 from volucap_gs.train.targets import Targets
 
 MAX_LOGIT = 15.0
 _STEPS_TO_SHOW_PROGRESS = 200
+_STEPS_TO_SURVEY = 500  # before, the splats are too rough to judge a camera or a surface by
+_ALIGN_AT = 0.03, 0.06, 0.1, 0.14, 0.2, 0.4  # progress
+_SHEEN_VIEWS = 21
 
 Belongs = Callable[[np.ndarray], np.ndarray]  # which of these positions could be part of the subject
 
@@ -44,7 +50,7 @@ class Recipe:
 
     def schedule(self, subject_pixels: float) -> Schedule:
         coarse = schedules.coarse_levels(subject_pixels) if self.coarse_to_fine else ()
-        return Schedule(self.steps, self.sh_degree, self.ssim_weight, coarse, sh_complete=min(0.5, 3000 / self.steps))
+        return Schedule(self.steps, self.sh_degree, self.ssim_weight, coarse, sh_complete=0.2)
 
     def thinnest(self, views: Sequence[View], size: float) -> float:
         return self.thinnest_px * size / mean_subject_pixels(views) ** 0.5
@@ -76,11 +82,16 @@ def train_from_scratch(
     backend: Backend,
     rng: np.random.Generator,
     on_progress: Callable[[float], None],
+    wisps: Points | None = None,
+    alignment: Alignment | None = None,
 ) -> Splats:
+    """With an `alignment`, the cameras' corrections are learned on the way and left in it."""
     chosen = np.sort(rng.permutation(len(points))[: max(1, round(schedules.STARTING_SHARE * recipe.splats))])
     start = splats_from_points(Points(points.positions[chosen], points.colours[chosen]), recipe.sh_degree)
     size = subject_size(views, points.positions)
     thinnest = recipe.thinnest(views, size)
+    if wisps:
+        start = Splats.joined(start, splats_from_wisps(wisps, recipe.sh_degree, size / SUBJECT_SIDE))
     model = StaticModel(start, backend, recipe.rates, size, schedules.rate_gain(recipe.steps), thinnest)
     generator = backend.generator(int(rng.integers(2**62)))
     growth = Growth(len(model), recipe.splats, recipe.steps, recipe.exact_count)
@@ -88,15 +99,37 @@ def train_from_scratch(
     targets, witnesses = Targets(views, backend.device, rng), spread_sample(views, 2)
 
     before = score(model.splats(), witnesses, backend)
-    fit(model, targets, recipe.schedule(targets.subject_pixels), strategy, backend, rng, on_progress)
+    schedule = recipe.schedule(targets.subject_pixels)
+    if recipe.steps >= _STEPS_TO_SURVEY:
+        strategy = WithChores(strategy, _surveys(model, targets, schedule, alignment, backend))
+    fit(model, targets, schedule, strategy, backend, rng, on_progress)
     remove_useless(model, belongs)
     if recipe.exact_count:
         grow_by_sharing(model, recipe.splats - len(model), generator)
-    after = score(model.splats(), witnesses, backend)
+    if alignment:
+        alignment.finish(model.splats(), backend)
+    after = score(model.splats(), spread_sample(targets.views, 2), backend)
     assert before and after
     if not len(model) or (recipe.steps >= _STEPS_TO_SHOW_PROGRESS and after.psnr < before.psnr + 0.1):
         raise FrameError("training did not improve on the starting points; check that the calibration is this take's")
     return model.splats().to_splats()
+
+
+def _surveys(
+    model: StaticModel, targets: Targets, schedule: Schedule, alignment: Alignment | None, backend: Backend
+) -> list[tuple[int, Callable[[], None]]]:
+    """Cameras are matched before the SH joins in, since it would hide their differences."""
+
+    def align() -> None:
+        assert alignment
+        targets.replace_views(alignment.improve(model.splats(), backend))
+
+    def find_sheen() -> None:
+        model.set_sheen(sheen_of(model.splats(), spread_sample(targets.views, _SHEEN_VIEWS), backend))
+
+    chores = [(progress, align) for progress in _ALIGN_AT if alignment]
+    chores += [(schedule.sh_complete, find_sheen)] * bool(schedule.sh_degree)
+    return [(round(progress * schedule.steps), chore) for progress, chore in chores]
 
 
 @torch.no_grad()

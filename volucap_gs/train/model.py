@@ -1,7 +1,7 @@
 """What the loop trains, and the plainest such thing: free splats of one moment."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -14,6 +14,9 @@ from volucap_gs.render.backend import Backend, SplatTensors
 from volucap_gs.scene.points import Points
 from volucap_gs.scene.splats import Splats
 from volucap_gs.train.parameters import Parameters
+
+_SHINY_GAINS = {"sh_rest": 25.0, "means": 5.0}  # on the rates
+_SHINY_OPACITY_WEIGHT = 0.1  # thins out the skin that hides the reflection
 
 
 class Model(Protocol):
@@ -57,6 +60,8 @@ class StaticModel:
         self.parameters = Parameters(SplatTensors.of(splats, backend.device)._asdict(), backend)
         self.device, self.subject_size = backend.device, subject_size
         self._rates, self._gain = rates, gain
+        self._sheen: Tensor | None = None
+        self._row_gains: dict[str, Tensor] = {}
         self._min_log_scale = math.log(thinnest) if thinnest else -math.inf
 
     def __len__(self) -> int:
@@ -74,13 +79,15 @@ class StaticModel:
         return self.splats()
 
     def penalty(self) -> Tensor | float:
-        return 0.0
+        if self._sheen is None:
+            return 0.0
+        return _SHINY_OPACITY_WEIGHT * (self._sheen * self.parameters["opacity_logits"].sigmoid()).mean()
 
     def rates(self, progress: float) -> dict[str, float]:
         return self._rates.at(progress, self.subject_size, self._gain)
 
     def step(self, progress: float) -> None:
-        self.parameters.step(self.rates(progress))
+        self.parameters.step(self.rates(progress), self._row_gains)
         self._keep_thickness()
 
     @torch.no_grad()
@@ -90,6 +97,13 @@ class StaticModel:
 
     def _take_rows(self, rows: Tensor) -> None:
         self.parameters.take_rows(rows)
+        if self._sheen is not None:
+            self.set_sheen(self._sheen[rows])
+
+    def set_sheen(self, sheen: Tensor) -> None:
+        """[N], from 0 for dull to 1. A reflection lies behind its mirror, so shiny splats must also travel."""
+        self._sheen = sheen
+        self._row_gains = {name: 1 + (gain - 1) * sheen for name, gain in _SHINY_GAINS.items()}
 
     def keep(self, mask: Tensor) -> None:
         self._take_rows(mask.nonzero()[:, 0])
@@ -119,3 +133,9 @@ def splats_from_points(
         sh.dc_from_colour(points.colours[:, None].astype(np.float32) / 255),
     )
     return dc_only.with_sh_degree(sh_degree)
+
+
+def splats_from_wisps(wisps: Points, sh_degree: int, width: float) -> Splats:
+    """Faint and thin, whatever their spacing."""
+    splats = splats_from_points(wisps, sh_degree, opacity=0.3)
+    return replace(splats, log_scales=np.full_like(splats.log_scales, math.log(0.4 * width)))

@@ -24,14 +24,16 @@ class Parameters:
     def __getitem__(self, name: str) -> Tensor:
         return self._values[name]
 
-    def step(self, rates: Mapping[str, float], row_gains: Tensor | None = None) -> None:
+    def step(self, rates: Mapping[str, float], row_gains: Mapping[str, Tensor] | None = None) -> None:
         """Moves the tensors that have a rate, and clears every gradient."""
         updates = []
         for name, values in self._values.items():
             if rates.get(name) and values.grad is not None and values.numel():
                 self._steps[name] += 1
                 moments, step = self._moments[name], self._steps[name]
-                updates.append(AdamUpdate(values, values.grad, *moments, rates[name], step, row_gains))
+                updates.append(
+                    AdamUpdate(values, values.grad, *moments, rates[name], step, (row_gains or {}).get(name))
+                )
             values.grad = None
         self._backend.adam_step(updates)
 

@@ -8,8 +8,9 @@ import cv2
 import numpy as np
 import torch
 
+from volucap_gs.imaging.backdrop import FIRM
 from volucap_gs.render.backend import Backend, SplatTensors
-from volucap_gs.render.loss import over_background, ssim_map
+from volucap_gs.render.loss import PLAIN_PLANES, as_photographed, over_backdrop, ssim_map
 from volucap_gs.scene.view import View
 from volucap_gs.train.targets import Target
 
@@ -33,9 +34,17 @@ def decibels(mean_square: float) -> float:
 @torch.no_grad()
 def compared(splats: SplatTensors, view: View, backend: Backend) -> tuple[torch.Tensor, torch.Tensor]:
     """The render and the photograph, each [3, H, W] over grey; over black if there is no mask."""
-    target, backdrop = Target.of(view, backend.device), torch.full((3,), 0.5 * view.is_masked, device=backend.device)
-    rgba = backend.rasterize(splats, target.camera, splats.sh_degree).rgba
-    render, photograph = over_background(rgba, target.pixels, backdrop)
+    return _compared(splats, view.without_backdrop, backend)
+
+
+@torch.no_grad()
+def _compared(splats: SplatTensors, view: View, backend: Backend) -> tuple[torch.Tensor, torch.Tensor]:
+    """Where the plate may overrule the matte, the error is the one over the plate: clear glass is no fault."""
+    target = Target.of(view, backend.device)
+    rgba, pixels = backend.rasterize(splats, target.camera, splats.sh_degree).rgba, target.pixels
+    render, photograph = as_photographed(rgba, pixels[:PLAIN_PLANES], view.is_masked)
+    if view.backdrop:
+        render = torch.where(pixels[-1] < FIRM, photograph + torch.sub(*over_backdrop(rgba, pixels)), render)
     return render.clamp(0, 1), photograph
 
 
@@ -52,7 +61,7 @@ def score(splats: SplatTensors, views: Sequence[View], backend: Backend) -> Scor
     scores = []
     for view in views:
         if view.subject_pixels:
-            render, photograph = compared(splats, view, backend)
+            render, photograph = _compared(splats, view, backend)
             region = _region_on(view, backend)
             scores.append((_psnr(render, photograph, region), ssim_map(render, photograph)[:, region].mean().item()))
     return Score(*np.mean(scores, 0).tolist()) if scores else None
@@ -60,7 +69,7 @@ def score(splats: SplatTensors, views: Sequence[View], backend: Backend) -> Scor
 
 def mean_psnr(splats: SplatTensors, views: Sequence[View], backend: Backend) -> float:
     """`score`'s PSNR alone, which takes a fraction of the time. Every view must see the subject."""
-    return float(np.mean([_psnr(*compared(splats, view, backend), _region_on(view, backend)) for view in views]))
+    return float(np.mean([_psnr(*_compared(splats, view, backend), _region_on(view, backend)) for view in views]))
 
 
 def spread_sample(views: Sequence[View], count: int) -> list[View]:

@@ -1,6 +1,6 @@
 """What the loop asks of whatever adds and removes splats."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
@@ -29,6 +29,22 @@ class Unchanging:
 
     def after_step(self, step: int, renderings: Sequence[Rendering], loss_scale: float) -> None:
         return None
+
+
+class WithChores:
+    """A strategy, and things to do after certain steps."""
+
+    def __init__(self, strategy: Strategy, chores: Sequence[tuple[int, Callable[[], None]]]) -> None:
+        self._strategy, self._chores = strategy, chores
+
+    def penalty(self) -> Tensor | float:
+        return self._strategy.penalty()
+
+    def after_step(self, step: int, renderings: Sequence[Rendering], loss_scale: float) -> None:
+        self._strategy.after_step(step, renderings, loss_scale)
+        for due, chore in self._chores:
+            if due == step:
+                chore()
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from volucap_gs.imaging.backdrop import spanning
 from volucap_gs.imaging.views import shrunk
 from volucap_gs.render.backend import DeviceCamera
 from volucap_gs.scene.view import View, mean_subject_pixels
@@ -16,13 +17,17 @@ from volucap_gs.scene.view import View, mean_subject_pixels
 @dataclass(frozen=True, eq=False)
 class Target:
     camera: DeviceCamera
-    pixels: Tensor  # uint8 [5, H, W]: RGB, matte, validity
+    pixels: Tensor  # uint8 [5 or 9, H, W]: RGB, matte and validity; then the backdrop's RGB and the matte's weight
     time: float = 0.0  # in the model's own units
 
     @classmethod
     def of(cls, view: View, device: torch.device) -> Self:
-        planes = np.stack([*np.moveaxis(view.colour, -1, 0), view.matte, view.valid * np.uint8(255)])
-        return cls(DeviceCamera.of(view.camera, device), torch.from_numpy(planes).to(device))
+        planes = [*np.moveaxis(view.colour, -1, 0), view.matte, view.valid * np.uint8(255)]
+        if backdrop := view.backdrop:
+            weight = spanning(backdrop.matte_weight, view) & planes[-1]
+            planes[-1] &= spanning(backdrop.legible, view)
+            planes += [*np.moveaxis(backdrop.colour, -1, 0), weight]
+        return cls(DeviceCamera.of(view.camera, device), torch.from_numpy(np.stack(planes)).to(device))
 
 
 class Dealer(Protocol):
@@ -49,8 +54,13 @@ class Targets:
         while True:
             yield from rng.permutation(len(self.views)).tolist()
 
+    def replace_views(self, views: Sequence[View]) -> None:
+        """By the same cameras' views, in the same order."""
+        self.views, self._levels = list(views), {}
+
     def at(self, shrink: int) -> list[Target]:
         if shrink not in self._levels:
+            self._levels.clear()  # schedules never return to a level
             self._levels[shrink] = [Target.of(shrunk(view, shrink), self._device) for view in self.views]
         return self._levels[shrink]
 

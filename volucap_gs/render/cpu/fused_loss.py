@@ -1,12 +1,21 @@
 """`render.loss.image_loss` and its gradient in one pass, a cache-sized patch at a time."""
 
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 
 from volucap_gs.render.cpu.columns import Lanes
 from volucap_gs.render.cpu.lanes import LANES, absolute, inlined, kernel, load, spread, store, total, where
 from volucap_gs.render.cpu.threads import claim
-from volucap_gs.render.loss import MEAN_FLOOR, VARIANCE_FLOOR, WINDOW, WINDOW_RADIUS
+from volucap_gs.render.loss import (
+    ALPHA_FLOOR,
+    LIGHT_FLOOR,
+    MEAN_FLOOR,
+    PLAIN_PLANES,
+    VARIANCE_FLOOR,
+    WINDOW,
+    WINDOW_RADIUS,
+)
 
 # A pixel's gradient depends on two windows around it: one for SSIM and one back.
 _HALO = 2 * WINDOW_RADIUS
@@ -16,6 +25,7 @@ _PLANE = _STRIDE * (_PATCH_HEIGHT + 2 * _HALO)
 # Planes of a thread's scratch. The first of them start at the halo's corner; each blur moves inward by a radius.
 _X, _Y, _SQUARES, _PRODUCTS, _ROWS, _SLOPES, _GRAD = (_PLANE * index for index in (0, 1, 2, 3, 4, 8, 11))
 _LANE_NUMBERS = np.arange(LANES, dtype=np.float32)
+_ONE, _LEVEL, _ALPHA_FLOOR, _LIGHT_FLOOR = map(np.float32, (1, 1 / 255, ALPHA_FLOOR, LIGHT_FLOOR))
 
 
 def patch_count(height: int, width: int) -> int:
@@ -45,6 +55,13 @@ def _within(x: int, y: int, box: tuple[int, int, int, int]) -> Lanes:
     return where((columns > box[0]) & (columns < box[2]), 1.0 if box[1] <= y < box[3] else 0.0, 0.0)
 
 
+@inlined
+def _seen_over(colour: float, alpha: float, behind: float) -> tuple[float, float]:
+    """The level that the camera would record, and the subject's own colour."""
+    own = colour / (alpha + _ALPHA_FLOOR)
+    return np.sqrt(colour * own + (_ONE - alpha) * (behind * behind) + _LIGHT_FLOOR), own
+
+
 @kernel
 def _compose(scratch: NDArray, rgba: NDArray, pixels: NDArray, channel: int, backdrop: float, box: tuple) -> bool:
     """Fills the patch and its halo with render and photograph, and says whether they differ anywhere."""
@@ -52,14 +69,25 @@ def _compose(scratch: NDArray, rgba: NDArray, pixels: NDArray, channel: int, bac
     first, last = max(left - _HALO, 0), min(right + _HALO, rgba.shape[2])
     if first > left - _HALO or last < right + _HALO or top < _HALO or bottom + _HALO > rgba.shape[1]:
         scratch[_X:_SQUARES] = 0
-    level, differing = np.float32(1 / 255), 0
+    differing = 0
     for y in range(max(top - _HALO, 0), min(bottom + _HALO, rgba.shape[1])):
         start = (y - top + _HALO) * _STRIDE + _HALO - left
+        if len(pixels) > PLAIN_PLANES:
+            for signed_x in range(first, last):
+                x = np.uintp(signed_x)
+                recorded = pixels[channel, y, x] * _LEVEL
+                photograph = np.sqrt(recorded * recorded + _LIGHT_FLOOR)
+                render, _ = _seen_over(rgba[channel, y, x], rgba[3, y, x], pixels[5 + channel, y, x] * _LEVEL)
+                error = pixels[4, y, x] * _LEVEL * (render - photograph)
+                scratch[np.uintp(_X + start + signed_x)] = photograph + error
+                scratch[np.uintp(_Y + start + signed_x)] = photograph
+                differing += error != 0
+            continue
         for signed_x in range(first, last):
             x = np.uintp(signed_x)
-            photograph = backdrop + pixels[3, y, x] * level * (pixels[channel, y, x] * level - backdrop)
-            render = rgba[channel, y, x] + (np.float32(1) - rgba[3, y, x]) * backdrop
-            error = pixels[4, y, x] * level * (render - photograph)
+            photograph = backdrop + pixels[3, y, x] * _LEVEL * (pixels[channel, y, x] * _LEVEL - backdrop)
+            render = rgba[channel, y, x] + (_ONE - rgba[3, y, x]) * backdrop
+            error = pixels[4, y, x] * _LEVEL * (render - photograph)
             scratch[np.uintp(_X + start + signed_x)] = photograph + error
             scratch[np.uintp(_Y + start + signed_x)] = photograph
             differing += error != 0
@@ -115,6 +143,43 @@ def _patch_gradient(scratch: NDArray, width: int, height: int, ssim_weight: floa
 
 
 @kernel
+def _pass_back(
+    scratch: NDArray, rgba: NDArray, pixels: NDArray, channel: int, backdrop: float, box: tuple, rgba_grad: NDArray
+) -> None:
+    """From the gradient by the composed render to that by colour and alpha."""
+    left, top, right, bottom = box
+    for y in range(top, bottom):
+        start = _GRAD + (y - top) * _STRIDE - left
+        if len(pixels) > PLAIN_PLANES:
+            for signed_x in range(left, right):
+                x = np.uintp(signed_x)
+                behind = pixels[5 + channel, y, x] * _LEVEL
+                render, own = _seen_over(rgba[channel, y, x], rgba[3, y, x], behind)
+                grad = scratch[np.uintp(start + signed_x)] * pixels[4, y, x] * np.float32(1 / (3 * 255)) / render
+                rgba_grad[channel, y, x] = grad * own
+                rgba_grad[3, y, x] -= grad * np.float32(0.5) * (own * own + behind * behind)
+            continue
+        for signed_x in range(left, right):
+            x = np.uintp(signed_x)
+            grad = scratch[np.uintp(start + signed_x)] * pixels[4, y, x] * np.float32(1 / (3 * 255))
+            rgba_grad[channel, y, x] = grad
+            rgba_grad[3, y, x] -= grad * backdrop
+
+
+@njit(nogil=True, cache=True, fastmath={"reassoc"})
+def _hold_to_matte(rgba: NDArray, pixels: NDArray, box: tuple, rgba_grad: NDArray) -> float:
+    left, top, right, bottom = box
+    loss = np.float32(0)
+    for y in range(top, bottom):
+        for signed_x in range(left, right):
+            x = np.uintp(signed_x)
+            weight, excess = pixels[8, y, x] * _LEVEL, rgba[3, y, x] - pixels[3, y, x] * _LEVEL
+            loss += weight * abs(excess)
+            rgba_grad[3, y, x] += weight if excess > 0 else -weight if excess < 0 else np.float32(0)
+    return loss  # type: ignore[return-value]
+
+
+@kernel
 def fused_loss(
     counter: NDArray,
     rgba: NDArray,
@@ -144,10 +209,6 @@ def fused_loss(
                 patch_losses[patch] += ssim_weight * _ssim_slopes(scratch, right - left, bottom - top, picture) / 3
             l1 = _patch_gradient(scratch, right - left, bottom - top, ssim_weight)
             patch_losses[patch] += (1 - ssim_weight) * l1 / 3
-            for y in range(top, bottom):
-                start = _GRAD + (y - top) * _STRIDE - left
-                for signed_x in range(left, right):
-                    x = np.uintp(signed_x)
-                    grad = scratch[np.uintp(start + signed_x)] * pixels[4, y, x] * np.float32(1 / (3 * 255))
-                    rgba_grad[channel, y, x] = grad
-                    rgba_grad[3, y, x] -= grad * backdrop
+            _pass_back(scratch, rgba, pixels, channel, backdrop, (left, top, right, bottom), rgba_grad)
+        if len(pixels) > PLAIN_PLANES:
+            patch_losses[patch] += _hold_to_matte(rgba, pixels, (left, top, right, bottom), rgba_grad)

@@ -1,0 +1,116 @@
+"""Turns a clean plate into a view's backdrop: where the photograph may overrule the matte, and where it may not.
+
+Decisions are made on a copy with the subject at a set size, so that resolution changes neither them nor their cost.
+"""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from volucap_gs.scene.view import Backdrop, View
+
+SUBJECT_SIDE = 250  # on the coarse maps, of a square as large as the silhouette
+# Weights of an error in alpha, beside one in colour. The weak one decides only where the photographs do not.
+FIRM, MIDDLING, WEAK = 128, 50, 6
+_REACH = 0.3  # subject sides: how far outside the matte loose hair is looked for
+_BROAD = 0.12  # subject sides: a change this wide is light or shadow, not hair
+_SHADOW = 0.04  # of the plate's level
+_UNLIKE = 20  # levels
+_BURNT = 250
+_FAINTEST_TRACE, _TRACE_NOISES = 4, 3.0
+_GAIN_STEPS = 200  # to a gain of 1, in uint8
+
+
+def _grown(region: NDArray, reach: int) -> NDArray:
+    return cv2.dilate(region.view(np.uint8), np.ones((2 * reach + 1,) * 2, np.uint8)).view(bool)
+
+
+def _largest(picture: NDArray) -> NDArray:
+    return np.maximum(np.maximum(picture[..., 0], picture[..., 1]), picture[..., 2])
+
+
+def _sampled(picture: NDArray, size: tuple[int, int]) -> NDArray:
+    if picture.shape[1] > 2 * size[0]:
+        picture = cv2.resize(picture, (2 * size[0], 2 * size[1]), interpolation=cv2.INTER_LINEAR)
+    return cv2.resize(picture, size, interpolation=cv2.INTER_AREA)
+
+
+def spanning(coarse: NDArray, view: View, interpolation: int = cv2.INTER_NEAREST_EXACT) -> NDArray:
+    return cv2.resize(coarse, view.matte.shape[::-1], interpolation=interpolation)
+
+
+def _weighed(picture: NDArray, where: NDArray) -> NDArray:
+    return cv2.copyTo(picture, where.view(np.uint8)).astype(np.float32)
+
+
+def _broad_gain(colour: NDArray, plate: NDArray, clear: NDArray, side: float) -> NDArray:
+    """How the empty stage's light has changed since the plate was taken, carried on behind the subject."""
+    shape = colour.shape[1::-1]
+    small, width = (max(1, shape[0] // 4), max(1, shape[1] // 4)), (int(_BROAD * side / 4) | 1,) * 2
+    now, then = (
+        cv2.blur(cv2.blur(cv2.resize(_weighed(each, clear), small, interpolation=cv2.INTER_AREA), width), width)
+        for each in (colour, plate)
+    )
+    usual = (now.sum((0, 1)) + 1) / (then.sum((0, 1)) + 1)
+    # A few levels of the usual gain stand in where the plate is black or hidden.
+    return cv2.resize((now + 2 * usual) / (then + 2), shape, interpolation=cv2.INTER_LINEAR)
+
+
+def _contact_gain(colour: NDArray, plate: NDArray, outside: NDArray, broad: NDArray) -> NDArray:
+    """Under a shoe the shadow deepens from one pixel to the next."""
+    now, then = (cv2.GaussianBlur(_weighed(each, outside), (0, 0), 1) for each in (colour, plate))
+    return (now + 0.01 * broad) / (then + 0.01)
+
+
+def _relit(plate: NDArray, gain: NDArray) -> NDArray:
+    steps = cv2.resize(cv2.convertScaleAbs(gain, alpha=_GAIN_STEPS), plate.shape[1::-1], interpolation=cv2.INTER_LINEAR)
+    return cv2.multiply(plate, steps, scale=1 / _GAIN_STEPS)
+
+
+def _traces(differences: NDArray, readable: NDArray) -> NDArray:
+    noise = np.median(differences[readable][::7]) if readable.any() else 0
+    shows = differences > max(_FAINTEST_TRACE, _TRACE_NOISES * noise)
+    return np.where(shows, np.int8(1), np.int8(-1)) * readable
+
+
+def backdrop_of(view: View, plate: NDArray) -> Backdrop | None:
+    """`plate` is undistorted like the view. None if it shows something else than the stage round the subject."""
+    height, width = view.matte.shape
+    shrink = max(1.0, view.subject_pixels**0.5 / SUBJECT_SIDE)
+    size, side = (max(1, round(width / shrink)), max(1, round(height / shrink))), view.subject_pixels**0.5 / shrink
+    colour, empty_stage, matte = (_sampled(each, size) for each in (view.colour, plate, view.matte))
+    valid, inside = _sampled(view.valid.view(np.uint8), size) > 0, matte >= 128
+    away = cv2.distanceTransform((matte < 32).view(np.uint8), cv2.DIST_L2, 3)
+    burnt = _grown(_largest(empty_stage) >= _BURNT, 1)
+    outside = (away > 0) & valid & ~burnt
+    clear = outside & (away > 2)
+
+    gain = _broad_gain(colour, empty_stage, clear, side)
+    level = cv2.transform(gain, np.full((1, 3), 1 / 3))
+    shaded = np.abs(level / (np.quantile(level[clear][::7], 0.6) if clear.any() else 1) - 1) > _SHADOW
+    if (rows := np.flatnonzero(shaded.any(1))).size:
+        band = slice(rows[0], rows[-1] + 1)
+        contact = _contact_gain(colour[band], empty_stage[band], outside[band], gain[band])
+        cv2.copyTo(contact, shaded[band].view(np.uint8), gain[band])
+    gain[burnt] = 1
+    differences = _largest(cv2.absdiff(colour, _relit(empty_stage, gain)))
+    if _is_stale(differences, clear & ~shaded):
+        return None
+
+    near_outside, near_inside = _grown(~inside, 2), _grown(away == 0, 1)
+    empty = (away > _REACH * side) | (shaded & ~near_inside)
+    illegible = burnt & near_outside & ~empty
+    weight = np.full(inside.shape, WEAK, np.uint8)
+    weight[(illegible | shaded) & near_inside] = MIDDLING
+    mostly_unlike = cv2.medianBlur(differences, 5) > _UNLIKE
+    weight[empty | (mostly_unlike & ~near_outside)] = FIRM
+    traces = _traces(differences, clear & ~empty)
+    traces[empty & valid] = -1
+    # Where the stage is surely empty it is its own backdrop, shadows and noise included.
+    behind = cv2.copyTo(view.colour, spanning(empty.view(np.uint8), view), _relit(plate, gain))
+    return Backdrop(behind, weight, ~illegible * np.uint8(255), traces)
+
+
+def _is_stale(differences: NDArray, clear: NDArray) -> bool:
+    """The camera has moved since the plate was taken, or the set has."""
+    return bool(clear.any() and np.mean(differences[clear] > _UNLIKE) > 0.15)

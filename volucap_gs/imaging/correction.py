@@ -1,0 +1,41 @@
+"""How a camera differs from its calibration and from the rest of the rig, and its view with that undone."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial.transform import Rotation
+
+from volucap_gs.geometry.lens import Lens
+from volucap_gs.geometry.transforms import rigid
+from volucap_gs.scene.view import View
+
+
+class Correction(NamedTuple):
+    gains: NDArray  # [3]: its red, green and blue levels over the typical camera's
+    turn: NDArray  # [3]: radians about its own right, down and forward, from the calibrated camera to the true one
+
+    def applied(self, view: View) -> View:
+        if self.turn.any():
+            turned = rigid(Rotation.from_rotvec(self.turn).as_matrix(), np.zeros(3)) @ view.camera.cam_from_world
+            view = replace(view, camera=replace(view.camera, cam_from_world=turned))
+        if (self.gains != 1).any() and view.colour.size:
+            table = (np.arange(256)[None, :, None] / self.gains).round().clip(0, 255).astype(np.uint8)
+            backdrop = view.backdrop and view.backdrop._replace(colour=cv2.LUT(view.backdrop.colour, table))
+            view = replace(view, colour=cv2.LUT(view.colour, table), backdrop=backdrop)
+        return view
+
+
+def pixel_motions(lens: Lens, pixels: NDArray) -> NDArray:
+    """[N, 2, 3]: how far each pixel's content moves for a turn about each of the camera's axes."""
+    x, y = ((pixels - (lens.cx, lens.cy)) / (lens.fx, lens.fy)).T
+    across, down = np.stack([-x * y, 1 + x * x, -y], 1), np.stack([-1 - y * y, x * y, x], 1)
+    return np.stack([lens.fx * across, lens.fy * down], 1)
+
+
+def shift_px(lens: Lens, turn: NDArray) -> float:
+    """How far a turn moves the picture: the root mean square over its four quarters."""
+    quarters = np.array([[1, 1], [1, 3], [3, 1], [3, 3]]) * (lens.width / 4, lens.height / 4)
+    return float(np.sqrt(np.square(pixel_motions(lens, quarters) @ turn).sum(1).mean()))
