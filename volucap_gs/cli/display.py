@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Mapping
 from pathlib import Path
 from types import TracebackType
 from typing import Self
@@ -12,17 +13,19 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from rich.table import Table
 from tqdm import tqdm
 
+from volucap_gs.runs.folder import RunFolder
 from volucap_gs.runs.records import FrameRecord
 from volucap_gs.runs.report import Report
 from volucap_gs.stages.events import Event, FrameFailed, FrameFinished, Planned, Progressed, Warned
 from volucap_gs.stages.quantities import size_text
 
 BAR_SECONDS, LOG_SECONDS = 0.2, 15
+CAMERAS_NAMED = 5
 
 
 def plain(text: str) -> str:
     """Names come from users' files, and must not steer the terminal."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", "?", text)
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", "?", text)
 
 
 def _figure(value: float | None, digits: int) -> str:
@@ -32,7 +35,12 @@ def _figure(value: float | None, digits: int) -> str:
 class Display:
     def __init__(self) -> None:
         self._console = Console(markup=False, highlight=False, emoji=False)
-        columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TextColumn("{task.fields[eta]}")
+        columns = (
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            TaskProgressColumn(),
+            TextColumn("{task.fields[eta]}"),
+        )
         self._bar = Progress(*columns, console=self._console, transient=True, disable=not self._console.is_terminal)
         self._task = self._bar.add_task("", total=1, eta="")
         self._first: tuple[float, float] | None = None  # the time and share at which progress was first seen
@@ -50,6 +58,12 @@ class Display:
     def _stop_bar(self) -> None:
         if self._bar.live.is_started:
             self._bar.stop()
+
+    def start_job(self, title: str) -> None:
+        """For a command that runs several, each with its own bar and warnings."""
+        self._stop_bar()
+        self._first, self._said = None, set()
+        self.say(title, "bold")
 
     def say(self, text: str, style: str | None = None) -> None:
         self._console.print(plain(text), style=style, soft_wrap=True)
@@ -79,7 +93,7 @@ class Display:
         times = {"n": share, "total": 1, "elapsed": now - began, "initial": first_share}
         eta = tqdm.format_meter(**times, bar_format="{elapsed} so far, ETA {remaining}")  # type: ignore[arg-type]
         if self._console.is_terminal:
-            self._bar.update(self._task, description=doing, completed=share, eta=eta)
+            self._bar.update(self._task, description=plain(doing), completed=share, eta=eta)
         else:
             self.say(f"{doing}: {share:.0%} of the job, {eta}")
 
@@ -116,4 +130,26 @@ class Display:
         self.say(f"PSNR, SSIM and flicker are on {report.scored_on}{advice}.")
         plys = "The PLY files are" if report.settings["ply"] else "PLY files would be"
         self.say(f"{plys} {size_text(totals.ply_bytes)}; {report.take}.vgs is {size_text(totals.vgs_bytes or 0)}.")
+        self._show_cameras(report)
         self.say(f"The results and report.json are in {folder}")
+        if (page := RunFolder(folder, report.take).page_path).is_file():
+            self.say(f"For pictures and plots, open {page}")
+
+    def _show_cameras(self, report: Report) -> None:
+        remarks = [f"Check camera {name}: {each.remark}" for name, each in report.cameras.items() if each.remark]
+        for remark in remarks[:CAMERAS_NAMED]:
+            self.say(remark, "yellow")
+        if len(remarks) > CAMERAS_NAMED:
+            self.say(f"report.html names {len(remarks) - CAMERAS_NAMED} more cameras to check.", "yellow")
+
+    def show_comparison(self, reports: Mapping[str, Report]) -> None:
+        table = Table(box=box.SIMPLE_HEAD)
+        table.add_column("Run", overflow="fold")
+        for heading in ("Frames", "Training", ".vgs", "PSNR", "SSIM", "Flicker"):
+            table.add_column(heading, justify="right", no_wrap=True)
+        for label, report in reports.items():
+            totals = report.totals
+            cost = tqdm.format_interval(totals.train_seconds), size_text(totals.vgs_bytes) if totals.vgs_bytes else "-"
+            quality = _figure(totals.psnr, 2), _figure(totals.ssim, 3), _figure(totals.flicker, 2)
+            table.add_row(plain(label), str(totals.frames), *cost, *quality)
+        self._console.print(table)

@@ -16,8 +16,8 @@ from volucap_gs.report.page import printable
 
 COLOURS = "#2f7ed8", "#e8792b", "#2ca089", "#c4519a", "#8a6fe0", "#b39b1a"  # they read on white and on black
 _INK = "#010203"  # stands for the page's text colour
-_WIDTH, _BAR_HEIGHT = 4.6, 0.44  # inches, which suit a phone
-_MAX_DOTS, _MAX_LABEL = 40, 44
+_WIDTH, _BAR_HEIGHT = 4.1, 0.46  # inches, which suit a phone
+_MAX_DOTS, _MAX_LABEL = 40, 36
 _STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "volucap-gs",  # the same plot gives the same bytes
@@ -59,7 +59,7 @@ def line_plot(
     title: str, lines: Mapping[str, Line], x_label: str = "Frame", from_zero: bool = False, marks: Sequence[float] = ()
 ) -> Markup:
     """The title names the unit. Several lines get a legend, and each x in `marks` gets a dotted upright."""
-    with _axes(2.2, (0.14, 0.21, 0.83, 0.75)) as axes:
+    with _axes(2.2, (0.15, 0.21, 0.82, 0.75)) as axes:
         for index, line in enumerate(lines.values()):
             heights = [math.nan if value is None else value for value in line.values()]
             dot = "o" if len(line) <= _MAX_DOTS else ""

@@ -1,0 +1,67 @@
+import math
+import re
+
+import numpy as np
+import pytest
+from lxml import html
+
+from tests.support.outfits import FOCUS, LENS, body
+from volucap_gs.geometry.transforms import look_at
+from volucap_gs.report.framing import cameras_round, front_of
+from volucap_gs.report.page import duration_text, render_page
+from volucap_gs.report.painter import Painter
+from volucap_gs.report.pictures import upright
+from volucap_gs.report.plots import bar_plot, line_plot
+from volucap_gs.scene.camera import Camera
+
+AWKWARD = "<b onclick='x'>$\\frac{$ & 日本</b>"
+
+
+@pytest.mark.parametrize("up", [(0, 1, 0), (1, 0, 0), (-1, 0, 0), (0, -1, 0)])
+def test_a_rolled_cameras_picture_is_stood_upright(up):
+    camera = Camera("", LENS, look_at(np.array([0, 0.7, 3]), FOCUS, np.array(up, float)))
+    picture = np.zeros((LENS.height, LENS.width), np.uint8)
+    column, row = camera.project(np.array([[0, 1.3, 0]]))[0][0].astype(int)
+    picture[row, column] = 1
+    turned = upright(picture, camera)
+    assert np.argwhere(turned)[0] - np.array(turned.shape) / 2 == pytest.approx((-50, 0), abs=2)
+
+
+def test_an_orbit_holds_the_subject_and_starts_where_the_feet_point():
+    shoes = np.random.default_rng(0).uniform((-0.5, 0, -0.1), (-0.2, 0.04, 0.1), (200, 3))
+    positions = np.vstack([body().means, shoes])
+    assert front_of(positions) == pytest.approx(-math.pi / 2, abs=0.2)
+    for camera in cameras_round(positions, [0, 1, 2, 4], -0.4, (90, 120)):
+        pixels, _ = camera.project(positions)
+        assert (pixels > 0).all() and (pixels < (90, 120)).all()
+        assert np.ptp(pixels[:, 1]) > 90
+
+
+def test_depth_is_that_of_the_surface(cpu):
+    camera = Camera("", LENS, look_at(np.array([0, 0.7, 3]), FOCUS, np.array([0, 1.0, 0])))
+    depth = Painter(body(), cpu).depth(camera)
+    assert depth[80, 64] == pytest.approx(2.8, abs=0.01)
+    assert np.isinf(depth[80, 5])
+
+
+def test_names_stay_text_in_plots():
+    bars = html.fromstring(bar_plot(AWKWARD, {AWKWARD: 2, "none": 0}))
+    lines = html.fromstring(line_plot("", {AWKWARD: {1: 3, 2: None}, "_other": {1: 4}}))
+    assert bars.text_content().count(AWKWARD) == 2
+    assert [each.text_content() for each in lines.iter("span")] == [AWKWARD, "_other"]
+    assert not bars.findall(".//b") and not lines.findall(".//b")
+
+
+def test_a_larger_value_is_drawn_higher():
+    dots = re.findall(r'<use [^>]*y="([\d.]+)"', line_plot("", {"": {1: 1, 2: 3, 3: None, 4: 2}}))
+    first, second, last = map(float, dots)
+    assert second < last < first
+
+
+def test_a_name_that_is_not_unicode_can_be_saved():
+    page = render_page("volucap_gs.report", "base.html", title=f"{AWKWARD}\udcfc\x1b")
+    assert html.fromstring(page.encode()).findtext(".//h1") == AWKWARD + 2 * "\N{REPLACEMENT CHARACTER}"
+
+
+def test_durations():
+    assert [duration_text(each) for each in (2.34, 61, 252, 7260)] == ["2.3 s", "61 s", "4.2 min", "2 h 01 min"]

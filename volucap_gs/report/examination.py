@@ -1,0 +1,59 @@
+"""Everything that is measured of one outfit."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from volucap_gs.errors import FrameError
+from volucap_gs.imaging.hull import surface_points
+from volucap_gs.imaging.silhouettes import Silhouettes
+from volucap_gs.report.findings import Finding, mask_findings, outfit_findings
+from volucap_gs.report.framing import cameras_round
+from volucap_gs.report.mask_faults import MINORITY, MaskFault
+from volucap_gs.report.painter import Painter
+from volucap_gs.report.spots import Spot, worst_spots
+from volucap_gs.report.survey import UNITS_ACROSS, Survey
+from volucap_gs.report.witness import Photograph, Witness
+from volucap_gs.scene.stage import Stage
+from volucap_gs.train.from_scratch import subject_size
+
+LOW_ANGLE = math.radians(-25)
+CLOSE_UPS = 3
+_HULL_POINTS = 30_000
+
+
+@dataclass(frozen=True, eq=False)
+class Examination:
+    findings: list[Finding]
+    worst: list[tuple[Spot, float]]  # with their errors
+    judges: list[Photograph]  # the held-out cameras, or else all
+    has_plates: bool
+    judged_share: float  # of the surface
+    height_px: int  # of the subject, in a typical photograph
+
+
+def examine(photographs: Sequence[Photograph], painter: Painter, stage: Stage) -> Examination:
+    views, positions = [each.view for each in photographs], painter.positions
+    footprints = [np.linalg.norm(view.camera.centre - positions.mean(0)) / view.camera.lens.fx for view in views]
+    usual = float(np.median(footprints))
+    unit = max(subject_size(views, positions) / UNITS_ACROSS, usual)
+    witnesses = [
+        Witness.of(each, painter, max(1, unit / own)) for each, own in zip(photographs, footprints, strict=True)
+    ]
+    hull, majority = surface_points(Silhouettes(views), stage, _HULL_POINTS)[0], Silhouettes(views, MINORITY)
+    faults = [MaskFault.of(witness, majority, hull) for witness in witnesses]
+    if not (sound := [witness for fault in faults if (witness := fault.sound_part())]):
+        raise FrameError("no camera's mask fits the reconstruction; check the masks and the calibration")
+    side = round(1.2 * np.ptp(positions, axis=0).max() / unit) + 8
+    audience = cameras_round(positions, np.linspace(0, math.tau, 6, False).tolist(), LOW_ANGLE, (side * 3 // 4, side))
+    survey = Survey(sound, painter, audience, hull, unit)
+    return Examination(
+        findings=outfit_findings(survey) + mask_findings(faults),
+        worst=worst_spots(survey, CLOSE_UPS),
+        judges=[each.source for each, is_judge in zip(sound, survey.judges, strict=True) if is_judge],
+        has_plates=any(each.plate is not None for each in sound),
+        judged_share=float(np.mean(~np.isnan(survey.error))),
+        height_px=round(np.ptp(positions[:, 1]) / usual),
+    )

@@ -1,0 +1,73 @@
+"""Cameras and crops that hold the subject."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from volucap_gs.geometry.lens import Lens
+from volucap_gs.geometry.transforms import look_at, transform_points
+from volucap_gs.imaging.undistort import box_in_pixels, coverage
+from volucap_gs.scene.camera import Camera
+from volucap_gs.scene.view import Box
+
+UP = np.array([0.0, 1.0, 0.0])
+_STRAYS = 0.001  # this share of the points may lie outside, on each side
+_MARGIN = 0.06
+_DISTANCE = 1.9  # in the subject's longest side; about where a rig's cameras stand
+
+
+def _extent(points: NDArray) -> NDArray:
+    return np.quantile(points, [_STRAYS, 1 - _STRAYS], axis=0)
+
+
+def front_of(positions: NDArray) -> float:
+    """The angle round the stage that a standing person faces: feet reach further forward than shins."""
+    low, high = _extent(positions)[:, 1]
+    heights = (positions[:, 1] - low) / max(high - low, 1e-9)
+    feet, shins = positions[heights < 0.035], positions[(heights > 0.07) & (heights < 0.14)]
+    if not len(feet) or not len(shins):
+        return 0.0
+    across, _, ahead = feet.mean(0) - shins.mean(0)
+    return math.atan2(across, ahead)
+
+
+def cameras_round(positions: NDArray, angles: list[float], elevation: float, size: tuple[int, int]) -> list[Camera]:
+    """One lens for all of them, which holds the subject from every angle. Angles are in radians."""
+    low, high = _extent(positions)
+    centre, distance = (low + high) / 2, _DISTANCE * max((high - low).max(), 1e-6)
+    level, rise = math.cos(elevation), math.sin(elevation)
+    eyes = [centre + distance * np.array([level * math.sin(at), rise, level * math.cos(at)]) for at in angles]
+    poses = [look_at(eye, centre, UP) for eye in eyes]
+    seen = (transform_points(pose, positions) for pose in poses)
+    corners = np.vstack([_extent(local[:, :2] / local[:, 2:]) for local in seen])
+    first, last = corners.min(0), corners.max(0)
+    focal = float((np.array(size) / np.maximum(last - first, 1e-6)).min()) / (1 + 2 * _MARGIN)
+    cx, cy = np.array(size) / 2 - focal * (first + last) / 2
+    return [Camera("", Lens(*size, focal, focal, cx, cy), pose) for pose in poses]
+
+
+def window_on(positions: NDArray, camera: Camera, long_side: int, with_window: Lens | None = None) -> Lens | None:
+    """The part of the undistorted picture that holds these points and another such window; None if there is none."""
+    pinhole = camera.lens.capped(long_side).without_distortion()
+    pixels, depths = camera.with_lens(pinhole).project(positions)
+    boxes: list[Box] = []
+    if (depths > 0).any():
+        first, last = _extent(pixels[depths > 0])
+        margin = _MARGIN * (last - first).max() + 4
+        boxes.append((*(first - margin), *(last + margin)))
+    if with_window and with_window.width:
+        x, y = pinhole.cx - with_window.cx, pinhole.cy - with_window.cy
+        boxes.append((x, y, x + with_window.width, y + with_window.height))
+    if not boxes:
+        return None
+    seen = box_in_pixels(coverage(camera.lens).inner, pinhole)
+    left, top = np.ceil(np.maximum(np.min(boxes, 0)[:2], seen[:2])).astype(int).tolist()
+    right, bottom = np.floor(np.minimum(np.max(boxes, 0)[2:], seen[2:])).astype(int).tolist()
+    return pinhole.cropped(left, top, right - left, bottom - top) if min(right - left, bottom - top) >= 8 else None
+
+
+def quarter_turns(camera: Camera) -> int:
+    """For `np.rot90`, to stand a rolled camera's picture upright."""
+    right, down, _ = camera.rotation @ UP
+    return int(np.argmax([-down, right, down, -right]))

@@ -1,0 +1,79 @@
+"""The figures and plots of one run or of several."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, NamedTuple
+
+from markupsafe import Markup
+
+from volucap_gs.report.page import duration_text
+from volucap_gs.report.plots import bar_plot, line_plot
+from volucap_gs.runs.records import FrameRecord
+from volucap_gs.runs.report import Report
+
+
+class _Measure(NamedTuple):
+    title: str
+    of: Callable[[FrameRecord], float | None]
+    from_zero: bool = True
+
+
+_BY_FRAME = (
+    _Measure("Training time, seconds", lambda record: record.train_seconds),
+    _Measure("Size as a PLY, MB", lambda record: record.ply.bytes / 1e6 if record.ply else None),
+    _Measure("Quality: PSNR, dB (higher is better)", lambda record: record.psnr, False),
+    _Measure("Quality: SSIM (1 is perfect)", lambda record: record.ssim, False),
+    _Measure("Flicker, 8-bit levels (lower is better)", lambda record: record.flicker),
+)
+
+
+def stage_seconds(report: Report) -> dict[str, float]:
+    seconds: dict[str, float] = defaultdict(float, {"Reading, masking and undistorting": report.totals.prepare_seconds})
+    for record in report.frames:
+        seconds["Tracking" if record.parent else "Training from scratch"] += record.train_seconds
+    return seconds
+
+
+def seconds_a_frame(reports: Mapping[str, Report]) -> dict[str, float]:
+    return {name: each.totals.train_seconds / max(each.totals.frames, 1) for name, each in reports.items()}
+
+
+def time_plot(title: str, seconds: Mapping[str, float]) -> Markup:
+    return bar_plot(title, seconds, [duration_text(each) for each in seconds.values()])
+
+
+def frame_plots(reports: Mapping[str, Report]) -> list[Markup]:
+    """A line a run. A lone run's key frames are marked, if it was tracked."""
+    first, *others = reports.values()
+    is_tracked = not others and any(record.parent for record in first.frames)
+    plots = []
+    for title, measure, from_zero in _BY_FRAME:
+        lines = {name: {record.frame: measure(record) for record in each.frames} for name, each in reports.items()}
+        if any(len(line) > 1 and set(line.values()) != {None} for line in lines.values()):
+            plots.append(line_plot(title, lines, from_zero=from_zero, marks=first.totals.key_frames * is_tracked))
+    return plots
+
+
+def frames_by_remark(report: Report, kind: Literal["warnings", "extra_work"]) -> dict[str, list[int]]:
+    frames = defaultdict(list)
+    for record in report.frames:
+        for remark in getattr(record, kind):
+            frames[remark].append(record.frame)
+    return frames
+
+
+def setting_text(value: Any) -> str:
+    if value is None or isinstance(value, bool):
+        return {None: "not set", True: "yes", False: "no"}[value]
+    return str(value)
+
+
+def differing_settings(reports: Mapping[str, Report]) -> dict[str, list[str]]:
+    names = dict.fromkeys(name for report in reports.values() for name in report.settings)
+    rows = {name: [setting_text(report.settings.get(name)) for report in reports.values()] for name in names}
+    return {name: values for name, values in rows.items() if len(set(values)) > 1}
+
+
+def warning_count(report: Report) -> int:
+    cameras = sum(camera.remark is not None for camera in report.cameras.values())
+    return len(report.failures) + len(report.warnings) + cameras + len(frames_by_remark(report, "warnings"))

@@ -1,0 +1,68 @@
+"""Where on a picture a part of the outfit is best seen."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from volucap_gs.report.surface import places_in
+from volucap_gs.report.survey import PATCH, SLACK, Survey
+from volucap_gs.report.witness import Photograph, Witness
+from volucap_gs.scene.camera import Camera
+
+_WELL_SEEN = 0.5  # of the points that the best placed camera sees
+
+
+@dataclass(frozen=True, eq=False)
+class Spot:
+    camera: Camera
+    photograph: Photograph | None  # none if the camera is not one of the rig's
+    centre: NDArray  # [2], in the camera's pixels
+    reach: NDArray  # [2]: across and down from there
+
+    @classmethod
+    def round(cls, pixels: NDArray, camera: Camera, witness: Witness | None = None) -> Self:
+        """Pixels are the measuring camera's; a witness's spot is on its photograph at full size."""
+        shown = witness.source.view.camera if witness else camera
+        first, last = np.quantile(pixels, [0.02, 0.98], axis=0)
+        scale = shown.lens.fx / camera.lens.fx
+        reach = 0.6 * (last - first) + PATCH
+        return cls(shown, witness.source if witness else None, scale * (first + last) / 2, scale * reach)
+
+
+def on_photograph(survey: Survey, rows: NDArray, telling: NDArray) -> Spot:
+    """On the camera where the points' `telling` values add up to most: a judging one, if any sees them well."""
+    seen = survey.in_sight[:, rows]
+    counts = seen.sum(1)
+    if not counts.any():
+        return on_render(survey, rows)
+    is_good, sums = counts >= _WELL_SEEN * counts.max(), (np.nan_to_num(telling[:, rows]) * seen).sum(1)
+    is_preferred = is_good & survey.judges & (sums > 0.3 * sums.max())
+    best = int(np.where(is_preferred if is_preferred.any() else is_good, sums, -np.inf).argmax())
+    witness = survey.witnesses[best]
+    return Spot.round(witness.camera.project(survey.positions[rows[seen[best]]])[0], witness.camera, witness)
+
+
+def on_render(survey: Survey, rows: NDArray) -> Spot:
+    positions = survey.positions[rows]
+
+    def seen_count(camera: Camera, depth: NDArray) -> int:
+        place, depths = places_in(camera, np.ones(depth.shape, bool), positions)
+        return int(np.count_nonzero(depths - depth[place] < SLACK * survey.unit))
+
+    camera, _ = max(survey.audience, key=lambda each: seen_count(*each))
+    return Spot.round(camera.project(positions)[0], camera)
+
+
+def worst_spots(survey: Survey, count: int) -> list[tuple[Spot, float]]:
+    """The patches with the greatest errors, well apart, and those errors."""
+    errors, found = np.nan_to_num(survey.error, nan=-1), []
+    judged = np.where(survey.judges[:, None], survey.squared_errors, np.nan)
+    for _ in range(count):
+        if errors.max(initial=-1) < 0:
+            break
+        gaps = np.linalg.norm(survey.positions - survey.positions[errors.argmax()], axis=1) / survey.unit
+        found.append((on_photograph(survey, np.flatnonzero(gaps < PATCH), judged), float(errors.max())))
+        errors[gaps < 8 * PATCH] = -1
+    return found

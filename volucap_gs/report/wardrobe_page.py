@@ -1,0 +1,140 @@
+"""The wardrobe test's page."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from volucap_gs.report import findings as limits
+from volucap_gs.report.examination import LOW_ANGLE, Examination
+from volucap_gs.report.findings import Finding, Kind, Outcome
+from volucap_gs.report.framing import cameras_round, front_of
+from volucap_gs.report.page import render_page
+from volucap_gs.report.painter import Painter
+from volucap_gs.report.pictures import Picture, embedded, on_backdrop, ringed, square_at, upright, within
+from volucap_gs.report.spots import Spot
+from volucap_gs.report.witness import Photograph
+from volucap_gs.scene.camera import Camera
+from volucap_gs.scene.holdout import stereo_groups
+
+TURNTABLE_STEPS = 36
+_MOST_PAIRS = 3
+_HEIGHTS = 320, 900  # of a render: it follows the photographs' resolution between these
+_MARKED_SIDE, _CLOSE_UP_SIDE, _WHOLE_SIDE = 560, 400, 1000
+_LEAST_CLOSE_UP = 0.13  # of the picture's long side
+
+
+class Pair(NamedTuple):
+    camera: str
+    is_held_out: bool
+    photograph: Picture | None
+    render: Picture
+
+
+class Marked(NamedTuple):
+    kind: Kind
+    outcome: Outcome | None
+    text: str
+    position: NDArray | None
+    whole: Picture
+    close_up: Pair
+
+    @property
+    def title(self) -> str:
+        return f"{self.kind}: {self.outcome}" if self.outcome else self.kind
+
+
+class Facts(NamedTuple):
+    """Of the capture and its training."""
+
+    name: str
+    frame: int
+    size: tuple[int, int]  # of the pictures, as trained on
+    stored_size: tuple[int, int]
+    cameras: int  # trained on
+    held_out: int
+    splats: int
+    steps: int
+    psnr: float | None
+
+
+def _pixels(painter: Painter, camera: Camera, photograph: Photograph | None) -> list[NDArray]:
+    return [*([photograph.view.colour] if photograph else []), on_backdrop(painter.rgba(camera))]
+
+
+def _pair(camera: Camera, photograph: Photograph | None, pixels: Sequence[NDArray]) -> Pair:
+    pictures = [embedded(upright(each, camera)) for each in pixels]
+    is_held_out = bool(photograph and photograph.is_held_out)
+    return Pair(camera.name, is_held_out, pictures[0] if photograph else None, pictures[-1])
+
+
+def _close_up(spot: Spot, pixels: Sequence[NDArray]) -> Pair:
+    """The render has the photograph's own pixels, so that neither looks sharper for its size."""
+    side = max(2.4 * spot.reach.max(), _LEAST_CLOSE_UP * max(pixels[0].shape))
+    return _pair(spot.camera, spot.photograph, [square_at(each, spot.centre, side, _CLOSE_UP_SIDE) for each in pixels])
+
+
+def _marked(finding: Finding, painter: Painter) -> Marked:
+    spot = finding.spot
+    pixels = _pixels(painter, spot.camera, spot.photograph)
+    whole = upright(ringed(pixels[0], spot.centre, spot.reach, _MARKED_SIDE), spot.camera)
+    return Marked(
+        finding.kind, finding.outcome, finding.text, finding.position, embedded(whole), _close_up(spot, pixels)
+    )
+
+
+def _whole_pairs(judges: Sequence[Photograph], painter: Painter) -> list[Pair]:
+    """Twins show much the same, so one of each comes first."""
+    groups = stereo_groups([each.view.camera for each in judges], painter.positions.mean(0))
+    chosen = [judges[group[0]] for group in groups[:: max(1, len(groups) // _MOST_PAIRS)]][:_MOST_PAIRS]
+    pictures = ([within(each, _WHOLE_SIDE) for each in _pixels(painter, one.view.camera, one)] for one in chosen)
+    return [_pair(one.view.camera, one, pixels) for one, pixels in zip(chosen, pictures, strict=True)]
+
+
+@dataclass(frozen=True, eq=False)
+class Outfit:
+    """Holds no photographs but the page's own, so a long list of outfits takes little memory."""
+
+    facts: Facts
+    has_plates: bool
+    judged_share: float
+    height_px: int
+    turntable: list[Picture]
+    low_angles: list[Picture]
+    findings: list[Marked]
+    pairs: list[Pair]
+    worst: list[tuple[Pair, float]]
+
+    @classmethod
+    def of(cls, facts: Facts, examination: Examination, painter: Painter) -> Self:
+        height, front = int(np.clip(1.4 * examination.height_px, *_HEIGHTS)), front_of(painter.positions)
+
+        def orbit(count: int, elevation: float, quality: int) -> list[Picture]:
+            angles = [front + step * math.tau / count for step in range(count)]
+            cameras = cameras_round(painter.positions, angles, elevation, (height * 3 // 4, height))
+            return [embedded(on_backdrop(painter.rgba(camera)), quality) for camera in cameras]
+
+        return cls(
+            facts,
+            examination.has_plates,
+            examination.judged_share,
+            examination.height_px,
+            turntable=orbit(TURNTABLE_STEPS, math.radians(5), 82),
+            low_angles=orbit(3, LOW_ANGLE, 88),
+            findings=[_marked(finding, painter) for finding in examination.findings],
+            pairs=_whole_pairs(examination.judges, painter),
+            worst=[
+                (_close_up(spot, _pixels(painter, spot.camera, spot.photograph)), error)
+                for spot, error in examination.worst
+            ],
+        )
+
+
+def wardrobe_page(outfits: Sequence[Outfit], failed: Sequence[str]) -> str:
+    """`failed` names the outfits that have no result."""
+    values = {"outfits": outfits, "failed": failed, "limits": limits, "today": date.today()}
+    return render_page(__package__, "wardrobe.html", title="Wardrobe test", **values)
