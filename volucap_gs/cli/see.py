@@ -41,7 +41,7 @@ Out = Annotated[Path, _flag(flags.OUTPUT, "An .mp4, a .png for one still, or a f
 Size = Annotated[
     str | None, _flag(flags.OUTPUT, "Or the long side alone. Default: 1920x1080, or a --camera's.", metavar="WxH")
 ]
-VideoFps = Annotated[str | None, _number(flags.OUTPUT, "Pictures a second. Default: the take's frame rate.")]
+Fps = Annotated[str | None, _number(flags.OUTPUT, "Pictures a second. Default: the take's frame rate.")]
 BurnIn = Annotated[bool, _flag(flags.OUTPUT, "Write the take, timecode and frame into the picture.", "--burn-in")]
 Audio = Annotated[
     Path | None, _flag(flags.OUTPUT, "The take's sound, from its first frame. Default: the run's.", metavar="FILE")
@@ -106,7 +106,6 @@ def render(
     crop: Crop = None,
     remove: Remove = None,
     from_axes: FromAxes = None,
-    fps: flags.Fps = None,
     camera: RigCamera = None,
     as_shot: AsShot = False,
     path: KeyedPath = None,
@@ -119,7 +118,7 @@ def render(
     seconds: Seconds = None,
     loop: Loop = False,
     size: Size = None,
-    video_fps: VideoFps = None,
+    fps: Fps = None,
     background: Background = None,
     burn_in: BurnIn = False,
     audio: Audio = None,
@@ -129,14 +128,12 @@ def render(
 ) -> None:
     """Render a sequence as an MP4 or PNGs, from an orbit (default), a camera of the rig or a path."""
     from volucap_gs.cli.display import Display
-    from volucap_gs.stages.exhibit import Exhibit
-    from volucap_gs.stages.film import render_film
+    from volucap_gs.stages.film import open_exhibit, render_film
     from volucap_gs.stages.film_options import FilmOptions
-    from volucap_gs.stages.sequences import open_sequence
 
     options = FilmOptions.of(context.params)
     with Display() as display:
         try:
-            render_film(Exhibit(open_sequence(source, from_axes, fps), source), options, display.show)
+            render_film(open_exhibit(source, from_axes, options.fps), options, display.show)
         except KeyboardInterrupt:  # the display's own words would promise to resume
             raise typer.Abort from None

@@ -19,12 +19,10 @@ from volucap_gs.stages.footage import Footage
 from volucap_gs.stages.run_footage import footage_of
 from volucap_gs.stages.run_sequence import plan_of
 
-_FRAMES_MEASURED = 7
 
-
-def extent_of(sequence: SplatSequence, moments: Sequence[float]) -> Extent:
-    """From a few of these moments, spread evenly."""
-    chosen = np.unique(np.linspace(0, len(moments) - 1, _FRAMES_MEASURED).round().astype(int))
+def extent_of(sequence: SplatSequence, moments: Sequence[float], count: int) -> Extent:
+    """From `count` of these moments, spread evenly."""
+    chosen = np.unique(np.linspace(0, len(moments) - 1, count).round().astype(int))
     return Extent(sequence.at(moments[index]).splats for index in chosen)
 
 

@@ -10,7 +10,9 @@ from volucap_gs.errors import UserError
 from volucap_gs.formats.audio import require_sound, write_trimmed_wav
 from volucap_gs.formats.images import write_image
 from volucap_gs.formats.movie import is_widely_playable, write_movie
+from volucap_gs.formats.ply_sequence import PlySequence
 from volucap_gs.imaging.captions import captioned
+from volucap_gs.scene.choices import Axes
 from volucap_gs.scene.excerpt import Excerpt
 from volucap_gs.scene.moments import span_of
 from volucap_gs.scene.sequence import Sound
@@ -25,6 +27,13 @@ from volucap_gs.stages.film_times import Times, film_times
 from volucap_gs.stages.painter import Painter
 from volucap_gs.stages.path_file import read_path
 from volucap_gs.stages.quantities import size_text
+from volucap_gs.stages.sequences import at_rate, open_sequence
+
+
+def open_exhibit(source: Path, ply_axes: Axes | None, fps: float | None) -> Exhibit:
+    """As in `export`, plain PLYs are taken to have been shot at the rate that is asked for."""
+    sequence = open_sequence(source, ply_axes)
+    return Exhibit(at_rate(sequence, source, fps) if fps and isinstance(sequence, PlySequence) else sequence, source)
 
 
 def render_film(exhibit: Exhibit, options: FilmOptions, listener: Listener) -> list[Path]:
@@ -62,6 +71,7 @@ class _Film:
         path = read_path(options.path) if options.path else None
         times = film_times(whole, options, path, is_movie)
         self._times = times = _first_picture(times, options) if form is Form.STILL else times
+        self._is_between_frames = any(moment % 1 for moment in times.moments)
         self._sound = self._chosen_sound()
         self._target = FilmTarget(options.out, whole.facts.name, times.moments)
         self._target.require_free([each for each in (exhibit.take_folder, options.audio) if each], options.overwrite)
@@ -126,7 +136,7 @@ class _Film:
     def _burnt_in(self, picture: NDArray, moment: float) -> NDArray:
         sequence = self._sequence
         timecode = sequence.facts.starting_later(int(moment) - sequence.frames[0]).start_timecode
-        decimals = 2 if sequence.is_continuous and any(each % 1 for each in self._times.moments) else 0
+        decimals = 2 if self._is_between_frames else 0
         width = len(f"{sequence.frames[-1]:.{decimals}f}")
         counter = f"frame {moment:{width}.{decimals}f}"
         return captioned(picture, sequence.facts.name, f"{timecode}  {counter}" if timecode else counter)

@@ -18,7 +18,7 @@ from volucap_gs.stages.quantities import select_cameras
 
 USUAL_SIZE = 1920, 1080
 DEGREES_A_SECOND = 360 / FROZEN_SECONDS  # the fastest that an orbit turns unasked
-_ANGLES_MEASURED = 36
+_ANGLES_MEASURED, _FRAMES_MEASURED = 36, 16
 
 
 class Cameras(NamedTuple):
@@ -61,7 +61,7 @@ def on_orbit(sequence: SplatSequence, options: FilmOptions, times: Times, is_mov
     size, count = _size(options.size, USUAL_SIZE, is_movie), len(times.moments)
     degrees = min(360, DEGREES_A_SECOND * count / times.fps) if options.degrees is None else options.degrees
     angles = options.angle + degrees * np.arange(count) / count  # one step short of its end, so a whole turn loops
-    extent = extent_of(sequence, sorted(set(times.moments)))
+    extent = extent_of(sequence, sorted(set(times.moments)), _FRAMES_MEASURED)
     measured = np.linspace(angles[0], angles[-1], min(count, _ANGLES_MEASURED))
     distance = options.distance or extent.distance(size[0] / size[1], measured, options.elevation)
     turn = f"an orbit of {degrees:.0f} degrees from" if count > 1 and degrees else "at"

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BeforeValidator, Field
 
 from volucap_gs.errors import UserError
 from volucap_gs.scene.viewpoint import USUAL_ELEVATION, Size
 from volucap_gs.stages.path_file import MAX_SECONDS
 from volucap_gs.stages.quantities import parse_decimal, parse_rate, parse_resolution
-from volucap_gs.stages.settings import validated
+from volucap_gs.stages.settings import Options, validated
 
 SIDES = 16, 16384  # the most that H.264's coder takes
 _ORBIT = "degrees", "angle", "elevation", "distance"
@@ -43,12 +43,10 @@ def _is_given(value: Any) -> bool:
     return value is not None and value is not False  # 0 is a value
 
 
-class FilmOptions(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
-
+class FilmOptions(Options):
     out: Path
     size: Annotated[Size | int, BeforeValidator(_size)] | None = None
-    video_fps: Annotated[float, BeforeValidator(parse_rate)] | None = Field(None, ge=0.1, le=240)
+    fps: Annotated[float, BeforeValidator(parse_rate)] | None = Field(None, ge=0.1, le=240)
     background: str | None = None
     burn_in: bool = False
     audio: Path | None = None

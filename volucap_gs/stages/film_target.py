@@ -11,6 +11,8 @@ from volucap_gs.formats.file_names import file_name
 from volucap_gs.formats.names import absolute, children
 from volucap_gs.runs.publish import published, rename, workspace
 
+_OTHER_MEDIA = re.compile(r"\.(mov|m4v|mkv|mxf|avi|wmv|mpe?g|webm|gif|jpe?g|tiff?|exr|dpx|tga|bmp|webp|ply|vgs)")
+
 
 class Form(Enum):
     MOVIE = ".mp4"
@@ -24,7 +26,7 @@ def form_of(out: Path) -> Form:
         raise UserError(f"{out} looks like a pattern: give a folder as --out, and the PNGs in it are numbered.")
     if suffix in (Form.MOVIE.value, Form.STILL.value):
         return Form(suffix)
-    if out.is_file() or re.fullmatch(r"\.[a-z][a-z0-9]{1,3}", suffix):
+    if out.is_file() or _OTHER_MEDIA.fullmatch(suffix):
         raise UserError(f"{out} is neither an .mp4, a .png nor a folder for PNGs: choose another --out.")
     return Form.PICTURES
 

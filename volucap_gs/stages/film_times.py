@@ -1,6 +1,7 @@
 """Which moment of the take each picture of a render shows."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -54,7 +55,7 @@ def _require_steerable(sequence: SplatSequence, options: FilmOptions, path: Came
 
 
 def film_times(sequence: SplatSequence, options: FilmOptions, path: CameraPath | None, is_movie: bool) -> Times:
-    fps, (frames, frozen) = options.video_fps or sequence.fps, _chosen(sequence, options)
+    fps, (frames, frozen) = options.fps or sequence.fps, _chosen(sequence, options)
     if frozen is None:
         usual_seconds = span_of(frames) / sequence.fps / options.speed
     else:  # a still camera on a still subject has only one picture to give
@@ -72,7 +73,7 @@ def film_times(sequence: SplatSequence, options: FilmOptions, path: CameraPath |
     if options.loop:
         positions = [looped(position, frames) for position in positions]
     moments = [moment_at(position, frames, sequence.is_continuous) for position in positions]
-    description = f"frames {listed_ranges(frame for frame in frames if frame <= max(moments))}"
+    description = f"frames {listed_ranges(frames[: bisect_right(frames, max(moments))])}"
     description += f" at {options.speed:g} times their speed" * (options.speed != 1)
     description += (", looped" if options.loop else ", and then the last one held") * (plays > 1)
     return Times(fps, moments, along, description, frames if options.speed == 1 else (), plays if options.loop else 1)

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BeforeValidator, Field
 
 from volucap_gs.errors import UserError
 from volucap_gs.scene.camera_path import CameraPath, Key
 from volucap_gs.scene.viewpoint import USUAL_FOV, Viewpoint
 from volucap_gs.stages.quantities import parse_decimal
-from volucap_gs.stages.settings import FILE_VERSION, read_table, validated
+from volucap_gs.stages.settings import FILE_VERSION, Options, read_table, validated
 
 MAX_SECONDS = 3600
 
@@ -28,9 +28,7 @@ _Metres = Annotated[_Number, Field(ge=-1e6, le=1e6)]
 _Point = Annotated[list[_Metres], BeforeValidator(_three)]
 
 
-class _TypedKey(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
+class _TypedKey(Options):
     seconds: _Number | None = Field(None, ge=0, le=MAX_SECONDS)
     position: _Point | None = None
     look_at: _Point | None = None

@@ -11,7 +11,7 @@ from volucap_gs.scene.excerpt import Box
 from volucap_gs.scene.viewpoint import Extent
 from volucap_gs.stages.export_options import parse_box
 from volucap_gs.viewer.marks import Marks
-from volucap_gs.viewer.server import Visit
+from volucap_gs.viewer.server import Visit, set_value
 
 _LABELS = "X, across", "Y, up", "Z, in depth"
 _MARGIN, _REACH = 0.1, 0.6  # beyond the subject, in its own sizes: the first box, and the sliders' ends
@@ -63,14 +63,15 @@ class CropBox:
         self._box, is_on = box, self._switch.value
         self.box = self._marks.crop = box if is_on else None
         self._outline.points = _edges(box)
-        for control in (self._outline, self._text, *self._sliders):
-            control.visible = is_on
+        self._outline.visible = self._text.visible = is_on
+        for slider in self._sliders:
+            slider.visible = is_on
 
     def _slide(self, axis: int, ends: tuple[float, float]) -> None:
         corners = np.array(self._box)
         corners[:, axis] = np.round(ends, self._digits)
         self._use(Box(*corners))
-        self._text.value = crop_flag(self._box)
+        set_value(self._text, crop_flag(self._box))
 
     def _type(self, text: str) -> None:
         try:
@@ -78,4 +79,4 @@ class CropBox:
         except UserError:
             return  # it is half typed
         for axis, slider in enumerate(self._sliders):
-            slider.value = self._ends(axis)
+            set_value(slider, self._ends(axis))

@@ -9,7 +9,7 @@ from volucap_gs.stages.colours import USUAL_BACKGROUND
 from volucap_gs.stages.events import Event, FrameFailed, FrameFinished, Glimpsed, Progressed
 from volucap_gs.viewer.rows import rows_of, unit_for
 from volucap_gs.viewer.screen import Screen
-from volucap_gs.viewer.server import Visit
+from volucap_gs.viewer.server import Visit, set_value
 
 _LOOK_SECONDS = 0.5
 
@@ -45,9 +45,12 @@ class LiveView:
         screen.add_controls()
         shown, extent = None, Extent([])
         while not visit.is_over:
-            status.content, bar.value = self._status(), min(100.0, max(0.0, round(100 * self._progress.share, 1)))
+            status.content = self._status()
+            set_value(bar, min(100.0, max(0.0, round(100 * self._progress.share, 1))))
             if (splats := self._splats) and splats is not shown:
                 if extent.is_empty:
-                    screen.set_stage(extent := Extent([drawable(splats)]))
-                screen.show(rows_of(shown := splats, unit_for(extent)))
+                    extent = Extent([drawable(splats)])
+                    screen.set_stage(extent)
+                screen.show(rows_of(splats, unit_for(extent)))
+                shown = splats
             visit.work(_LOOK_SECONDS)

@@ -20,7 +20,7 @@ class PathKeys:
         self._client, self._screen, self._playhead, self._keys = visit.client, screen, playhead, marks.keys
         self._file_name, gui, calls = f"{name}_path.toml", visit.client.gui, visit.calls
         self._gap = gui.add_number("Seconds", 2.0, min=0.1, max=600.0, step=0.1, hint="Since the key before.")
-        self._add = gui.add_button("Add a key", icon=viser.Icon.PLUS, hint="From this viewpoint, at this frame.")
+        self._add = gui.add_button(self._next_label, icon=viser.Icon.PLUS, hint="From this viewpoint, at this frame.")
         self._add.on_click(calls(self._add_key))
         self._remove = gui.add_button("Remove the last key", color="gray")
         self._remove.on_click(calls(self._remove_key))
@@ -30,6 +30,10 @@ class PathKeys:
         self._save.on_click(calls(self._send))
         self._line: viser.LineSegmentsHandle | None = None
         self._update()
+
+    @property
+    def _next_label(self) -> str:
+        return f"Add key {len(self._keys) + 1}"
 
     def _add_key(self, _: object) -> None:
         seconds = self._keys[-1].seconds + max(0.1, self._gap.value) if self._keys else 0.0
@@ -46,7 +50,7 @@ class PathKeys:
 
     def _update(self) -> None:
         count = len(self._keys)
-        self._add.label = f"Add key {count + 1}"
+        self._add.label = self._next_label
         self._remove.disabled = self._save.disabled = not count
         if self._line:
             self._line.remove()

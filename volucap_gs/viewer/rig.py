@@ -13,7 +13,7 @@ from volucap_gs.scene.camera import Camera, centres_of
 from volucap_gs.scene.viewpoint import Extent, Upright, Viewpoint, bearing
 from volucap_gs.stages.exhibit import Exhibit
 from volucap_gs.viewer.screen import Screen
-from volucap_gs.viewer.server import Visit
+from volucap_gs.viewer.server import Visit, set_value
 
 PHOTOGRAPH_PX = 2048
 _PANEL_PX, _GAP_PX, _LEAST_SHOWN_PX = 560, 8, 900
@@ -49,6 +49,7 @@ class RigPanel:
         self._choice.on_update(visit.calls(self._jump))
         self._rig: viser.FrameHandle | None = None
         self._panel: viser.PanelHandle | None = None
+        self._picture: viser.GuiImageHandle
 
     def _show_rig(self, is_shown: bool) -> None:
         if is_shown:
@@ -56,7 +57,7 @@ class RigPanel:
             centres = centres_of(list(self._cameras.values()))
             reach = np.linalg.norm(centres - self._extent.centre, axis=1).max()
             half_view = math.atan(math.tan(math.radians(_RIG_FOV) / 2) * min(1, self._visit.client.camera.aspect))
-            eye = self._extent.centre + reach / math.sin(half_view) * bearing(20, 25)
+            eye = self._extent.centre + 0.85 * reach / math.sin(half_view) * bearing(20, 25)
             self._screen.look_from(Viewpoint(eye, self._extent.centre, _RIG_FOV))
         if self._rig:
             self._rig.visible = is_shown
@@ -69,7 +70,7 @@ class RigPanel:
                 f"/rig/{index}",
                 _fov(camera),
                 camera.lens.width / camera.lens.height,
-                scale=0.04 * float(np.linalg.norm(camera.centre - self._extent.centre)),
+                scale=0.03 * float(np.linalg.norm(camera.centre - self._extent.centre)),
                 thickness=1.5,
                 thickness_units="screen",
                 color=_AMBER if name in self._exhibit.held_out else _BLUE,
@@ -81,18 +82,19 @@ class RigPanel:
         return rig
 
     def _jump(self, name: str) -> None:
-        self.name, self._choice.value = name if name in self._cameras else None, name
+        self.name = name if name in self._cameras else None
+        set_value(self._choice, name)
         if self.name is None:
-            self.close_photograph()
+            self._close_photograph()
             return
-        self._switch.value = False  # the next camera of the pair would be in the way
+        set_value(self._switch, False)  # the next camera of the pair would be in the way
         self._show_rig(False)
         camera = Upright.of(self._cameras[name]).camera
         depth = np.linalg.norm(self._extent.centre - camera.centre)
         viewpoint = Viewpoint(camera.centre, camera.centre + depth * camera.rotation[2], math.degrees(_fov(camera)))
         self._screen.look_from(viewpoint)
 
-    def close_photograph(self) -> None:
+    def _close_photograph(self) -> None:
         if self._panel:
             self._panel.remove()
             self._panel = None
@@ -100,13 +102,14 @@ class RigPanel:
     def show_photograph(self, frame: int, paint: Paint) -> None:
         assert self.name
         picture, gui = side_by_side(self._exhibit, self.name, frame, paint), self._visit.client.gui
-        if self._panel is None:
+        held_out = ", held out of training" * (self.name in self._exhibit.held_out)
+        label = f"{self.name}{held_out}, frame {frame}: photograph left, render right"
+        if self._panel:
+            self._picture.image, self._picture.label = picture, label
+        else:
             self._panel = gui.add_panel()
             with self._panel.add_tab("Photograph and render"):
-                self._picture = gui.add_image(picture, format="jpeg", jpeg_quality=97)
+                self._picture = gui.add_image(picture, label=label, format="jpeg", jpeg_quality=97)
                 gui.add_button("Close", color="gray").on_click(self._visit.calls(lambda _: self._jump(_FREE)))
             self._panel.dock_left()
-            self._panel.set_width(_PANEL_PX)
-        held_out = ", held out of training" * (self.name in self._exhibit.held_out)
-        self._picture.image = picture
-        self._picture.label = f"{self.name}{held_out}, frame {frame}: photograph left, render right"
+            self._panel.set_width(min(_PANEL_PX, self._screen.size[0] / 2))

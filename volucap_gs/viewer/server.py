@@ -5,6 +5,7 @@ import ipaddress
 import queue
 import socket
 import threading
+import warnings
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from functools import partial
@@ -58,6 +59,11 @@ class Visit:
         self.client.add_notification("This cannot be shown", str(error), color="red", auto_close_seconds=12)
 
 
+def set_value(control: Any, value: object) -> None:
+    """mypy takes the value of viser's controls for read-only."""
+    control.value = value
+
+
 def _is_loopback(host: str | None) -> bool:
     try:
         return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
@@ -103,6 +109,7 @@ def _attend_to(visit: Visit, attend: Callable[[Visit], None]) -> None:
 def serving(host: str, port: int, attend: Callable[[Visit], None]) -> Iterator[Address]:
     """`attend` runs on a new thread for each page, and returns once the visit is over."""
     address = _usable_address(host)
+    warnings.filterwarnings("ignore", "Queued a .* on a closed connection")  # a page may close at any moment
     with redirect_stdout(io.StringIO()):  # its banner
         server = _Server(str(address), port, verbose=False)
     server.gui.configure_theme(dark_mode=True, show_logo=False, show_share_button=False, brand_color=(70, 140, 220))

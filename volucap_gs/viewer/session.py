@@ -28,6 +28,7 @@ from volucap_gs.viewer.transport import Transport
 if TYPE_CHECKING:
     from volucap_gs.stages.painter import Painter
 
+_FRAMES_MEASURED = 3  # few, as the page waits for them
 _SETTLE_SECONDS = 0.15  # a photograph is fetched once the user has stopped scrubbing for this long
 
 
@@ -38,7 +39,7 @@ class Viewer:
         self.exhibit, self.marks, self._device = exhibit, Marks(), device
         self.frames = select_frames(frames, exhibit.sequence.frames)
         self.background = USUAL_BACKGROUND if background is None else parse_colour(background)
-        self.extent = extent_of(exhibit.sequence, self.frames)
+        self.extent = extent_of(exhibit.sequence, self.frames, _FRAMES_MEASURED)
         self.rows = RowStore(exhibit.sequence, unit_for(self.extent))
         self.has_rig = bool(exhibit.cameras)
         self._painter: Painter | None = None

@@ -6,7 +6,7 @@ from functools import partial
 import viser
 
 from volucap_gs.viewer.playhead import Playhead
-from volucap_gs.viewer.server import Visit
+from volucap_gs.viewer.server import Visit, set_value
 
 _SPEEDS = {f"{speed:g}\N{MULTIPLICATION SIGN}": speed for speed in (0.1, 0.25, 0.5, 1.0, 2.0)}
 _STEPS = {"Back": -1, "Forward": 1}
@@ -46,4 +46,5 @@ class Transport:
             self._button.label = label
             self._button.icon = viser.Icon.PLAYER_PAUSE if is_playing else viser.Icon.PLAYER_PLAY
         if (frame := int(self._playhead.moment)) != self._shown:
-            self._slider.value = self._shown = frame
+            self._shown = frame
+            set_value(self._slider, frame)

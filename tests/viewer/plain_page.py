@@ -1,0 +1,88 @@
+"""A page without a browser: it speaks viser's protocol, and draws nothing."""
+
+import socket
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+import msgspec
+import numpy as np
+import viser
+import zstandard
+from websockets.sync.client import connect
+
+from volucap_gs.viewer.rows import ROW
+
+PATIENCE = 120
+_CAMERA = {"wxyz": [0, 1, 0, 0], "position": [0, 1, 4], "look_at": [0, 1, 0], "up_direction": [0, 1, 0], "fov": 0.6}
+
+
+class PlainPage:
+    def __init__(self, link):
+        self._link, self.heard, self.frames, self.gives_receipts = link, [], [], True
+        self.send("ViewerCameraMessage", **_CAMERA, near=0.01, far=100, image_height=60, image_width=40)
+
+    def send(self, kind, **fields):
+        self._link.send(msgspec.msgpack.encode({"type": kind, **fields}))
+
+    def _hear(self, patience):
+        data = self._link.recv(patience)
+        end = 16 + int.from_bytes(data[8:16], "little")
+        batch = msgspec.msgpack.decode(zstandard.decompress(data[16:end]))
+        for message in batch["messages"]:
+            self.heard.append(message)
+            if message["type"] == "LocalStorageGetItemRequestMessage" and self.gives_receipts:
+                self.send(
+                    "LocalStorageGetItemResponseMessage", request_uuid=message["request_uuid"], value=None, error=None
+                )
+            if stored := message.get("updates", {}).get("buffer"):
+                lengths, start = batch["binaryBufferLengths"], end + -end % 8
+                start += sum(length + -length % 8 for length in lengths[: stored["__binary_index"]])
+                rows = np.frombuffer(data, ROW, lengths[stored["__binary_index"]] // ROW.itemsize, start)
+                self.frames.append(rows[rows["rgba"][:, 3] > 0])
+
+    def wait_for(self, find):
+        while not (found := find()):
+            self._hear(PATIENCE)
+        return found
+
+    def listen(self, seconds):
+        """Until nothing has come for this long."""
+        try:
+            while True:
+                self._hear(seconds)
+        except TimeoutError:
+            pass
+
+    def of_kind(self, kind):
+        return [message for message in self.heard if message["type"] == kind]
+
+    def control(self, label):
+        return self.wait_for(lambda: [each for each in self.heard if each.get("props", {}).get("label") == label])[-1]
+
+    def set(self, label, value=True):
+        self.send("GuiUpdateMessage", uuid=self.control(label)["uuid"], updates={"value": value})
+
+    def next_frame(self, label=None, value=True):
+        """The first frame that has not come yet, after setting this control."""
+        count = len(self.frames)
+        if label:
+            self.set(label, value)
+        return self.wait_for(lambda: self.frames[count:])[0]
+
+    def download(self, label):
+        count = len(self.of_kind("FileTransferPart"))
+        self.set(label)
+        (part,) = self.wait_for(lambda: self.of_kind("FileTransferPart")[count:])
+        return self.of_kind("FileTransferStartDownload")[-1]["filename"], part["content"]
+
+
+@contextmanager
+def plain_page(url, origin=None, name="127.0.0.1"):
+    """It always connects to loopback: `name` and `origin` are only what it says in its headers."""
+    port, protocols = urlsplit(url).port, [f"viser-v{viser.__version__}"]
+    options = {"origin": origin or f"http://{name}:{port}", "subprotocols": protocols, "open_timeout": PATIENCE}
+    with (
+        socket.create_connection(("127.0.0.1", port)) as sock,
+        connect(f"ws://{name}:{port}", sock=sock, max_size=None, max_queue=None, **options) as link,
+    ):
+        yield PlainPage(link)
