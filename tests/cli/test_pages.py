@@ -155,6 +155,7 @@ def test_the_terminal_names_cameras_to_check(awkward_run, capsys):
         (["wardrobe", "{take}", "nowhere"], "nowhere"),
         (["wardrobe", "{take}", "--frame", "9"], "1-3"),
         (["wardrobe", "{take}", "--masks", "none"], "--masks"),
+        (["wardrobe", "{take}", "--crop", "stage"], "--crop"),
     ],
 )
 def test_a_mistake_is_named_before_anything_is_written(small_take, run, tmp_path, monkeypatch, arguments, named):

@@ -20,13 +20,14 @@ SMALL_ERROR, LARGE_ERROR = 0.05, 0.10
 FEW_VIEWPOINTS = 3  # fewer cannot fix a surface's depth and check it
 _FRINGE = 0.6  # a region spreads from where a limit is passed for as long as this share of it is
 _LEAST_POINTS = 20  # about half a patch
+_SAME_OBJECT = 4 * PATCH  # a hand's breadth, which may part the top of a thing from its bottom
 _LEAST_UNCOVERED = 0.01  # of the surface: every rig misses the armpits
 
 
 class Kind(StrEnum):
     SEE_THROUGH = "See-through"
     SHINY = "Shiny or view-dependent"
-    INACCURATE = "Differs from the photographs"
+    INACCURATE = "Other detail"
     UNCOVERED = "Poorly covered by cameras"
     MASKS = "Masks disagree"
 
@@ -72,12 +73,13 @@ class _Finder:
     def _new_regions(self, excess: NDArray) -> Iterator[NDArray]:
         """One object gives one finding: glass is shiny too, and both are hard to reconstruct."""
         survey = self._survey
-        for rows in _regions(survey, np.where(self._is_explained, 0, excess)):
-            if self._is_explained[rows].mean() < 0.5:
-                reach = 3 * PATCH * survey.unit
-                gaps, _ = KDTree(survey.positions[rows]).query(survey.positions, distance_upper_bound=reach)
+        for rows in _regions(survey, excess):
+            new = rows[~self._is_explained[rows]]
+            if len(new) > len(rows) / 2 and np.count_nonzero(excess[new] >= 1) >= _LEAST_POINTS:
+                reach = _SAME_OBJECT * survey.unit
+                gaps, _ = KDTree(survey.positions[new]).query(survey.positions, distance_upper_bound=reach)
                 self._is_explained |= gaps < reach
-                yield rows
+                yield new
 
     def _judged(self, rows: NDArray, small: float = SMALL_ERROR) -> tuple[Outcome, str]:
         errors = self._survey.error[rows]

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial import KDTree
 
 from volucap_gs.geometry.lens import Lens
 from volucap_gs.geometry.transforms import look_at, transform_points
@@ -22,13 +23,14 @@ def _extent(points: NDArray) -> NDArray:
 
 
 def front_of(positions: NDArray) -> float:
-    """The angle round the stage that a standing person faces: feet reach further forward than shins."""
+    """The angle round the stage that a standing person faces: feet stick out forward of their shins."""
     low, high = _extent(positions)[:, 1]
     heights = (positions[:, 1] - low) / max(high - low, 1e-9)
-    feet, shins = positions[heights < 0.035], positions[(heights > 0.07) & (heights < 0.14)]
+    feet, shins = positions[heights < 0.06], positions[(heights > 0.09) & (heights < 0.15)]
     if not len(feet) or not len(shins):
         return 0.0
-    across, _, ahead = feet.mean(0) - shins.mean(0)
+    _, nearest = KDTree(shins[:, ::2]).query(feet[:, ::2])
+    across, _, ahead = (feet - shins[nearest]).mean(0)
     return math.atan2(across, ahead)
 
 

@@ -26,8 +26,9 @@ def embedded(pixels: NDArray, quality: int = 88) -> Picture:
     return Picture(f"data:image/jpeg;base64,{base64.b64encode(data.tobytes()).decode()}", *pixels.shape[1::-1])
 
 
-def on_backdrop(rgba: NDArray) -> NDArray:
-    return cv2.convertScaleAbs(255 * rgba[..., :3] + (1 - rgba[..., 3:]) * np.array(BACKDROP, np.float32))
+def on_backdrop(rgba: NDArray, plate: NDArray | None = None) -> NDArray:
+    behind = np.asarray(BACKDROP if plate is None else plate, np.float32)
+    return cv2.convertScaleAbs(255 * rgba[..., :3] + (1 - rgba[..., 3:]) * behind)
 
 
 def upright(pixels: NDArray, camera: Camera) -> NDArray:
@@ -51,9 +52,9 @@ def ringed(pixels: NDArray, centre: NDArray, reach: NDArray, long_side: int) -> 
     """At `long_side`, with an ellipse that stays inside the picture and shows on any colour."""
     scale = long_side / max(pixels.shape[:2])
     drawn = scaled(pixels, scale).copy()
-    first, last = np.clip(scale * np.array([centre - reach, centre + reach]), 3, np.array(drawn.shape[1::-1]) - 3)
+    first, last = np.clip(scale * np.array([centre - reach, centre + reach]), 4, np.array(drawn.shape[1::-1]) - 4)
     box = ((first + last) / 2).tolist(), (last - first).tolist(), 0
-    for colour, thickness in (((20, 20, 20), 6), (_RING, 3)):
+    for colour, thickness in (((20, 20, 20), 9), (_RING, 5)):
         cv2.ellipse(drawn, box, colour, thickness, cv2.LINE_AA)
     return drawn
 

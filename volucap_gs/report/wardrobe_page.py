@@ -24,7 +24,7 @@ from volucap_gs.scene.holdout import stereo_groups
 TURNTABLE_STEPS = 36
 _MOST_PAIRS = 3
 _HEIGHTS = 320, 900  # of a render: it follows the photographs' resolution between these
-_MARKED_SIDE, _CLOSE_UP_SIDE, _WHOLE_SIDE = 560, 400, 1000
+_THUMBNAIL_SIDE, _MARKED_SIDE, _CLOSE_UP_SIDE, _WHOLE_SIDE = 120, 560, 400, 1000
 _LEAST_CLOSE_UP = 0.13  # of the picture's long side
 
 
@@ -41,6 +41,7 @@ class Marked(NamedTuple):
     text: str
     position: NDArray | None
     whole: Picture
+    thumbnail: Picture
     close_up: Pair
 
     @property
@@ -62,8 +63,9 @@ class Facts(NamedTuple):
     psnr: float | None
 
 
-def _pixels(painter: Painter, camera: Camera, photograph: Photograph | None) -> list[NDArray]:
-    return [*([photograph.view.colour] if photograph else []), on_backdrop(painter.rgba(camera))]
+def _pixels(painter: Painter, camera: Camera, photograph: Photograph | None, over_plate: bool = True) -> list[NDArray]:
+    plate = photograph.plate if photograph and over_plate else None
+    return [*([photograph.view.colour] if photograph else []), on_backdrop(painter.rgba(camera), plate)]
 
 
 def _pair(camera: Camera, photograph: Photograph | None, pixels: Sequence[NDArray]) -> Pair:
@@ -72,9 +74,13 @@ def _pair(camera: Camera, photograph: Photograph | None, pixels: Sequence[NDArra
     return Pair(camera.name, is_held_out, pictures[0] if photograph else None, pictures[-1])
 
 
+def _side(spot: Spot, pixels: NDArray) -> float:
+    return max(2.4 * spot.reach.max(), _LEAST_CLOSE_UP * max(pixels.shape))
+
+
 def _close_up(spot: Spot, pixels: Sequence[NDArray]) -> Pair:
     """The render has the photograph's own pixels, so that neither looks sharper for its size."""
-    side = max(2.4 * spot.reach.max(), _LEAST_CLOSE_UP * max(pixels[0].shape))
+    side = _side(spot, pixels[0])
     return _pair(spot.camera, spot.photograph, [square_at(each, spot.centre, side, _CLOSE_UP_SIDE) for each in pixels])
 
 
@@ -82,16 +88,23 @@ def _marked(finding: Finding, painter: Painter) -> Marked:
     spot = finding.spot
     pixels = _pixels(painter, spot.camera, spot.photograph)
     whole = upright(ringed(pixels[0], spot.centre, spot.reach, _MARKED_SIDE), spot.camera)
+    thumbnail = upright(square_at(pixels[0], spot.centre, _side(spot, pixels[0]), _THUMBNAIL_SIDE), spot.camera)
     return Marked(
-        finding.kind, finding.outcome, finding.text, finding.position, embedded(whole), _close_up(spot, pixels)
+        finding.kind,
+        finding.outcome,
+        finding.text,
+        finding.position,
+        embedded(whole),
+        embedded(thumbnail),
+        _close_up(spot, pixels),
     )
 
 
 def _whole_pairs(judges: Sequence[Photograph], painter: Painter) -> list[Pair]:
-    """Twins show much the same, so one of each comes first."""
+    """Twins show much the same, so only one of each is shown."""
     groups = stereo_groups([each.view.camera for each in judges], painter.positions.mean(0))
     chosen = [judges[group[0]] for group in groups[:: max(1, len(groups) // _MOST_PAIRS)]][:_MOST_PAIRS]
-    pictures = ([within(each, _WHOLE_SIDE) for each in _pixels(painter, one.view.camera, one)] for one in chosen)
+    pictures = ([within(each, _WHOLE_SIDE) for each in _pixels(painter, one.view.camera, one, False)] for one in chosen)
     return [_pair(one.view.camera, one, pixels) for one, pixels in zip(chosen, pictures, strict=True)]
 
 

@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from volucap_gs.masks.matte import fitted
+from volucap_gs.masks.regions import grown
 from volucap_gs.report.painter import Painter
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.view import View
 
-_GREY = 0.5
+_GREY, _BURNT = 0.5, 0.92
 _RIM = 2  # pixels at a mask's edge, which mix the subject with what is behind it
 _PATTERN = 2.5  # pixels: the reach over which a photograph is matched with the clean plate
 _PLAIN_PLATE = 4 / 255  # a plate with less contrast than this has no pattern to look for
@@ -86,7 +87,9 @@ class Witness:
         behind = _GREY if self.plate is None else self.plate
         cover = (self.matte if self.plate is None else np.maximum(self.matte, self.alpha))[..., None]
         error = self.render + (cover - self.alpha[..., None]) * behind - cover * self.colour
-        return np.square(blurred(error * self.valid[..., None], 1)).mean(2)
+        # A lamp behind burns out the edge of what is before it, which is no fault of the reconstruction.
+        glare = grown(np.minimum(self.colour, behind).min(2) > _BURNT, _RIM)
+        return np.square(blurred(error * (self.valid & ~glare)[..., None], 1)).mean(2)
 
     @cached_property
     def plate_likeness(self) -> NDArray:

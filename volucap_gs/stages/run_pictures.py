@@ -15,6 +15,7 @@ from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.choices import MaskSource
 from volucap_gs.scene.take import Shot
 from volucap_gs.scene.view import View
+from volucap_gs.stages.corrections import corrected
 from volucap_gs.stages.footage import Footage
 from volucap_gs.stages.mask_sources import chosen_source
 from volucap_gs.stages.sequences import open_sequence
@@ -31,17 +32,17 @@ class _Comparer:
 
     def _compared(self, frame: int, painter: Painter, cameras: Sequence[Camera]) -> list[Comparison]:
         """Masks that were made are not made again: SAM would take longer than all else."""
-        footage, is_stored = self._footage, self.source is MaskSource.GIVEN
+        footage, has_own_mask = self._footage, self.source in (MaskSource.GIVEN, MaskSource.NONE)
 
         def read(camera: Camera, shot: Shot) -> View | None:
-            if is_stored or self.source is MaskSource.NONE:
+            if has_own_mask:
                 return footage.read_view(camera, shot, self._res)
             window = window_on(painter.positions, camera, self._res)
             return window and footage.masked_view(camera, shot, self._res, window, None)
 
-        views = [view for view in footage.each_view(frame, read, cameras)[0].values() if view.matte.size]
-        has_own_mask = is_stored or self.source is MaskSource.NONE
-        return [found for view in views if (found := Comparison.of(frame, view, painter, has_own_mask))]
+        views = footage.each_view(frame, read, cameras)[0]
+        seeing = [corrected(view, self._report.cameras.get(name)) for name, view in views.items() if view.matte.size]
+        return [found for view in seeing if (found := Comparison.of(frame, view, painter, has_own_mask))]
 
     def worst_first(self, frame: int, painter: Painter, every_camera: bool) -> list[Comparison]:
         found: list[Comparison] = []

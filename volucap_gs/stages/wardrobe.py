@@ -50,6 +50,8 @@ def _request(name: str, root: Path | None, flags: Flags, frame: int | None) -> R
     take, settings = request.take, request.settings
     if chosen_source(take, settings.masks) is MaskSource.NONE:
         raise UserError(f"Without masks, the outfit in {take.folder} cannot be told from the studio: choose --masks.")
+    if settings.crop:
+        raise UserError("What a crop cuts away would be reported as holes in the outfit: leave out --crop.")
     if frame is not None and frame not in take.shots:
         raise UserError(f"{take.name} has no frame {frame}: choose from {frames_text(take.frames)}, or omit --frame.")
     if "holdout" in settings.model_fields_set:

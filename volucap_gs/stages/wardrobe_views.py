@@ -1,17 +1,20 @@
 """The photographs that an outfit is measured against."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from statistics import mode
 
 from numpy.typing import NDArray
 
 from volucap_gs.geometry.lens import Lens
+from volucap_gs.imaging.backdrop import backdrop_of
 from volucap_gs.imaging.views import subject_window
 from volucap_gs.report.framing import window_on
 from volucap_gs.report.witness import Photograph
 from volucap_gs.runs.records import CameraCorrection
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.take import Shot
+from volucap_gs.stages.corrections import corrected
 from volucap_gs.stages.footage import Footage
 from volucap_gs.stages.mask_sources import Drafter, chosen_source
 from volucap_gs.stages.settings import Settings
@@ -35,7 +38,12 @@ def photographs_of(
         if window is None:
             return None
         view = footage.masked_view(camera, shot, settings.res, window, matte)
-        return Photograph(view, footage.plate_view(camera, window), camera.name in held_out)
+        plate, correction = footage.plate_view(camera, window), corrections.get(camera.name)
+        if plate is not None and view.subject_pixels and backdrop_of(view, plate):  # or else it no longer matches
+            plate = corrected(replace(view, colour=plate), correction).colour
+        else:
+            plate = None
+        return Photograph(corrected(view, correction), plate, camera.name in held_out)
 
     return list(footage.each_view(frame, read, [each for each in cameras if each.name in drafts])[0].values())
 
