@@ -3,6 +3,8 @@
 Decisions are made on a copy with the subject at a set size, so that resolution changes neither them nor their cost.
 """
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +19,8 @@ _BROAD = 0.12  # subject sides: a change this wide is light or shadow, not hair
 _SHADOW = 0.04  # of the plate's level
 _UNLIKE = 20  # levels
 _BURNT = 250
+_STALE_SHARE = 0.15  # of the empty stage: if more is unlike the plate, the camera or the set has moved
+_MOST_EXCESS = 4  # coarse pixels
 _FAINTEST_TRACE, _TRACE_NOISES = 4, 3.0
 _GAIN_STEPS = 200  # to a gain of 1, in uint8
 
@@ -73,44 +77,67 @@ def _traces(differences: NDArray, readable: NDArray) -> NDArray:
     return np.where(shows, np.int8(1), np.int8(-1)) * readable
 
 
-def backdrop_of(view: View, plate: NDArray) -> Backdrop | None:
-    """`plate` is undistorted like the view. None if it shows something else than the stage round the subject."""
+def _excess(matte: NDArray, differences: NDArray, clear: NDArray) -> int:
+    """How many pixels too fat the matte is: its rings, from the outside in, that show nothing but the plate."""
+    depths = cv2.distanceTransform((matte >= 128).view(np.uint8), cv2.DIST_L2, 5)
+    near = (depths > 0) & (depths < _MOST_EXCESS + 4)
+    rings, shown = np.ceil(depths[near] - 0.3), differences[near]
+    if not clear.any() or not (rings > _MOST_EXCESS).any():
+        return 0
+    empty, full = np.median(differences[clear][::7]), np.median(shown[rings > _MOST_EXCESS])
+    if full < empty + _UNLIKE / 2:  # the subject is the plate's own colour
+        return 0
+    levels = (np.median(shown[rings == ring]) for ring in range(1, _MOST_EXCESS + 1))
+    return next((count for count, level in enumerate(levels) if level > empty + (full - empty) / 4), _MOST_EXCESS)
+
+
+def _thinned(matte: NDArray, pixels: int) -> NDArray:
+    return cv2.erode(matte, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * pixels + 1,) * 2)) if pixels else matte
+
+
+def _away(matte: NDArray) -> NDArray:
+    return cv2.distanceTransform((matte < 32).view(np.uint8), cv2.DIST_L2, 3)
+
+
+def _matte_weights(inside: NDArray, near_inside: NDArray, differences: NDArray, unsure: NDArray) -> NDArray:
+    """Firm where the subject plainly hides the plate. `unsure` is where the plate itself is in doubt."""
+    weights = np.full(inside.shape, WEAK, np.uint8)
+    weights[unsure & near_inside] = MIDDLING
+    weights[(cv2.medianBlur(differences, 5) > _UNLIKE) & ~_grown(~inside, 2)] = FIRM
+    return weights
+
+
+def over_plate(view: View, plate: NDArray) -> View:
+    """`plate` is undistorted like the view. The view stays as it is if the plate no longer matches its stage."""
     height, width = view.matte.shape
     shrink = max(1.0, view.subject_pixels**0.5 / SUBJECT_SIDE)
     size, side = (max(1, round(width / shrink)), max(1, round(height / shrink))), view.subject_pixels**0.5 / shrink
     colour, empty_stage, matte = (_sampled(each, size) for each in (view.colour, plate, view.matte))
-    valid, inside = _sampled(view.valid.view(np.uint8), size) > 0, matte >= 128
-    away = cv2.distanceTransform((matte < 32).view(np.uint8), cv2.DIST_L2, 3)
-    burnt = _grown(_largest(empty_stage) >= _BURNT, 1)
-    outside = (away > 0) & valid & ~burnt
-    clear = outside & (away > 2)
+    valid, burnt = _sampled(view.valid.view(np.uint8), size) > 0, _grown(_largest(empty_stage) >= _BURNT, 1)
+    away = _away(matte)
+    clear = (away > 2) & valid & ~burnt
 
     gain = _broad_gain(colour, empty_stage, clear, side)
+    gain[burnt] = 1
     level = cv2.transform(gain, np.full((1, 3), 1 / 3))
-    shaded = np.abs(level / (np.quantile(level[clear][::7], 0.6) if clear.any() else 1) - 1) > _SHADOW
+    shaded = (np.abs(level / (np.quantile(level[clear][::7], 0.6) if clear.any() else 1) - 1) > _SHADOW) & ~burnt
+    differences = _largest(cv2.absdiff(colour, _relit(empty_stage, gain)))
+    if np.count_nonzero(differences[clear & ~shaded] > _UNLIKE) > _STALE_SHARE * np.count_nonzero(clear & ~shaded):
+        return view
+    if excess := _excess(matte, differences, clear):
+        view, matte = replace(view, matte=_thinned(view.matte, round(excess * shrink))), _thinned(matte, excess)
+        away = _away(matte)
     if (rows := np.flatnonzero(shaded.any(1))).size:
         band = slice(rows[0], rows[-1] + 1)
-        contact = _contact_gain(colour[band], empty_stage[band], outside[band], gain[band])
+        contact = _contact_gain(colour[band], empty_stage[band], ((away > 0) & valid & ~burnt)[band], gain[band])
         cv2.copyTo(contact, shaded[band].view(np.uint8), gain[band])
-    gain[burnt] = 1
-    differences = _largest(cv2.absdiff(colour, _relit(empty_stage, gain)))
-    if _is_stale(differences, clear & ~shaded):
-        return None
 
-    near_outside, near_inside = _grown(~inside, 2), _grown(away == 0, 1)
+    inside, near_inside = matte >= 128, _grown(away == 0, 1)
     empty = (away > _REACH * side) | (shaded & ~near_inside)
-    illegible = burnt & near_outside & ~empty
-    weight = np.full(inside.shape, WEAK, np.uint8)
-    weight[(illegible | shaded) & near_inside] = MIDDLING
-    mostly_unlike = cv2.medianBlur(differences, 5) > _UNLIKE
-    weight[empty | (mostly_unlike & ~near_outside)] = FIRM
+    illegible = burnt & _grown(~inside, 2) & ~empty
+    weights = _matte_weights(inside, near_inside, differences, illegible | shaded)
     traces = _traces(differences, clear & ~empty)
-    traces[empty & valid] = -1
+    weights[empty], traces[empty & valid] = FIRM, -1
     # Where the stage is surely empty it is its own backdrop, shadows and noise included.
     behind = cv2.copyTo(view.colour, spanning(empty.view(np.uint8), view), _relit(plate, gain))
-    return Backdrop(behind, weight, ~illegible * np.uint8(255), traces)
-
-
-def _is_stale(differences: NDArray, clear: NDArray) -> bool:
-    """The camera has moved since the plate was taken, or the set has."""
-    return bool(clear.any() and np.mean(differences[clear] > _UNLIKE) > 0.15)
+    return replace(view, backdrop=Backdrop(behind, weights, ~illegible * np.uint8(255), traces))

@@ -1,9 +1,8 @@
 """Training over the clean plate."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
-from volucap_gs.imaging.backdrop import backdrop_of
+from volucap_gs.imaging.backdrop import over_plate
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.choices import MaskSource
 from volucap_gs.scene.take import Take
@@ -31,7 +30,7 @@ def with_backdrops(
     def backed(name: str) -> View:
         view = views[name]
         plate = footage.plate_view(cameras[name], view.camera.lens) if view.subject_pixels else None
-        return view if plate is None else replace(view, backdrop=backdrop_of(view, plate))
+        return view if plate is None else over_plate(view, plate)
 
     done = dict(zip(views, in_parallel(backed, views), strict=True))
     plain = [name for name, view in done.items() if view.subject_pixels and not view.backdrop]
