@@ -12,7 +12,7 @@ from tests.support.joins import flicker_into
 from volucap_gs import open_sequence
 from volucap_gs.batch.summary import State, status_of
 
-QUICK = "--steps", 20, "--no-calib-check"
+QUICK = "--steps", 20, "--no-calib-check", "--no-colmap"
 
 
 @pytest.fixture
@@ -76,6 +76,7 @@ def test_the_same_on_dask(day, out, tmp_path):
     from distributed import LocalCluster
 
     where = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(tmp_path / "dask")}
+    where["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=2, threads_per_worker=1, processes=True, memory_limit=0, **where) as cluster:
         flags = "--scheduler", cluster.scheduler_address, "--device", "cpu"
         outlives_two_kills(day, out, flags, lambda _: [psutil.Process(each.pid) for each in cluster.workers.values()])

@@ -20,13 +20,18 @@ from volucap_gs.report.page import printable
 _NO_ONES_FAULT = Fault.STOPPED, Fault.AWAY, Fault.DISK
 
 
+def _is_seen(take: Ledger) -> bool:
+    return any(isinstance(sight, Sight) for sight in take.sights.values())
+
+
 class Checks:
     def __init__(self, takes: list[Ledger], dispatch: Dispatch, say: Say, checks_calibration: bool) -> None:
         self._takes, self._dispatch, self._say, self._checks_calibration = takes, dispatch, say, checks_calibration
         self.devices: dict[str, Device] = {}  # by worker's name
+        self.are_passed = False  # the first round; training has begun
         self._proved: set[Worker] = set()
         self._faults: dict[Worker, str] = {}
-        self._deaths = Counter[str]()
+        self._deaths = Counter[str | tuple[str, Ledger]]()
         self._trials: dict[Device, Trial | None] = {}
         self._in_survey: set[Ledger] = set()
 
@@ -67,13 +72,13 @@ class Checks:
                 except UserError as error:
                     take.fail(str(error))
 
-    def hand_out(self, times_devices: bool) -> None:
+    def hand_out(self) -> None:
         for worker in self._dispatch.idle():
             if worker in self._faults:
                 continue
             if worker not in self._proved:
                 self._dispatch.start(Job(worker, "rendering one splat", tasks.probe, partial(self._probed, worker)))
-            elif not (self._look(worker) or self._survey(worker)) and times_devices:
+            elif not (self._look(worker) or self._survey(worker)) and not self.are_passed:
                 self._time(worker)
 
     def _probed(self, worker: Worker, outcome: Outcome) -> None:
@@ -105,12 +110,14 @@ class Checks:
         return False
 
     def _looked(self, take: Ledger, worker: Worker, outcome: Outcome) -> None:
-        if outcome.fault is None or outcome.fault is Fault.REFUSED:
-            take.sights[worker.name] = outcome.value or outcome.text
-            if take.sight:
-                self._warn_of_blindness(take, worker.name)
-        else:
-            self._went_wrong(take, worker, outcome)
+        if outcome.fault and outcome.fault is not Fault.REFUSED:
+            take.log(outcome.trace)
+            self._deaths[worker.name, take] += outcome.fault not in _NO_ONES_FAULT
+            if self._deaths[worker.name, take] < ATTEMPTS:
+                return
+        take.sights[worker.name] = outcome.value or outcome.text or f"The worker {outcome.fault} on opening it."
+        if take.sight:
+            self._warn_of_blindness(take, worker.name)
 
     def _warn_of_blindness(self, take: Ledger, name: str) -> None:
         if not take.is_seen_by(name):
@@ -126,8 +133,9 @@ class Checks:
                 take.fail(take.retries.verdict)
 
     def _agree_on_sight(self, take: Ledger) -> None:
-        """Once every worker has looked, what most of them see counts."""
-        if any(each.name not in take.sights for each in self._dispatch.workers.present() if each not in self._faults):
+        """What most workers see counts. Those that are training are not waited for."""
+        asked = (each for each in self._dispatch.workers.present() if each not in self._faults)
+        if any(each.name not in take.sights for each in asked) and not (self.are_passed and _is_seen(take)):
             return
         if votes := Counter(sight for sight in take.sights.values() if isinstance(sight, Sight)):
             take.sight = max(votes, key=lambda sight: (votes[sight], sight.frames))

@@ -40,6 +40,11 @@ def _connect(address: str, tls: Tls) -> Any:
         ) from None
 
 
+def _name(worker: dict[str, Any]) -> str:
+    """Dask numbers the workers that it starts itself."""
+    return f"{worker['host']}#{worker['name']}" if str(worker["name"]).isdigit() else str(worker["name"])
+
+
 class DaskWorkers:
     may_join = True
 
@@ -54,7 +59,7 @@ class DaskWorkers:
             self._asked_at, self._workers = time.monotonic(), []
             with suppress(OSError, AttributeError):  # the scheduler is away, and the client keeps trying it
                 found = self._client.scheduler_info(n_workers=-1).get("workers", {}) if self._is_connected() else {}
-                self._workers = [Worker(address, str(each["name"]), self._device) for address, each in found.items()]
+                self._workers = [Worker(address, _name(each), self._device) for address, each in found.items()]
         return [worker for worker in self._workers if worker.key not in self._retired]
 
     def _is_connected(self) -> bool:

@@ -137,7 +137,7 @@ def findings(machine: Machine) -> list[Finding]:
 
 def _rendered(device: str) -> Finding:
     try:
-        with one_build_at_a_time():
+        with one_build_at_a_time(device):
             backend = open_backend(device, usable_cores())
             render_one_splat(backend)
     except UserError as error:

@@ -20,12 +20,13 @@ from volucap_gs.stages.footage import usable_cores
 
 def _serve(batch_pid: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group, and is the batch's to answer
-    threading.Thread(target=_end_with, args=(psutil.Process(batch_pid),), daemon=True).start()
+    threading.Thread(target=_end_with, args=(batch_pid,), daemon=True).start()
 
 
-def _end_with(batch: psutil.Process) -> None:
+def _end_with(batch_pid: int) -> None:
     """A worker whose batch was killed would hold its card for ever."""
     try:
+        batch = psutil.Process(batch_pid)
         while batch.is_running() and batch.status() != psutil.STATUS_ZOMBIE:
             time.sleep(0.5)
     finally:

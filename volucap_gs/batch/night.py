@@ -59,7 +59,7 @@ class Night:
         self._dispatch = Dispatch(workers, desk, options.hang_seconds, self._deadline)
         self._checks = Checks(self._takes, self._dispatch, watcher.say, options.checks_calibration)
         self._training = Training(self._takes, self._dispatch, self._checks)
-        self._started, self._is_checked = datetime.now().astimezone(), False
+        self._started = datetime.now().astimezone()
         self._paired_at = self._written_at = self._troubled_since = self._stalled_since = -math.inf
         self._written_states: list[State] = []
         self._bytes_free = shutil.disk_usage(desk.path).free
@@ -123,15 +123,15 @@ class Night:
         if not self._dispatch.jobs or time.monotonic() - self._paired_at > PAIRING_SECONDS:
             self._checks.pair()
             self._paired_at = time.monotonic()
-        self._checks.hand_out(times_devices=not self._is_checked)
+        self._checks.hand_out()
         is_checking = any(take.state is State.CHECKING for take in self._takes) or not self._checks.usable()
-        if not (self._is_checked or self._dispatch.jobs or is_checking):
+        if not (self._checks.are_passed or self._dispatch.jobs or is_checking):
             self._pass_checks()
-        if self._is_checked and not self._options.dry_run:
+        if self._checks.are_passed and not self._options.dry_run:
             self._training.hand_out()
 
     def _pass_checks(self) -> None:
-        self._is_checked, summary = True, self._summary()
+        self._checks.are_passed, summary = True, self._summary()
         self._watcher.checked(summary)
         if summary.bytes_needed > summary.bytes_free:
             raise _Over(
@@ -141,12 +141,12 @@ class Night:
 
     def _goes_on_idle(self) -> bool:
         """No job is out. Dask workers may still come."""
-        if not any(take.is_open for take in self._takes) or (self._is_checked and self._options.dry_run):
+        if not any(take.is_open for take in self._takes) or (self._checks.are_passed and self._options.dry_run):
             return False
         if self._training.awaits_lock:
             return True
-        workers = self._dispatch.workers
-        if not workers.may_join or (workers.present() and not self._is_checked):
+        faults = [worker.fault for worker in self._checks.worker_rows()]
+        if not self._dispatch.workers.may_join or (faults and all(faults) and not self._checks.are_passed):
             raise _Over("No worker can be used: mend what is named above.")
         if self._stalled_since < 0:
             self._stalled_since = time.monotonic()
@@ -161,10 +161,10 @@ class Night:
         if not self._options.dry_run and time.monotonic() - self._written_at > SUMMARY_SECONDS:
             self._bytes_free, states = shutil.disk_usage(self._desk.path).free, [take.state for take in self._takes]
             summary, self._written_at = self._summary(), time.monotonic()
-            if self._is_checked:
+            if self._checks.are_passed:
                 self._watcher.progressed(summary)
             with suppress(PermissionError):  # a spreadsheet or a reader on Windows holds the file
-                self._write(summary, self._is_checked and states != self._written_states)
+                self._write(summary, self._checks.are_passed and states != self._written_states)
             self._written_states = states
 
     def _write(self, summary: Summary, in_all_forms: bool) -> None:

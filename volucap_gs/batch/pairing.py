@@ -72,7 +72,7 @@ class _Day:
         return Order(str(folder), flags)
 
     def rank(self, row: Row) -> tuple[int, float]:
-        if re.fullmatch(r"-?\d+([.,]\d+)?", row.priority):
+        if re.fullmatch(r"-?\d+([.,]\d+)?([eE]\+?\d+)?", row.priority):
             return 0, float(row.priority.replace(",", "."))
         if row.priority.casefold() not in _PRIORITIES:
             raise UserError(

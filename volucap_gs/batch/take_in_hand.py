@@ -115,7 +115,7 @@ class TakeInHand:
         if part.role is Role.WHOLE and failures:
             first = min(failures)
             which = f"Frame{'s' * (len(failures) > 1)} {frames_text(sorted(failures))}"
-            take.fail(f"{which} could not be made; the others are finished. Frame {first}: {failures[first]}.")
+            take.fail(f"{which} could not be made. Frame {first}: {failures[first]}.")
         elif part.role is Role.WHOLE:
             take.set(State.DONE)
             take.tell(f"Done: {self._folder.path}", "good")

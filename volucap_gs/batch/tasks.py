@@ -3,7 +3,7 @@
 import hashlib
 import platform
 import shutil
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
@@ -31,9 +31,9 @@ def card_count() -> int:
     return torch.cuda.device_count()
 
 
-def one_build_at_a_time() -> FileLock:
+def one_build_at_a_time(device: str) -> AbstractContextManager:
     """A second process would delete the folder in which the first is building gsplat."""
-    return FileLock(Path.home() / ".cache" / "volucap-gs" / "build.lock")
+    return nullcontext() if device == "cpu" else FileLock(Path.home() / ".cache" / "volucap-gs" / "build.lock")
 
 
 def probe(line: Line) -> Device:
@@ -41,7 +41,7 @@ def probe(line: Line) -> Device:
 
     from volucap_gs.render.devices import open_backend, render_one_splat
 
-    with nullcontext() if line.device == "cpu" else one_build_at_a_time():
+    with one_build_at_a_time(line.device):
         backend = open_backend(line.device, line.cores or usable_cores())
         render_one_splat(backend)
     memory = torch.cuda.get_device_properties(backend.device).total_memory if backend.device.type == "cuda" else 0

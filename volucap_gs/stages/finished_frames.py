@@ -6,11 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from volucap_gs.runs.tracks import read_track
 from volucap_gs.scene.splat_frame import SplatFrame
-from volucap_gs.stages.ply_output import PlyOutput
 from volucap_gs.stages.run import Run
-from volucap_gs.stages.run_sequence import RunSequence
+from volucap_gs.stages.run_sequence import RunSequence, frame_from_ply
 
 
 class Finished(NamedTuple):
@@ -19,8 +17,8 @@ class Finished(NamedTuple):
 
 
 class FinishedFrames:
-    def __init__(self, run: Run, output: PlyOutput) -> None:
-        self._run, self._output = run, output
+    def __init__(self, run: Run) -> None:
+        self._run = run
         self._coded: RunSequence | None = None
 
     def read(self, number: int) -> Finished:
@@ -29,11 +27,12 @@ class FinishedFrames:
             self._coded = self._coded or RunSequence(run.folder.path, run.plan)
             frame = self._coded.at(number)
             return Finished(replace(frame, is_key=record.is_key), np.zeros_like(frame.splats.means))
-        splats = self._output.read(record)
+        frame, velocities = frame_from_ply(run.folder, run.footage.stage.from_calibration, record)
+        splats = frame.splats.with_sh_degree(run.request.settings.sh_degree)
         splats = replace(splats, means=splats.means.astype(np.float32))
-        ids, velocities = read_track(run.folder.track_path(number)) if record.track_bytes else (None, None)
-        frame = SplatFrame(number, splats, ids, record.is_key)
-        return Finished(frame, np.zeros_like(splats.means) if velocities is None else velocities)
+        return Finished(
+            replace(frame, splats=splats), np.zeros_like(splats.means) if velocities is None else velocities
+        )
 
     def groups_changed(self) -> None:
         self._coded = None

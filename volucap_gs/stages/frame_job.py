@@ -55,9 +55,11 @@ class FrameJob(Job):
         return {number: cost / total for number, cost in costs.items()}
 
     def _loading(self, frames: list[int]) -> Generator[tuple[int, Callable[[], Frame]]]:
-        if self._run.request.share.remarks:  # after a crash nothing loads ahead, so the next is the frame in hand's
-            return ((number, partial(self._load, number)) for number in frames)
-        return prefetched(frames, self._load)
+        """Nothing loads ahead round a frame that is being retried, so that another crash points to one frame."""
+        retried = self._run.request.share.remarks
+        careful = max((index + 2 for index, number in enumerate(frames) if number in retried), default=0)
+        yield from ((number, partial(self._load, number)) for number in frames[:careful])
+        yield from prefetched(frames[careful:], self._load)
 
     def _follow(self, gap: Gap) -> None:
         """A frame that fails is a dropped one: the next starts from the last that was finished."""

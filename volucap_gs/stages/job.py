@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from contextlib import suppress
-from functools import partial
+from itertools import chain, repeat
 
 from volucap_gs.errors import FrameError, UserError
 from volucap_gs.render.backend import Backend
@@ -26,7 +26,7 @@ _REPORT_GROWTH = 1.1  # rewriting a growing report after every frame would take 
 class Job(ABC):
     def __init__(self, run: Run, backend: Backend) -> None:
         self._run, self._backend, self._output = run, backend, PlyOutput(run)
-        self._finished = FinishedFrames(run, self._output)
+        self._finished = FinishedFrames(run)
         self._wants_models = run.request.outputs.writes_models
         self._warnings = list(run.request.take.warnings)
         self._delivery = Delivery(
@@ -97,22 +97,17 @@ class Job(ABC):
     def _load(self, number: int) -> Frame:
         """Views that a dropped share hid are not lost ones, so a batch looks again before it goes without them."""
         run, share = self._run, self._run.request.share
-        load = partial(load_frame, run.footage, number, run.request.settings, run.plan.held_out)
-        if not share.ticket:
-            return load()
-        with suppress(FrameError):
-            if len((frame := load()).lenses) == len(run.request.take.shots[number]):
-                return frame
-        while True:
-            share.wait_for_storage()
+        for is_last_look in chain([not share.ticket], repeat(True)):
             try:
-                frame = load()
+                frame = load_frame(run.footage, number, run.request.settings, run.plan.held_out)
             except FrameError:
-                if not share.wait_for_storage():
+                if not share.wait_for_storage() and is_last_look:
                     raise
-            else:
-                if not share.wait_for_storage():
-                    return frame
+                continue
+            is_complete = len(frame.lenses) == len(run.request.take.shots[number])
+            if is_complete or (not share.wait_for_storage() and is_last_look):
+                break
+        return frame
 
     def _before(self, frame: Frame) -> None:
         """An empty frame says nothing of training or size, so the plan may have to wait for a later one."""

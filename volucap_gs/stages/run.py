@@ -118,6 +118,7 @@ class Run:
                 "make room, or choose another --out."
             )
         if self._must_clear:
+            self.folder.require_ticket()
             self.folder.clear()
             self._must_clear = False
         self.folder.write_plan(self.plan)
