@@ -50,16 +50,22 @@ def surface_points(silhouettes: Silhouettes, stage: Stage, count: int) -> tuple[
     return shell.compress(chosen, 0) + rng.uniform(-0.25, 0.25, (min(count, len(shell)), 3)) * size, spacing
 
 
-def _unhidden(view: View, positions: NDArray, spacing: float) -> tuple[NDArray, NDArray, NDArray]:
+def _unhidden(view: View, columns_xyz: NDArray, spacing: float) -> tuple[NDArray, NDArray, NDArray]:
     """The points that the view sees on its subject with no other in front: their indices, rows and columns."""
-    pixels, depths = view.camera.project(positions)
-    indices = np.flatnonzero((depths > 0) & (pixels >= 0).all(1) & (pixels < view.matte.shape[::-1]).all(1))
-    (columns, rows), depths = pixels[indices].astype(int).T, depths[indices].astype(np.float32)
+    camera, (height, width) = view.camera, view.matte.shape
+    projection = camera.lens.matrix @ camera.cam_from_world[:3]
+    across, down, depths = np.einsum("ij,jn->in", projection[:, :3], columns_xyz) + projection[:, 3:]
+    indices = np.flatnonzero((across >= 0) & (down >= 0) & (across < width * depths) & (down < height * depths))
+    depths = depths[indices]
+    columns, rows = (
+        np.minimum(each[indices] / depths, most - 1).astype(int) for each, most in ((across, width), (down, height))
+    )
+    depths = depths.astype(np.float32)
     if not len(indices):
         return indices, rows, columns
     nearest: NDArray = np.full(view.matte.shape, np.inf, np.float32)
     np.minimum.at(nearest.reshape(-1), rows * nearest.shape[1] + columns, depths)
-    reach = min(25, int(np.ceil(spacing * view.camera.lens.fx / np.median(depths))))
+    reach = min(25, int(np.ceil(spacing * view.camera.lens.fx / np.median(depths[::16]))))
     nearest = cv2.erode(nearest, np.ones((2 * reach + 1,) * 2, np.uint8))
     seen = (depths < nearest[rows, columns] + 4 * spacing) & (view.matte[rows, columns] >= 128)
     return indices[seen], rows[seen], columns[seen]
@@ -78,10 +84,14 @@ def coloured(silhouettes: Silhouettes, positions: NDArray, spacing: float) -> Po
     if (stride := len(positions) // _COLOURED_POINTS) > 1:
         sample = coloured(silhouettes, positions[::stride], spacing * stride**0.5)
         return Points(positions, sample.colours[_near_samples(positions, stride, spacing * stride**0.5)])
-    sums, counts = np.zeros((len(positions), 3)), np.zeros((len(positions), 1))
-    found = in_parallel(lambda view: _unhidden(view, positions, spacing), silhouettes.views)
-    for view, (indices, rows, columns) in zip(silhouettes.views, found, strict=True):
-        sums[indices] += view.colour[rows, columns]
-        counts[indices] += 1
+    columns_xyz = np.ascontiguousarray(positions.T)
+
+    def seen_by(view: View) -> tuple[NDArray, NDArray]:
+        indices, rows, columns = _unhidden(view, columns_xyz, spacing)
+        return indices, view.colour.reshape(-1, 3).take(rows * view.matte.shape[1] + columns, 0)
+
+    indices, colours = map(np.concatenate, zip(*in_parallel(seen_by, silhouettes.views), strict=True))
+    sums = np.stack([np.bincount(indices, channel, len(positions)) for channel in colours.T], 1)
+    counts = np.bincount(indices, minlength=len(positions))[:, None]
     unseen = sums.sum(0) / max(1, counts.sum())
     return Points(positions, np.where(counts > 0, sums / np.maximum(counts, 1), unseen).round().astype(np.uint8))

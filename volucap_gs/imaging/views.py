@@ -10,7 +10,7 @@ from volucap_gs.geometry.lens import Lens
 from volucap_gs.imaging.averaging import averaged
 from volucap_gs.imaging.undistort import Warp, bounds, box_in_pixels, coverage, edge_rays
 from volucap_gs.scene.camera import Camera
-from volucap_gs.scene.view import View
+from volucap_gs.scene.view import Box, View
 
 # Empty pixels round the subject, where stray splats are seen and removed.
 MARGIN_SHARE, MIN_MARGIN_PX = 0.03, 8
@@ -20,19 +20,25 @@ _FAINT = 16  # matte levels up to this do not widen the crop
 def subject_window(lens: Lens, matte: NDArray, long_side: int | None, unknown: NDArray | None = None) -> Lens:
     """The part of the undistorted picture that holds the subject; of no pixels if there is none."""
     pinhole = lens.capped(long_side).without_distortion()
-    if unknown is not None:  # outside the window, the stage counts as empty
-        matte = np.maximum(matte, cv2.resize(unknown, matte.shape[::-1], interpolation=cv2.INTER_NEAREST))
-    x, y, width, height = cv2.boundingRect(cv2.threshold(matte, _FAINT, 255, cv2.THRESH_BINARY)[1])
-    if not width:
+    boxes = [box for box in (_box_above(matte, _FAINT, lens), _box_above(unknown, _FAINT, lens)) if box]
+    if not boxes:  # outside the window, the stage counts as empty
         return pinhole.cropped(0, 0, 0, 0)
-    across, down = lens.width / matte.shape[1], lens.height / matte.shape[0]
-    rays = edge_rays(lens, (x * across, y * down, (x + width) * across, (y + height) * down))
+    rays = edge_rays(lens, bounds(np.reshape(boxes, (-1, 2))))
     left, top, right, bottom = box_in_pixels(bounds(rays), pinhole)
     margin = max(MIN_MARGIN_PX, MARGIN_SHARE * max(right - left, bottom - top))
     seen = box_in_pixels(coverage(lens).outer, pinhole)
     left, top = math.floor(max(left - margin, seen[0]) + 1e-6), math.floor(max(top - margin, seen[1]) + 1e-6)
     right, bottom = math.ceil(min(right + margin, seen[2]) - 1e-6), math.ceil(min(bottom + margin, seen[3]) - 1e-6)
     return pinhole.cropped(left, top, right - left, bottom - top)
+
+
+def _box_above(levels: NDArray | None, faint: int, lens: Lens) -> Box | None:
+    """In the sensor's pixels."""
+    if levels is None or not len(rows := np.flatnonzero(levels.max(1) > faint)):
+        return None
+    columns = np.flatnonzero(levels[rows[0] : rows[-1] + 1].max(0) > faint)
+    across, down = lens.width / levels.shape[1], lens.height / levels.shape[0]
+    return columns[0] * across, rows[0] * down, (columns[-1] + 1) * across, (rows[-1] + 1) * down
 
 
 def cut_view(
@@ -53,7 +59,8 @@ def cut_view(
         return View(camera.with_lens(window), np.zeros((0, 0, 3), np.uint8), nothing, nothing > 0, seen_box)
     warp = Warp(camera.lens, window)
     valid = warp.valid()
-    warped_matte = valid * (np.uint8(255) if matte is None else warp.apply(matte, cv2.INTER_LINEAR))
+    warped_matte = np.full(valid.shape, 255, np.uint8) if matte is None else warp.apply(matte, cv2.INTER_LINEAR)
+    warped_matte *= valid.view(np.uint8)
     if unknown is not None:
         valid &= warp.apply(unknown, cv2.INTER_LINEAR) < 128
     warped_colour = warp.apply(colour, cv2.INTER_CUBIC, (1 / shrink, 1 / shrink))
