@@ -19,7 +19,9 @@ def _flag(text: str, *names: str, panel: str = flags.OUTPUT, **more: Any) -> Any
     return typer.Option(*names, help=text, rich_help_panel=panel, show_default=False, case_sensitive=False, **more)
 
 
-Source = Annotated[Path, typer.Argument(metavar="SEQUENCE", help="A run's folder, a .vgs, a PLY or a folder of PLYs.")]
+Source = Annotated[
+    Path, typer.Argument(metavar="SEQUENCE", help="A run's folder, a .vgs, a .4dgs, a PLY or a folder of PLYs.")
+]
 FromAxes = Annotated[Axes | None, _flag("The axes of PLYs that are not in a run. Default: y-down.", panel=flags.INPUT)]
 Crop = Annotated[
     list[str] | None, _flag("Keep only this box: metres, Y up. May be repeated.", panel=flags.INPUT, metavar=_BOX)
@@ -74,10 +76,11 @@ def export(
         quality,
         target_mb,
         overwrite,
+        fps,
     )
     with Display() as display:
         try:
-            export_sequence(open_sequence(source, from_axes, fps), source, options, display.show)
+            export_sequence(open_sequence(source, from_axes), source, options, display.show)
         except KeyboardInterrupt:  # the display's own words would promise to resume
             raise typer.Abort from None
 

@@ -11,7 +11,7 @@ import typer
 
 from volucap_gs.scene.choices import Axes, MaskSource, Mode, PointSource, StrategyName
 
-INPUT, MASKS, TRAINING, OUTPUT = "Input", "Masks", "Training", "Output"
+INPUT, MASKS, TRAINING, FOUR_D, OUTPUT = "Input", "Masks", "Training", "Training with --mode 4dgs", "Output"
 DEFAULT_OUT_ROOT = Path("volucap-out")
 
 
@@ -42,7 +42,14 @@ Pattern = Annotated[str | None, _flag(INPUT, 'Where the pictures are, like "shot
 Undistorted = Annotated[
     bool | None, _flag(INPUT, "The pictures are already free of lens distortion.", "--undistorted/--distorted")
 ]
-Fps = Annotated[str | None, _flag(INPUT, "Frames a second. Default: the videos', or else 25.", metavar="NUMBER")]
+Fps = Annotated[
+    str | None,
+    _flag(
+        INPUT,
+        "Frames to a second of the performance; export samples a 4dgs model at this rate. Default: as stored, or 25.",
+        metavar="NUMBER",
+    ),
+]
 Cameras = Annotated[str | None, _flag(INPUT, "Like CAM01,CAM07 or 1,7 or CAM1*. Default: all.", metavar="NAMES")]
 Frames = Annotated[str | None, _flag(INPUT, "Like 7, 1-12 or 1-3,8. Default: all.", metavar="RANGE")]
 Res = Annotated[
@@ -68,7 +75,9 @@ SamModel = Annotated[
 Profile = Annotated[
     str | None, _flag(TRAINING, "preview, production, thesis or a TOML file. Flags win.", metavar="NAME|FILE")
 ]
-TakeMode = Annotated[Mode | None, _flag(TRAINING, "Follow splats from frame to frame (default), or train each afresh.")]
+TakeMode = Annotated[
+    Mode | None, _flag(TRAINING, "Follow splats from frame to frame (default), train each afresh, or train a 4D model.")
+]
 Strategy = Annotated[StrategyName | None, _flag(TRAINING, "How splats are added and removed. Default: mcmc.")]
 MaxSplats = Annotated[str | None, _flag(TRAINING, "A ceiling, like 3000k (default), 3m or 3000000.", metavar="COUNT")]
 SplatDensity = Annotated[float | None, _flag(TRAINING, "Multiplies the automatic splat count. Default: 1.")]
@@ -95,6 +104,22 @@ TakeCrop = Annotated[
     _flag(TRAINING, "Keep only the stage's cylinder, or a box: metres, Y up.", metavar="stage|X0,Y0,Z0,X1,Y1,Z1"),
 ]
 Device = Annotated[str, _flag(TRAINING, "Default: auto.", metavar="auto|cpu|cuda|cuda:N", callback=_device)]
+
+Iterations = Annotated[
+    str | None, _flag(FOUR_D, "Joint steps for each window. Default: to suit --steps and its length.", metavar="COUNT")
+]
+CoarseIterations = Annotated[
+    str | None, _flag(FOUR_D, "Steps of each window's static warm-up. Default: 40% of --steps.", metavar="COUNT")
+]
+BatchSize = Annotated[int | None, _flag(FOUR_D, "Views in a joint step. Default: 2.")]
+DensifyUntil = Annotated[
+    str | None, _flag(FOUR_D, "The joint step at which splats stop being added. Default: half way.", metavar="STEP")
+]
+OpacityResetInterval = Annotated[
+    str | None,
+    _flag(FOUR_D, "Joint steps between opacity resets, with --strategy adc. Default: none.", metavar="COUNT"),
+]
+Window = Annotated[int | None, _flag(FOUR_D, "The most frames that share one set of splats. Default: 12.")]
 
 Out = Annotated[Path | None, _flag(OUTPUT, "The run's folder. Default: <out root>/<take>/<settings>.")]
 OutRoot = Annotated[Path, _flag(OUTPUT, "Where runs go without --out. Default: volucap-out.", envvar="VOLUCAP_GS_OUT")]
@@ -151,7 +176,7 @@ reads_views = _shared(
     res=Res,
     profile=Profile,
 )
-trains = _shared(
+_trains_frames = _shared(
     points=Points,
     strategy=Strategy,
     max_splats=MaxSplats,
@@ -165,3 +190,17 @@ trains = _shared(
     correct_cameras=CorrectCameras,
     crop=TakeCrop,
 )
+_trains_windows = _shared(
+    iterations=Iterations,
+    coarse_iterations=CoarseIterations,
+    batch_size=BatchSize,
+    densify_until=DensifyUntil,
+    opacity_reset_interval=OpacityResetInterval,
+    window=Window,
+)
+
+
+def trains(command: Command) -> Command:
+    """A command that has --mode gets the flags of 4dgs too."""
+    command = _trains_frames(command)
+    return _trains_windows(command) if "mode" in inspect.signature(command).parameters else command

@@ -13,6 +13,7 @@ class Axes(StrEnum):
 class Mode(StrEnum):
     TRACKED = "tracked"
     INDEPENDENT = "independent"
+    FOUR_D = "4dgs"
 
 
 class StrategyName(StrEnum):

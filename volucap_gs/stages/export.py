@@ -20,6 +20,7 @@ from volucap_gs.geometry.transforms import Similarity
 from volucap_gs.scene.excerpt import Excerpt
 from volucap_gs.scene.export_choices import Format
 from volucap_gs.scene.mirror import mirrored_in_z
+from volucap_gs.scene.resampled import Resampled
 from volucap_gs.scene.sequence import SplatSequence
 from volucap_gs.scene.splat_frame import SplatFrame
 from volucap_gs.scene.splats import Splats
@@ -29,6 +30,7 @@ from volucap_gs.stages.events import Listener, Planned, Progressed, Warned
 from volucap_gs.stages.export_options import ExportOptions, parse_box
 from volucap_gs.stages.export_target import Target
 from volucap_gs.stages.quantities import select_frames, size_text
+from volucap_gs.stages.sequences import at_rate
 from volucap_gs.stages.vgs_output import require_quality, write_sidecar
 
 _FARTHEST_FOR_FLOAT32 = 300  # in the subject's own sizes: beyond, a float's step is a tenth of a 4K pixel
@@ -38,7 +40,8 @@ def export_sequence(whole: SplatSequence, source: Path, options: ExportOptions, 
     """`source` is where the sequence came from, which is never written to. Returns the file or folder made."""
     crop = [parse_box("--crop", text) for text in options.crop]
     remove = [parse_box("--remove", text) for text in options.remove]
-    sequence = Excerpt(whole, select_frames(options.frames, whole.frames), options.sh_degree, crop, remove)
+    source_fps, (whole, frames) = whole.fps, _timed(whole, source, options)
+    sequence = Excerpt(whole, frames, options.sh_degree, crop, remove)
     target = Target(options.out, options.chosen_format, whole.facts.name, sequence.frames)
     sound = sequence.sound
     if sound and target.sidecar.resolve() == sound.path.resolve():
@@ -60,10 +63,21 @@ def export_sequence(whole: SplatSequence, source: Path, options: ExportOptions, 
         if warning := write_sidecar(sound, target.sidecar, sequence.frames, sequence.fps):
             listener(Warned(warning))
         lines["Sound"] = str(target.sidecar)
+    if sequence.is_continuous and sequence.fps > source_fps:
+        lines["Slow motion"] = f"{sequence.fps / source_fps:.3g} times slower when played at {source_fps:g} fps"
     if options.expectation and options.chosen_format is options.expectation.format:
         lines["To open"] = options.expectation.advice
     listener(Planned(lines))
     return target.path
+
+
+def _timed(whole: SplatSequence, source: Path, options: ExportOptions) -> tuple[SplatSequence, list[int]]:
+    """The sequence at the rate that was asked for, and its chosen frames. `--frames` counts the source's own."""
+    frames = select_frames(options.frames, whole.frames)
+    timed = whole if options.fps is None else at_rate(whole, source, options.fps)
+    if isinstance(timed, Resampled) and not (frames := timed.frames_within(frames)):
+        raise UserError(f"At --fps {options.fps}, no frame falls within --frames {options.frames}: choose more.")
+    return timed, frames
 
 
 class _Job:

@@ -47,6 +47,7 @@ class ExportOptions:
     quality: float | None = None
     target_mb: float | None = None
     overwrite: bool = False
+    fps: float | str | None = None
 
     def __post_init__(self) -> None:
         require_quality(self.quality)

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from volucap_gs.errors import UserError
+from volucap_gs.formats.file_names import file_name
 from volucap_gs.formats.names import absolute, children
 from volucap_gs.formats.stored_frames import sidecar_path
 from volucap_gs.runs.folder import RunFolder
@@ -15,14 +16,9 @@ from volucap_gs.stages.export_options import format_named_by
 from volucap_gs.stages.run_sequence import plan_of
 
 
-def _file_name(name: str) -> str:
-    """A name from a file's header must not lead out of the folder, nor be refused by Windows."""
-    return re.sub(r'[<>:"/\\|?*\x00-\x1f]', "_", name).lstrip(". ") or "frame"
-
-
 class Target:
     def __init__(self, out: Path, format: Format, name: str, frames: Sequence[int]) -> None:
-        suffix, named, name = SUFFIXES[format][0], format_named_by(out), _file_name(name)
+        suffix, named, name = SUFFIXES[format][0], format_named_by(out), file_name(name)
         is_one_file = format in (Format.VGS, Format.USD)
         if named and not out.is_dir():
             if not out.name.lower().endswith(SUFFIXES[format] + (".ply",) * (format is Format.COMPRESSED_PLY)):

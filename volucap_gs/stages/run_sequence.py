@@ -6,12 +6,15 @@ from functools import partial
 from pathlib import Path
 from threading import Lock
 
+from numpy.typing import NDArray
+
 from volucap_gs.codec.decoder import GroupDecoder
 from volucap_gs.codec.group import Group
 from volucap_gs.codec.vgs_sequence import VgsSequence
 from volucap_gs.errors import UserError
 from volucap_gs.formats.ply import read_ply
 from volucap_gs.formats.stored_frames import place_of
+from volucap_gs.geometry.transforms import Similarity
 from volucap_gs.runs.folder import RunFolder
 from volucap_gs.runs.records import FrameRecord, Plan
 from volucap_gs.runs.tracks import read_track
@@ -29,6 +32,19 @@ def plan_of(path: Path) -> Plan | None:
     if plan is None and (path / "run" / "frames").is_dir():
         raise UserError(f"{stored} is damaged, so the run's axes are unknown: give its .vgs, or run take again.")
     return plan
+
+
+def frame_from_ply(
+    folder: RunFolder, stage_from_calibration: Similarity, record: FrameRecord
+) -> tuple[SplatFrame, NDArray | None]:
+    """The frame, and its velocities if it has a track file."""
+    assert record.ply
+    stage_from_ply = stage_from_calibration @ record.ply.from_calibration.loaded().inverse()
+    splats, track = read_ply(folder.ply_path(record.frame)).moved(stage_from_ply), folder.track_path(record.frame)
+    ids, velocities = read_track(track) if track.is_file() else (None, None)
+    if ids is not None and len(ids) != len(splats):
+        raise UserError(f"{track} does not fit its PLY: delete both, and run take again to redo the frame.")
+    return SplatFrame(record.frame, splats, ids, record.is_key), velocities
 
 
 class RunSequence(SplatSequence):
@@ -65,14 +81,7 @@ class RunSequence(SplatSequence):
         return replace(found, splats=found.splats.with_sh_degree(self.sh_degree))
 
     def _from_ply(self, record: FrameRecord) -> SplatFrame:
-        assert record.ply
-        stage_from_ply = self.facts.stage_from_calibration @ record.ply.from_calibration.loaded().inverse()
-        splats = read_ply(self._folder.ply_path(record.frame)).moved(stage_from_ply)
-        track = self._folder.track_path(record.frame)
-        ids = read_track(track).ids if track.is_file() else None
-        if ids is not None and len(ids) != len(splats):
-            raise UserError(f"{track} does not fit its PLY: delete both, and run take again to redo the frame.")
-        return SplatFrame(record.frame, splats, ids, record.is_key)
+        return frame_from_ply(self._folder, self.facts.stage_from_calibration, record)[0]
 
     def _from_group(self, path: Path, frame: int) -> SplatFrame:
         with self._lock, faults_named(path):

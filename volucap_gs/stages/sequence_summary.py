@@ -8,6 +8,7 @@ import numpy as np
 from volucap_gs.codec.group import Ids
 from volucap_gs.codec.layout import VERSION
 from volucap_gs.codec.vgs_sequence import VgsSequence
+from volucap_gs.deformation import model_file
 from volucap_gs.errors import UserError
 from volucap_gs.formats.listing import listed, listed_ranges
 from volucap_gs.formats.ply_sequence import PlySequence
@@ -36,6 +37,8 @@ def summarise(path: Path) -> Summary:
     summary, whole_frames = Summary(lines, []), list(frames)
     if isinstance(sequence, VgsSequence):
         whole_frames = _add_groups(summary, sequence)
+    if isinstance(sequence, model_file.ModelSequence):
+        whole_frames = _add_windows(summary, sequence)
     if whole_frames:
         lines["Bounds"] = _bounds(sequence, whole_frames[0])
     return summary
@@ -58,6 +61,26 @@ def _add_groups(summary: Summary, sequence: VgsSequence) -> list[int]:
         except UserError as error:
             summary.faults.append(str(error))
     summary.lines["Checksums"] = f"right for frames {listed_ranges(whole_frames)}" if whole_frames else "none is right"
+    return whole_frames
+
+
+def _add_windows(summary: Summary, sequence: model_file.ModelSequence) -> list[int]:
+    """Checks every window's checksum. Returns the frames that need none that failed."""
+    counts, lost = [], set[int]()
+    for index, frames in enumerate(sequence.windows):
+        try:
+            counts.append(len(sequence.window(index).splats))
+        except UserError as error:
+            summary.faults.append(str(error))
+            lost.update(range(frames[0], frames[-1] + 1))
+    whole_frames, lines = [frame for frame in sequence.frames if frame not in lost], summary.lines
+    lines["Format"] = f"{model_file.SUFFIX}, version {model_file.VERSION}; it can be sampled between frames"
+    if counts:
+        lines["Splats"] = " to ".join(f"{count:,}" for count in sorted({min(counts), max(counts)})) + " a window"
+    lines["Size"] = size_text(sequence.path.stat().st_size)
+    lines["Windows"] = f"{len(sequence.windows)}: {listed(f'{each[0]}-{each[-1]}' for each in sequence.windows)}"
+    lines["Trained on"] = f"frames {listed_ranges(sorted({frame for each in sequence.windows for frame in each}))}"
+    lines["Checksums"] = f"right for frames {listed_ranges(whole_frames)}" if whole_frames else "none is right"
     return whole_frames
 
 

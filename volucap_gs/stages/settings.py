@@ -28,6 +28,7 @@ from volucap_gs.stages.quantities import (
 FILE_VERSION = 1
 MAX_FILE_BYTES = 1_000_000
 MAX_SPLATS = 50_000_000
+FOUR_D_ONLY = "iterations", "coarse_iterations", "batch_size", "densify_until", "opacity_reset_interval", "window"
 
 _Count = BeforeValidator(parse_count)
 _AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
@@ -60,7 +61,7 @@ class Options(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
-Checked = TypeVar("Checked", bound=Options)
+Checked = TypeVar("Checked", bound=BaseModel)
 
 
 class InputSettings(Options):
@@ -94,6 +95,12 @@ class Settings(InputSettings):
     crop: Annotated[Text, AfterValidator(crop_text)] | None = None
     crop_to_subject: bool = True
     coarse_to_fine: bool = True
+    iterations: Annotated[int, _Count, Field(ge=1, le=1_000_000)] | None = None
+    coarse_iterations: Annotated[int, _Count, Field(ge=1, le=1_000_000)] | None = None
+    batch_size: Annotated[int, Field(ge=1, le=64)] | None = None
+    densify_until: Annotated[int, _Count, Field(ge=0)] | None = None
+    opacity_reset_interval: Annotated[int, _Count, Field(ge=100)] | None = None
+    window: Annotated[int, Field(ge=6)] | None = None
 
     def without_training(self) -> Self:
         """Only what shapes a frame's views and starting points."""
@@ -201,6 +208,16 @@ def resolve(
     given = {name: value for name, value in flags.items() if value is not None}
     values = {**(studio or {}), **(read_profile(profile) if profile else {}), **given}
     outputs = {name: values.pop(name) for name in Outputs.model_fields if name in values}
-    return validated(Settings, values, profile, given, Outputs.model_fields), validated(
-        Outputs, outputs, profile, given
-    )
+    settings = validated(Settings, values, profile, given, Outputs.model_fields)
+    return _in_force(settings, given), validated(Outputs, outputs, profile, given)
+
+
+def _in_force(settings: Settings, flags: Collection[str]) -> Settings:
+    """A flag that would do nothing is refused. A profile may serve every mode, so its idle settings are dropped."""
+    idle = dict.fromkeys(FOUR_D_ONLY, "--mode 4dgs") if settings.mode is not Mode.FOUR_D else {}
+    if settings.strategy is not StrategyName.ADC:
+        idle.setdefault("opacity_reset_interval", "--strategy adc")
+    for name, needed in idle.items():
+        if name in flags:
+            raise UserError(f"--{name.replace('_', '-')} is for {needed}: add that, or leave it out.")
+    return settings.model_copy(update=dict.fromkeys(idle))

@@ -11,16 +11,15 @@ from volucap_gs.stages.frames import Frame
 from volucap_gs.stages.run import Run
 
 _TRACK_BYTES = 14  # a splat
-_CODED_BYTES = {Mode.TRACKED: 5, Mode.INDEPENDENT: 20}  # a splat, generously; the groups are stored twice
+_CODED_BYTES = {Mode.TRACKED: 5, Mode.INDEPENDENT: 20, Mode.FOUR_D: 8}  # a splat, generously; stored twice
 
 
 def disk_needed(run: Run, to_do: Sequence[int], first: Frame, sh_degree: int) -> float:
     mode, outputs = run.request.settings.mode, run.request.outputs
     frames = max(1, sum(number not in run.records or not run.folder.has_ply(run.records[number]) for number in to_do))
-    plys = frames if outputs.ply else min(frames, GROUP_LENGTH + 1 if mode is Mode.TRACKED else 2)
-    a_splat = (
-        plys * (bytes_per_splat(sh_degree) + _TRACK_BYTES * (mode is Mode.TRACKED)) + 2 * frames * _CODED_BYTES[mode]
-    )
+    has_ids = mode is not Mode.INDEPENDENT
+    plys = frames if outputs.ply else min(frames, 2 * GROUP_LENGTH + 1 if has_ids else 3)
+    a_splat = plys * (bytes_per_splat(sh_degree) + _TRACK_BYTES * has_ids) + 2 * frames * _CODED_BYTES[mode]
     return first.splats * a_splat + frames * model_bytes(run, first) * outputs.writes_models
 
 

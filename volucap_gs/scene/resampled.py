@@ -1,0 +1,50 @@
+"""A continuous sequence at another frame rate."""
+
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+
+from volucap_gs.scene.sequence import SplatSequence
+from volucap_gs.scene.splat_frame import SplatFrame
+
+_DIGITS = 6  # 2.9999999 is frame 3
+
+
+class Resampled(SplatSequence):
+    """It lasts as long as its source. The first frame keeps its number, and the others count on from it."""
+
+    is_continuous = True
+
+    def __init__(self, source: SplatSequence, fps: float) -> None:
+        self._source, self._first, self._step = source, source.frames[0], source.fps / fps
+        timecode = _at_rate(source.facts.start_timecode, source.fps, fps)
+        self.facts, self.sh_degree = replace(source.facts, fps=fps, start_timecode=timecode), source.sh_degree
+        self.frames = self.frames_within(source.frames)
+        sound = source.sound
+        self.sound = sound and sound._replace(first_frame=round(self._number_at(sound.first_frame)))
+
+    def _number_at(self, time: float) -> float:
+        return round(self._first + (time - self._first) / self._step, _DIGITS)
+
+    def frames_within(self, source_frames: Iterable[int]) -> list[int]:
+        """Those at these frames of the source, and between neighbouring ones. A gap stays a gap."""
+        chosen, frames = set(source_frames), set[int]()
+        for frame in chosen:
+            end = frame + (frame + 1 in chosen)
+            frames.update(range(math.ceil(self._number_at(frame)), math.floor(self._number_at(end)) + 1))
+        return sorted(frames)
+
+    def at(self, frame: float) -> SplatFrame:
+        time = round(self._first + (frame - self._first) * self._step, _DIGITS)
+        if self.frames[0] <= frame <= self.frames[-1]:  # rounding must not carry the last frame past the source's
+            time = min(time, self._source.frames[-1])
+        return replace(self._source.at(time), number=math.floor(frame))
+
+
+def _at_rate(timecode: str | None, old_fps: float, fps: float) -> str | None:
+    """None for drop-frame timecode, which has no counterpart at most rates."""
+    if timecode is None or fps == old_fps:
+        return timecode
+    match = re.fullmatch(r"(\d+:\d\d:\d\d):(\d+)", timecode)
+    return match and f"{match[1]}:{int(match[2]) * round(fps) // max(1, round(old_fps)):02}"
