@@ -59,6 +59,16 @@ class PlainPage:
     def control(self, label):
         return self.wait_for(lambda: [each for each in self.heard if each.get("props", {}).get("label") == label])[-1]
 
+    def updated(self, label, name):
+        """A property of a control, once an update has set it."""
+        uuid = self.control(label)["uuid"]
+
+        def values():
+            updates = (each.get("updates", {}) for each in self.heard if each.get("uuid") == uuid)
+            return [each[name] for each in updates if name in each]
+
+        return self.wait_for(values)[-1]
+
     def set(self, label, value=True):
         self.send("GuiUpdateMessage", uuid=self.control(label)["uuid"], updates={"value": value})
 

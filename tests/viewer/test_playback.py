@@ -12,7 +12,7 @@ from volucap_gs.scene.viewpoint import Extent
 from volucap_gs.viewer.playhead import Playhead
 from volucap_gs.viewer.rows import RowStore, far_to_near, rows_of, unit_for
 
-SPLATS = next(moving_frames(2000)).splats
+SPLATS = next(moving_frames(20_000)).splats
 
 
 def moments(playhead, times):
@@ -25,6 +25,7 @@ def moments(playhead, times):
     [
         ({}, [0.05, 0.11, 0.21, 0.31, 0.41, 0.51], [1, 2, 3, 3, 5, 1]),  # frame 4 is missing
         ({}, [0.25, 0.65], [3, 2]),
+        ({}, [9.25], [5]),
         ({"shows_every_frame": True}, [0.25, 0.65], [2, 3]),
         ({"loops": False}, [0.25, 0.65, 9], [3, 5, 5]),
         ({"speed": 0.5}, [0.11, 0.21], [1, 2]),

@@ -68,11 +68,7 @@ def test_the_crop_box_hides_what_its_flag_would_drop_and_outlasts_a_reload(run):
     with viewing(run) as page:
         page.set("Crop")
         rows = page.next_frame("Y, up", (0.3, 2.0))
-        uuid = page.control("For export")["uuid"]
-        (change,) = page.wait_for(
-            lambda: [m for m in page.heard if m.get("uuid") == uuid and "value" in m.get("updates", {})]
-        )
-        flag, numbers = shlex.split(change["updates"]["value"])
+        flag, numbers = shlex.split(page.updated("For export", "value"))
         means = open_sequence(run).at(1).splats.means
         kept = means[parse_box(flag, numbers).holds(means)]
         assert flag == "--crop" and len(kept) == 2
@@ -121,7 +117,7 @@ def test_a_jump_to_a_camera_shows_its_photograph_beside_its_render(small_take, t
         page.wait_for(lambda: len(page.of_kind("CameraFrustumMessage")) == len(cameras))
         page.set("Camera", "CAM02")
         label = "CAM02, held out of training, frame 1: photograph left, render right"
-        shown = np.asarray(Image.open(io.BytesIO(page.control(label)["props"]["_data"])))
+        shown = np.asarray(Image.open(io.BytesIO(page.updated(label, "_data"))))
         assert_allclose(page.of_kind("SetCameraPositionMessage")[-1]["position"], cameras["CAM02"].centre)
         photograph, render = np.array_split(shown, 2, axis=1)
         assert place_of(render, RED)[1] < place_of(render, BLUE)[1] and place_of(photograph, GREEN) is None

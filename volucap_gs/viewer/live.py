@@ -48,9 +48,10 @@ class LiveView:
             status.content = self._status()
             set_value(bar, min(100.0, max(0.0, round(100 * self._progress.share, 1))))
             if (splats := self._splats) and splats is not shown:
+                finite = drawable(splats)  # training may be diverging
                 if extent.is_empty:
-                    extent = Extent([drawable(splats)])
+                    extent = Extent([finite])
                     screen.set_stage(extent)
-                screen.show(rows_of(splats, unit_for(extent)))
+                screen.show(rows_of(finite, unit_for(extent)))
                 shown = splats
             visit.work(_LOOK_SECONDS)

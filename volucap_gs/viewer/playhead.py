@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from volucap_gs.scene.moments import looped, moment_at
 
+_MOST_STEPS = 4  # a .vgs decodes the frames that are skipped too, so longer leaps would only make it later
+
 
 class Playhead:
     def __init__(self, frames: Sequence[int], fps: float, is_continuous: bool) -> None:
@@ -46,10 +48,10 @@ class Playhead:
         return None if self._due is None else max(0.0, self._due - now)
 
     def advance(self, now: float) -> None:
-        """If it is late, it skips frames to keep time, or else slows down."""
+        """If it is late, it skips a few frames to keep time, and beyond that slows down."""
         if self._due is None or now < self._due:
             return
-        steps = 1 if self.shows_every_frame else 1 + int((now - self._due) / self._step_seconds)
+        steps = min(1 + int((now - self._due) / self._step_seconds), 1 if self.shows_every_frame else _MOST_STEPS)
         self._due = max(now, self._due + steps * self._step_seconds)
         position = self._position + steps * self._step
         if self.loops:

@@ -12,12 +12,12 @@ from volucap_gs.geometry.sh import DC
 from volucap_gs.geometry.transforms import normalized
 from volucap_gs.scene.sequence import SplatSequence
 from volucap_gs.scene.splats import Splats
-from volucap_gs.scene.tidy import drawable
 from volucap_gs.scene.viewpoint import Extent
 
 ROW = np.dtype([("centre", "<f4", 3), ("group", "<u4"), ("covariance", "<f2", 6), ("rgba", "u1", 4)])
 STORE_BYTES = 512_000_000
 _SUBJECT_UNITS = 100
+_BLOCK = 16384  # splats whose working arrays stay in the processor's cache
 _WIDEST = 250  # its square is nearly the most that half precision holds
 _UPPER_TRIANGLE = (0, 0), (0, 1), (0, 2), (1, 1), (1, 2), (2, 2)
 
@@ -29,8 +29,14 @@ def unit_for(extent: Extent) -> float:
 
 def rows_of(splats: Splats, unit: float) -> NDArray:
     """The page knows no view-dependent colour."""
-    splats = drawable(splats)
     rows = np.zeros(len(splats), ROW)
+    for start in range(0, len(splats), _BLOCK):
+        block = slice(start, start + _BLOCK)
+        _fill(rows[block], splats.rows(block), unit)
+    return rows
+
+
+def _fill(rows: NDArray, splats: Splats, unit: float) -> None:
     rows["centre"] = splats.means / unit
     scales = np.exp(np.minimum(splats.log_scales.T - np.float32(np.log(unit)), np.float32(np.log(_WIDEST))))
     axes = np.array(rotation_terms(*normalized(splats.quats_wxyz).T)).reshape(3, 3, len(splats)) * scales
@@ -38,7 +44,6 @@ def rows_of(splats: Splats, unit: float) -> NDArray:
         rows["covariance"][:, column] = (axes[first] * axes[second]).sum(0)
     rgba = np.column_stack([0.5 + DC * splats.sh[:, 0], expit(splats.opacity_logits)])
     rows["rgba"] = np.rint(255 * rgba.clip(0, 1))
-    return rows
 
 
 def far_to_near(rows: NDArray, forward: NDArray) -> NDArray:
