@@ -3,49 +3,48 @@
 import time
 from collections.abc import Callable
 from pathlib import Path
-from statistics import fmean
 
 import cv2
 import numpy as np
 
-from benchmarks.studio_take import chosen_folder, studio_take
+from benchmarks.studio_take import SIZE, chosen_folder, studio_take
 from benchmarks.usage import usage_of
 from volucap_gs.formats.take_folder import open_take
 from volucap_gs.imaging.parallel import in_parallel
 from volucap_gs.scene.choices import MaskSource
 from volucap_gs.stages.footage import Footage
 from volucap_gs.stages.frames import load_frame
-from volucap_gs.stages.heap import share_heaps
+from volucap_gs.stages.heap import return_freed_memory, share_heaps
 from volucap_gs.stages.settings import Settings
-
-MOST_BYTES = 4e9
 
 
 def cpu_seconds(work: Callable[[], object]) -> float:
+    return_freed_memory()  # as a run does between frames
     started = time.process_time()
     work()
     return time.process_time() - started
 
 
 def measure(folder: str, masks: str) -> None:
-    """As in a run, the frame before stays in memory while the next is read."""
     share_heaps()
-    take, settings, frames = open_take(Path(folder)), Settings(masks=MaskSource(masks)), []
-    footage, paths = Footage.of(take), [shot.image for shot in take.shots[take.frames[1]].values()]
-
-    def decode() -> None:
-        in_parallel(lambda path: cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR).shape, paths)
+    take, settings, sizes = open_take(Path(folder)), Settings(masks=MaskSource(masks)), []
+    footage, shots = Footage.of(take), list(take.shots[take.frames[1]].values())
 
     def load() -> None:
-        frames.append(load_frame(footage, take.frames[len(frames)], settings))
+        frame = load_frame(footage, take.frames[len(sizes)], settings)
+        parts = (part for view in frame.views for part in (view.colour, view.matte, view.valid, *(view.backdrop or ())))
+        sizes.append(sum(part.nbytes for part in parts))
 
-    first, before, later, after = map(cpu_seconds, (load, decode, load, decode))
-    bare = fmean((before, after))
-    print(
-        f"--masks {masks}: {later:.1f} s a frame, {later / bare:.2f} times the bare decode "
-        f"({before:.1f} s before and {after:.1f} s after, {fmean(path.stat().st_size for path in paths) / 1e6:.1f} MB "
-        f"a file); the first frame {first:.1f} s; {len(frames[1].points):,} starting points"
-    )
+    def decode_bare() -> None:
+        in_parallel(lambda shot: cv2.imdecode(np.fromfile(shot.image, np.uint8), cv2.IMREAD_COLOR).shape, shots)
+
+    def decode_own() -> None:
+        in_parallel(lambda shot: footage.reader.borrowed(shot, 1, SIZE[1]).shape, shots)
+
+    bare, first, later, own = map(cpu_seconds, (decode_bare, load, load, decode_own))
+    print(f"--masks {masks}: {later:.1f} s a frame, and {first:.1f} s for the first; views of {sizes[1] / 1e9:.2f} GB")
+    print(f"  {later / bare:.2f} times OpenCV's bare decode, {bare:.1f} s")
+    print(f"  {later / own:.2f} times the program's own decode of whole pictures into reused memory, {own:.1f} s")
 
 
 if __name__ == "__main__":
@@ -53,5 +52,4 @@ if __name__ == "__main__":
         studio = studio_take(chosen)
         for source in (MaskSource.GIVEN, MaskSource.PLATE):
             code = "import sys; from benchmarks.input import measure; measure(*sys.argv[1:])"
-            peak = usage_of("-c", code, studio, source).peak_bytes
-            print(f"  peak memory {peak / 1e9:.2f} GB, of {MOST_BYTES / 1e9:g} allowed")
+            print(f"  peak memory {usage_of('-c', code, studio, source).peak_bytes / 1e9:.2f} GB")

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from volucap_gs.errors import UserError
+from volucap_gs.formats.large_jpeg import decode_large
 from volucap_gs.formats.mask_levels import full_range, without_ringing
 from volucap_gs.scene.take import Shot
 
@@ -22,7 +23,7 @@ MAX_BYTES = 2**31 - 1  # all that OpenCV's decoder takes
 DAMAGED = "it is damaged, cut short or not an 8- or 16-bit picture"
 
 _FORMATS = "JPEG", "PNG", "TIFF", "BMP", "WEBP"
-_LARGE_MASK_PIXELS = 2_000_000
+_LARGE_PIXELS = 2_000_000
 _SAMPLE_STEP = 4
 _PURE_SHARE = 0.9  # the rest is a mask's soft edge
 _JPEG_START = b"\xff\xd8"
@@ -49,13 +50,18 @@ def picture_size(path: Path) -> tuple[int, int]:
         return (picture.height, picture.width) if _forced_orientation(picture) >= 5 else picture.size
 
 
-def read_colour(path: Path, shrink: int = 1) -> NDArray:
-    """[H, W, 3] uint8 RGB. A JPEG comes back at ceil(size / shrink), for 1, 2, 4 or 8; other files at full size."""
+def read_colour(path: Path, shrink: int = 1, rows: int | None = None, buffer: NDArray | None = None) -> NDArray:
+    """[H, W, 3] uint8 RGB. A JPEG comes back at ceil(size / shrink), for 1, 2, 4 or 8; other files at full size.
+
+    A large JPEG may end soon after its first `rows` stored rows, and may be held in `buffer`.
+    """
     with _opened(path) as picture:
         data, orientation = path.read_bytes(), _forced_orientation(picture)
         if data.startswith(_JPEG_START):
             # An interrupted copy can end in zeros, which the decoder would take for picture data.
-            return _decode(path, data.rstrip(b"\0"), _SHRINK_FLAGS[shrink])
+            data, is_quick = data.rstrip(b"\0"), _is_large(picture) and picture.mode in ("RGB", "L")
+            quick = decode_large(data, picture.size, shrink, rows, buffer) if is_quick else None
+            return _decode(path, data, _SHRINK_FLAGS[shrink]) if quick is None else quick
         pixels = np.array(picture.convert("RGB")) if _troubles_opencv(picture) else _decode(path, data)
     return _as_stored(pixels, orientation)
 
@@ -64,7 +70,7 @@ def read_matte(shot: Shot) -> NDArray:
     """[H, W] uint8 at the file's own size: 0 is background and 255 is subject."""
     # Pillow finds the alpha of palette, TIFF and grey files, and keeps libpng's remarks off the terminal.
     with _opened(shot.mask or shot.image) as picture:
-        is_large_png = picture.format == "PNG" and picture.width * picture.height >= _LARGE_MASK_PIXELS
+        is_large_png = picture.format == "PNG" and _is_large(picture)
         if shot.mask and is_large_png and (plain := _plain_png(shot.mask)) is not None:
             return full_range(plain)
         orientation, alpha = _forced_orientation(picture), _alpha(picture)
@@ -103,6 +109,10 @@ def write_image(path: Path, pixels: NDArray) -> None:
     if not encoded:
         raise UserError(f"{path} cannot hold a picture of shape {pixels.shape}: choose another format.")
     path.write_bytes(data.data)
+
+
+def _is_large(picture: Image.Image) -> bool:
+    return picture.width * picture.height >= _LARGE_PIXELS
 
 
 def _plain_png(path: Path) -> NDArray | None:

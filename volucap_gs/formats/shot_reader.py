@@ -2,9 +2,10 @@
 
 import math
 from pathlib import Path
-from threading import Lock
+from threading import Lock, local
 
 import cv2
+import numpy as np
 from numpy.typing import NDArray
 
 from volucap_gs.formats.images import picture_size, read_colour
@@ -24,6 +25,7 @@ class ShotReader:
         self._videos: dict[Path, VideoReader] = {}
         self._pixels = 0
         self._lock = Lock()
+        self._thread = local()
 
     def _video(self, path: Path) -> VideoReader:
         with self._lock:
@@ -44,6 +46,15 @@ class ShotReader:
         if shot.video_index is None:
             return read_colour(shot.image, shrink)
         return self._video(shot.image).read(shot.video_index)
+
+    def borrowed(self, shot: Shot, shrink: int, rows: int) -> NDArray:
+        """As `colour`, but perhaps only down to `rows` stored rows, and only good until this thread borrows again."""
+        if shot.video_index is not None:
+            return self.colour(shot)
+        size = 3 * math.prod(-(-side // shrink) for side in self.size(shot))
+        if len(getattr(self._thread, "buffer", ())) < size:  # fresh memory costs a sixth of a decode
+            self._thread.buffer = np.empty(size, np.uint8)
+        return read_colour(shot.image, shrink, rows, self._thread.buffer)
 
     def resized(self, shot: Shot, size: tuple[int, int]) -> NDArray:
         """The whole picture on this many pixels."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 
 from volucap_gs.geometry.lens import Lens
@@ -84,16 +85,19 @@ class Warp:
         self._rays = np.stack(np.meshgrid((xs - window.cx) / window.fx, (ys - window.cy) / window.fy), -1)
         self._nodes = lens.project(self._rays)
 
+    def rows_read(self) -> int:
+        """`apply` reads none of the sensor's rows below these."""
+        reach = TAPS * max(1, self._lens.fy / self._window.fy)
+        return math.ceil(np.clip(np.nan_to_num(self._nodes[..., 1]).max(), 0, self._lens.height) + reach)
+
     def valid(self) -> NDArray:
-        lens, window, (step_bits, left, top) = self._lens, self._window, self._grid
+        lens, window = self._lens, self._window
         overshoot = np.hypot(self._rays[..., 0], self._rays[..., 1]) - 1.001 * coverage(lens).radius
         outside = np.maximum(-self._nodes, self._nodes - (lens.width, lens.height))
         outside = np.maximum(np.maximum(outside[..., 0], outside[..., 1]), overshoot * lens.fx)
-        if outside.max() < 0:
-            return np.ones((window.height, window.width), bool)
-        step = 1 << step_bits
-        dense = cv2.resize(outside.astype(np.float32), None, fx=step, fy=step, interpolation=cv2.INTER_LINEAR)
-        return dense[step + top :, step + left :][: window.height, : window.width] < 0
+        valid = np.ones((window.height, window.width), bool)
+        _mark_outside(outside, self._grid, valid)
+        return valid
 
     def apply(self, picture: NDArray, interpolation: int, scale: tuple[float, float] | None = None) -> NDArray:
         """uint8, grey or RGB. `scale` is the picture's pixels to each of the sensor's; by default it spans the sensor.
@@ -107,6 +111,22 @@ class Warp:
             picture, nodes = _halved(picture, nodes, halvings)
         shape, is_sharp = (window.height, window.width), interpolation == cv2.INTER_CUBIC
         return resampled(picture, nodes, self._grid, shape, ratios / 2**halvings, is_sharp)
+
+
+@njit(nogil=True, cache=True)
+def _mark_outside(outside: NDArray, grid: tuple[int, int, int], valid: NDArray) -> None:
+    """Where `outside`, interpolated between the nodes, is not below zero."""
+    step, left, top = 1 << grid[0], grid[1], grid[2]
+    for j in range(outside.shape[0] - 1):
+        for i in range(outside.shape[1] - 1):
+            a, b, c, d = outside[j, i], outside[j, i + 1], outside[j + 1, i], outside[j + 1, i + 1]
+            if a < 0 and b < 0 and c < 0 and d < 0:
+                continue
+            x0, y0 = (i - 0.5) * step - left - 0.5, (j - 0.5) * step - top - 0.5
+            for y in range(max(math.ceil(y0), 0), min(math.ceil(y0) + step, valid.shape[0])):
+                before, after = a + (c - a) * (y - y0) / step, b + (d - b) * (y - y0) / step
+                for x in range(max(math.ceil(x0), 0), min(math.ceil(x0) + step, valid.shape[1])):
+                    valid[y, x] = before + (after - before) * (x - x0) / step < 0
 
 
 def _halved(picture: NDArray, nodes: NDArray, halvings: int) -> tuple[NDArray, NDArray]:

@@ -7,6 +7,7 @@ from numba import njit
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
+from volucap_gs.imaging.parallel import in_parallel
 from volucap_gs.scene.points import Points
 from volucap_gs.scene.view import View
 
@@ -34,11 +35,15 @@ def find_wisps(views: Sequence[View], hull: Points, most: int) -> Points:
     layouts = np.c_[np.cumsum([0] + [traces.size for _, traces in maps[:-1]]), [traces.shape for _, traces in maps]]
     flat = np.concatenate([traces.ravel() for _, traces in maps])
     order = rng.permutation(len(maps))  # neighbours see alike, and would delay a rejection
-    places, agreements = _search(np.vstack(starts), np.vstack(steps), projections[order], layouts[order], flat)
+    rig = projections[order], layouts[order], flat
+    searched = in_parallel(lambda rays: _search(*rays, *rig), zip(starts, steps, strict=True))
+    places, agreements = map(np.concatenate, zip(*searched, strict=True))
     found = np.flatnonzero(agreements >= _AGREEMENT)
     positions = places[found[np.argsort(-agreements[found], kind="stable")[:most]]]
     every = 1 + len(hull) // 50_000
-    return Points(positions, hull.colours[::every][KDTree(hull.positions[::every]).query(positions)[1]])
+    return Points(
+        positions, hull.colours[::every][KDTree(hull.positions[::every], balanced_tree=False).query(positions)[1]]
+    )
 
 
 def are_near(positions: NDArray, wisps: Points, reach: float) -> NDArray:

@@ -1,5 +1,6 @@
 """What lies behind the subject in each camera, read once for a take and kept within a bound."""
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from threading import Lock
@@ -53,7 +54,8 @@ class Backgrounds:
             if not is_scaled(lens, stored):
                 return warp.apply(with_padding_of(lens, self._reader.colour(shot)), cv2.INTER_CUBIC)
             across, down = stored[0] / lens.width, stored[1] / lens.height
-            colour = self._reader.colour(shot, shrink := shrink_for(across * lens.fx / window.fx))
+            shrink = shrink_for(across * lens.fx / window.fx)
+            colour = self._reader.borrowed(shot, shrink, math.ceil(down * warp.rows_read()))
             shrink = shrink if colour.shape[1] < stored[0] else 1
             return warp.apply(colour, cv2.INTER_CUBIC, (across / shrink, down / shrink))
 

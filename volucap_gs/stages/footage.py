@@ -19,6 +19,7 @@ from volucap_gs.formats.shot_reader import ShotReader, shrink_for
 from volucap_gs.geometry.lens import Lens
 from volucap_gs.imaging.parallel import in_parallel as in_parallel
 from volucap_gs.imaging.parallel import usable_cores as usable_cores
+from volucap_gs.imaging.undistort import Warp
 from volucap_gs.imaging.views import cut_view, subject_window
 from volucap_gs.masks.matte import Matte
 from volucap_gs.runs.records import fingerprint
@@ -155,7 +156,9 @@ class Footage:
             whole = lens.capped(long_side).without_distortion()
             window = whole if levels is None else subject_window(lens, levels, long_side, unknown)
         shrink = shrink_for(lens.fx / window.fx)
-        colour = self.reader.colour(shot, shrink) if window.width else np.zeros((0, 0, 3), np.uint8)
+        colour = np.zeros((0, 0, 3), np.uint8)
+        if window.width and window.height:
+            colour = self.reader.borrowed(shot, shrink, Warp(lens, window).rows_read())
         return cut_view(camera, window, colour, levels, shrink if colour.shape[1] < lens.width else 1, unknown)
 
 
