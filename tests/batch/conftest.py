@@ -9,7 +9,7 @@ from volucap_gs.synthetic.options import DemoOptions
 @pytest.fixture(scope="session")
 def tiny_take(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tiny") / "A"
-    write_take(folder, DemoOptions(long_side=96, frames=8, cameras=12))
+    write_take(folder, DemoOptions(long_side=96, frames=9, cameras=12))
     return folder
 
 
@@ -17,8 +17,8 @@ def tiny_take(tmp_path_factory):
 def takes(tiny_take, tmp_path):
     """Makes copies under these names, with so many frames."""
 
-    def make(names, frames=8):
-        later = shutil.ignore_patterns(*(f"{frame:06d}.*" for frame in range(frames + 1, 9)))
+    def make(names, frames):
+        later = shutil.ignore_patterns(*(f"{frame:06d}.*" for frame in range(frames + 1, 10)))
         return [shutil.copytree(tiny_take, tmp_path / "day" / name, ignore=later) for name in names]
 
     return make

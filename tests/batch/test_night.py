@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.batches import finished_plys, on_threads, run_of, wait_until
 from volucap_gs import open_sequence
-from volucap_gs.batch import checks, line, night, tasks
+from volucap_gs.batch import checks, line, night, splitting, tasks
 from volucap_gs.batch.desk import Desk
 from volucap_gs.batch.summary import State
 from volucap_gs.errors import DeviceMemoryError, UserError
@@ -120,7 +120,7 @@ def test_a_frame_that_always_crashes_is_given_up_alone(takes, out, before_frame)
 
 def test_a_take_whose_every_frame_crashes_is_given_up_early(takes, out, before_frame):
     before_frame(lambda number: 1 / 0)
-    (take,) = on_threads(takes("A"), out)[0].takes
+    (take,) = on_threads(takes("A", 4), out)[0].takes
     assert (take.state, take.failed_frames) == (State.FAILED, [1, 2, 3])
 
 
@@ -221,12 +221,22 @@ def test_another_runs_output_and_another_batchs_are_refused(takes, out):
 
 
 def test_an_independent_take_is_shared_out_once_it_has_a_frame_with_a_subject(takes, out):
-    summary, watcher = on_threads(takes("A"), out, workers=2, flags={"mode": "independent", "ply": False})
+    summary, watcher = on_threads(takes("A", 8), out, workers=2, flags={"mode": "independent", "ply": False})
     steps = [text for text in watcher.lines if "starts on" in text or "finished on" in text]
     assert ("start from" in steps[0], "finished" in steps[1], summary.takes[0].workers) == (True, True, ["w0", "w1"])
     assert sum("finished" in text for text in steps) == 8
     run = run_of(out, "A")
     assert (list(open_sequence(run.vgs_path).frames), list(run.ply_folder.iterdir())) == (list(range(1, 9)), [])
+
+
+def test_a_third_worker_gets_a_segment_of_its_own_which_is_joined_last(takes, out, monkeypatch):
+    for cost in ("_JOIN_COST", "_KEY_COST"):  # so that it pays on nine frames
+        monkeypatch.setattr(splitting, cost, 0)
+    summary, _ = on_threads(takes("A", 9), out, workers=3)
+    records = run_of(out, "A").records().values()
+    assert summary.exit_code == 0
+    assert [record.parent and record.parent.frame for record in records] == [None, 1, 2, 3, 4, 5, 8, None, 8]
+    assert [record.frame for record in records if "fitted" in " ".join(record.extra_work)] == [3, 4, 5, 6]
 
 
 def test_a_finished_take_is_left_alone_until_other_outputs_are_asked_for(takes, out):

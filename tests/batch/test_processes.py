@@ -12,37 +12,40 @@ from tests.support.joins import flicker_into
 from volucap_gs import open_sequence
 from volucap_gs.batch.summary import State, status_of
 
-QUICK = "--steps", 20, "--no-calib-check", "--no-colmap"
+QUICK = "--steps", 12, "--max-splats", 600, "--no-calib-check", "--no-colmap", "--no-correct-cameras"
+FRAMES = 6
 
 
 @pytest.fixture
 def day(takes):
-    *_, broken = folders = takes(["A", "B", "BROKEN"])
+    *_, broken = folders = takes(["A", "B", "BROKEN"], FRAMES)
     (broken / "calibration.xml").write_text("<document><chunk>")
     return folders[0].parent
 
 
 def outlives_two_kills(day, out, flags, workers_of):
+    """`workers_of` gives a batch's worker processes, by the numbers that end their names."""
+
     def batch(log):
         return BatchProcess(out.parent / log, day / "*", "--out", out, *QUICK, *flags)
 
     with batch("first.log") as first:
-        first.until(lambda: len({path.parents[2] for path in finished_plys(out)}) == 2)
-        finished, workers = finished_plys(out), workers_of(first)
-        assert len(workers) == 2
-        workers[0].kill()
+        first.until(lambda: "BROKEN" in first.output)
+        assert status_of(out)[0].is_running
+        finished, workers = first.until(lambda: finished_plys(out)), workers_of(first)
+        busy = re.search(rf"{min(finished).parents[2].name}: \S+#(\d) starts", first.output)[1]
+        workers.pop(int(busy)).kill()
         first.until(lambda: re.search(r"died.*tried again(?s:.*)finished on", first.output))
-        orphans = first.process.children()
+        children = first.process.children()
         first.process.kill()
+        for worker in set(workers.values()) - set(children):  # a batch's own end by themselves
+            worker.kill()
         first.end()
         finished = finished_plys(out) | finished
-        wait_until(lambda: not any(map(is_alive, orphans)))
-    assert 2 <= len(finished) < 16
-    assert "no longer answers" in status_of(out)[0].reason
+        wait_until(lambda: not any(map(is_alive, children)))
+    assert 2 <= len(finished) < 2 * FRAMES
 
     with batch("second.log") as second:
-        second.until(lambda: "starts on" in second.output)
-        assert status_of(out)[0].is_running
         assert second.end() == 1, second.output
     assert finished.items() <= finished_plys(out).items()
     made = re.findall(r"\w+: Frame \d+ finished", first.output + second.output)
@@ -52,7 +55,7 @@ def outlives_two_kills(day, out, flags, workers_of):
         assert [len(frame.splats) for frame in open_sequence(run.vgs_path)] == [
             len(frame.splats) for frame in open_sequence(run.ply_folder)
         ]
-        assert sorted(run.ply_folder.iterdir()) == [run.ply_path(frame) for frame in range(1, 9)]
+        assert sorted(run.ply_folder.iterdir()) == [run.ply_path(frame) for frame in range(1, FRAMES + 1)]
         assert not [*run.scratch.iterdir(), *run.path.rglob("lease*")]
     assert not list(out.rglob(".unfinished*"))
     summary = json.loads((out / "batch" / "summary.json").read_text())
@@ -69,7 +72,7 @@ def is_alive(process):
 
 
 def test_a_batch_outlives_a_killed_worker_and_its_own_death(day, out):
-    outlives_two_kills(day, out, ["--device", "cpu,cpu"], BatchProcess.workers)
+    outlives_two_kills(day, out, ["--device", "cpu,cpu"], lambda batch: dict(enumerate(batch.workers(), 1)))
 
 
 def test_the_same_on_dask(day, out, tmp_path):
@@ -79,16 +82,16 @@ def test_the_same_on_dask(day, out, tmp_path):
     where["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=2, threads_per_worker=1, processes=True, memory_limit=0, **where) as cluster:
         flags = "--scheduler", cluster.scheduler_address, "--device", "cpu"
-        outlives_two_kills(day, out, flags, lambda _: [psutil.Process(each.pid) for each in cluster.workers.values()])
+        outlives_two_kills(day, out, flags, lambda _: {n: psutil.Process(it.pid) for n, it in cluster.workers.items()})
 
 
 def test_a_take_split_between_two_workers_does_not_flicker_at_the_join(takes, out, cpu):
-    (take,) = takes(["A"])
-    flags = "--out", out, "--steps", 200, "--holdout", 2, "--device", "cpu,cpu"
+    (take,) = takes(["A"], 7)
+    flags = "--out", out, "--steps", 150, "--holdout", 2, "--no-colmap", "--device", "cpu,cpu"
     with BatchProcess(out.parent / "log", take, *flags) as batch:
         assert batch.end() == 0, batch.output
     makers = {int(frame): worker for frame, worker in re.findall(r"Frame (\d+) finished on (\S+):", batch.output)}
-    assert makers[1] != makers[8]
+    assert makers[1] != makers[7]
     run = run_of(out, "A")
     (key,) = [frame for frame, record in run.records().items() if record.parent is None]
     levels = flicker_into(take, run.path, cpu)

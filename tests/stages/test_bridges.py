@@ -1,15 +1,18 @@
 """Two segments of one take, each from its own key frame, and the frames between them."""
 
-import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from tests.support.takes import run_take
-from volucap_gs import open_sequence
+from tests.support.takes import frame_of
+from volucap_gs.dynamic.joins import fitted_to
+from volucap_gs.dynamic.moment import Moment
+from volucap_gs.dynamic.tracker import Tracker
 from volucap_gs.render.backend import DeviceCamera, SplatTensors
 from volucap_gs.runs.records import FrameRecord, Parent
 from volucap_gs.stages.chains import Gap
+from volucap_gs.train.from_scratch import Recipe
 
 
 def record(frame, parent=None, splats=1):
@@ -32,24 +35,21 @@ def test_only_sides_with_different_splats_need_a_join(before, after, is_join):
     assert Gap(3, [4, 5, 6, 7], 8).parts_segments({3: before, 8: after}) is is_join
 
 
-def test_a_fitted_join_changes_the_picture_less_than_a_cut(small_take, small_frame, tmp_path, cpu, monkeypatch):
-    # The subject stands still, so whatever changes from frame to frame is the splats' own doing.
-    take = shutil.copytree(small_take, tmp_path / "A", ignore=shutil.ignore_patterns("00000[23].*"))
-    for path in list(take.rglob("000001.*")):
-        for frame in range(2, 7):
-            shutil.copy(path, path.with_stem(f"{frame:06d}"))
-    flags = {"steps": 300, "holdout": 2, "colmap": False, "res": 100}
-    monkeypatch.setattr("volucap_gs.stages.take.publish_run_page", lambda *arguments: None)
-    run_take(take, tmp_path / "out", frames="1,6", **flags)
-    report = run_take(take, tmp_path / "out", **flags)
-    assert [any("fitted" in text for text in each.extra_work) for each in report.frames] == [False, *[True] * 4, False]
+def test_a_fitted_frame_keeps_its_splats_and_looks_like_the_others_from_cameras_that_neither_saw(small_take, cpu):
+    _, frame = frame_of(small_take, held_out=["CAM03", "CAM04"], res=100, over_plate=False)
+    recipe, rng = Recipe(steps=300, splats=1000), np.random.default_rng(0)
+    given = frame.views, frame.points, frame.silhouettes, frame.points, frame.belongs
+    moment = Moment(1, *given, recipe, 1000)
+    own, other = (Tracker(moment, cpu, rng, lambda share: None).make(None, True) for _ in range(2))
 
-    def pictures(frame):
-        splats = SplatTensors.of(frame.splats, cpu.device)
-        cameras = [view.camera for view in small_frame.views if view.camera.name in report.held_out]
-        return np.hstack([cpu.rasterize(splats, DeviceCamera.of(each, cpu.device), 1).rgba.ravel() for each in cameras])
+    def pictures(outcome):
+        splats = SplatTensors.of(outcome.state.splats, cpu.device)
+        cameras = (DeviceCamera.of(view.camera, cpu.device) for view in frame.held_out)
+        return np.hstack([cpu.rasterize(splats, camera, 1).rgba.ravel() for camera in cameras])
 
-    seen = [pictures(frame) for frame in open_sequence(tmp_path / "out")]
-    steps, cut = np.abs(np.diff(seen, axis=0)).mean(1), np.abs(seen[0] - seen[-1]).mean()
-    print(steps, cut)
-    assert steps.max() < 0.8 * cut
+    longer = replace(moment, recipe=replace(recipe, steps=1000))
+    half, whole = (fitted_to(other.state.splats, each, longer, own, cpu, rng, lambda share: None) for each in (0.5, 1))
+    cut, halfway, left = (np.abs(pictures(each) - pictures(other)).mean() for each in (own, half, whole))
+    assert left < halfway < cut
+    assert left < 0.9 * cut
+    assert np.isin(whole.state.ids, own.state.ids).all()

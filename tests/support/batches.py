@@ -66,7 +66,9 @@ class BatchProcess:
         return wait_until(holds)
 
     def workers(self):
-        return [each for each in self.process.children() if "tracker" not in " ".join(each.cmdline())]
+        """In the order that they were started."""
+        found = (each for each in self.process.children() if "tracker" not in " ".join(each.cmdline()))
+        return sorted(found, key=lambda each: (each.create_time(), each.pid))
 
     def end(self):
         return self.process.wait(PATIENCE)
@@ -111,7 +113,8 @@ class Watcher:
 
 
 def on_threads(takes, out, workers=1, on_line=lambda text: None, flags=(), **options):
-    flags = {"out_root": str(out), "overwrite": False, "steps": 12, "colmap": False, **dict(flags)}
+    quick = {"steps": 12, "max_splats": 600, "colmap": False, "correct_cameras": False, "over_plate": False}
+    flags = {"out_root": str(out), "overwrite": False, **quick, **dict(flags)}
     watcher, options = Watcher(on_line), Options(out, **{"checks_calibration": False} | options)
     entries = entries_for([str(each) for each in takes], flags)
     return run_batch(entries, lambda: Threads(workers), options, watcher), watcher

@@ -8,7 +8,7 @@ from datetime import datetime, time, timedelta
 from functools import partial
 from pathlib import Path
 
-from volucap_gs.batch.orders import Entry, Order, out_of
+from volucap_gs.batch.orders import Entry, Order, out_of, root_of
 from volucap_gs.batch.pairing import listed_entries
 from volucap_gs.batch.shot_list import read_shot_list
 from volucap_gs.errors import UserError
@@ -58,12 +58,12 @@ def _within(path: Path) -> list[Path]:
 
 
 def _order(path: Path, flags: Flags) -> Order:
-    return Order(str(absolute(find_take(str(path), Path(flags["root"]) if flags.get("root") else None))), flags)
+    return Order(str(absolute(find_take(str(path), root_of(flags)))), flags)
 
 
 def entries_for(arguments: Sequence[str], flags: Flags) -> list[Entry]:
     """`flags` hold absolute paths."""
-    root = Path(flags["root"]) if flags.get("root") else None
+    root = root_of(flags)
     typed = [path for argument in arguments for path in _expanded(argument, root)]
     found = (each for path in typed if absolute(path) != out_of(flags) for each in _within(path))
     paths = list({absolute(path): path for path in found}.values())

@@ -28,8 +28,7 @@ class Order:
     def request(self, device: str) -> Request:
         """A batch's `--out` holds its runs as `--out-root` would, but does not move the mended masks."""
         flags = {**self.flags, "out": None, "device": device}
-        root = Path(flags["root"]) if flags.get("root") else None
-        request = request_for(open_named(self.folder, root, flags), flags)
+        request = request_for(open_named(self.folder, root_of(flags), flags), flags)
         return replace(request, out_root=out_of(self.flags))
 
 
@@ -40,6 +39,10 @@ class Entry:
     actor: str = ""
     notes: str = ""
     rank: tuple[int, float] = (1, 0.0)  # the lowest goes first
+
+
+def root_of(flags: Flags) -> Path | None:
+    return Path(flags["root"]) if flags.get("root") else None
 
 
 def out_of(flags: Flags) -> Path:

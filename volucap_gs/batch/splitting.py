@@ -71,10 +71,12 @@ def _linked(row: list[Part]) -> list[Part]:
     return linked
 
 
-def _duration(parts: list[Part]) -> float:
-    roles = {part.role for part in parts}
+def _duration(gap: Gap, parts: list[Part]) -> float:
+    """A take's first key frame is made alone, and any others together after it."""
+    roles = [part.role for part in parts]
+    key_rounds = min(roles.count(Role.KEY), 1 + (gap.before is None and gap.after is None))
     longest = max(len(part.frames) for part in parts if part.role is Role.ARM)
-    return _KEY_COST * (Role.KEY in roles) + longest + _JOIN_COST * (Role.JOIN in roles)
+    return _KEY_COST * key_rounds + longest + _JOIN_COST * (Role.JOIN in roles)
 
 
 def _quickest(gap: Gap, workers: int, is_tracked: bool) -> tuple[float, list[Part]]:
@@ -87,7 +89,7 @@ def _quickest(gap: Gap, workers: int, is_tracked: bool) -> tuple[float, list[Par
     options = [(alone, [Part(Role.ARM, tuple(frames))])]
     for arms in range(2, workers + 1):
         if (directions := _directions(gap, arms)) and (parts := _cut(gap, directions)):
-            options.append((_duration(parts), parts))
+            options.append((_duration(gap, parts), parts))
     return min(options, key=lambda option: option[0])
 
 

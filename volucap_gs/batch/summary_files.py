@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from typing import Any
 
 from volucap_gs.batch.desk import Desk
@@ -10,17 +11,19 @@ from volucap_gs.report.page import duration_text, render_page
 from volucap_gs.stages.quantities import size_text
 
 TONES = {State.DONE: "good", State.FAILED: "bad", State.HELD: "warn", State.STOPPED: "warn"}
+# Where the list separator is a semicolon, Excel also starts a cell after one, or on a new line, despite the quotes.
+_FORMULA_START = re.compile(r'(?:^|(?<=[;\t\r\n]))(?=[ "]*[=+@-])')
 
 
 def _cell(value: Any) -> Any:
     """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
     text = "; ".join(map(str, value)) if isinstance(value, list) else value
-    return f"'{text}" if isinstance(text, str) and text.lstrip().startswith(("=", "+", "-", "@")) else text
+    return _FORMULA_START.sub("'", text) if isinstance(text, str) else text
 
 
 def csv_text(summary: Summary) -> str:
     text = io.StringIO()
-    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)  # quoted, or a semicolon would start a cell in Europe
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow([*TakeRow.model_fields, "version"])
     writer.writerows([*map(_cell, take.model_dump(mode="json").values()), VERSION] for take in summary.takes)
     return text.getvalue()
