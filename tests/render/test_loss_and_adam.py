@@ -4,30 +4,48 @@ import pytest
 import torch
 
 from tests.support.twin import relative_error
-from volucap_gs.render import loss
+from volucap_gs.render import loss, ssim
 from volucap_gs.render.backend import ADAM_BETAS, ADAM_EPSILON, AdamUpdate
 from volucap_gs.render.cuda import CudaBackend
 
 BACKGROUND = torch.tensor([0.2, 0.9, 0.5])
 
 
-def pictures(height, width):
+def pictures(height, width, planes=5):
     generator = torch.Generator().manual_seed(height)
     rgba = torch.rand(4, height, width, generator=generator)
-    pixels = torch.randint(0, 256, (5, height, width), generator=generator, dtype=torch.uint8)
+    pixels = torch.randint(0, 256, (planes, height, width), generator=generator, dtype=torch.uint8)
     pixels[4] = 255
     pixels[4, : height // 4, : width // 3] = 0
+    rgba[:3] *= rgba[3]
     rgba[:, 50:, 80:], pixels[3, 50:, 80:] = 0, 0
     return rgba.requires_grad_(), pixels
 
 
 @pytest.mark.parametrize("size", [(3, 4), (64, 96), (150, 215)])
 @pytest.mark.parametrize("ssim_weight", [0.0, 0.2, 1.0])
-def test_the_fused_loss_matches_torch(cpu, size, ssim_weight):
-    rgba, pixels = pictures(*size)
+@pytest.mark.parametrize("planes", [5, 9])
+def test_the_fused_loss_matches_torch(cpu, size, ssim_weight, planes):
+    rgba, pixels = pictures(*size, planes)
     fused, plain = (each(rgba, pixels, BACKGROUND, ssim_weight) for each in (cpu.image_loss, loss.image_loss))
     assert fused.item() == pytest.approx(plain.item(), rel=1e-4)
     assert relative_error(*(torch.autograd.grad(2 * each, rgba)[0] for each in (fused, plain))) < 1e-3
+
+
+def test_the_worked_out_ssim_gradient_is_autograds():
+    x, y = torch.rand(2, 3, 30, 40, generator=torch.Generator().manual_seed(0))
+    x.requires_grad_()
+    quick, plain = ssim.dissimilarity(x, y), (1 - ssim.ssim_map(x, y)).sum()
+    assert quick.item() == pytest.approx(plain.item(), rel=1e-5)
+    assert relative_error(*(torch.autograd.grad(2 * each, x)[0] for each in (quick, plain))) < 1e-4
+
+
+@pytest.mark.parametrize(("own", "behind"), [(0.2, 0.6), (0.7, 0.3), (0.4, 0.5)])
+def test_half_a_pixel_over_the_plate_is_mixed_as_a_sensor_mixes_it(own, behind):
+    light = np.mean([((level + 0.055) / 1.055) ** 2.4 for level in (own, behind)])
+    pixels = torch.tensor([255 * (1.055 * light ** (1 / 2.4) - 0.055)] * 3 + [255] * 2 + [255 * behind] * 3 + [0])
+    render, photograph = loss.over_backdrop(torch.tensor([own / 2] * 3 + [0.5])[:, None, None], pixels[:, None, None])
+    assert 255 * (render - photograph).abs().max() < 2.5
 
 
 def test_unknown_pixels_do_not_train(cpu):
@@ -46,7 +64,7 @@ def test_ssim_matches_the_textbook_formula():
     variances = blur(x * x) - blur(x) ** 2 + blur(y * y) - blur(y) ** 2
     expected = (2 * blur(x) * blur(y) + 1e-4) / (blur(x) ** 2 + blur(y) ** 2 + 1e-4)
     expected *= (2 * (blur(x * y) - blur(x) * blur(y)) + 9e-4) / (variances + 9e-4)
-    actual = loss.ssim_map(*(torch.tensor(each).float().permute(2, 0, 1) for each in (x, y)))
+    actual = ssim.ssim_map(*(torch.tensor(each).float().permute(2, 0, 1) for each in (x, y)))
     assert actual.permute(1, 2, 0).numpy() == pytest.approx(expected, abs=1e-4)
 
 

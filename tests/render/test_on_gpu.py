@@ -21,9 +21,10 @@ def gpu():
 
 @pytest.mark.parametrize("camera", [side_camera(210, 150, 100, 80), side_camera(40, 30, cx=-8, cy=44)])
 @pytest.mark.parametrize("sh_degree", [0, 3])
-def test_pictures_losses_and_gradients_agree(cpu, gpu, camera, sh_degree):
+@pytest.mark.parametrize("planes", [5, 9])
+def test_pictures_losses_and_gradients_agree(cpu, gpu, camera, sh_degree, planes):
     splats, size = random_splats(2000, sh_degree=sh_degree), (camera.lens.height, camera.lens.width)
-    pixels = torch.randint(0, 256, (5, *size), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
+    pixels = torch.randint(0, 256, (planes, *size), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
 
     def run(backend):
         tensors = leaves(splats, backend.device)
@@ -37,6 +38,15 @@ def test_pictures_losses_and_gradients_agree(cpu, gpu, camera, sh_degree):
     expected = run(cpu)
     for name, actual in run(gpu).items():
         assert relative_error(actual, expected[name]) < (1e-3 if name in ("picture", "loss") else 2e-2), name
+
+
+def test_padded_crops_are_the_pictures_of_their_own_cameras(gpu):
+    splats = SplatTensors.of(random_splats(2000), gpu.device)
+    cameras = [
+        DeviceCamera.of(each, gpu.device) for each in (side_camera(210, 90, 100, 45), side_camera(120, 150, 60, 80))
+    ]
+    for camera, rendering in zip(cameras, gpu.rasterize_crops(splats, cameras, 1), strict=True):
+        assert relative_error(rendering.rgba, gpu.rasterize(splats, camera, 1).rgba) < 1e-2
 
 
 def test_adam_agrees(cpu, gpu):

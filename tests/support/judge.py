@@ -1,8 +1,10 @@
 """Runs the product as an operator would, and scores it with the reference judge."""
 
 import json
+import runpy
 import subprocess
 import sys
+from types import SimpleNamespace
 
 
 def volucap(*arguments):
@@ -21,3 +23,7 @@ def take_and_judge(reference, take, out, *flags, frames=None, truth=None):
     chosen = ["--frames", frames] if frames else []
     volucap("take", take, "--out", out, "--axes", "calibration", "--device", "cpu", *chosen, *flags)
     return judged(reference, out, truth or take.with_name(f"{take.name}.truth"), frames)
+
+
+def judge_module(reference):
+    return SimpleNamespace(**runpy.run_path(str(reference / "judge" / "score.py")))

@@ -1,7 +1,8 @@
 """A device that is not the CPU, for machines with no GPU.
 
 Its tensors hold CPU values but say that they are on CUDA, and refuse what CUDA would refuse: mixing with host
-tensors, host generators, and `.numpy()`. It counts the calls that would make the host wait.
+tensors, host generators, and `.numpy()`. It counts the calls that would make the host wait, and those that
+would start a kernel, apart from gsplat's own and autograd's.
 """
 
 import inspect
@@ -19,6 +20,7 @@ from volucap_gs.scene.camera import Camera
 
 DEVICE = torch.device("cuda", 0)
 WAITING_CALLS = {"item", "cpu", "tolist", "nonzero", "unique", "__bool__", "__int__", "__float__"}
+FREE_CALLS = {"__get__", "__getitem__", "chunk", "contiguous", "detach", "flatten", "permute", "transpose", "unbind"}
 REAL_SIGNATURE = inspect.signature(gsplat.rasterization)
 
 
@@ -44,7 +46,7 @@ def _sent(value):
 class StandIn(TorchFunctionMode):
     def __init__(self):
         super().__init__()
-        self.waits = 0
+        self.waits = self.operations = 0
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
         kwargs, name = kwargs or {}, getattr(function, "__name__", "")
@@ -67,6 +69,9 @@ class StandIn(TorchFunctionMode):
         self.waits += name in WAITING_CALLS or is_masked or is_upload
         args, kwargs = tree_map(lambda each: torch.device("cpu") if _is_cuda(each) else each, (args, kwargs))
         result = function(*args, **kwargs)
+        self.operations += name not in FREE_CALLS and any(
+            isinstance(each, torch.Tensor) for each in tree_leaves(result)
+        )
         if name == "cpu":
             return result.clone()
         result = result.clone() if name == "to" and not has_remote else result
@@ -94,7 +99,17 @@ class _Relay(torch.autograd.Function):
     def backward(ctx, grad):
         with torch._C.DisableTorchFunction():
             grads = torch.autograd.grad(ctx.rendering.rgba, ctx.parts, grad)
-            return ctx.rendering.centre_grads()[None], None, *grads
+            return ctx.rendering.centre_grads(), None, *grads
+
+
+def _draw(cpu, given, index, parts, centres):
+    (fx, _, cx), (_, fy, cy), _ = given["Ks"][index].tolist()
+    camera = Camera("", Lens(given["width"], given["height"], fx, fy, cx, cy), given["viewmats"][index].numpy())
+    inner = SplatTensors(*(part.detach().requires_grad_() for part in parts))
+    with torch.enable_grad():
+        rendering = cpu.rasterize(inner, DeviceCamera.of(camera, cpu.device), given["sh_degree"])
+    radii = rendering.radii().ceil().int()[:, None].repeat(1, 2)
+    return _Relay.apply(centres[index], (rendering, inner), *parts), radii
 
 
 def _fake_rasterization(cpu):
@@ -102,24 +117,20 @@ def _fake_rasterization(cpu):
         call = REAL_SIGNATURE.bind(*args, **kwargs)
         call.apply_defaults()
         given = call.arguments
-        count, degree = len(given["means"]), given["sh_degree"]
+        count, degree, cameras = len(given["means"]), given["sh_degree"], len(given["Ks"])
         shapes = {"means": (count, 3), "quats": (count, 4), "scales": (count, 3), "opacities": (count,)}
-        shapes |= {"colors": (count, (degree + 1) ** 2, 3), "viewmats": (1, 4, 4), "Ks": (1, 3, 3)}
+        shapes |= {"colors": (count, (degree + 1) ** 2, 3), "viewmats": (cameras, 4, 4), "Ks": (cameras, 3, 3)}
         for name, shape in shapes.items():
             assert (given[name].shape, given[name].dtype, given[name].device) == (shape, torch.float32, DEVICE), name
         assert not given["packed"]
         with torch._C.DisableTorchFunction():
-            (fx, _, cx), (_, fy, cy), _ = given["Ks"][0].tolist()
-            camera = Camera("", Lens(given["width"], given["height"], fx, fy, cx, cy), given["viewmats"][0].numpy())
             raw = given["means"], given["scales"].log(), given["quats"], given["opacities"].logit(1e-7)
             parts = *raw, given["colors"][:, :1], given["colors"][:, 1:]
-            inner = SplatTensors(*(part.detach().requires_grad_() for part in parts))
-            with torch.enable_grad():
-                rendering = cpu.rasterize(inner, DeviceCamera.of(camera, cpu.device), degree)
-            centres = given["means"][None, :, :2] * 0
-            rgba = _Relay.apply(centres, (rendering, inner), *parts).permute(1, 2, 0)[None]
-            radii = rendering.radii().ceil().int()[None, :, None].repeat(1, 1, 2)
-            return _sent(rgba[..., :3]), _sent(rgba[..., 3:]), {"means2d": _sent(centres), "radii": _sent(radii)}
+            centres = given["means"][None, :, :2].repeat(cameras, 1, 1) * 0
+            pictures, radii = zip(*(_draw(cpu, given, index, parts, centres) for index in range(cameras)), strict=True)
+            rgba = torch.stack(pictures).permute(0, 2, 3, 1)
+            meta = {"means2d": _sent(centres), "radii": _sent(torch.stack(radii))}
+            return _sent(rgba[..., :3]), _sent(rgba[..., 3:]), meta
 
     return rasterization
 

@@ -17,7 +17,6 @@ from volucap_gs.scene.splats import Splats
 from volucap_gs.train.from_scratch import remove_useless, subject_size, train_from_scratch
 from volucap_gs.train.loop import fit
 from volucap_gs.train.mcmc import grow_by_sharing
-from volucap_gs.train.schedule import Schedule
 from volucap_gs.train.scoring import mean_psnr, spread_sample
 from volucap_gs.train.strategy import Growth, Strategy, Unchanging
 from volucap_gs.train.targets import Targets
@@ -145,15 +144,8 @@ class Tracker:
             # An opacity reset would show as a pop.
             steady = replace(recipe, adc=replace(recipe.adc, reset_at=()))
             strategy = steady.strategy_for(model, growth, generator, targets.are_masked)
-        fit(
-            model,
-            targets,
-            Schedule(steps, recipe.sh_degree, recipe.ssim_weight),
-            strategy,
-            backend,
-            self._rng,
-            on_progress,
-        )
+        schedule = replace(recipe.schedule(targets.subject_pixels), steps=steps, coarse=(), sh_complete=0.0)
+        fit(model, targets, schedule, strategy, backend, self._rng, on_progress)
         remove_useless(model, moment.belongs)
         if recipe.exact_count:
             grow_by_sharing(model, most_splats(moment) - len(model), generator)

@@ -20,6 +20,7 @@ _SHADOW = 0.04  # of the plate's level
 _UNLIKE = 20  # levels
 _BURNT = 250
 _STALE_SHARE = 0.15  # of the empty stage: if more is unlike the plate, the camera or the set has moved
+_RINGING = 4  # coarse pixels round the matte, where JPEG leaves traces of its own
 _MOST_EXCESS = 4  # coarse pixels
 _FAINTEST_TRACE, _TRACE_NOISES = 4, 3.0
 _GAIN_STEPS = 200  # to a gain of 1, in uint8
@@ -136,7 +137,7 @@ def over_plate(view: View, plate: NDArray) -> View:
     empty = (away > _REACH * side) | (shaded & ~near_inside)
     illegible = burnt & _grown(~inside, 2) & ~empty
     weights = _matte_weights(inside, near_inside, differences, illegible | shaded)
-    traces = _traces(differences, clear & ~empty)
+    traces = _traces(differences, clear & ~empty & (away > _RINGING))
     weights[empty], traces[empty & valid] = FIRM, -1
     # Where the stage is surely empty it is its own backdrop, shadows and noise included.
     behind = cv2.copyTo(view.colour, spanning(empty.view(np.uint8), view), _relit(plate, gain))

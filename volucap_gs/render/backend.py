@@ -88,4 +88,14 @@ class Backend(Protocol):
     def image_loss(self, rgba: Tensor, pixels: Tensor, background: Tensor, ssim_weight: float) -> Tensor:
         """`render.loss.image_loss`: summed over pixels. `pixels` is a `Target`'s."""
 
+    def rasterize_crops(
+        self, splats: SplatTensors, cameras: Sequence[DeviceCamera], sh_degree: int
+    ) -> Sequence[Rendering]:
+        """`rasterize` for each camera, together where that is quicker."""
+
+    def crops_loss(
+        self, rgbas: Sequence[Tensor], pixels: Sequence[Tensor], background: Tensor, ssim_weight: float
+    ) -> Tensor:
+        """The sum of `image_loss`, likewise."""
+
     def adam_step(self, updates: Sequence[AdamUpdate]) -> None: ...

@@ -6,26 +6,38 @@ from dataclasses import dataclass
 import gsplat
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 from torch.optim.adam import adam
 
 from volucap_gs.geometry.sh import coefficient_count
 from volucap_gs.render import loss
 from volucap_gs.render.backend import ADAM_BETAS, ADAM_EPSILON, AdamUpdate, DeviceCamera, SplatTensors
 from volucap_gs.render.contract import BLUR_PX2, NEAR_PLANE
+from volucap_gs.render.ssim import WINDOW_RADIUS
 
 
 @dataclass(frozen=True)
 class _CudaRendering:
     rgba: Tensor
-    axis_radii: Tensor  # [1, N, 2]
-    centres: Tensor  # [1, N, 2]
+    axis_radii: Tensor  # [C, N, 2], for all the cameras that were drawn together
+    centres: Tensor  # [C, N, 2]
+    index: int
 
     def radii(self) -> Tensor:
-        return (self.axis_radii[0].amax(-1) * (self.axis_radii[0] > 0).all(-1)).float()
+        radii = self.axis_radii[self.index]
+        return (radii.amax(-1) * (radii > 0).all(-1)).float()
 
     def centre_grads(self) -> Tensor:
         assert self.centres.grad is not None, "the backward pass has not run"
-        return self.centres.grad[0]
+        return self.centres.grad[self.index]
+
+
+def _side_by_side(crops: Sequence[Tensor]) -> Tensor:
+    """The padding is zero, which a target reads as unknown. It keeps SSIM's window from spanning two crops."""
+    if len(crops) == 1:
+        return crops[0]
+    height = max(crop.shape[1] for crop in crops)
+    return torch.cat([pad(crop, (0, 2 * WINDOW_RADIUS, 0, height - crop.shape[1])) for crop in crops], 2)
 
 
 class CudaBackend:
@@ -39,16 +51,23 @@ class CudaBackend:
         return torch.Generator(self.device).manual_seed(seed)
 
     def rasterize(self, splats: SplatTensors, camera: DeviceCamera, sh_degree: int) -> _CudaRendering:
+        return self.rasterize_crops(splats, [camera], sh_degree)[0]
+
+    def rasterize_crops(
+        self, splats: SplatTensors, cameras: Sequence[DeviceCamera], sh_degree: int
+    ) -> list[_CudaRendering]:
+        """One call draws one size, so each crop is padded to the right and below."""
+        lenses = [camera.host.lens for camera in cameras]
         colours, alphas, meta = gsplat.rasterization(
             means=splats.means,
             quats=splats.quats_wxyz,
             scales=splats.log_scales.exp(),
             opacities=splats.opacity_logits.sigmoid(),
             colors=torch.cat([splats.sh_dc, splats.sh_rest[:, : coefficient_count(sh_degree) - 1]], 1),
-            viewmats=camera.cam_from_world[None],
-            Ks=camera.intrinsics[None],
-            width=camera.host.lens.width,
-            height=camera.host.lens.height,
+            viewmats=torch.stack([camera.cam_from_world for camera in cameras]),
+            Ks=torch.stack([camera.intrinsics for camera in cameras]),
+            width=max(lens.width for lens in lenses),
+            height=max(lens.height for lens in lenses),
             near_plane=NEAR_PLANE,
             eps2d=BLUR_PX2,
             sh_degree=sh_degree,
@@ -57,11 +76,25 @@ class CudaBackend:
         )
         if meta["means2d"].requires_grad:
             meta["means2d"].retain_grad()
-        rgba = torch.cat([colours[0].permute(2, 0, 1), alphas[0].permute(2, 0, 1)])
-        return _CudaRendering(rgba, meta["radii"], meta["means2d"])
+        padded = torch.cat([colours.permute(0, 3, 1, 2), alphas.permute(0, 3, 1, 2)], 1).unbind()
+        return [
+            _CudaRendering(rgba[:, : lens.height, : lens.width], meta["radii"], meta["means2d"], index)
+            for index, (rgba, lens) in enumerate(zip(padded, lenses, strict=True))
+        ]
 
     def image_loss(self, rgba: Tensor, pixels: Tensor, background: Tensor, ssim_weight: float) -> Tensor:
         return loss.image_loss(rgba, pixels, background, ssim_weight)
+
+    def crops_loss(
+        self, rgbas: Sequence[Tensor], pixels: Sequence[Tensor], background: Tensor, ssim_weight: float
+    ) -> Tensor:
+        """Crops with the same planes go through the loss as one picture."""
+        losses = []
+        for planes in sorted(set(map(len, pixels))):
+            alike = [pair for pair in zip(rgbas, pixels, strict=True) if len(pair[1]) == planes]
+            renders, photographs = map(_side_by_side, zip(*alike, strict=True))
+            losses.append(loss.image_loss(renders, photographs, background, ssim_weight))
+        return sum(losses[1:], losses[0])
 
     @torch.no_grad()
     def adam_step(self, updates: Sequence[AdamUpdate]) -> None:

@@ -81,7 +81,7 @@ class CameraCorrection(_Stored):
         if abs(level - 1) >= _NOTABLE_GAIN:
             faults.append(f"is {abs(level - 1):.0%} {'brighter' if level > 1 else 'darker'} than the rest")
         if tint >= _NOTABLE_GAIN:
-            faults.append(f"has a {tint:.0%} {('red', 'green', 'blue')[self.gains.index(max(self.gains))]} cast")
+            faults.append(f"has a {('red', 'green', 'blue')[self.gains.index(max(self.gains))]} cast of {tint:.0%}")
         if turn >= _NOTABLE_DEGREES and self.shift_px >= _NOTABLE_PX:
             faults.append(f"is aimed {turn:.2f} degrees ({self.shift_px:.1f} px) off its calibration")
         return f"It {' and '.join(faults)}." if faults else None

@@ -17,13 +17,13 @@ class _Glimpsed:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._backend, name)
 
-    def rasterize(self, splats: SplatTensors, *arguments: Any, **options: Any) -> Any:
-        # Only a training step wants gradients; other renders may be of a few splats, or of another frame.
-        if (began := time.monotonic()) >= self._due and any(part.requires_grad for part in splats):
+    def rasterize_crops(self, splats: SplatTensors, *arguments: Any, **options: Any) -> Any:
+        """Only the training loop draws this way; other renders may be of a few splats, or of another frame."""
+        if (began := time.monotonic()) >= self._due:
             plain = SplatTensors(*(part.detach() for part in splats))
             self._tell(Glimpsed(plain._replace(sh_rest=plain.sh_rest[:, :0]).to_splats()))
             self._due = began + max(LEAST_SECONDS, (time.monotonic() - began) / TIME_SHARE)
-        return self._backend.rasterize(splats, *arguments, **options)
+        return self._backend.rasterize_crops(splats, *arguments, **options)
 
 
 def glimpsed(backend: Backend, listener: Listener) -> Backend:

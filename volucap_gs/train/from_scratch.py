@@ -18,7 +18,7 @@ from volucap_gs.train.adc import Adc, AdcOptions
 from volucap_gs.train.alignment import Alignment
 from volucap_gs.train.loop import fit
 from volucap_gs.train.mcmc import Mcmc, McmcOptions, grow_by_sharing
-from volucap_gs.train.model import Rates, StaticModel, splats_from_points, splats_from_wisps
+from volucap_gs.train.model import PUBLISHED_RATES, Rates, StaticModel, splats_from_points, splats_from_wisps
 from volucap_gs.train.schedule import Schedule
 from volucap_gs.train.scoring import score, spread_sample
 from volucap_gs.train.sheen import sheen_of
@@ -43,6 +43,8 @@ class Recipe:
     sh_degree: int = 1
     ssim_weight: float = 0.2
     coarse_to_fine: bool = True
+    on_gpu: bool = False  # small crops are then trained several a step
+    as_published: bool = False  # 3DGS's own rates and schedule, to compare with
     thinnest_px: float = 0.25  # a splat's least standard deviation
     rates: Rates = field(default_factory=Rates)
     mcmc: McmcOptions = field(default_factory=McmcOptions)
@@ -50,7 +52,9 @@ class Recipe:
 
     def schedule(self, subject_pixels: float) -> Schedule:
         coarse = schedules.coarse_levels(subject_pixels) if self.coarse_to_fine else ()
-        return Schedule(self.steps, self.sh_degree, self.ssim_weight, coarse, sh_complete=0.2)
+        sh_complete = min(0.5, 3000 / self.steps) if self.as_published else 0.2
+        fitting = schedules.crops_that_fit(subject_pixels, self.splats) if self.on_gpu and not self.as_published else 0
+        return Schedule(self.steps, self.sh_degree, self.ssim_weight, coarse, sh_complete, crops_that_fit=fitting)
 
     def thinnest(self, views: Sequence[View], size: float) -> float:
         return self.thinnest_px * size / mean_subject_pixels(views) ** 0.5
@@ -92,7 +96,8 @@ def train_from_scratch(
     thinnest = recipe.thinnest(views, size)
     if wisps:
         start = Splats.joined(start, splats_from_wisps(wisps, recipe.sh_degree, size / SUBJECT_SIDE))
-    model = StaticModel(start, backend, recipe.rates, size, schedules.rate_gain(recipe.steps), thinnest)
+    rates, gain = (PUBLISHED_RATES, 1) if recipe.as_published else (recipe.rates, schedules.rate_gain(recipe.steps))
+    model = StaticModel(start, backend, rates, size, gain, thinnest)
     generator = backend.generator(int(rng.integers(2**62)))
     growth = Growth(len(model), recipe.splats, recipe.steps, recipe.exact_count)
     strategy = recipe.strategy_for(model, growth, generator, views[0].is_masked)
@@ -100,7 +105,7 @@ def train_from_scratch(
 
     before = score(model.splats(), witnesses, backend)
     schedule = recipe.schedule(targets.subject_pixels)
-    if recipe.steps >= _STEPS_TO_SURVEY:
+    if recipe.steps >= _STEPS_TO_SURVEY and not recipe.as_published:
         strategy = WithChores(strategy, _surveys(model, targets, schedule, alignment, backend))
     fit(model, targets, schedule, strategy, backend, rng, on_progress)
     remove_useless(model, belongs)

@@ -1,12 +1,14 @@
 """The one training loop. It never asks which model, back end or strategy it has."""
 
 from collections.abc import Callable
+from itertools import groupby
+from operator import attrgetter
 
 import numpy as np
 import torch
 
 from volucap_gs.errors import FrameError
-from volucap_gs.render.backend import Backend
+from volucap_gs.render.backend import Backend, Rendering
 from volucap_gs.train.model import Model
 from volucap_gs.train.schedule import Schedule
 from volucap_gs.train.strategy import Strategy
@@ -33,15 +35,16 @@ def fit(
     for step in range(schedule.first_step, schedule.steps):
         progress = step / schedule.steps
         shrink = schedule.shrink_at(progress)
-        dealt, sh_degree = [targets.next(shrink) for _ in range(schedule.batch)], schedule.sh_degree_at(progress)
-        renderings = [backend.rasterize(model.splats_at(each.time), each.camera, sh_degree) for each in dealt]
+        dealt = [targets.next(shrink) for _ in range(schedule.batch_at(progress))]
+        renderings: list[Rendering] = []
+        for time, together in groupby(dealt, attrgetter("time")):
+            cameras = [target.camera for target in together]
+            renderings += backend.rasterize_crops(model.splats_at(time), cameras, schedule.sh_degree_at(progress))
         # By the subject's pixels, not the picture's, so that neither crop nor resolution shifts the penalties.
-        loss_scale = shrink**2 / (targets.subject_pixels * schedule.batch)
-        first, *others = (
-            backend.image_loss(rendering.rgba, target.pixels, backgrounds[step], schedule.ssim_weight)
-            for rendering, target in zip(renderings, dealt, strict=True)
-        )
-        loss = sum(others, first) * loss_scale + model.penalty() + strategy.penalty()
+        loss_scale = shrink**2 / (targets.subject_pixels * len(dealt))
+        pictures = [each.rgba for each in renderings], [target.pixels for target in dealt]
+        loss = backend.crops_loss(*pictures, backgrounds[step], schedule.ssim_weight) * loss_scale
+        loss = loss + model.penalty() + strategy.penalty()
         loss.backward()
         model.step(progress)
         losses += loss.detach()

@@ -47,6 +47,10 @@ class Rates:
         return rates | {"means": gain * self.means * subject_size * self.means_left**progress}
 
 
+# Kerbl et al. give 1.6e-4 of the rig's radius for the means; a person is about a quarter of that.
+PUBLISHED_RATES = Rates(7e-4, 5e-3, 1e-3, 5e-2, 2.5e-3, 1.25e-4, means_left=0.01, others_left=1)
+
+
 class StaticModel:
     def __init__(
         self,

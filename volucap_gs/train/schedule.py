@@ -9,6 +9,8 @@ MIN_SPLATS = 500
 STARTING_SHARE = 0.7  # of the final count
 SMALLEST_SUBJECT_PX = 25_000  # a coarse level with fewer says too little about the shape
 RATES_SUIT_STEPS = 3000
+MAX_CROPS = 4  # a step
+_CARD_FILLING_PIXELS, _CARD_FILLING_SPLATS = 4e5, 1.5e6  # of the subject, and projected, in a step
 
 
 def splat_count(subject_pixels: float, density: float, ceiling: int, fill: bool) -> int:
@@ -20,6 +22,11 @@ def automatic_steps(splats: int, on_gpu: bool) -> int:
     """More splats take longer to settle, and a GPU can afford to polish."""
     steps = (8000 if on_gpu else 4000) * min(1.0, splats / 30_000) ** 0.5 * max(1.0, splats / 300_000) ** 0.2
     return max(1000, int(round(steps, -2)))
+
+
+def crops_that_fit(subject_pixels: float, splats: int) -> float:
+    """A step on a small crop leaves a GPU waiting for its next kernel. Millions of splats fill it at any size."""
+    return _CARD_FILLING_PIXELS / subject_pixels if 2 * splats <= _CARD_FILLING_SPLATS else 0.0
 
 
 def rate_gain(steps: int) -> float:
@@ -42,11 +49,15 @@ class Schedule:
     ssim_weight: float
     coarse: tuple[tuple[float, int], ...] = ()  # (until this progress, pictures shrunk by this), in order
     sh_complete: float = 0.0  # the progress by which the bands have joined in, one after another
-    batch: int = 1  # views a step
+    batch: int = 1  # views a step, at least
+    crops_that_fit: float = 0.0  # at full size, in the time that a GPU takes over one; see `crops_that_fit`
     first_step: int = 0  # later, when training resumes
 
     def shrink_at(self, progress: float) -> int:
         return next((shrink for until, shrink in self.coarse if progress < until), 1)
+
+    def batch_at(self, progress: float) -> int:
+        return max(self.batch, min(MAX_CROPS, int(self.crops_that_fit * self.shrink_at(progress) ** 2)))
 
     def sh_degree_at(self, progress: float) -> int:
         return self.sh_degree if progress >= self.sh_complete else int(self.sh_degree * progress / self.sh_complete)

@@ -10,7 +10,8 @@ import torch
 
 from volucap_gs.imaging.backdrop import FIRM
 from volucap_gs.render.backend import Backend, SplatTensors
-from volucap_gs.render.loss import PLAIN_PLANES, as_photographed, over_backdrop, ssim_map
+from volucap_gs.render.loss import PLAIN_PLANES, as_photographed, over_backdrop
+from volucap_gs.render.ssim import ssim_map
 from volucap_gs.scene.view import View
 from volucap_gs.train.targets import Target
 

@@ -4,13 +4,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol, Self
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
 
 from volucap_gs.imaging.backdrop import spanning
+from volucap_gs.imaging.fringe import defringe
 from volucap_gs.imaging.views import shrunk
 from volucap_gs.render.backend import DeviceCamera
+from volucap_gs.render.loss import PLAIN_PLANES
 from volucap_gs.scene.view import View, mean_subject_pixels
 
 
@@ -22,12 +25,18 @@ class Target:
 
     @classmethod
     def of(cls, view: View, device: torch.device) -> Self:
-        planes = [*np.moveaxis(view.colour, -1, 0), view.matte, view.valid * np.uint8(255)]
-        if backdrop := view.backdrop:
-            weight = spanning(backdrop.matte_weight, view) & planes[-1]
-            planes[-1] &= spanning(backdrop.legible, view)
-            planes += [*np.moveaxis(backdrop.colour, -1, 0), weight]
-        return cls(DeviceCamera.of(view.camera, device), torch.from_numpy(np.stack(planes)).to(device))
+        backdrop = view.backdrop
+        pixels = np.empty((PLAIN_PLANES + 4 * bool(backdrop), *view.matte.shape), np.uint8)
+        cv2.split(view.colour, list(pixels[:3]))
+        pixels[3] = view.matte
+        valid = np.multiply(view.valid, np.uint8(255), out=pixels[4])
+        if backdrop:
+            cv2.split(backdrop.colour, list(pixels[5:8]))
+            np.bitwise_and(spanning(backdrop.matte_weight, view), valid, out=pixels[8])
+            valid &= spanning(backdrop.legible, view)
+        else:
+            defringe(pixels[:3], pixels[3])
+        return cls(DeviceCamera.of(view.camera, device), torch.from_numpy(pixels).to(device))
 
 
 class Dealer(Protocol):

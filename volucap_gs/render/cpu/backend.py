@@ -113,6 +113,17 @@ class CpuBackend:
     def image_loss(self, rgba: Tensor, pixels: Tensor, background: Tensor, ssim_weight: float) -> Tensor:
         return _ImageLoss.apply(self._crew, rgba, pixels, background, ssim_weight)
 
+    def rasterize_crops(
+        self, splats: SplatTensors, cameras: Sequence[DeviceCamera], sh_degree: int
+    ) -> list[_CpuRendering]:
+        return [self.rasterize(splats, camera, sh_degree) for camera in cameras]
+
+    def crops_loss(
+        self, rgbas: Sequence[Tensor], pixels: Sequence[Tensor], background: Tensor, ssim_weight: float
+    ) -> Tensor:
+        first, *others = (self.image_loss(*pair, background, ssim_weight) for pair in zip(rgbas, pixels, strict=True))
+        return sum(others, first)
+
     def adam_step(self, updates: Sequence[AdamUpdate]) -> None:
         for values, grads, means, squares, rate, step, row_gains in updates:
             flat = (tensor.detach().view(-1).numpy() for tensor in (values, grads.contiguous(), means, squares))

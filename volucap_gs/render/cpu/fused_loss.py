@@ -7,15 +7,8 @@ from numpy.typing import NDArray
 from volucap_gs.render.cpu.columns import Lanes
 from volucap_gs.render.cpu.lanes import LANES, absolute, inlined, kernel, load, spread, store, total, where
 from volucap_gs.render.cpu.threads import claim
-from volucap_gs.render.loss import (
-    ALPHA_FLOOR,
-    LIGHT_FLOOR,
-    MEAN_FLOOR,
-    PLAIN_PLANES,
-    VARIANCE_FLOOR,
-    WINDOW,
-    WINDOW_RADIUS,
-)
+from volucap_gs.render.loss import ALPHA_FLOOR, LIGHT_FLOOR, PLAIN_PLANES
+from volucap_gs.render.ssim import MEAN_FLOOR, VARIANCE_FLOOR, WINDOW, WINDOW_RADIUS
 
 # A pixel's gradient depends on two windows around it: one for SSIM and one back.
 _HALO = 2 * WINDOW_RADIUS
