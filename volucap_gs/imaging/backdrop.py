@@ -15,7 +15,7 @@ SUBJECT_SIDE = 250  # on the coarse maps, of a square as large as the silhouette
 # Weights of an error in alpha, beside one in colour. The weak one decides only where the photographs do not.
 FIRM, MIDDLING, WEAK = 128, 50, 6
 _REACH = 0.3  # subject sides: how far outside the matte loose hair is looked for
-_BROAD = 0.12  # subject sides: a change this wide is light or shadow, not hair
+_BROAD = 28  # coarse pixels: a change this wide is light or shadow, not hair
 _SHADOW = 0.04  # of the plate's level
 _UNLIKE = 20  # levels
 _BURNT = 250
@@ -48,10 +48,10 @@ def _weighed(picture: NDArray, where: NDArray) -> NDArray:
     return cv2.copyTo(picture, where.view(np.uint8)).astype(np.float32)
 
 
-def _broad_gain(colour: NDArray, plate: NDArray, clear: NDArray, side: float) -> NDArray:
+def _broad_gain(colour: NDArray, plate: NDArray, clear: NDArray) -> NDArray:
     """How the empty stage's light has changed since the plate was taken, carried on behind the subject."""
     shape = colour.shape[1::-1]
-    small, width = (max(1, shape[0] // 4), max(1, shape[1] // 4)), (int(_BROAD * side / 4) | 1,) * 2
+    small, width = (max(1, shape[0] // 4), max(1, shape[1] // 4)), (_BROAD // 4,) * 2
     now, then = (
         cv2.blur(cv2.blur(cv2.resize(_weighed(each, clear), small, interpolation=cv2.INTER_AREA), width), width)
         for each in (colour, plate)
@@ -118,7 +118,7 @@ def over_plate(view: View, plate: NDArray) -> View:
     away = _away(matte)
     clear = (away > 2) & valid & ~burnt
 
-    gain = _broad_gain(colour, empty_stage, clear, side)
+    gain = _broad_gain(colour, empty_stage, clear)
     gain[burnt] = 1
     level = cv2.transform(gain, np.full((1, 3), 1 / 3))
     shaded = (np.abs(level / (np.quantile(level[clear][::7], 0.6) if clear.any() else 1) - 1) > _SHADOW) & ~burnt
