@@ -11,11 +11,12 @@ import torch
 from volucap_gs.imaging.backdrop import FIRM
 from volucap_gs.render.backend import Backend, SplatTensors
 from volucap_gs.render.loss import PLAIN_PLANES, as_photographed, over_backdrop
-from volucap_gs.render.ssim import ssim_map
+from volucap_gs.render.ssim import WINDOW_RADIUS, ssim_map
 from volucap_gs.scene.view import View
 from volucap_gs.train.targets import Target
 
 MARGIN_PX = 4  # the mask is grown by this, so that a halo counts and the empty picture does not flatter
+_BAND_PIXELS = 2_000_000  # a whole 6K view would need gigabytes of floats
 
 
 class Score(NamedTuple):
@@ -40,9 +41,16 @@ def compared(splats: SplatTensors, view: View, backend: Backend) -> tuple[torch.
 
 @torch.no_grad()
 def _compared(splats: SplatTensors, view: View, backend: Backend) -> tuple[torch.Tensor, torch.Tensor]:
-    """Where the plate may overrule the matte, the error is the one over the plate: clear glass is no fault."""
+    return _paired(*_rendered(splats, view, backend), view)
+
+
+def _rendered(splats: SplatTensors, view: View, backend: Backend) -> tuple[torch.Tensor, torch.Tensor]:
     target = Target.of(view, backend.device)
-    rgba, pixels = backend.rasterize(splats, target.camera, splats.sh_degree).rgba, target.pixels
+    return backend.rasterize(splats, target.camera, splats.sh_degree).rgba, target.pixels
+
+
+def _paired(rgba: torch.Tensor, pixels: torch.Tensor, view: View) -> tuple[torch.Tensor, torch.Tensor]:
+    """Where the plate may overrule the matte, the error is the one over the plate: clear glass is no fault."""
     render, photograph = as_photographed(rgba, pixels[:PLAIN_PLANES], view.is_masked)
     if view.backdrop:
         render = torch.where(pixels[-1] < FIRM, photograph + torch.sub(*over_backdrop(rgba, pixels)), render)
@@ -57,14 +65,22 @@ def _psnr(render: torch.Tensor, photograph: torch.Tensor, region: torch.Tensor) 
     return decibels((((render - photograph).square().mean(0) * region).sum() / region.sum()).item())
 
 
+@torch.no_grad()
+def _view_score(splats: SplatTensors, view: View, backend: Backend) -> Score:
+    (rgba, pixels), region = _rendered(splats, view, backend), _region_on(view, backend)
+    sums, rows = torch.zeros(2, device=backend.device), max(1, _BAND_PIXELS // region.shape[1])
+    for top in range(0, len(region), rows):
+        wider = slice(max(0, top - WINDOW_RADIUS), top + rows + WINDOW_RADIUS)
+        render, photograph = _paired(rgba[:, wider], pixels[:, wider], view)
+        maps = torch.stack([(render - photograph).square().mean(0), ssim_map(render, photograph).mean(0)])
+        sums += (maps[:, top - wider.start :][:, :rows] * region[top : top + rows]).sum((1, 2))
+    mean_square, ssim = (sums / region.sum()).tolist()
+    return Score(decibels(mean_square), ssim)
+
+
 def score(splats: SplatTensors, views: Sequence[View], backend: Backend) -> Score | None:
     """The mean over the views that see the subject."""
-    scores = []
-    for view in views:
-        if view.subject_pixels:
-            render, photograph = _compared(splats, view, backend)
-            region = _region_on(view, backend)
-            scores.append((_psnr(render, photograph, region), ssim_map(render, photograph)[:, region].mean().item()))
+    scores = [_view_score(splats, view, backend) for view in views if view.subject_pixels]
     return Score(*np.mean(scores, 0).tolist()) if scores else None
 
 
