@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from tests.support.outfits import BALL, BALL_RADIUS, ball, body, examined, photographed, rig, with_matte
+from volucap_gs.masks.regions import worn
 from volucap_gs.report.findings import Kind, Outcome
 
 SHINY, GLASS = ball(sheen=0.5), ball(opacity=0.03)
@@ -55,6 +56,15 @@ def test_a_solid_part_that_comes_out_clear_is_found_without_plates(cpu):
     assert "studio shows" not in examination.findings[0].text
     assert not examination.has_plates
     assert_rings_the_ball(examination.worst[0][0])
+
+
+def test_an_edge_that_a_lamp_burns_out_is_not_blamed_on_the_reconstruction(cpu):
+    photographs = photographed(ball(), cpu)
+    for each in photographs:
+        if each.is_held_out:
+            each.plate[:] = 255
+            each.view.colour[~worn(each.view.matte > 128, 2)] = 255
+    assert verdicts(examined(photographs, ball(), cpu)) == []
 
 
 def test_what_no_held_out_camera_sees_is_not_judged(cpu):

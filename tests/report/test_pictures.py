@@ -5,14 +5,17 @@ import numpy as np
 import pytest
 from lxml import html
 
-from tests.support.outfits import FOCUS, LENS, body
-from volucap_gs.geometry.transforms import look_at
+from tests.support.outfits import FOCUS, LENS, ball, body, photographed, rig
+from tests.support.stand_in import stand_in_gpu
+from volucap_gs.geometry.transforms import Similarity, look_at
 from volucap_gs.report.framing import cameras_round, front_of
 from volucap_gs.report.page import duration_text, render_page
 from volucap_gs.report.painter import Painter
 from volucap_gs.report.pictures import upright
 from volucap_gs.report.plots import bar_plot, line_plot
+from volucap_gs.report.run_pictures import Comparison
 from volucap_gs.scene.camera import Camera
+from volucap_gs.scene.splats import Splats
 
 AWKWARD = "<b onclick='x'>$\\frac{$ & 日本</b>"
 
@@ -37,11 +40,31 @@ def test_an_orbit_holds_the_subject_and_starts_where_the_feet_point():
         assert np.ptp(pixels[:, 1]) > 90
 
 
+def test_framing_keeps_a_prop_but_not_a_distant_floater(cpu):
+    floater = ball().rows(slice(100)).moved(Similarity(translation=np.array([0, 0, 2.0])))
+    positions = Painter(Splats.joined(body(), ball(), floater), cpu).positions
+    assert positions.max(0) == pytest.approx((0.58, 1.4, 0.2), abs=0.02)
+
+
 def test_depth_is_that_of_the_surface(cpu):
     camera = Camera("", LENS, look_at(np.array([0, 0.7, 3]), FOCUS, np.array([0, 1.0, 0])))
     depth = Painter(body(), cpu).depth(camera)
     assert depth[80, 64] == pytest.approx(2.8, abs=0.01)
     assert np.isinf(depth[80, 5])
+
+
+def test_the_stand_in_gpu_draws_and_compares_as_the_cpu_does(cpu, monkeypatch):
+    view = photographed(ball(), cpu, rig(count=1))[0].view
+
+    def drawn(backend):
+        painter = Painter(body(), backend)
+        return painter.depth(view.camera), Comparison.of(1, view, painter, True).psnr
+
+    depth, psnr = drawn(cpu)
+    with stand_in_gpu(cpu, monkeypatch) as (gpu, _):
+        gpu_depth, gpu_psnr = drawn(gpu)
+    np.testing.assert_allclose(gpu_depth, depth, atol=1e-3)
+    assert gpu_psnr == pytest.approx(psnr, abs=0.01)
 
 
 def test_names_stay_text_in_plots():

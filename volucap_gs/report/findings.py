@@ -15,7 +15,7 @@ from volucap_gs.report.spots import Spot, on_photograph, on_render
 from volucap_gs.report.surface import neighbours
 from volucap_gs.report.survey import PATCH, SPACING, Survey, mean_of
 
-SHINE, CLEAR_SHARE = 0.04, 1 / 6
+SHINE, CLEAR_SHARE = 0.05, 1 / 6
 SMALL_ERROR, LARGE_ERROR = 0.05, 0.10
 FEW_VIEWPOINTS = 3  # fewer cannot fix a surface's depth and check it
 _FRINGE = 0.6  # a region spreads from where a limit is passed for as long as this share of it is
@@ -131,7 +131,9 @@ class _Finder:
         survey = self._survey
         surface = np.count_nonzero(survey.on_surface)
         least = max(_LEAST_POINTS, _LEAST_UNCOVERED * surface)
-        for rows in _regions(survey, survey.viewpoints < FEW_VIEWPOINTS, least):
+        heights = survey.positions[:, 1]
+        is_off_the_floor = heights > np.quantile(heights, 0.001) + PATCH * survey.unit  # nobody will see the soles
+        for rows in _regions(survey, (survey.viewpoints < FEW_VIEWPOINTS) & is_off_the_floor, least):
             text = (
                 f"This part, {len(rows) / surface:.0%} of the surface, is photographed from fewer than "
                 f"{FEW_VIEWPOINTS} places, so its shape and colour are partly a guess."
@@ -153,6 +155,7 @@ def mask_findings(faults: Sequence[MaskFault]) -> list[Finding]:
     lacks = np.count_nonzero(worst.lacking) >= np.count_nonzero(worst.stray)
     text = (
         f"In {len(wrong)} of {len(faults)} cameras ({names}), the mask that separates the outfit from the studio "
-        f"differs from what the others see. Here it {'leaves a part out' if lacks else 'takes in something else'}."
+        f"differs from what the others see. Here, outlined in blue, it "
+        f"{'leaves a part out' if lacks else 'takes in something else'}."
     )
     return [Finding(Kind.MASKS, None, text, worst.spot())]

@@ -11,14 +11,22 @@ from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.splats import Splats
 
 SOLID = 0.5  # the alpha from which a pixel has a surface
-_SAMPLE = 5000
+_SAMPLE, _CLUMP = 5000, 0.02
+
+
+def _subject_sample(splats: Splats) -> NDArray:
+    """For framing: firm splats' positions, without any small clump that floats far from the rest."""
+    firm = splats.means[splats.opacity_logits >= np.median(splats.opacity_logits)]
+    sample = np.asarray(firm[:: max(1, len(firm) // _SAMPLE)], float)
+    low, high = np.quantile(sample, [_CLUMP, 1 - _CLUMP], axis=0, method="nearest")
+    reach = (high - low).max() / 3
+    return sample[((sample >= low - reach) & (sample <= high + reach)).all(1)]
 
 
 class Painter:
     def __init__(self, splats: Splats, backend: Backend) -> None:
         self.backend, self.splats = backend, SplatTensors.of(splats, backend.device)
-        plain = splats.means[splats.opacity_logits >= np.median(splats.opacity_logits)] if len(splats) else splats.means
-        self.positions = np.asarray(plain[:: max(1, len(plain) // _SAMPLE)], float)  # a sample, for framing
+        self.positions = _subject_sample(splats) if len(splats) else np.zeros((0, 3))
 
     @torch.no_grad()
     def _drawn(self, splats: SplatTensors, camera: Camera, sh_degree: int) -> NDArray:

@@ -12,7 +12,7 @@ from volucap_gs.report.framing import quarter_turns
 from volucap_gs.scene.camera import Camera
 
 BACKDROP = 186, 188, 192  # both black and white cloth stand out from it
-_RING = 255, 214, 0
+_RING, _OUTLINE = (255, 214, 0), (0, 170, 255)
 
 
 class Picture(NamedTuple):
@@ -57,6 +57,11 @@ def ringed(pixels: NDArray, centre: NDArray, reach: NDArray, long_side: int) -> 
     for colour, thickness in (((20, 20, 20), 9), (_RING, 5)):
         cv2.ellipse(drawn, box, colour, thickness, cv2.LINE_AA)
     return drawn
+
+
+def outlined(pixels: NDArray, matte: NDArray) -> NDArray:
+    edges, _ = cv2.findContours((matte >= 128).astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+    return cv2.drawContours(pixels.copy(), edges, -1, _OUTLINE, 1 + max(matte.shape) // 600)
 
 
 def square_at(pixels: NDArray, centre: NDArray, side: float, shown_side: int) -> NDArray:

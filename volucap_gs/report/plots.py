@@ -5,6 +5,7 @@ import math
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from markupsafe import Markup
 from matplotlib import rc_context
@@ -18,7 +19,7 @@ COLOURS = "#2f7ed8", "#e8792b", "#2ca089", "#c4519a", "#8a6fe0", "#b39b1a"  # th
 _INK = "#010203"  # stands for the page's text colour
 _WIDTH, _BAR_HEIGHT = 4.1, 0.46  # inches, which suit a phone
 _MAX_DOTS, _MAX_LABEL = 40, 36
-_STYLE = {
+_STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "volucap-gs",  # the same plot gives the same bytes
     "text.parse_math": False,
@@ -28,7 +29,9 @@ _STYLE = {
     "axes.formatter.useoffset": False,
     **dict.fromkeys(("text.color", "xtick.color", "ytick.color", "axes.labelcolor", "grid.color"), _INK),
     **dict.fromkeys((f"axes.spines.{side}" for side in ("top", "right", "left", "bottom")), False),
+    **dict.fromkeys(("xtick.bottom", "ytick.left"), False),
     **dict.fromkeys(("xtick.major.size", "ytick.major.size"), 0),
+    "axes.titley": 1,  # or else every tick is laid out once more, to keep a title clear of them
 }
 
 Line = Mapping[int, float | None] | Mapping[float, float | None]  # y by x; None leaves a gap
@@ -38,7 +41,10 @@ Line = Mapping[int, float | None] | Mapping[float, float | None]  # y by x; None
 def _axes(height: float, place: tuple[float, float, float, float]) -> Iterator[Axes]:
     with rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text, in its own fonts
-        yield Figure((_WIDTH, height), frameon=False).add_axes(place)
+        axes = Figure((_WIDTH, height), frameon=False).add_axes(place)
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_label_coords(0.5, -0.17)  # a fixed place spares laying out the ticks again
+        yield axes
 
 
 def _drawn(axes: Axes, title: str, legend: Sequence[str] = ()) -> Markup:
@@ -73,7 +79,7 @@ def line_plot(
         axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
         axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,.7g}"))
         axes.grid(axis="y", alpha=0.15)
-        axes.text(0.5, -0.24, printable(x_label), ha="center", transform=axes.transAxes, alpha=0.7)
+        axes.set_xlabel(printable(x_label), alpha=0.7)
         return _drawn(axes, title, list(lines) if len(lines) > 1 else ())
 
 

@@ -15,7 +15,7 @@ from volucap_gs.report.findings import Finding, Kind, Outcome
 from volucap_gs.report.framing import cameras_round, front_of
 from volucap_gs.report.page import render_page
 from volucap_gs.report.painter import Painter
-from volucap_gs.report.pictures import Picture, embedded, on_backdrop, ringed, square_at, upright, within
+from volucap_gs.report.pictures import Picture, embedded, on_backdrop, outlined, ringed, square_at, upright, within
 from volucap_gs.report.spots import Spot
 from volucap_gs.report.witness import Photograph
 from volucap_gs.scene.camera import Camera
@@ -46,7 +46,7 @@ class Marked(NamedTuple):
 
     @property
     def title(self) -> str:
-        return f"{self.kind}: {self.outcome}" if self.outcome else self.kind
+        return f"{self.kind}: {self.outcome}" if self.outcome else self.kind.value
 
 
 class Facts(NamedTuple):
@@ -87,6 +87,8 @@ def _close_up(spot: Spot, pixels: Sequence[NDArray]) -> Pair:
 def _marked(finding: Finding, painter: Painter) -> Marked:
     spot = finding.spot
     pixels = _pixels(painter, spot.camera, spot.photograph)
+    if finding.kind is Kind.MASKS and spot.photograph:
+        pixels[0] = outlined(pixels[0], spot.photograph.view.matte)
     whole = upright(ringed(pixels[0], spot.centre, spot.reach, _MARKED_SIDE), spot.camera)
     thumbnail = upright(square_at(pixels[0], spot.centre, _side(spot, pixels[0]), _THUMBNAIL_SIDE), spot.camera)
     return Marked(

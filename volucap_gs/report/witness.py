@@ -14,7 +14,7 @@ from volucap_gs.report.painter import Painter
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.view import View
 
-_GREY, _BURNT = 0.5, 0.92
+_GREY, _BURNT = 0.5, 225
 _RIM = 2  # pixels at a mask's edge, which mix the subject with what is behind it
 _PATTERN = 2.5  # pixels: the reach over which a photograph is matched with the clean plate
 _PLAIN_PLATE = 4 / 255  # a plate with less contrast than this has no pattern to look for
@@ -81,15 +81,20 @@ class Witness:
     def subject(self) -> NDArray:
         return self.valid & (np.maximum(self.matte, self.alpha) >= 0.5)
 
+    def _glare(self) -> NDArray:
+        """A lamp burns out the edge of what stands before it, which is no fault of the reconstruction."""
+        if self.source.plate is None:
+            return np.zeros_like(self.valid)
+        darker = fitted(np.minimum(self.source.view.colour, self.source.plate), self.valid.shape)
+        return grown(darker.min(2) > _BURNT, _RIM)
+
     @cached_property
     def squared_error(self) -> NDArray:
         """Over the clean plate if there is one, so that glass may be clear. Blurred first, so that noise drops out."""
         behind = _GREY if self.plate is None else self.plate
         cover = (self.matte if self.plate is None else np.maximum(self.matte, self.alpha))[..., None]
         error = self.render + (cover - self.alpha[..., None]) * behind - cover * self.colour
-        # A lamp behind burns out the edge of what is before it, which is no fault of the reconstruction.
-        glare = grown(np.minimum(self.colour, behind).min(2) > _BURNT, _RIM)
-        return np.square(blurred(error * (self.valid & ~glare)[..., None], 1)).mean(2)
+        return np.square(blurred(error * (self.valid & ~self._glare())[..., None], 1)).mean(2)
 
     @cached_property
     def plate_likeness(self) -> NDArray:

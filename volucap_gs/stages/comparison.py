@@ -48,7 +48,7 @@ def _stills(runs: Sequence[StoredRun], backend: Backend) -> list[tuple[int, Pict
 
 def _cautions(runs: Sequence[StoredRun]) -> list[str]:
     reports = [run.report for run in runs]
-    aspects = {
+    aspects: dict[str, set] = {
         "take": {report.take for report in reports},
         "frames": {tuple(record.frame for record in report.frames) for report in reports},
         "held-out cameras": {tuple(report.held_out) for report in reports},

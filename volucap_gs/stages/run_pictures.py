@@ -20,7 +20,7 @@ from volucap_gs.stages.footage import Footage
 from volucap_gs.stages.mask_sources import chosen_source
 from volucap_gs.stages.sequences import open_sequence
 
-MOST_STILLS, WORST, FEW_CAMERAS = 18, 4, 4
+MOST_STILLS, WORST, FEW_CAMERAS = 18, 4, 3
 _READ_AT_ONCE = 8
 NO_TAKE = "The take is no longer where the run read it, so there are no photographs to compare with."
 
@@ -38,7 +38,7 @@ class _Comparer:
             if has_own_mask:
                 return footage.read_view(camera, shot, self._res)
             window = window_on(painter.positions, camera, self._res)
-            return window and footage.masked_view(camera, shot, self._res, window, None)
+            return footage.masked_view(camera, shot, self._res, window, None) if window else None
 
         views = footage.each_view(frame, read, cameras)[0]
         seeing = [corrected(view, self._report.cameras.get(name)) for name, view in views.items() if view.matte.size]

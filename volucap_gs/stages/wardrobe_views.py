@@ -7,7 +7,7 @@ from statistics import mode
 from numpy.typing import NDArray
 
 from volucap_gs.geometry.lens import Lens
-from volucap_gs.imaging.backdrop import backdrop_of
+from volucap_gs.imaging.backdrop import over_plate
 from volucap_gs.imaging.views import subject_window
 from volucap_gs.report.framing import window_on
 from volucap_gs.report.witness import Photograph
@@ -39,7 +39,9 @@ def photographs_of(
             return None
         view = footage.masked_view(camera, shot, settings.res, window, matte)
         plate, correction = footage.plate_view(camera, window), corrections.get(camera.name)
-        if plate is not None and view.subject_pixels and backdrop_of(view, plate):  # or else it no longer matches
+        if (
+            plate is not None and view.subject_pixels and over_plate(view, plate).backdrop
+        ):  # or else it no longer matches
             plate = corrected(replace(view, colour=plate), correction).colour
         else:
             plate = None
