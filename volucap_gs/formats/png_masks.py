@@ -26,7 +26,7 @@ def read_plain_mask(path: Path) -> NDArray | None:
         return None
     try:
         levels = _levels(b"".join(chunks.get(b"IDAT", ())), height, -(-width * bits // 8), max(1, bits // 8))
-    except zlib.error:
+    except zlib.error:  # type: ignore[misc]  # its stub is wrong
         return None
     if bits == 1:
         levels = np.unpackbits(levels, axis=1, count=width)

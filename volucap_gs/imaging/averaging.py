@@ -69,6 +69,6 @@ def _average(
                     blue, cover = blue + share * sums[2, at], cover + share * sums[3, at]
             small_valid[y, x] = all_valid
             if cover >= 0.5:
-                small_matte[y, x] = int(min(cover + 0.5, 255))
+                small_matte[y, x] = min(int(cover + 0.5), 255)
                 for channel, total in enumerate((red, green, blue)):
-                    small_colour[y, x, channel] = int(min(total / cover + 0.5, 255))
+                    small_colour[y, x, channel] = min(int(total / cover + 0.5), 255)

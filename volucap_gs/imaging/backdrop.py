@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from volucap_gs.imaging.relighting import GAIN_STEPS, relit_or_own
 from volucap_gs.scene.view import Backdrop, View
 
 SUBJECT_SIDE = 250  # on the coarse maps, of a square as large as the silhouette
@@ -23,7 +24,6 @@ _STALE_SHARE = 0.15  # of the empty stage: if more is unlike the plate, the came
 _RINGING = 4  # coarse pixels round the matte, where JPEG leaves traces of its own
 _MOST_EXCESS = 4  # coarse pixels
 _FAINTEST_TRACE, _TRACE_NOISES = 4, 3.0
-_GAIN_STEPS = 200  # to a gain of 1, in uint8
 
 
 def _grown(region: NDArray, reach: int) -> NDArray:
@@ -68,8 +68,8 @@ def _contact_gain(colour: NDArray, plate: NDArray, outside: NDArray, broad: NDAr
 
 
 def _relit(plate: NDArray, gain: NDArray) -> NDArray:
-    steps = cv2.resize(cv2.convertScaleAbs(gain, alpha=_GAIN_STEPS), plate.shape[1::-1], interpolation=cv2.INTER_LINEAR)
-    return cv2.multiply(plate, steps, scale=1 / _GAIN_STEPS)
+    steps = cv2.resize(cv2.convertScaleAbs(gain, alpha=GAIN_STEPS), plate.shape[1::-1], interpolation=cv2.INTER_LINEAR)
+    return cv2.multiply(plate, steps, scale=1 / GAIN_STEPS)
 
 
 def _traces(differences: NDArray, readable: NDArray) -> NDArray:
@@ -140,5 +140,5 @@ def over_plate(view: View, plate: NDArray) -> View:
     traces = _traces(differences, clear & ~empty & (away > _RINGING))
     weights[empty], traces[empty & valid] = FIRM, -1
     # Where the stage is surely empty it is its own backdrop, shadows and noise included.
-    behind = cv2.copyTo(view.colour, spanning(empty.view(np.uint8), view), _relit(plate, gain))
+    behind = relit_or_own(plate, gain, view.colour, empty)
     return replace(view, backdrop=Backdrop(behind, weights, ~illegible * np.uint8(255), traces))

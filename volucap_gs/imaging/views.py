@@ -74,9 +74,8 @@ def shrunk(view: View, factor: float) -> View:
         return view
     colour, matte, valid = averaged(view.colour, view.matte, view.valid, size)
     if backdrop := view.backdrop:  # the edge is then meant to be mixed with the studio
-        colour, behind = (
-            cv2.resize(each, size, interpolation=cv2.INTER_AREA) for each in (view.colour, backdrop.colour)
-        )
+        full = np.full_like(view.matte, 255)
+        colour, behind = (averaged(each, full, view.valid, size)[0] for each in (view.colour, backdrop.colour))
         backdrop = backdrop._replace(colour=behind)
     across, down = size[0] / lens.width, size[1] / lens.height
     left, top, right, bottom = view.seen_box

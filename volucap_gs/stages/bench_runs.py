@@ -65,7 +65,9 @@ def warm_up(request: Request, scratch: Path) -> None:
     """Kernels are compiled or loaded on first use, which must not count against the first combination."""
     with workspace(scratch) as folder:
         write_take(folder / "take", _WARM_UP_TAKE)
-        settings = Settings(**request.settings.model_dump(exclude=set(InputSettings.model_fields)) | _WARM_UP)
+        settings = Settings.model_validate(
+            request.settings.model_dump(exclude=set(InputSettings.model_fields)) | _WARM_UP
+        )
         outputs = request.outputs.model_copy(update={"audio": None})
         small = Request(open_take(folder / "take"), settings, outputs, folder / "out", device=request.device)
         train_take(small, lambda event: None)
