@@ -8,6 +8,7 @@ from typing import Any
 from volucap_gs.batch.desk import Desk
 from volucap_gs.batch.summary import VERSION, State, Summary, TakeRow
 from volucap_gs.report.page import duration_text, render_page
+from volucap_gs.report.plots import bar_plot
 from volucap_gs.stages.quantities import size_text
 
 TONES = {State.DONE: "good", State.FAILED: "bad", State.HELD: "warn", State.STOPPED: "warn"}
@@ -30,15 +31,13 @@ def csv_text(summary: Summary) -> str:
 
 
 def page_text(summary: Summary) -> str:
-    from volucap_gs.report.plots import bar_plot  # matplotlib is slow to load, and `status` has no use for it
-
     trained = [take for take in summary.takes if take.finished]
     times = {take.take: take.train_seconds for take in trained}
     scores = {take.take: take.psnr for take in trained if take.psnr is not None}
-    plots = [
-        bar_plot("Training time", times, [duration_text(seconds) for seconds in times.values()]),
-        bar_plot("PSNR", scores, [f"{psnr:.2f} dB" for psnr in scores.values()]),
-    ] if len(trained) > 1 and not summary.is_running else []  # fmt: skip
+    plots = []
+    if len(trained) > 1 and not summary.is_running:
+        plots.append(bar_plot("Training time", times, [duration_text(seconds) for seconds in times.values()]))
+        plots.append(bar_plot("PSNR", scores, [f"{psnr:.2f} dB" for psnr in scores.values()]))
     values = {"batch": summary, "plots": plots, "tones": TONES, "size": size_text}
     return render_page("volucap_gs.batch", "summary.html", title=summary.headline, **values)
 

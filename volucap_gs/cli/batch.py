@@ -103,14 +103,14 @@ def status(
     as_json: Annotated[bool, typer.Option("--json", help="Print every figure, for a script.")] = False,
 ) -> None:
     """Show how a batch stands, and when it should end."""
-    from volucap_gs.cli import batch_actions
+    from volucap_gs.cli import batch_queries
 
-    raise typer.Exit(batch_actions.status(out, as_json))
+    raise typer.Exit(batch_queries.status(out, as_json))
 
 
 @app.command()
 def doctor() -> None:
     """Check torch, the driver, nvcc and the compiler, and build gsplat ahead of time."""
-    from volucap_gs.cli import batch_actions
+    from volucap_gs.cli import batch_queries
 
-    batch_actions.doctor()
+    batch_queries.doctor()

@@ -1,6 +1,5 @@
-"""What `batch`, `status` and `doctor` do with their parsed flags."""
+"""What `batch` does with its parsed flags."""
 
-import json
 import signal
 from datetime import datetime
 from pathlib import Path
@@ -11,7 +10,7 @@ from volucap_gs.batch.desk import Desk
 from volucap_gs.batch.local import LocalWorkers
 from volucap_gs.batch.night import Options, run_batch
 from volucap_gs.batch.orders import absolute_flags, out_of
-from volucap_gs.batch.summary import ALL_DONE, SOME_FAILED, UNFINISHED, State, status_of
+from volucap_gs.batch.summary import ALL_DONE, SOME_FAILED, UNFINISHED, State
 from volucap_gs.batch.workers import Workers
 from volucap_gs.cli.batch_display import BatchDisplay
 from volucap_gs.errors import UserError
@@ -46,28 +45,3 @@ def batch(takes: list[str], typed: Flags) -> int:
     if summary.reason or summary.count(State.FAILED) or any(worker.fault for worker in summary.workers):
         return SOME_FAILED
     return UNFINISHED if summary.count(State.HELD) else ALL_DONE
-
-
-def status(out: Path, as_json: bool) -> int:
-    summary, desk = status_of(out)
-    if as_json:
-        print(json.dumps(summary.model_dump(mode="json"), indent=1))
-    else:
-        with BatchDisplay() as display:
-            display.show_results(summary, desk)
-    return summary.exit_code
-
-
-def doctor() -> None:
-    from volucap_gs.batch.doctor import examine
-
-    with BatchDisplay() as display:
-        faults = 0
-        for finding in examine(lambda text: display.say(text, None)):
-            display.say(f"{finding.subject:<11}{finding.found}", "bad" if finding.remedy else None)
-            if finding.remedy:
-                faults += 1
-                display.say(f"{'':<11}Remedy: {finding.remedy}.", None)
-        if faults:
-            raise UserError("This machine cannot train on its cards yet: follow the remedies, then run doctor again.")
-        display.say("This machine is ready.", "good")
