@@ -15,7 +15,7 @@ __all__ = ["UserError", "open_sequence"]
 def open_sequence(
     path: str | os.PathLike[str], *, ply_axes: str | None = None, fps: float | None = None
 ) -> "SplatSequence":
-    """Opens a run's folder, a `.vgs`, a PLY or a folder of PLYs. Frames come Y up and in metres.
+    """Opens a run's folder, a `.vgs`, a `.4dgs`, a PLY or a folder of PLYs. Frames come Y up and in metres.
 
     `ply_axes` ("y-down" by default, "y-up" or "z-up") and `fps` (25) describe PLYs that are not part of a run.
     """

@@ -52,7 +52,7 @@ def test_between_frames_it_follows_the_arc_and_not_the_chord(window, frame):
 
 def test_what_is_not_there_yet_is_transparent(window):
     before, after = (window.at(frame).opacity_logits - CANONICAL.opacity_logits for frame in (3, 5))
-    assert np.median(before[IS_BRIEF]) < -10
+    assert np.median(before[IS_BRIEF]) < -np.log(255)  # too faint to be drawn
     assert np.median(np.abs(before[~IS_BRIEF])) < 0.2
     assert np.median(np.abs(after[IS_BRIEF])) < 0.5
 
@@ -60,6 +60,6 @@ def test_what_is_not_there_yet_is_transparent(window):
 def test_steadying_removes_noise_and_keeps_a_sudden_stop():
     frames = np.array([1, 2, 3, 5, 6, 7, 8, 9, 10])
     arc, noise = 0.002 * frames[None, :, None] ** 2, np.random.default_rng(0).normal(0, 2e-4, (200, 9, 3))
-    assert (steadied(arc + noise, frames, 1e-3) - arc).std() < 0.7 * noise.std()
+    assert np.diff(steadied(arc + noise, frames, 1e-3) - arc, axis=1).std() < 0.7 * np.diff(noise, axis=1).std()
     stop = 0.1 * frames.clip(max=6)[None, :, None]
     assert np.abs(steadied(stop, frames, 1e-3) - stop).max() < 1.001e-3

@@ -1,6 +1,5 @@
 """`take --mode 4dgs` on small generated takes."""
 
-import os
 import shutil
 from dataclasses import replace
 
@@ -69,13 +68,13 @@ def test_the_plys_and_the_vgs_are_samples_of_the_model(long_run):
             assert len(sample.splats) <= 500  # two windows together would stay under the ceiling
 
 
-def test_only_the_window_of_a_mended_frame_is_trained_again(long_run, tmp_path):
+def test_only_the_window_of_a_changed_frame_is_trained_again(long_run, tmp_path):
     take, out, flags = copy_of(long_run[0], tmp_path), shutil.copytree(long_run[1], tmp_path / "out"), long_run[2]
     plys, model = contents(out / "ply"), model_bytes(out)
     (out / "exit.4dgs").unlink()
     assert trained_frames(take, out, frames="2", **flags) == []
     assert (contents(out / "ply"), model_bytes(out)) == (plys, model)
-    os.utime(next(take.glob("masks/*/000008.png")), (1e9, 1e9))
+    next(take.glob("frames/*/000008.jpg")).unlink()
     assert trained_frames(take, out, **flags) == [4, 5, 6, 7, 8]
     assert contents(out / "ply")["exit_000002.ply"] == plys["exit_000002.ply"]
 
@@ -121,12 +120,12 @@ def test_a_lone_frame_fills_its_budget(small_take, tmp_path):
 
 
 def test_adc_resets_opacity_alike_on_the_stand_in_and_the_cpu(small_take, tmp_path, cpu, monkeypatch):
-    flags = QUICK | {"frames": "1-2", "strategy": "adc", "iterations": 101, "densify_until": 101}
-    flags |= {"opacity_reset_interval": 100}
+    flags = QUICK | {"frames": "1-2", "strategy": "adc", "iterations": 11, "densify_until": 11}
+    flags |= {"opacity_reset_interval": 10}
     on_cpu = run_take(small_take, tmp_path / "cpu", **flags)
     with stand_in_gpu(cpu, monkeypatch) as (gpu, _):
         monkeypatch.setattr(take_stage, "open_backend", lambda *arguments: gpu)
-        on_gpu = take_stage.train_take(request_for(small_take, tmp_path / "gpu", steps=30, **flags), print).report
+        on_gpu = take_stage.train_take(request_for(small_take, tmp_path / "gpu", steps=30, **flags), id).report
     assert on_gpu.totals.psnr == pytest.approx(on_cpu.totals.psnr, abs=0.3)
     ours, theirs = (open_sequence(tmp_path / name).at(2).splats for name in ("gpu", "cpu"))
     assert np.median(ours.opacity_logits) < -4

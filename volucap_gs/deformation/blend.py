@@ -28,6 +28,7 @@ class Blend:
             splats = window.at(time, share)
             rows = slice(None) if whole or not len(splats) else window.shown_at(time)
             parts.append(splats.rows(rows))
-            ids.append((window.frames[0] << _ROW_BITS) + np.arange(len(splats), dtype=np.int64)[rows])
+            serial = 2 * window.frames[0] + index % 2  # after lost frames, two windows may start together
+            ids.append((serial << _ROW_BITS) + np.arange(len(splats), dtype=np.int64)[rows])
         is_key = time == self._windows[min(shares)][0]
         return SplatFrame(math.floor(time), Splats.joined(*parts), np.concatenate(ids), is_key)

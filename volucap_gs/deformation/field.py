@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -39,8 +39,7 @@ class FieldOptions:
         return replace(self, cells=tuple(factor * cells for cells in self.cells))
 
 
-@dataclass(frozen=True)
-class FieldRates:
+class FieldRates(NamedTuple):
     space: float
     time: float
     network: float

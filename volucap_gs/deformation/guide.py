@@ -82,7 +82,7 @@ class Follower:
 
     def _with_newcomers(self, front: _Front, moment: Moment) -> _Front:
         splats, origins = front.population.splats, front.population.origins
-        if moment.hull is None or not len(born := self._newborn(splats, moment.hull, moment)):
+        if not len(born := self._newborn(splats, moment.hull or moment.points, moment)):
             return front
         rows, places, velocities = len(self.canonical) + np.arange(len(born)), born.means, np.zeros_like(born.means)
         if len(splats):

@@ -22,7 +22,7 @@ _SMOOTHING_INTERVAL = 4  # steps; one firmer pull stands for this many
 @dataclass(frozen=True)
 class JointOptions:
     rates: Rates = field(default_factory=lambda: Rates(2e-4, 1.5e-2, 8e-3, 3e-2, 6e-3, 6e-4, 0.1, 0.15))
-    detail_rates: FieldRates = FieldRates(4e-2, 8e-2, 4e-3)
+    detail_rates: FieldRates = field(default_factory=lambda: FieldRates(4e-2, 8e-2, 4e-3))
     rate_left: float = 0.03
     warm_up: float = 0.02  # progress; Adam's first steps rest on one view each
     smooth_in_space: float = 1e-3

@@ -119,5 +119,5 @@ class ModelSequence(SplatSequence):
             yield
         except (zipfile.BadZipFile, EOFError, KeyError, RuntimeError, TypeError, ValueError):
             raise UserError(
-                f"The {part} of {self.path} is damaged or missing: copy the file again, or run take again to rewrite it."
+                f"The {part} of {self.path} is damaged or missing: copy it again, or delete it and run take again."
             ) from None

@@ -1,7 +1,7 @@
 """Fits a field to tracked motion, at the frames and between them. Nothing is rendered, so a step is cheap."""
 
+import dataclasses
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -17,12 +17,12 @@ _ROWS = slice(None, None, ROWS_TO_A_GAP // 2)  # the frames, and half way betwee
 _STEADINESS = 0.3  # halves what swings to and fro in five frames
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class RegressionOptions:
     """Lengths are in subject sizes."""
 
     points: int = 256  # in a step, each at every time
-    rates: FieldRates = FieldRates(3e-2, 3e-2, 2e-3)
+    rates: FieldRates = dataclasses.field(default_factory=lambda: FieldRates(3e-2, 3e-2, 2e-3))
     rate_left: float = 0.01
     warm_up: float = 0.03  # progress
     close: float = 1e-3  # smaller misses count by their square, larger ones by their size

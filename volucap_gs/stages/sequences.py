@@ -37,7 +37,7 @@ def open_sequence(path: Path, ply_axes: Axes | None = None, fps: float | str | N
 
 
 def at_rate(sequence: SplatSequence, path: Path, fps: float | str) -> SplatSequence:
-    """With `fps` frames for each second of the performance: a model is sampled so, and plain PLYs are taken to be so."""
+    """With `fps` frames for each second of the performance: a model is sampled so, and plain PLYs are labelled."""
     rate = _frame_rate(fps)
     if sequence.is_continuous:
         if rate > _MOST_SAMPLES * sequence.fps:

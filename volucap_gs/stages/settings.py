@@ -99,7 +99,7 @@ class Settings(InputSettings):
     coarse_iterations: Annotated[int, _Count, Field(ge=1, le=1_000_000)] | None = None
     batch_size: Annotated[int, Field(ge=1, le=64)] | None = None
     densify_until: Annotated[int, _Count, Field(ge=0)] | None = None
-    opacity_reset_interval: Annotated[int, _Count, Field(ge=100)] | None = None
+    opacity_reset_interval: Annotated[int, _Count, Field(ge=10)] | None = None
     window: Annotated[int, Field(ge=6)] | None = None
 
     def without_training(self) -> Self:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from functools import partial
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 
@@ -39,7 +39,10 @@ class WindowJob(Job):
         run.include(run.records.keys() & set(run.request.take.frames))  # one model shows all that the folder holds
         self._store, self._windows, ceiling = WindowStore(run), planned_windows(run), window_ceiling(run)
         self._keys = [self._store.key(frames, ceiling) for frames in self._windows]
-        self._standings = list(map(self._store.finished, self._windows, self._keys))
+        is_doomed = run.folder.has_results() and not run.records  # --overwrite is about to clear the folder
+        self._standings = [
+            None if is_doomed else self._store.finished(*each) for each in zip(self._windows, self._keys, strict=True)
+        ]
         super().__init__(run, backend)
         self._frames = FrameTrainer(run, backend, self._output, self._finished)
         if not self._frames.corrections.known:
@@ -66,15 +69,17 @@ class WindowJob(Job):
 
     def _make_frames(self) -> None:
         run, to_do = self._run, set(self._to_do)
-        busy = [index for index, frames in enumerate(self._windows) if not to_do.isdisjoint(frames)]
-        for index in busy:
-            frames, later = self._windows[index], {number for each in self._windows[index + 1 :] for number in each}
+        costs = [not to_do.isdisjoint(frames) for frames in self._windows]
+        for index, frames in enumerate(self._windows):
+            if all(map(self._is_finished, frames)):
+                continue
+            later, cost = set(chain(*self._windows[index + 1 :])), costs[index] / max(1, sum(costs))
             run.request.share.reaching(frames[0])
-            show = partial(self._show, frames, 1 / len(busy))
+            show = partial(self._show, frames, cost)
             if not self._is_trained(index):
-                self._train(index, lambda doing, share, show=show: show(doing, _TRAINING_SHARE * share))
+                self._train(index, partial(self._show, frames, _TRAINING_SHARE * cost))
             self._write([number for number in frames if number not in later], show)
-            self._share_done += 1 / len(busy)
+            self._share_done += cost
             self._write_report()
             if self._has_begun:
                 self._delivery.close_groups(later)

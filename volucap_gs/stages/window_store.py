@@ -7,6 +7,7 @@ from pathlib import Path
 
 from volucap_gs.deformation.checkpoint import Checkpoint, Standing, read_checkpoint, read_standing, write_checkpoint
 from volucap_gs.stages.run import Run
+from volucap_gs.stages.settings import Settings
 
 
 def token_of(data: bytes) -> str:
@@ -21,9 +22,9 @@ class WindowStore:
         self._checkpoint = run.folder.windows_folder / "checkpoint.safetensors"
 
     def key(self, frames: Sequence[int], ceiling: int) -> str:
-        run = self._run
-        pictures = [(frame, run.fingerprints[frame]) for frame in frames]
-        return token_of(json.dumps([run.plan.settings, run.plan.held_out, ceiling, pictures]).encode())
+        plan, pictures = self._run.plan, [(frame, self._run.fingerprints[frame]) for frame in frames]
+        settings = Settings(**plan.settings).model_dump(mode="json", exclude_defaults=True)
+        return token_of(json.dumps([settings, plan.gpu_schedule, plan.held_out, ceiling, pictures]).encode())
 
     def _path(self, frames: Sequence[int], suffix: str) -> Path:
         return self._folder.windows_folder / f"{frames[0]:06d}-{frames[-1]:06d}{suffix}"
