@@ -5,8 +5,12 @@ import numpy as np
 import pytest
 
 from tests.support.outfits import BALL, BALL_RADIUS, ball, body, examined, photographed, rig, with_matte
+from tests.support.pages import pixels_of
 from volucap_gs.masks.regions import worn
 from volucap_gs.report.findings import Kind, Outcome
+from volucap_gs.report.painter import Painter
+from volucap_gs.report.wardrobe_page import Facts, Outfit
+from volucap_gs.scene.splats import Splats
 
 SHINY, GLASS = ball(sheen=0.5), ball(opacity=0.03)
 
@@ -87,8 +91,16 @@ def test_faulty_masks_are_named_and_not_blamed_on_the_outfit(cpu):
         centre = view.camera.project(BALL[None])[0][0].round().astype(int).tolist()
         photographs[index] = with_matte(photographs[index], cv2.circle(view.matte.copy(), centre, 15, 0, -1))
     photographs[9] = with_matte(photographs[9], cv2.circle(photographs[9].view.matte.copy(), (110, 140), 7, 255, -1))
-    (finding,) = examined(photographs, ball(), cpu).findings
+    examination = examined(photographs, ball(), cpu)
+    (finding,) = examination.findings
     assert finding.kind is Kind.MASKS
     assert "In 6 of 24 cameras" in finding.text
     assert all(f"CAM{number:02d}" in finding.text for number in (1, 2, 3, 10, 12, 13))
     assert_rings_the_ball(finding.spot)
+
+    facts = Facts("coat", 1, (128, 160), (128, 160), 21, 3, 1, 1, None)
+    (marked,) = Outfit.of(facts, examination, Painter(Splats.joined(body(), ball()), cpu)).findings
+    red, green, blue = np.moveaxis(pixels_of(marked.whole.uri).astype(int), -1, 0)
+    ring = np.argwhere((red > 200) & (green > 170) & (blue < 60))[:, ::-1] * 160 / marked.whole.height
+    assert ring.mean(0) == pytest.approx(finding.spot.centre, abs=4)
+    assert np.count_nonzero(blue > red + 150) > 1000  # the mask's outline
