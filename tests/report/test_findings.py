@@ -28,7 +28,7 @@ def assert_rings_the_ball(spot):
 def test_a_bold_print_with_noise_and_mismatched_cameras_has_no_findings(cpu):
     examination = examined(photographed(ball(), cpu), ball(), cpu)
     assert verdicts(examination) == []
-    assert len(examination.worst) == 3
+    assert [spot.photograph.is_held_out for spot, _ in examination.worst] == [True] * 3
     assert [each.view.camera.name for each in examination.judges] == ["CAM01", "CAM10", "CAM17"]
 
 

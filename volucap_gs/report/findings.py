@@ -125,7 +125,7 @@ class _Finder:
         survey = self._survey
         for rows in self._new_regions(survey.error / LARGE_ERROR):
             worst = rows[survey.error[rows] >= LARGE_ERROR]
-            yield self._found(Kind.INACCURATE, *self._judged(worst), worst, survey.squared_errors)
+            yield self._found(Kind.INACCURATE, *self._judged(worst), worst, survey.judged_errors)
 
     def uncovered(self) -> Iterator[Finding]:
         survey = self._survey

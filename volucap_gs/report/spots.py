@@ -37,7 +37,9 @@ def on_photograph(survey: Survey, rows: NDArray, telling: NDArray) -> Spot:
     counts = seen.sum(1)
     if not counts.any():
         return on_render(survey, rows)
-    is_good, sums = counts >= _WELL_SEEN * counts.max(), (np.nan_to_num(telling[:, rows]) * seen).sum(1)
+    sums = (np.nan_to_num(telling[:, rows]) * seen).sum(1)
+    counts = counts * (sums > 0) if sums.max() > 0 else counts
+    is_good = counts >= _WELL_SEEN * counts.max()
     is_preferred = is_good & survey.judges & (sums > 0.3 * sums.max())
     best = int(np.where(is_preferred if is_preferred.any() else is_good, sums, -np.inf).argmax())
     witness = survey.witnesses[best]
@@ -58,11 +60,10 @@ def on_render(survey: Survey, rows: NDArray) -> Spot:
 def worst_spots(survey: Survey, count: int) -> list[tuple[Spot, float]]:
     """The patches with the greatest errors, well apart, and those errors."""
     errors, found = np.nan_to_num(survey.error, nan=-1), []
-    judged = np.where(survey.judges[:, None], survey.squared_errors, np.nan)
     for _ in range(count):
         if errors.max(initial=-1) < 0:
             break
         gaps = np.linalg.norm(survey.positions - survey.positions[errors.argmax()], axis=1) / survey.unit
-        found.append((on_photograph(survey, np.flatnonzero(gaps < PATCH), judged), float(errors.max())))
+        found.append((on_photograph(survey, np.flatnonzero(gaps < PATCH), survey.judged_errors), float(errors.max())))
         errors[gaps < 8 * PATCH] = -1
     return found

@@ -78,8 +78,13 @@ class Survey:
         return np.where(is_on_subject, self._sampled([each.squared_error for each in self.witnesses]), np.nan)
 
     @cached_property
+    def judged_errors(self) -> NDArray:
+        """The squared errors of the judging cameras alone."""
+        return np.where(self.judges[:, None], self.squared_errors, np.nan)
+
+    @cached_property
     def error(self) -> NDArray:
-        return np.sqrt(self.over_patches(mean_of(self.squared_errors[self.judges])))
+        return np.sqrt(self.over_patches(mean_of(self.judged_errors)))
 
     @cached_property
     def _faced(self) -> NDArray:
