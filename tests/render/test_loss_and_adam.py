@@ -48,6 +48,12 @@ def test_half_a_pixel_over_the_plate_is_mixed_as_a_sensor_mixes_it(own, behind):
     assert 255 * (render - photograph).abs().max() < 2.5
 
 
+def test_a_highlight_may_be_brighter_than_a_burnt_out_pixel(cpu):
+    pixels = torch.full((9, 20, 20), 255, dtype=torch.uint8)
+    bright, dim = (torch.tensor([level] * 3 + [1.0])[:, None, None].repeat(1, 20, 20) for level in (1.5, 0.5))
+    assert cpu.image_loss(bright, pixels, BACKGROUND, 0.2) == 0 < cpu.image_loss(dim, pixels, BACKGROUND, 0.2)
+
+
 def test_unknown_pixels_do_not_train(cpu):
     rgba, pixels = pictures(40, 60)
     cpu.image_loss(rgba, pixels, BACKGROUND, 0.2).backward()

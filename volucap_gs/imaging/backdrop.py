@@ -14,7 +14,7 @@ from volucap_gs.scene.view import Backdrop, View
 
 SUBJECT_SIDE = 250  # on the coarse maps, of a square as large as the silhouette
 # Weights of an error in alpha, beside one in colour. The weak one decides only where the photographs do not.
-FIRM, MIDDLING, WEAK = 128, 50, 6
+FIRM, MIDDLING, WEAK = 100, 50, 6
 _REACH = 0.3  # subject sides: how far outside the matte loose hair is looked for
 _BROAD = 28  # coarse pixels: a change this wide is light or shadow, not hair
 _SHADOW = 0.04  # of the plate's level

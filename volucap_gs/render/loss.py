@@ -7,6 +7,7 @@ from volucap_gs.render.ssim import dissimilarity
 
 PLAIN_PLANES = 5  # a target with more has a backdrop
 ALPHA_FLOOR, LIGHT_FLOOR = 1e-4, 1e-3
+BURNT_OUT = 248  # a level from here up says only that there was at least this much light
 
 
 def over_background(rgba: Tensor, pixels: Tensor, background: Tensor) -> tuple[Tensor, Tensor]:
@@ -26,7 +27,9 @@ def over_backdrop(rgba: Tensor, pixels: Tensor) -> tuple[Tensor, Tensor]:
     levels = pixels / 255
     light = rgba[:3].square() / (rgba[3] + ALPHA_FLOOR) + (1 - rgba[3]) * levels[5:8].square()
     photograph = (levels[:3].square() + LIGHT_FLOOR).sqrt()
-    return torch.lerp(photograph, (light + LIGHT_FLOOR).sqrt(), levels[4]), photograph
+    render = (light + LIGHT_FLOOR).sqrt()
+    render = torch.where((pixels[:3] >= BURNT_OUT) & (render > photograph), photograph, render)
+    return torch.lerp(photograph, render, levels[4]), photograph
 
 
 def alpha_errors(rgba: Tensor, pixels: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ from volucap_gs.errors import UserError
 from volucap_gs.geometry.transforms import Similarity
 
 VERSION = 1
-_NOTABLE_GAIN, _NOTABLE_DEGREES, _NOTABLE_PX = 0.05, 0.04, 0.7
+_NOTABLE_GAIN, _NOTABLE_DEGREES, _NOTABLE_PX = 0.08, 0.04, 1.0  # half of a sound real rig is 5% off
 _TICK_NS = 10_000_000  # exFAT keeps times no finer, and a take may be moved to such a disk
 
 
@@ -82,7 +82,8 @@ class CameraCorrection(_Stored):
             faults.append(f"is {abs(level - 1):.0%} {'brighter' if level > 1 else 'darker'} than the rest")
         if tint >= _NOTABLE_GAIN:
             faults.append(f"has a {('red', 'green', 'blue')[self.gains.index(max(self.gains))]} cast of {tint:.0%}")
-        if turn >= _NOTABLE_DEGREES and self.shift_px >= _NOTABLE_PX:
+        # A narrow subject says little about roll.
+        if math.hypot(*self.turn_degrees[:2], self.turn_degrees[2] / 3) >= _NOTABLE_DEGREES and self.shift_px >= _NOTABLE_PX:
             faults.append(f"is aimed {turn:.2f} degrees ({self.shift_px:.1f} px) off its calibration")
         return f"It {' and '.join(faults)}." if faults else None
 

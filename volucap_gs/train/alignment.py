@@ -48,7 +48,7 @@ def _log_gains(render: NDArray, photograph: NDArray) -> NDArray:
 def misfit(splats: SplatTensors, view: View, backend: Backend) -> NDArray:
     """[6]: the log gains and the turn that would bring the render closer to the photograph."""
     target = Target.of(view, backend.device)
-    rgba, pixels = backend.rasterize(splats, target.camera, 0).rgba, target.pixels
+    rgba, pixels = backend.rasterize(splats, target.camera, splats.sh_degree).rgba, target.pixels
     render, photograph = map(_blurred, as_photographed(rgba, pixels, view.is_masked))
     own, usable = _blurred(rgba), cv2.erode(pixels[4].cpu().numpy(), np.ones((5, 5), np.uint8)) > 0
     solid = _some(usable & (own[..., 3] > 0.9) & (view.matte == 255))

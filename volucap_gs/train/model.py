@@ -15,7 +15,8 @@ from volucap_gs.scene.points import Points
 from volucap_gs.scene.splats import Splats
 from volucap_gs.train.parameters import Parameters
 
-_SHINY_GAINS = {"sh_rest": 35.0, "means": 8.0, "opacity_logits": 2.0}  # on the rates
+# On the rates.
+_SHINY_GAINS = {"sh_rest": 35.0, "means": 10.0, "opacity_logits": 2.0, "log_scales": 1.5, "quats_wxyz": 1.5}
 _SHINY_OPACITY_WEIGHT = 0.1  # thins out the skin that hides the reflection
 
 

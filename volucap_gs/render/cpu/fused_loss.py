@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from volucap_gs.render.cpu.columns import Lanes
 from volucap_gs.render.cpu.lanes import LANES, absolute, inlined, kernel, load, spread, store, total, where
 from volucap_gs.render.cpu.threads import claim
-from volucap_gs.render.loss import ALPHA_FLOOR, LIGHT_FLOOR, PLAIN_PLANES
+from volucap_gs.render.loss import ALPHA_FLOOR, BURNT_OUT, LIGHT_FLOOR, PLAIN_PLANES
 from volucap_gs.render.ssim import MEAN_FLOOR, VARIANCE_FLOOR, WINDOW, WINDOW_RADIUS
 
 # A pixel's gradient depends on two windows around it: one for SSIM and one back.
@@ -71,7 +71,8 @@ def _compose(scratch: NDArray, rgba: NDArray, pixels: NDArray, channel: int, bac
                 recorded = pixels[channel, y, x] * _LEVEL
                 photograph = np.sqrt(recorded * recorded + _LIGHT_FLOOR)
                 render, _ = _seen_over(rgba[channel, y, x], rgba[3, y, x], pixels[5 + channel, y, x] * _LEVEL)
-                error = pixels[4, y, x] * _LEVEL * (render - photograph)
+                is_free = (pixels[channel, y, x] >= BURNT_OUT) & (render > photograph)
+                error = np.float32(0) if is_free else pixels[4, y, x] * _LEVEL * (render - photograph)
                 scratch[np.uintp(_X + start + signed_x)] = photograph + error
                 scratch[np.uintp(_Y + start + signed_x)] = photograph
                 differing += error != 0
@@ -149,6 +150,10 @@ def _pass_back(
                 behind = pixels[5 + channel, y, x] * _LEVEL
                 render, own = _seen_over(rgba[channel, y, x], rgba[3, y, x], behind)
                 grad = scratch[np.uintp(start + signed_x)] * pixels[4, y, x] * np.float32(1 / (3 * 255)) / render
+                recorded = pixels[channel, y, x] * _LEVEL
+                photograph = np.sqrt(recorded * recorded + _LIGHT_FLOOR)
+                is_free = (pixels[channel, y, x] >= BURNT_OUT) & (render > photograph)
+                grad = np.float32(0) if is_free else grad
                 rgba_grad[channel, y, x] = grad * own
                 rgba_grad[3, y, x] -= grad * np.float32(0.5) * (own * own + behind * behind)
             continue

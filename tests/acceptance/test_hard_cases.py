@@ -1,0 +1,76 @@
+"""Hair, glass, imperfect cameras and whole pictures."""
+
+import json
+
+import cv2
+import numpy as np
+import pytest
+
+from tests.support.imperfect import imperfect_copy
+from tests.support.judge import judge_module, take_and_judge
+
+pytestmark = pytest.mark.acceptance
+
+
+@pytest.fixture(scope="module")
+def rec009(reference, runs):
+    return runs / "REC009", take_and_judge(reference, reference / "takes" / "REC009", runs / "REC009")
+
+
+@pytest.fixture(scope="module")
+def rec009_pictures(reference, rec009):
+    """True and rendered premultiplied RGBA, from each of the judge's cameras."""
+    judge, truth = judge_module(reference), reference / "takes" / "REC009.truth"
+    splats = judge.read_splats(rec009[0] / "ply" / "REC009_000001.ply")
+    return [
+        (judge.read_view(truth / "views" / camera["name"] / "000001.png"), judge.render(splats, camera))
+        for camera in json.loads((truth / "cameras.json").read_text())
+    ]
+
+
+def alphas_where(pictures, low, high, width):
+    """True and rendered alpha, where the truth stays within these bounds over `width` pixels."""
+    kernel = np.ones((width, width), np.uint8)
+    regions = [
+        cv2.erode(((true[..., 3] >= low) & (true[..., 3] <= high)).astype(np.uint8), kernel) for true, _ in pictures
+    ]
+    return np.hstack([np.array(pair)[:, region > 0, 3] for pair, region in zip(pictures, regions, strict=True)])
+
+
+def test_rec009_reaches_28_db(rec009):
+    assert rec009[1]["psnr"] >= 28
+
+
+def test_the_plate_beats_plain_masks(reference, runs, rec009):
+    plain = take_and_judge(reference, reference / "takes" / "REC009", runs / "REC009_plain", "--no-over-plate")
+    assert rec009[1]["psnr"] >= plain["psnr"] + 0.5
+
+
+def test_glass_is_clear_hair_is_there_and_the_rest_is_solid(rec009, rec009_pictures):
+    assert np.median(alphas_where(rec009_pictures, 0.05, 0.5, 7)[1]) < 0.4
+    true, rendered = alphas_where(rec009_pictures, 0.1, 0.5, 1)
+    assert rendered.mean() > 0.6 * true.mean()
+    assert (alphas_where(rec009_pictures, 0.999, 1, 5)[1] > 0.9).mean() > 0.99
+    assert rec009[1]["stray_alpha"] <= 0.002
+
+
+@pytest.mark.parametrize("background", [0, 1])
+def test_there_is_no_halo_on_black_or_white(rec009_pictures, background):
+    for true, rendered in rec009_pictures:
+        outline = cv2.morphologyEx(true[..., 3], cv2.MORPH_GRADIENT, np.ones((3, 3))) > 0.5
+        excess = (rendered - true)[outline]
+        assert abs((excess[:, :3] - background * excess[:, 3:]).mean()) < 0.04
+
+
+def test_rec008_is_no_worse_over_the_plate(reference, runs, tracked_rec008):
+    flags = "--no-over-plate", "--no-correct-cameras"
+    plain = take_and_judge(reference, reference / "takes" / "REC008", runs / "REC008_plain", *flags, frames="1")
+    assert tracked_rec008[1]["frames"][0]["psnr"] >= plain["psnr"]
+
+
+def test_imperfect_cameras_cost_under_1_db(reference, tracked_rec008, tmp_path):
+    take, gains, _ = imperfect_copy(reference / "takes" / "REC008", tmp_path)
+    scores = take_and_judge(reference, take, tmp_path / "out", truth=reference / "takes" / "REC008.truth", frames="1")
+    cameras = json.loads((tmp_path / "out" / "report.json").read_text())["cameras"]
+    assert np.std([cameras[name]["gains"] / gains[name] for name in gains], 0).max() < 0.015
+    assert scores["psnr"] >= tracked_rec008[1]["frames"][0]["psnr"] - 1

@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+
+from tests.support.takes import run_take
+from volucap_gs import open_sequence
+from volucap_gs.errors import UserError
+from volucap_gs.formats.take_folder import open_take
+from volucap_gs.stages.crops import crop_of
+from volucap_gs.stages.footage import Footage
+from volucap_gs.stages.settings import resolve
+
+
+@pytest.mark.parametrize(
+    ("typed", "kept"),
+    [(" Stage", "stage"), ("cylinder", "stage"), ("1; 2,5; 1; -1; 0; -1", "-1,0,-1,1,2.5,1")],
+)
+def test_a_crop_has_one_spelling(typed, kept):
+    assert resolve(None, {"crop": typed})[0].crop == kept
+
+
+def test_a_bad_crop_says_what_to_give():
+    with pytest.raises(UserError, match=r"--crop 1,2,3 is not usable: give stage, or two opposite corners"):
+        resolve(None, {"crop": "1,2,3"})
+
+
+def test_the_cylinder_holds_the_performer_but_not_the_floor_or_the_rig(small_take):
+    footage = Footage.of(open_take(small_take))
+    holds = crop_of("stage", footage.stage, footage.cameras)
+    assert holds(np.array([[0, 0.05, 0], [1, 2.2, 0.5]])).all()
+    assert not holds(np.array([[0.5, 0, 0], *(camera.centre for camera in footage.cameras)])).any()
+
+
+def test_a_cropped_run_is_the_whole_run_cut_in_every_tracked_frame(small_take, tmp_path):
+    whole = run_take(small_take, tmp_path / "whole", frames="1-2")
+    for frames in ("1", "1-2"):  # the second resumes from the files
+        cut = run_take(small_take, tmp_path / "cut", frames=frames, crop="-2,1,-2,2,3,2")
+    assert cut.totals.psnr == pytest.approx(whole.totals.psnr, abs=0.2)
+    assert cut.frames[1].births < 2 * whole.frames[1].births + 50, "what was cut must not be born again"
+    for kept, full in zip(open_sequence(tmp_path / "cut"), open_sequence(tmp_path / "whole"), strict=True):
+        assert kept.splats.means[:, 1].min() >= 1 - 1e-6
+        assert len(kept.ids) == len(kept.splats) == pytest.approx((full.splats.means[:, 1] >= 1).sum(), rel=0.05)
+
+
+def test_a_crop_that_misses_is_named(small_take, tmp_path):
+    report = run_take(small_take, tmp_path / "out", frames="1", steps=3, crop="50,50,50,60,60,60")
+    assert "--crop leaves nothing" in report.frames[0].warnings[-1]
