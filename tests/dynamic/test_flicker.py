@@ -2,8 +2,11 @@ import cv2
 import numpy as np
 import pytest
 
-from volucap_gs.dynamic.flicker import Still, flicker
+from tests.support.twin import random_splats, side_camera
+from volucap_gs.dynamic.flicker import Still, flicker, stills
 from volucap_gs.geometry.lens import Lens
+from volucap_gs.render.backend import SplatTensors
+from volucap_gs.scene.view import View
 
 
 def texture(seed, contrast):
@@ -34,3 +37,13 @@ def test_a_new_error_in_every_frame_is_measured_in_8_bit_levels():
 
 def test_frames_that_share_no_camera_have_no_figure():
     assert flicker(still(texture(1, 0.02)), {}) is None
+
+
+def test_a_large_view_is_measured_on_a_window_round_the_subject(cpu):
+    matte = np.zeros((2000, 900), np.uint8)
+    matte[1500:1900, 100:300] = 255
+    view = View(side_camera(900, 2000, 450, 1000), np.dstack([matte] * 3), matte, matte >= 0, (0, 0, 900, 2000))
+    (still,) = stills(SplatTensors.of(random_splats(5), cpu.device), [view], cpu).values()
+    assert still.solid.shape == (768, 768)
+    assert still.solid.sum() == 400 * 200
+    assert (still.lens.cx, still.lens.cy) == (450, 1000 - (2000 - 768))

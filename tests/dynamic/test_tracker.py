@@ -20,7 +20,7 @@ OPTIONS = TrackingOptions(step_share=0.2, key_step_share=0.3)
 HELD_OUT = "CAM05", "CAM06", "CAM15", "CAM16"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Judged(Moment):
     held_out: list
 
@@ -37,7 +37,7 @@ def moment_of(tmp_path_factory):
     def moment(scenario, number):
         frame = frame_of(take(scenario), number, HELD_OUT, splat_density=0.5)[1]
         given = frame.views, frame.points, frame.silhouettes, frame.points, frame.belongs
-        return Judged(number, *given, Recipe(400, frame.splats), 10**6, frame.held_out)
+        return Judged(number, *given, Recipe(400, frame.splats), 10**6, held_out=frame.held_out)
 
     return moment
 

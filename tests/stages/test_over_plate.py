@@ -68,10 +68,9 @@ def test_glass_is_clear_and_the_thread_is_kept_in_tracked_frames_too(cpu, take, 
     assert alpha_at(cpu, splats, THREAD[40:-40]) < 0.1
 
 
-@pytest.mark.parametrize(("over_plate", "redone"), [(True, [1]), (False, [])])
-def test_a_new_plate_retrains_only_what_was_trained_over_it(small_take, tmp_path, over_plate, redone):
+def test_a_new_plate_retrains_what_was_trained_over_the_old(small_take, tmp_path):
     take = copy_of(small_take, tmp_path)
-    run_take(take, tmp_path / "out", frames="1", steps=5, over_plate=over_plate)
+    run_take(take, tmp_path / "out", frames="1", steps=5)
     rewrite(take / "cleanplate" / "CAM03.jpg", lambda plate: np.roll(plate, 40, 0))
-    assert trained_frames(take, tmp_path / "out", frames="1", steps=5, over_plate=over_plate) == redone
+    assert trained_frames(take, tmp_path / "out", frames="1", steps=5) == [1]
     assert any("no longer matches for CAM03," in each for each in frame_of(take)[1].warnings)

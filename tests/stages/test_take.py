@@ -106,7 +106,7 @@ def test_a_mended_mask_redoes_no_more_than_its_group(take, out, monkeypatch, men
 def test_a_take_grows_outward_from_a_frame_that_was_tried_alone(take, out):
     run_take(take, out, frames="2")
     assert [record.parent and record.parent.frame for record in run_take(take, out).frames] == [2, None, 2]
-    ids = [read_track(RunFolder(out, take.name).track_path(number)).ids for number in (1, 3)]
+    ids = [read_track(RunFolder(out, take.name).track_path(number))[0] for number in (1, 3)]
     assert np.isin(*ids).mean() > 0.7
 
 
@@ -269,6 +269,6 @@ def test_a_take_with_nothing_in_it_is_an_error(take, out):
 
 @pytest.mark.parametrize(("masks", "redone"), [("given", []), ("plate", [1])])
 def test_a_new_plate_redoes_only_frames_whose_masks_come_from_it(take, out, masks, redone):
-    run_take(take, out, frames="1", masks=masks)
+    run_take(take, out, frames="1", masks=masks, over_plate=False)
     os.utime(take / "cleanplate/CAM05.jpg", (1, 1))
-    assert trained_frames(take, out, frames="1", masks=masks) == redone
+    assert trained_frames(take, out, frames="1", masks=masks, over_plate=False) == redone

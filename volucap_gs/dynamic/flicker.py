@@ -13,6 +13,7 @@ from volucap_gs.scene.view import View
 from volucap_gs.train.scoring import compared
 
 _FOLLOWED = 8 / 255  # flow is trusted where it carries one photograph onto the other this well
+_MAX_SIDE = 768
 _MIN_SIDE = 32  # OpenCV's flow needs room for its patches
 
 
@@ -23,10 +24,23 @@ class Still(NamedTuple):
     solid: NDArray  # [H, W] bool
 
 
+def _middle(view: View) -> View:
+    """A window on a large subject. Shrinking it instead would average the flicker away."""
+    if max(view.matte.shape) <= _MAX_SIDE or not view.subject_pixels:
+        return view
+    centre = np.array([np.searchsorted(sums, sums[-1] / 2) for sums in (view.matte.sum(a).cumsum() for a in (1, 0))])
+    height, width = np.minimum(view.matte.shape, _MAX_SIDE).tolist()
+    top, left = np.clip(centre - _MAX_SIDE // 2, 0, np.subtract(view.matte.shape, (height, width))).tolist()
+    window = np.s_[top : top + height, left : left + width]
+    camera = view.camera.with_lens(view.camera.lens.cropped(left, top, width, height))
+    return View(camera, view.colour[window], view.matte[window], view.valid[window], view.seen_box, view.is_masked)
+
+
 def stills(splats: SplatTensors, views: Sequence[View], backend: Backend) -> dict[str, Still]:
     taken = {}
     for view in views:
         if min(view.matte.shape) >= _MIN_SIDE:
+            view = _middle(view)
             render, photograph = (cv2.merge(list(each.cpu().numpy())) for each in compared(splats, view, backend))
             taken[view.camera.name] = Still(view.camera.lens, photograph, render - photograph, view.matte == 255)
     return taken

@@ -14,8 +14,8 @@ from volucap_gs.geometry.transforms import Similarity, normalized
 from volucap_gs.render.backend import Backend, DeviceCamera, SplatTensors
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.splats import Splats
-from volucap_gs.scene.view import View
-from volucap_gs.train.from_scratch import remove_useless, subject_size
+from volucap_gs.scene.view import View, subject_size
+from volucap_gs.train.from_scratch import remove_useless
 from volucap_gs.train.loop import fit
 from volucap_gs.train.schedule import Schedule
 from volucap_gs.train.strategy import Unchanging

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,7 @@ from threadpoolctl import threadpool_limits
 from volucap_gs.dynamic.nodes import Nodes, Skin, spread_rows
 from volucap_gs.dynamic.pulls import hull_pulls, picture_pulls, towards
 from volucap_gs.geometry import sh
+from volucap_gs.imaging.parallel import in_parallel
 from volucap_gs.imaging.views import shrunk_to
 from volucap_gs.render.backend import Backend, SplatTensors
 from volucap_gs.scene.points import Points
@@ -84,7 +86,9 @@ def move(
     seeing = [view.without_backdrop for view in views if view.subject_pixels]
     order = rng.permutation(len(seeing))
     for look in options.looks:
-        witnesses = [shrunk_to(seeing[index], look.subject_pixels) for index in order[: look.views]]
+        witnesses = in_parallel(
+            partial(shrunk_to, subject_pixels=look.subject_pixels), [seeing[i] for i in order[: look.views]]
+        )
         order = np.roll(order, -look.views)
         moved = SplatTensors.of(nodes.carry(splats, skin), backend.device)
         pulls = picture_pulls(moved, nodes.positions(probe_skin), spacing, witnesses, backend, look.with_flow)

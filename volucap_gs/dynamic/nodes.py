@@ -1,9 +1,8 @@
 """Rigid nodes that carry splats, held as rigidly together as the evidence allows (Sumner et al., 2007)."""
 
-from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
@@ -11,11 +10,14 @@ from scipy.sparse.linalg import cg
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-from volucap_gs.geometry import quaternions, sh
+from volucap_gs.dynamic.skinning import carry_rows
+from volucap_gs.geometry import sh
+from volucap_gs.imaging.parallel import in_parallel
 from volucap_gs.scene.splats import Splats
 
 NODES_TO_A_POINT, EDGES_TO_A_NODE = 4, 8
 _TEAR = 0.25  # of the nodes' spacing: an edge strained this much holds at half strength, so that limbs can part
+_DISSENT = 0.6  # likewise: nodes that put a point this far apart are on two sides of a tear
 _DAMPING = 1e-3
 _SOLVER_STEPS = 60
 _BLOCK_ROWS = 16384
@@ -73,7 +75,7 @@ class Nodes:
         """Positions, arms and weights. Across a tear, a point goes with its nearest node and not half way."""
         arms = self._arms(skin.points, skin.nodes)
         proposals = arms + (self.places + self.shifts)[skin.nodes]
-        dissent = np.square(proposals - proposals[:, :1]).sum(2) / (0.6 * self.spacing) ** 2
+        dissent = np.square(proposals - proposals[:, :1]).sum(2) / (_DISSENT * self.spacing) ** 2
         weights = skin.weights * np.exp(-dissent)
         weights /= weights.sum(1, keepdims=True)
         return np.einsum("nk,nki->ni", weights, proposals), arms, weights
@@ -83,21 +85,19 @@ class Nodes:
 
     def carry(self, splats: Splats, skin: Skin) -> Splats:
         """View-dependent colour turns with its splat."""
-        node_quats = self.turns.as_quat(canonical=True, scalar_first=True)
-        sh_turns = sh.rotation_matrices(self.turns.as_matrix(), splats.sh.shape[1]).astype(np.float32)
+        turns = self.turns.as_matrix()
+        offsets = self.places + self.shifts - np.einsum("nij,nj->ni", turns, self.places)
+        sh_turns = sh.rotation_matrices(turns, splats.sh.shape[1]).astype(np.float32)
+        nodes = np.dstack([turns, offsets]), self.turns.as_quat(canonical=True, scalar_first=True), sh_turns
+        moved = [np.empty(part.shape, np.float32) for part in (splats.means, splats.quats_wxyz, splats.sh)]
 
-        def carried(start: int) -> Splats:
+        def carry_block(start: int) -> None:
             rows = slice(start, start + _BLOCK_ROWS)
-            part, nodes = splats.rows(rows), skin.nodes[rows]
-            means, _, weights = self._carried(Skin(*(each[rows] for each in skin)))
-            turns = np.einsum("nk,nki->ni", weights, node_quats[nodes])
-            quats = quaternions.multiply(turns, part.quats_wxyz)
-            quats /= np.linalg.norm(quats, axis=1, keepdims=True)
-            moved = means.astype(np.float32), part.log_scales, quats.astype(np.float32), part.opacity_logits
-            return Splats(*moved, sh_turns[nodes[:, 0]] @ part.sh)
+            own, results = (tuple(part[rows] for part in parts) for parts in (skin, moved))
+            carry_rows(own, nodes, _DISSENT * self.spacing, splats.quats_wxyz[rows], splats.sh[rows], results)
 
-        with ThreadPoolExecutor(cv2.getNumberOfCPUs()) as pool:
-            return Splats.joined(*pool.map(carried, range(0, len(splats), _BLOCK_ROWS)))
+        in_parallel(carry_block, range(0, len(splats), _BLOCK_ROWS))
+        return replace(splats, means=moved[0], quats_wxyz=moved[1], sh=moved[2])
 
     def _jacobian(self, nodes: NDArray, shift_weights: NDArray, arms: NDArray) -> sparse.bsr_array:
         """How points move with their nodes' shifts and turns. A turn is measured along a lever of one spacing."""

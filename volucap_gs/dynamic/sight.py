@@ -5,6 +5,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 import torch
+from numba import njit
 from numpy.typing import NDArray
 
 from volucap_gs.render.backend import Backend, DeviceCamera, SplatTensors
@@ -51,16 +52,44 @@ class Sighting(NamedTuple):
 
 def in_sight(view: View, positions: NDArray, spacing: float, slack: float) -> Sighting:
     """The points of a surface, `spacing` apart, that lie at most `slack` behind its front."""
-    pixels, depths = view.camera.project(positions)
-    height, width = view.matte.shape
-    across, down = pixels.T
-    indices = np.flatnonzero((depths > 0) & (across >= 0) & (across < width) & (down >= 0) & (down < height))
-    columns, rows, depths = across[indices].astype(int), down[indices].astype(int), depths[indices].astype(np.float32)
-    if not len(indices):
-        return Sighting(indices, rows, columns, depths)
-    cell = max(1, round(spacing * view.camera.lens.fx / np.median(depths)))
+    camera, (height, width) = view.camera, view.matte.shape
+    inside = Sighting(*_in_picture(positions, camera.lens.matrix @ camera.cam_from_world[:3], width, height))
+    if not len(inside.indices):
+        return inside
+    usual_depth = np.median(inside.depths[:: 1 + len(inside.depths) // 100_000])
+    cell = max(1, round(spacing * camera.lens.fx / usual_depth))
     front: NDArray = np.full((height // cell + 1, width // cell + 1), np.inf, np.float32)
-    cells = rows // cell * front.shape[1] + columns // cell
-    np.minimum.at(front.reshape(-1), cells, depths)
-    seen = (depths < cv2.erode(front, np.ones((3, 3), np.uint8)).ravel()[cells] + slack) & view.valid[rows, columns]
-    return Sighting(indices[seen], rows[seen], columns[seen], depths[seen])
+    _mark_front(inside, cell, front)
+    seen = _unhidden(inside, cell, cv2.erode(front, np.ones((3, 3), np.uint8)) + slack, view.valid)
+    return Sighting(*(part[seen] for part in inside))
+
+
+@njit(nogil=True, cache=True, error_model="numpy")
+def _in_picture(positions: NDArray, p: NDArray, width: int, height: int) -> tuple:
+    found, depths, count = np.empty((3, len(positions)), np.int32), np.empty(len(positions), np.float32), 0
+    for index in range(len(positions)):
+        x, y, z = positions[index, 0], positions[index, 1], positions[index, 2]
+        depth = p[2, 0] * x + p[2, 1] * y + p[2, 2] * z + p[2, 3]
+        across = (p[0, 0] * x + p[0, 1] * y + p[0, 2] * z + p[0, 3]) / depth
+        down = (p[1, 0] * x + p[1, 1] * y + p[1, 2] * z + p[1, 3]) / depth
+        if depth > 0 and 0 <= across < width and 0 <= down < height:
+            found[0, count], found[1, count], found[2, count], depths[count] = index, int(down), int(across), depth
+            count += 1
+    return found[0, :count], found[1, :count], found[2, :count], depths[:count]
+
+
+@njit(nogil=True, cache=True)
+def _mark_front(points: Sighting, cell: int, front: NDArray) -> None:
+    for index, depth in enumerate(points.depths):
+        at = points.rows[index] // cell, points.columns[index] // cell
+        front[at] = min(front[at], depth)
+
+
+@njit(nogil=True, cache=True)
+def _unhidden(points: Sighting, cell: int, limits: NDArray, valid: NDArray) -> NDArray:
+    seen, count = np.empty(len(points.depths), np.intp), 0
+    for index, depth in enumerate(points.depths):
+        row, column = points.rows[index], points.columns[index]
+        seen[count] = index
+        count += depth < limits[row // cell, column // cell] and valid[row, column]
+    return seen[:count]

@@ -14,7 +14,8 @@ from volucap_gs.dynamic.moment import Moment, TrackState
 from volucap_gs.dynamic.motion import MIN_SPLATS, MotionOptions, move
 from volucap_gs.render.backend import Backend, SplatTensors
 from volucap_gs.scene.splats import Splats
-from volucap_gs.train.from_scratch import remove_useless, subject_size, train_from_scratch
+from volucap_gs.scene.view import subject_size
+from volucap_gs.train.from_scratch import remove_useless, train_from_scratch
 from volucap_gs.train.loop import fit
 from volucap_gs.train.mcmc import grow_by_sharing
 from volucap_gs.train.scoring import mean_psnr, spread_sample
@@ -183,5 +184,5 @@ class Tracker:
 
 def _borrowed(places: NDArray, known_places: NDArray, known: NDArray, size: float) -> NDArray:
     """A newborn moves like the splat beside it; with none near, it stands still."""
-    rows = KDTree(known_places).query(places, distance_upper_bound=0.1 * size)[1]
+    rows = KDTree(known_places, balanced_tree=False).query(places, distance_upper_bound=0.1 * size)[1]
     return np.vstack([known, np.zeros(3)])[rows]

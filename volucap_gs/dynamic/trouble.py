@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from volucap_gs.dynamic.sight import in_sight, pixel_errors
+from volucap_gs.imaging.parallel import in_parallel
 from volucap_gs.imaging.views import shrunk_to
 from volucap_gs.render.backend import Backend, SplatTensors
 from volucap_gs.scene.view import View
@@ -22,7 +23,7 @@ _EDGE_WEIGHT = 0.25
 
 class Trouble:
     def __init__(self, splats: SplatTensors, views: Sequence[View], backend: Backend) -> None:
-        self._views = [shrunk_to(view, _SUBJECT_PIXELS) for view in views]
+        self._views = in_parallel(lambda view: shrunk_to(view, _SUBJECT_PIXELS), views)
         self._errors = []
         for view in self._views:
             errors = pixel_errors(splats, view, backend)

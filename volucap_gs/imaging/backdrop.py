@@ -15,7 +15,7 @@ from volucap_gs.scene.view import Backdrop, View
 SUBJECT_SIDE = 250  # on the coarse maps, of a square as large as the silhouette
 # Weights of an error in alpha, beside one in colour. The weak one decides only where the photographs do not.
 FIRM, MIDDLING, WEAK = 100, 50, 6
-_REACH = 0.3  # subject sides: how far outside the matte loose hair is looked for
+REACH = 0.3  # subject sides: how far outside the matte loose hair is looked for
 _BROAD = 28  # coarse pixels: a change this wide is light or shadow, not hair
 _SHADOW = 0.04  # of the plate's level
 _UNLIKE = 20  # levels
@@ -134,7 +134,7 @@ def over_plate(view: View, plate: NDArray) -> View:
         cv2.copyTo(contact, shaded[band].view(np.uint8), gain[band])
 
     inside, near_inside = matte >= 128, _grown(away == 0, 1)
-    empty = (away > _REACH * side) | (shaded & ~near_inside)
+    empty = (away > REACH * side) | (shaded & ~near_inside)
     illegible = burnt & _grown(~inside, 2) & ~empty
     weights = _matte_weights(inside, near_inside, differences, illegible | shaded)
     traces = _traces(differences, clear & ~empty & (away > _RINGING))

@@ -7,9 +7,10 @@ from numba import njit
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
+from volucap_gs.imaging.backdrop import REACH
 from volucap_gs.imaging.parallel import in_parallel
 from volucap_gs.scene.points import Points
-from volucap_gs.scene.view import View
+from volucap_gs.scene.view import View, subject_size
 
 MIN_WITNESSES = 7
 _AGREEMENT = 0.55  # of the cameras that can tell; a hair is lost against a wall of its own colour
@@ -41,9 +42,10 @@ def find_wisps(views: Sequence[View], hull: Points, most: int) -> Points:
     found = np.flatnonzero(agreements >= _AGREEMENT)
     positions = places[found[np.argsort(-agreements[found], kind="stable")[:most]]]
     every = 1 + len(hull) // 50_000
-    return Points(
-        positions, hull.colours[::every][KDTree(hull.positions[::every], balanced_tree=False).query(positions)[1]]
-    )
+    gaps, nearest = KDTree(hull.positions[::every], balanced_tree=False).query(positions)
+    # Far out, few cameras can tell, and the traces of different hairs cross by chance.
+    is_near = gaps < REACH * subject_size(views, hull.positions)
+    return Points(positions[is_near], hull.colours[::every][nearest[is_near]])
 
 
 def are_near(positions: NDArray, wisps: Points, reach: float) -> NDArray:

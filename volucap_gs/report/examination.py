@@ -17,7 +17,7 @@ from volucap_gs.report.spots import Spot, worst_spots
 from volucap_gs.report.survey import UNITS_ACROSS, Survey
 from volucap_gs.report.witness import Photograph, Witness
 from volucap_gs.scene.stage import Stage
-from volucap_gs.train.from_scratch import subject_size
+from volucap_gs.scene.view import subject_size
 
 LOW_ANGLE = math.radians(-25)
 CLOSE_UPS = 3

@@ -54,3 +54,14 @@ class View:
 def mean_subject_pixels(views: Sequence[View]) -> float:
     """Over the views that see the subject."""
     return float(np.mean([view.subject_pixels for view in views if view.subject_pixels] or [0]))
+
+
+def subject_size(views: Sequence[View], positions: NDArray) -> float:
+    """The side of a square as large as the subject's silhouette: the length that rates and sizes are measured in."""
+    sample = positions[:: max(1, len(positions) // 1000)]
+    sides = [
+        view.subject_pixels**0.5 * np.median(np.linalg.norm(sample - view.camera.centre, axis=1)) / view.camera.lens.fx
+        for view in views
+        if view.subject_pixels
+    ]
+    return float(np.median(sides))

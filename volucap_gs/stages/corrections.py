@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from volucap_gs.imaging.correction import Correction, shift_px
+from volucap_gs.imaging.parallel import in_parallel
 from volucap_gs.runs.records import CameraCorrection, FrameRecord
 from volucap_gs.scene.view import View
 from volucap_gs.stages.frames import Frame
@@ -48,7 +49,8 @@ class Corrections:
         if frame.is_corrected or not (known := self.known):
             return frame
         views, held_out = (
-            [corrected(view, known.get(view.camera.name)) for view in each] for each in (frame.views, frame.held_out)
+            in_parallel(lambda view: corrected(view, known.get(view.camera.name)), each)
+            for each in (frame.views, frame.held_out)
         )
         return replace(frame, views=views, held_out=held_out, is_corrected=True)
 

@@ -92,7 +92,7 @@ class FrameTrainer:
     def _make(
         self, frame: Frame, neighbour: int | None, on_progress: Callable[[float], None], adjust: Adjust | None
     ) -> FrameRecord:
-        run, started = self._run, time.perf_counter()
+        run, started, frame = self._run, time.perf_counter(), self.corrections.applied(frame)
         parent = run.records[neighbour] if self.is_tracking and neighbour is not None else None
         is_key = parent is None or run.timeline.group_of(parent.frame) != run.timeline.group_of(frame.number)
         moment = self.moment(frame, parent is not None)

@@ -19,6 +19,7 @@ from volucap_gs.stages.overview import input_lines
 from volucap_gs.stages.ply_output import PlyOutput
 from volucap_gs.stages.quantities import size_text
 from volucap_gs.stages.run import Run
+from volucap_gs.train.device_memory import expected_bytes
 
 _REPORT_GROWTH = 1.1  # rewriting a growing report after every frame would take quadratic time
 
@@ -135,7 +136,11 @@ class Job(ABC):
     def _foreseen(self, frame: Frame) -> tuple[dict[str, str], float]:
         self._knows_size = True
         lines, size = self._foresee(frame)
-        return lines | {"Device": self._backend.description, "Disk": f"about {size_text(size)}"}, size
+        device = self._backend.description
+        if self._backend.device.type != "cpu":
+            needed = expected_bytes(frame.splats, self._run.request.settings.sh_degree, frame.views)
+            device += f"; about {size_text(needed)} of its memory is expected"
+        return lines | {"Device": device, "Disk": f"about {size_text(size)}"}, size
 
     def _begin(self, first: Frame | None) -> None:
         run, output = self._run, self._output

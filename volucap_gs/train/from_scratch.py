@@ -12,7 +12,7 @@ from volucap_gs.render.backend import Backend
 from volucap_gs.scene.choices import StrategyName
 from volucap_gs.scene.points import Points
 from volucap_gs.scene.splats import Splats
-from volucap_gs.scene.view import View, mean_subject_pixels
+from volucap_gs.scene.view import View, mean_subject_pixels, subject_size
 from volucap_gs.train import schedule as schedules
 from volucap_gs.train.adc import Adc, AdcOptions
 from volucap_gs.train.alignment import Alignment
@@ -65,17 +65,6 @@ class Recipe:
         # A whole scene needs splats far larger than the usual, for its walls and sky.
         options = self.mcmc if is_masked else replace(self.mcmc, scale_weight=self.mcmc.scale_weight / 20)
         return Mcmc(model, growth, generator, options)
-
-
-def subject_size(views: Sequence[View], positions: np.ndarray) -> float:
-    """The side of a square as large as the subject's silhouette: the length that rates and sizes are measured in."""
-    sample = positions[:: max(1, len(positions) // 1000)]
-    sides = [
-        view.subject_pixels**0.5 * np.median(np.linalg.norm(sample - view.camera.centre, axis=1)) / view.camera.lens.fx
-        for view in views
-        if view.subject_pixels
-    ]
-    return float(np.median(sides))
 
 
 def train_from_scratch(
