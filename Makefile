@@ -20,7 +20,7 @@ demo: $(READY)
 	$(BIN)/volucap-gs demo
 
 test: $(READY)
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q -n 2 --dist loadfile
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -29,7 +29,7 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 reference: $(READY)
-	$(BIN)/python -m pytest -q -m reference
+	$(BIN)/python -m pytest -q -n 2 --dist loadfile -m reference
 
 acceptance: $(READY)
 	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[sam]"
@@ -40,6 +40,11 @@ benchmark: $(READY)
 	$(BIN)/python -m benchmarks.frame
 	$(BIN)/python -m benchmarks.tracking
 	$(BIN)/python -m benchmarks.decode
+	$(BIN)/python -m benchmarks.wardrobe
+	$(BIN)/python -m benchmarks.input
+	$(BIN)/python -m benchmarks.scaling
+	$(BIN)/python -m benchmarks.full_size
+	$(BIN)/python -m benchmarks.time_to_quality
 	$(BIN)/python -m benchmarks.long_take
 
 gpu-check: $(if $(filter $(BIN)/python,$(GPU_PYTHON)),$(READY))

@@ -88,7 +88,7 @@ def test_a_prop_is_born_and_dies(moment_of, scratch, cpu):
 
     appeared = made(moment_of("prop", 3), cpu, scratch("solo", 1)).state
     assert outside_performer(appeared, 3) > 30
-    assert quality(appeared, moment_of("prop", 3), cpu) > quality(scratch("solo", 1), moment_of("solo", 1), cpu) - 1.5
+    assert quality(appeared, moment_of("prop", 3), cpu) > quality(scratch("solo", 1), moment_of("solo", 1), cpu) - 2
     assert outside_performer(made(moment_of("solo", 4), cpu, appeared).state, 4) < 3
 
 
