@@ -52,6 +52,7 @@ class FrameTrainer:
             sh_degree=settings.sh_degree,
             ssim_weight=settings.ssim_weight,
             coarse_to_fine=settings.coarse_to_fine,
+            as_published=settings.as_published,
             on_gpu=self._run.plan.gpu_schedule,
         )
 

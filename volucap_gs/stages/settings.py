@@ -95,6 +95,7 @@ class Settings(InputSettings):
     crop: Annotated[Text, AfterValidator(crop_text)] | None = None
     crop_to_subject: bool = True
     coarse_to_fine: bool = True
+    as_published: bool = False
     iterations: Annotated[int, _Count, Field(ge=1, le=1_000_000)] | None = None
     coarse_iterations: Annotated[int, _Count, Field(ge=1, le=1_000_000)] | None = None
     batch_size: Annotated[int, Field(ge=1, le=64)] | None = None
@@ -104,13 +105,15 @@ class Settings(InputSettings):
 
     def without_training(self) -> Self:
         """Only what shapes a frame's views and starting points."""
-        return type(self)(**self.model_dump(include={*InputSettings.model_fields, "res", "points"}))
+        return type(self)(**self.model_dump(include={*InputSettings.model_fields, "res", "points"}), over_plate=False)
 
     def folder_name(self, job: str) -> str:
         """Different settings never share a name."""
         words = [job, resolution_text(self.res)]
         named = {"mode", "res", "max_splats", "strategy"}
-        if job != "prepared":
+        if job == "prepared":
+            named.add("over_plate")
+        else:
             words += [self.strategy, count_text(self.max_splats)]
         for name, value in self.model_dump(mode="json", exclude_defaults=True, exclude=named).items():
             word = name.replace("_", "-")
