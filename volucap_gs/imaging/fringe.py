@@ -5,7 +5,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 _REACH = 2
-_TRUST = ((np.arange(256) / 255) ** 20).astype(np.float32)  # in a pixel's colour, by its matte
+_TRUST = (np.arange(256) / 255) ** 20  # in a pixel's colour, by its matte; float32 would round the faintest to 0
 
 
 @njit(nogil=True, cache=True)

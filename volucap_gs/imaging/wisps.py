@@ -49,7 +49,9 @@ def find_wisps(views: Sequence[View], hull: Points, most: int) -> Points:
 
 
 def are_near(positions: NDArray, wisps: Points, reach: float) -> NDArray:
-    return KDTree(wisps.positions).query(positions, distance_upper_bound=reach)[0] < reach
+    near = np.isfinite(positions).all(1)  # the tree refuses the others
+    near[near] = KDTree(wisps.positions).query(positions[near], distance_upper_bound=reach)[0] < reach
+    return near
 
 
 @njit(nogil=True, cache=True, error_model="numpy")
