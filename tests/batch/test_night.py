@@ -4,15 +4,18 @@ import errno
 import shutil
 import threading
 import time
+from concurrent.futures import Future
 from dataclasses import replace
 from datetime import datetime, timedelta
 
 import pytest
 
-from tests.support.batches import finished_plys, on_threads, run_of, wait_until
+from tests.support.batches import Threads, finished_plys, on_threads, run_of, wait_until
 from volucap_gs import open_sequence
 from volucap_gs.batch import checks, line, night, splitting, tasks
 from volucap_gs.batch.desk import Desk
+from volucap_gs.batch.ledger import ledgers_for
+from volucap_gs.batch.orders import Entry, NotYet
 from volucap_gs.batch.summary import State
 from volucap_gs.errors import DeviceMemoryError, UserError
 from volucap_gs.runs.folder import RunFolder
@@ -76,6 +79,14 @@ def test_a_dry_run_checks_and_estimates_but_makes_no_run(takes, out):
     planned = watcher.plan.takes[0]
     assert (planned.estimate_from, planned.seconds_left > 0, planned.bytes_needed > 0) == ("timed steps", True, True)
     assert not [*out.glob("*/*_mcmc_*"), *out.glob("batch/summary*")]
+
+
+def test_a_long_take_that_cannot_be_read_fails_its_check(takes, out):
+    (take,) = takes("A", 9)
+    for picture in take.glob("frames/*/*"):
+        picture.write_bytes(b"")
+    (row,) = on_threads([take], out, dry_run=True)[0].takes
+    assert (row.state, "can be read" in row.reason) == (State.FAILED, True)
 
 
 def test_a_night_that_would_not_fit_the_disk_does_not_start(takes, out, monkeypatch):
@@ -192,6 +203,33 @@ def test_a_take_is_held_until_its_calibration_is_solved(takes, out):
     assert (states(summary)[never.name], summary.exit_code) == (State.HELD, 3)
 
 
+def test_a_held_take_outlasts_a_drop_of_its_share(out):
+    errors = [NotYet("It is not solved."), UserError("It is not a folder."), OSError("The network name is gone.")]
+    (take,) = ledgers = ledgers_for([Entry("A", lambda: errors and raising(errors.pop(0))())], Desk(out), print)
+    found = []
+    for _ in range(4):
+        checks.Checks(ledgers, None, print, False).pair()
+        found.append(take.state)
+    assert found == [State.HELD] * 3 + [State.CHECKING]
+
+
+def test_a_cluster_worker_that_never_comes_free_holds_nothing_up(takes, out, monkeypatch):
+    submit, start, queued = Threads.submit, night.Dispatch.start, []
+
+    def started(self, job):
+        start(self, job)
+        if job.worker.name == "w0":
+            queued.append(job)
+            job.heard_at -= 1e9 * (len(queued) == 1)  # as if hours had passed
+
+    monkeypatch.setattr(Threads, "may_join", True)
+    monkeypatch.setattr(Threads, "submit", lambda self, to, job: Future() if to.name == "w0" else submit(self, to, job))
+    monkeypatch.setattr(night.Dispatch, "start", started)
+    summary, watcher = on_threads(takes("A", 1), out, workers=2, until=datetime.now() + timedelta(minutes=10))
+    assert (summary.exit_code, summary.takes[0].workers, len(queued)) == (0, ["w1"], 2)
+    assert any("w0 is not waited for" in text for text in watcher.lines)
+
+
 def test_a_worker_that_sees_other_files_or_cannot_render_gets_no_work(takes, out, monkeypatch):
     look, probe, looks, probes = tasks.look, tasks.probe, iter(range(9)), iter(range(9))
 
@@ -209,13 +247,14 @@ def test_a_worker_that_sees_other_files_or_cannot_render_gets_no_work(takes, out
     assert (summary.exit_code, sorted([broken, stale, *summary.takes[0].workers])) == (0, ["w0", "w1", "w2"])
 
 
-def test_another_runs_output_and_another_batchs_are_refused(takes, out):
-    folders = takes("AB", 1)
-    taken = on_threads(folders, out, dry_run=True)[0].takes[0].folder
+def test_a_folder_that_is_another_runs_or_cannot_be_made_stops_its_take_alone(takes, out):
+    folders = takes("ABC", 1)
+    taken = on_threads(folders[:1], out, dry_run=True)[0].takes[0].folder
+    (out / "B").touch()
     with RunFolder(out / "batch" / taken, "A").locked():
         summary, _ = on_threads(folders, out)
-    assert states(summary) == {"A": State.FAILED, "B": State.DONE}
-    assert "Another run" in summary.takes[0].reason
+    assert states(summary) == {"A": State.FAILED, "B": State.FAILED, "C": State.DONE}
+    assert ("Another run" in summary.takes[0].reason, "cannot be written" in summary.takes[1].reason) == (True, True)
     with Desk(out).opened(), pytest.raises(UserError, match="Another batch"):
         on_threads(folders, out)
 

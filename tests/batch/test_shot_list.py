@@ -89,6 +89,14 @@ def test_a_take_never_falls_back_on_an_older_calibration_or_plate(day, row):
         entry.order()
 
 
+def test_a_second_calibration_of_one_name_needs_its_own_file(day):
+    rows = "shot,type,file\nC1,calibration\nR2,take\nc1,calibration,{}\nR3,take"
+    with pytest.raises(UserError, match=r"line 4.*line 2"):
+        entries(saved(day, rows.format("")))
+    _, later = entries(saved(day, rows.format("solved/noon.xml")))
+    assert later.order().flags["calibration"] == str(day / "solved" / "noon.xml")
+
+
 def test_a_rows_frames_profile_and_priority_count(day):
     (day / "mine.toml").touch()
     rows = "R0;take;;;low", "R1;take;1-3,8;mine.toml", "R2;take;;preview;10", "R3;take;12-Jan;;2"

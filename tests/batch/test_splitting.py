@@ -51,7 +51,7 @@ def test_every_frame_is_in_one_part_and_every_arm_has_one_frame_to_start_from(fi
     starts = finished | {part.frames[0] for part in parts if part.role is Role.KEY}
     for part in parts:
         if part.role is Role.ARM and starts:
-            assert all(start in starts for start, _ in TIMELINE.chains(part.frames, starts))
+            assert all(gap.chain.start in starts for gap in TIMELINE.gaps(part.frames, starts))
 
 
 def work_through(left, workers, empty=()):

@@ -37,7 +37,8 @@ def noted(out):
 
 def test_notes_stay_text_in_the_csv(noted):
     rows = list(csv.DictReader(io.StringIO(csv_text(noted))))
-    assert [row["notes"] for row in rows] == ["'=1+2", "' @SUM(A1)", "'-3 dB;' =cmd", *NOTES[3:]]
+    escaped = [text.replace("\x1b", "\N{REPLACEMENT CHARACTER}") for text in NOTES[3:]]
+    assert [row["notes"] for row in rows] == ["'=1+2", "' @SUM(A1)", "'-3 dB;' =cmd", *escaped]
     assert rows[0]["take"] == rows[0]["actor"] == "'=1+2"
 
 
@@ -62,6 +63,14 @@ def test_status_tells_a_living_batch_from_a_dead_one(out):
         assert status_of(out)[0].seconds_left == status_of(desk.path)[0].seconds_left == 60
     dead, _ = status_of(out)
     assert (dead.is_running, dead.takes[0].state, dead.exit_code) == (False, State.STOPPED, 3)
+
+
+def test_a_batch_clears_away_earlier_batches_jobs_and_nothing_else(out):
+    earlier, others = Desk(out).jobs, out / "batch" / "jobs" / "renders"
+    for folder in (earlier, others):
+        folder.mkdir(parents=True)
+    with Desk(out).opened():
+        assert (earlier.exists(), others.exists()) == (False, True)
 
 
 def test_an_estimate_scales_the_trial_to_the_takes_splats_and_steps():

@@ -1,3 +1,4 @@
+import shutil
 import socket
 
 import pytest
@@ -12,6 +13,17 @@ def test_a_living_run_is_not_displaced(tmp_path):
         assert lock.is_held(tmp_path / "run" / "lease", 60)
         with pytest.raises(UserError, match="Another run"), RunFolder(tmp_path, "A").locked():
             pass
+
+
+def test_a_run_still_holds_its_folder_when_the_share_comes_back(tmp_path, monkeypatch):
+    monkeypatch.setattr(lock, "BEAT_SECONDS", 0.05)
+    lease = tmp_path / "run" / "lease"
+    with RunFolder(tmp_path, "A").locked():
+        shutil.copy(lease, tmp_path / "same").replace(lease)  # as after a remount: open handles lead elsewhere
+        assert lock.is_held(lease, 20)
+        (tmp_path / "theirs").write_text("another run's")
+        (tmp_path / "theirs").replace(lease)
+        assert not all(lock.is_held(lease, 0.3) for _ in range(2))  # one beat may have been under way
 
 
 def test_the_lease_of_a_run_that_died_on_another_machine_runs_out(tmp_path, monkeypatch):

@@ -7,6 +7,10 @@ from volucap_gs.stages.chains import Chain, Timeline, outdated
 TIMELINE = Timeline(range(1, 61))
 
 
+def chains_for(to_do, finished, timeline=TIMELINE):
+    return [gap.chain for gap in timeline.gaps(to_do, finished)]
+
+
 def chained(frames, keys):
     def record(frame):
         parent = Parent(frame=frame - 1, token=str(frame - 1)) if frame > frames[0] else None
@@ -17,15 +21,15 @@ def chained(frames, keys):
 
 
 def test_chains_run_outward_from_a_finished_frame():
-    assert TIMELINE.chains([1, 2, 3, 5, 6], [4]) == [Chain(4, [3, 2, 1]), Chain(4, [5, 6])]
+    assert chains_for([1, 2, 3, 5, 6], [4]) == [Chain(4, [3, 2, 1]), Chain(4, [5, 6])]
 
 
 def test_frames_far_apart_start_from_scratch():
-    assert TIMELINE.chains([1, 3, 30], [50]) == [Chain(None, [1, 3]), Chain(None, [30])]
+    assert chains_for([1, 3, 30], [50]) == [Chain(None, [1, 3]), Chain(None, [30])]
 
 
 def test_frames_numbered_in_steps_are_neighbours():
-    assert Timeline([100, 110, 120]).chains([110, 120], [100]) == [Chain(100, [110, 120])]
+    assert chains_for([110, 120], [100], Timeline([100, 110, 120])) == [Chain(100, [110, 120])]
 
 
 def test_a_change_reaches_as_far_as_the_next_key_frame():
@@ -44,7 +48,7 @@ def test_frames_made_from_a_result_that_was_replaced_since_are_outdated():
 @settings(derandomize=True, max_examples=60)
 @given(st.sets(st.integers(1, 60)), st.sets(st.integers(1, 60)))
 def test_every_frame_is_made_once_and_from_a_near_finished_one(to_do, finished):
-    chains = TIMELINE.chains(sorted(to_do), finished)
+    chains = chains_for(sorted(to_do), finished)
     assert sorted(frame for chain in chains for frame in chain.frames) == sorted(to_do)
     for start, frames in chains:
         assert start is None or (start in finished - to_do and TIMELINE.are_near(start, frames[0]))

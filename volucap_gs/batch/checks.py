@@ -69,8 +69,11 @@ class Checks:
                     if take.reason is None:
                         take.tell(f"Held back. {reason}", "warn")
                     take.set(State.HELD, str(reason))
-                except UserError as error:
-                    take.fail(str(error))
+                except (UserError, OSError) as error:
+                    if take.reason is None:
+                        take.fail(str(error))
+                    else:  # it was sound earlier, so its share may only have dropped
+                        take.set(State.HELD, str(error))
 
     def hand_out(self) -> None:
         for worker in self._dispatch.idle():
@@ -90,6 +93,8 @@ class Checks:
         if outcome.fault is None:
             fault = f"It has volucap-gs {outcome.value.version}, not {ours}: install the same on every machine."
         elif outcome.fault in _NO_ONES_FAULT:
+            if outcome.text:
+                self._say(f"Worker {worker.name} is not waited for. {outcome.text}", "warn")
             return
         elif outcome.fault is not Fault.REFUSED:
             self._deaths[worker.name] += 1
@@ -134,7 +139,7 @@ class Checks:
 
     def _agree_on_sight(self, take: Ledger) -> None:
         """What most workers see counts. Those that are training are not waited for."""
-        asked = (each for each in self._dispatch.workers.present() if each not in self._faults)
+        asked = {*self._dispatch.workers.present()} - self._faults.keys() - self._dispatch.engaged
         if any(each.name not in take.sights for each in asked) and not (self.are_passed and _is_seen(take)):
             return
         if votes := Counter(sight for sight in take.sights.values() if isinstance(sight, Sight)):

@@ -38,7 +38,8 @@ class Desk:
         lock = Lock(self.lease_path, f"Another batch is writing to {self.out}: wait for it, or choose another --out.")
         lock.acquire()
         try:
-            shutil.rmtree(self.jobs.parent, ignore_errors=True)
+            for earlier in self.jobs.parent.glob("[0-9a-f]" * len(self.jobs.name)):  # `batch/jobs` may hold others'
+                shutil.rmtree(earlier, ignore_errors=True)
             self.jobs.mkdir(parents=True)
             self._reserve.write_bytes(secrets.token_bytes(_RESERVE_BYTES))  # a disk may compress zeros
             yield

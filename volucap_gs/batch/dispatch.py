@@ -38,11 +38,16 @@ class Dispatch:
         self.workers, self.jobs = workers, list[Job]()
         self._desk, self._hang_seconds, self._deadline = desk, hang_seconds, deadline
         self.found_disk_full = False
+        self.engaged: set[Worker] = set()  # in someone else's work on the same cluster, perhaps for ever
         self._serials, self._news = count(), Event()
 
     def idle(self) -> list[Worker]:
         busy = {job.worker for job in self.jobs}
-        return [worker for worker in self.workers.present() if worker not in busy]
+        return sorted((each for each in self.workers.present() if each not in busy), key=self.engaged.__contains__)
+
+    @property
+    def awaits_jobs(self) -> bool:
+        return any(job.worker not in self.engaged for job in self.jobs)
 
     def start(self, job: Job) -> None:
         """If the storage fails, it raises and nothing has started."""
@@ -74,6 +79,8 @@ class Dispatch:
         for job in list(self.jobs):
             is_done = job.promise.done()  # asked first, so that its last notes are read
             self._read_notes(job)
+            if is_done or job.read_bytes:
+                self.engaged.discard(job.worker)
             if is_done:
                 self._end(job, _result_of(job.promise))
             elif job.worker not in present:
@@ -84,9 +91,12 @@ class Dispatch:
 
     def _give_up(self, job: Job) -> None:
         self.workers.withdraw(job.worker, job.promise)
-        is_queued = self.workers.may_join and not job.read_bytes  # behind someone else's work on the same cluster
-        text = f"It gave no sign for {self._hang_seconds / 60:g} minutes."
-        self._end(job, Outcome(fault=Fault.STOPPED) if is_queued else Outcome(fault=Fault.HUNG, text=text))
+        minutes = f"{self._hang_seconds / 60:g} minutes"
+        if self.workers.may_join and not job.read_bytes:
+            self.engaged.add(job.worker)
+            self._end(job, Outcome(fault=Fault.STOPPED, text=f"It has been busy with other work for {minutes}."))
+        else:
+            self._end(job, Outcome(fault=Fault.HUNG, text=f"It gave no sign for {minutes}."))
 
     def _read_notes(self, job: Job) -> None:
         with suppress(FileNotFoundError), (job.folder / NOTES).open("rb") as file:

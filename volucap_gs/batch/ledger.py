@@ -24,7 +24,7 @@ Say = Callable[[str, str | None], None]  # a line for the terminal, and its tone
 
 class Ledger:
     def __init__(self, entry: Entry, label: str, desk: Desk, say: Say) -> None:
-        self.entry, self.label, self._desk, self._say = entry, printable(label), desk, say
+        self.entry, self.label, self.desk, self._say = entry, printable(label), desk, say
         self.state = State.HELD
         self.reason: str | None = None
         self.order: Order | None = None
@@ -80,7 +80,7 @@ class Ledger:
 
     def write_log(self) -> None:
         if self._unlogged:
-            self._desk.logs.mkdir(exist_ok=True)
+            self.desk.logs.mkdir(exist_ok=True)
             with self.log_path.open("a", encoding="utf-8") as file:
                 file.writelines(self._unlogged)
             self._unlogged.clear()
@@ -97,7 +97,7 @@ class Ledger:
         return round(size * len(self.remaining.to_do) / len(self.survey.to_do))
 
     def _link(self, path: Path) -> str:
-        return printable(Path(os.path.relpath(path, self._desk.path)).as_posix())
+        return printable(Path(os.path.relpath(path, self.desk.path)).as_posix())
 
     def row(self, trials: Collection[Trial], may_be_split: bool) -> TakeRow:
         survey, folder, estimate = self.survey, self.folder, self.estimate(trials)

@@ -35,7 +35,8 @@ def _end_with(batch_pid: int) -> None:
 
 def _pool() -> ProcessPoolExecutor:
     """A pool each, since one dead process breaks all the jobs of its pool."""
-    return ProcessPoolExecutor(1, initializer=_serve, initargs=(os.getpid(),))
+    no_limit = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e18"}  # or it takes a growth of 300 MB for a leak, and restarts
+    return ProcessPoolExecutor(1, initializer=_serve, initargs=(os.getpid(),), env=no_limit)
 
 
 def _found_devices(wanted: str, pool: ProcessPoolExecutor) -> list[str]:

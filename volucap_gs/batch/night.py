@@ -110,22 +110,22 @@ class Night:
         else:
             self._hand_out()
         self._keep_records()
-        return bool(dispatch.jobs) or self._goes_on_idle()
+        return dispatch.awaits_jobs or self._goes_on_idle()
 
     def _wind_down(self) -> None:
         for job in self._dispatch.jobs:
             if not job.is_stopping:
                 self._dispatch.stop_at_boundary(job)
-        if not self._dispatch.jobs and any(take.is_open for take in self._takes):
+        if not self._dispatch.awaits_jobs and any(take.is_open for take in self._takes):
             raise _Over(f"It stopped at {self._options.until:%H:%M}, as --until asked: {_RESUME}.")
 
     def _hand_out(self) -> None:
-        if not self._dispatch.jobs or time.monotonic() - self._paired_at > PAIRING_SECONDS:
+        if not self._dispatch.awaits_jobs or time.monotonic() - self._paired_at > PAIRING_SECONDS:
             self._checks.pair()
             self._paired_at = time.monotonic()
         self._checks.hand_out()
         is_checking = any(take.state is State.CHECKING for take in self._takes) or not self._checks.usable()
-        if not (self._checks.are_passed or self._dispatch.jobs or is_checking):
+        if not (self._checks.are_passed or self._dispatch.awaits_jobs or is_checking):
             self._pass_checks()
         if self._checks.are_passed and not self._options.dry_run:
             self._training.hand_out()
@@ -140,10 +140,10 @@ class Night:
             )
 
     def _goes_on_idle(self) -> bool:
-        """No job is out. Dask workers may still come."""
+        """No job is under way. Dask workers may still come, or come free."""
         if not any(take.is_open for take in self._takes) or (self._checks.are_passed and self._options.dry_run):
             return False
-        if self._training.awaits_lock:
+        if self._training.awaits_lock or self._dispatch.jobs:
             return True
         faults = [worker.fault for worker in self._checks.worker_rows()]
         if not self._dispatch.workers.may_join or (faults and all(faults) and not self._checks.are_passed):

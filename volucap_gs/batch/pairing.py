@@ -11,7 +11,7 @@ from volucap_gs.batch.orders import Entry, NotYet, Order, absolute_flags
 from volucap_gs.batch.shot_list import Kind, Row, read_shot_list
 from volucap_gs.errors import UserError
 from volucap_gs.formats.calibration import find_calibration
-from volucap_gs.formats.names import absolute, child_named
+from volucap_gs.formats.names import absolute, child_named, folded
 from volucap_gs.formats.take_search import find_take
 from volucap_gs.stages.requests import Flags
 
@@ -101,9 +101,22 @@ def _paired(rows: list[Row]) -> Iterator[tuple[Row, Row | None, Row | None]]:
             yield row, last.get(Kind.CALIBRATION), last.get(Kind.PLATE)
 
 
+def _require_own_names(path: Path, rows: list[Row]) -> None:
+    """Two calibrations of one name would find one XML, and the later takes would run on the older."""
+    lines: dict[str, int] = {}
+    for row in rows:
+        if row.kind is Kind.CALIBRATION and not row.file and lines.setdefault(folded(row.name), row.line) != row.line:
+            raise UserError(
+                f"{path}, line {row.line}: the calibration on line {lines[folded(row.name)]} is also called "
+                f"{row.name}; give each its own name, or its XML in a column called File."
+            )
+
+
 def listed_entries(path: Path, flags: Flags) -> list[Entry]:
     path = absolute(path)
-    if not (takes := list(_paired(read_shot_list(path)))):
+    rows = read_shot_list(path)
+    _require_own_names(path, rows)
+    if not (takes := list(_paired(rows))):
         raise UserError(f"{path} lists no takes: give the rows to run the type take.")
     # One folder for the whole list, so that two days' shots of one name are never mixed.
     is_beside = not flags.get("root") or any(_holds(path.parent, take.name) for take, _, _ in takes)

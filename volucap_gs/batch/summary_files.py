@@ -7,7 +7,7 @@ from typing import Any
 
 from volucap_gs.batch.desk import Desk
 from volucap_gs.batch.summary import VERSION, State, Summary, TakeRow
-from volucap_gs.report.page import duration_text, render_page
+from volucap_gs.report.page import duration_text, printable, render_page
 from volucap_gs.report.plots import bar_plot
 from volucap_gs.stages.quantities import size_text
 
@@ -19,7 +19,7 @@ _FORMULA_START = re.compile(r'(?:^|(?<=[;\t\r\n]))(?=[ "]*[=+@-])')
 def _cell(value: Any) -> Any:
     """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
     text = "; ".join(map(str, value)) if isinstance(value, list) else value
-    return _FORMULA_START.sub("'", text) if isinstance(text, str) else text
+    return _FORMULA_START.sub("'", printable(text)) if isinstance(text, str) else text
 
 
 def csv_text(summary: Summary) -> str:

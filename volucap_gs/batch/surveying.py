@@ -26,6 +26,7 @@ from volucap_gs.stages.colmap_output import has_model
 from volucap_gs.stages.events import Event, FrameFinished, Progressed, Warned
 from volucap_gs.stages.frames import Frame, load_frame
 from volucap_gs.stages.modes import job_for
+from volucap_gs.stages.quantities import frames_text
 from volucap_gs.stages.run import Request, Run, open_run
 from volucap_gs.stages.settings import Outputs
 from volucap_gs.stages.share import Share
@@ -131,8 +132,8 @@ def _sample(run: Run, to_do: list[int], line: Line) -> Frame | None:
                 return frame
         except FrameError as error:
             faults.append(f"frame {number}: {str(error).rstrip('.')}")
-    if len(faults) == len(run.frames):
-        raise UserError(f"None of its frames can be read; {faults[0]}.")
+    if len(faults) == len(tried) and not run.records:
+        raise UserError(f"None of the frames that were tried ({frames_text(sorted(tried))}) can be read; {faults[0]}.")
     return None
 
 

@@ -3,9 +3,10 @@
 from functools import partial
 
 from volucap_gs.batch import tasks
+from volucap_gs.batch.desk import is_reachable
 from volucap_gs.batch.dispatch import Dispatch, Job
 from volucap_gs.batch.ledger import Ledger
-from volucap_gs.batch.line import Fault, Note, Outcome
+from volucap_gs.batch.line import Fault, Note, Outcome, is_disk_full
 from volucap_gs.batch.remaining import Remaining, Stint
 from volucap_gs.batch.splitting import Part, Role
 from volucap_gs.batch.summary import State
@@ -41,6 +42,11 @@ class TakeInHand:
                 self.take.tell(self.take.reason or "", "warn")
         except UserError as error:
             self.take.fail(str(error))
+        except OSError as error:
+            self.release()
+            if is_disk_full(error) or not is_reachable(self.take.desk.path):  # the whole batch's trouble
+                raise
+            self.take.fail(f"{self._folder.path} cannot be written ({error}): check the path and its permissions.")
         return self._is_locked
 
     def release(self) -> None:

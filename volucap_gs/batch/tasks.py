@@ -18,7 +18,7 @@ from volucap_gs.scene.choices import Mode
 from volucap_gs.stages.events import Event, FrameFinished
 from volucap_gs.stages.footage import Footage, usable_cores
 from volucap_gs.stages.quantities import select_frames, size_text
-from volucap_gs.stages.run import DiskFull
+from volucap_gs.stages.run import DiskFull, Request
 from volucap_gs.stages.share import Share
 
 SPLITTABLE = Mode.TRACKED, Mode.INDEPENDENT
@@ -58,25 +58,30 @@ def look(order: Order, line: Line) -> Sight:
     return Sight(len(frames), hashlib.sha256(ascii(facts).encode()).hexdigest()[:32])
 
 
+def _awaited(order: Order, line: Line) -> Request:
+    """For a worker that has seen the take, so that if it is gone now, its share has dropped."""
+    line.needs += [Path(folder) for folder in (order.folder, order.flags.get("cleanplate")) if folder]
+    line.wait_for_storage()
+    return order.request(line.device)
+
+
 def survey(order: Order, digest: str, checks_calibration: bool, line: Line) -> Survey:
     from volucap_gs.batch.surveying import surveyed
 
-    return surveyed(order.request(line.device), digest, checks_calibration, line)
+    return surveyed(_awaited(order, line), digest, checks_calibration, line)
 
 
 def trial(order: Order, frame: int, line: Line) -> Trial:
     from volucap_gs.batch.surveying import timed
 
-    return timed(order.request(line.device), frame, line)
+    return timed(_awaited(order, line), frame, line)
 
 
 def train(order: Order, share: Share, line: Line) -> Report:
     """The job that `take` runs, but that it answers to the batch."""
     from volucap_gs.stages.take import train_take
 
-    line.needs += [Path(folder) for folder in (order.folder, order.flags.get("cleanplate")) if folder]
-    line.wait_for_storage()
-    request, largest_ply = order.request(line.device), 0
+    request, largest_ply = _awaited(order, line), 0
     line.stops_anywhere = request.settings.mode not in SPLITTABLE  # it has checkpoints in place of frame boundaries
 
     def hear(event: Event) -> None:

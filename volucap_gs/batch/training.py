@@ -34,7 +34,8 @@ class Training:
         memory = {each: checks.devices[each.name].memory for each in checks.usable() if take.is_seen_by(each.name)}
         least = 0.9 * max(memory.values(), default=0) if take.retries.wants_memory else 0
         free = [each for each in self._dispatch.idle() if checks.is_proved(each) and memory.get(each, -1) >= least]
-        return min(free, key=lambda each: (each.name in take.retries.suspects, -memory[each]), default=None)
+        engaged, suspects = self._dispatch.engaged, take.retries.suspects
+        return min(free, key=lambda each: (each in engaged, each.name in suspects, -memory[each]), default=None)
 
     def hand_out(self) -> None:
         self.awaits_lock = False

@@ -68,9 +68,6 @@ class Timeline:
             gaps.append(Gap(before, run, after))
         return gaps
 
-    def chains(self, to_do: Sequence[int], finished: Collection[int]) -> list[Chain]:
-        return [gap.chain for gap in self.gaps(to_do, finished)]
-
 
 def outdated(wanted: Sequence[int], changed: Collection[int], records: Mapping[int, FrameRecord]) -> list[int]:
     """The wanted frames whose input has `changed`, and those tracked from one, as far as the next key frame."""
