@@ -1,13 +1,20 @@
 import csv
+import json
 
+import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+from tests.support.imperfect import expose
+from tests.support.takes import copy_of
 from volucap_gs.cli.app import app
 from volucap_gs.errors import DeviceMemoryError, UserError
+from volucap_gs.formats.take_folder import open_take
 from volucap_gs.stages import bench, bench_runs
 from volucap_gs.stages.bench_plan import listed_values
+from volucap_gs.stages.run import Request
 from volucap_gs.stages.settings import Settings
+from volucap_gs.stages.take import set_up
 
 
 @pytest.fixture
@@ -72,6 +79,18 @@ def test_a_run_that_fails_leaves_the_others_which_are_scored_at_full_size(small_
     assert isinstance(result.exception, UserError)
     assert (small["scored_res"], large["psnr"], large["note"]) == ("160", "", "Failed: The card ran out of memory")
     assert float(small["psnr"]) > 10
+
+
+def test_a_dim_held_out_camera_is_corrected_as_in_the_runs_own_score(small_take, tmp_path, monkeypatch):
+    monkeypatch.setattr(bench, "warm_up", lambda *_: None)
+    take = copy_of(small_take, tmp_path)
+    dim = set_up(Request(open_take(take), Settings(holdout=2), device="cpu"))[2].held_out[0]
+    expose(take, dim, np.full(3, 0.8), np.random.default_rng(0))
+    assert run(take, "--out", tmp_path / "out", "--frames", 1, "--steps", 500).exit_code == 0
+    (row,) = rows_in(tmp_path / "out")
+    report = json.loads((tmp_path / "out" / row["run"] / "report.json").read_bytes())
+    assert max(report["cameras"][dim]["gains"]) < 0.9
+    assert float(row["psnr"]) == pytest.approx(report["totals"]["psnr"], abs=0.05)
 
 
 def test_without_a_take_it_generates_one(tmp_path):

@@ -83,6 +83,13 @@ def test_a_run_leaves_a_page_with_its_figures_pictures_and_warnings(run):
     assert tree.xpath("//h2[.='The worst cameras']/following::h3")[0].text.strip() == "CAM05"
 
 
+def test_the_held_out_cameras_on_a_page_add_up_to_the_runs_score(wardrobe, small_take):
+    (page,) = (wardrobe[0].parent / small_take.name).glob("*/report.html")
+    psnrs = [float(row[1].text) for row in parsed(page).xpath("//details[1]//tbody/tr[contains(td, 'held out')]")]
+    report = Report.model_validate_json(page.with_suffix(".json").read_bytes())
+    assert np.mean(psnrs) == pytest.approx(report.totals.psnr, abs=0.02)
+
+
 def test_a_rerun_with_nothing_to_do_leaves_the_page_alone(run, own_run, small_take):
     before = contents(own_run)["report.html"]
     run_take(run.parent / small_take.name, own_run)

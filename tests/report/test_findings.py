@@ -7,8 +7,8 @@ import pytest
 from tests.support.outfits import BALL, BALL_RADIUS, ball, body, examined, photographed, rig, with_matte
 from tests.support.pages import pixels_of
 from volucap_gs.masks.regions import worn
+from volucap_gs.render.painter import Painter
 from volucap_gs.report.findings import Kind, Outcome
-from volucap_gs.report.painter import Painter
 from volucap_gs.report.wardrobe_page import Facts, Outfit
 from volucap_gs.scene.splats import Splats
 

@@ -1,16 +1,16 @@
-import math
 import re
 
 import numpy as np
 import pytest
 from lxml import html
 
-from tests.support.outfits import FOCUS, LENS, ball, body, photographed, rig
+from tests.support.outfits import BALL, FOCUS, LENS, ball, body, photographed, rig
 from tests.support.stand_in import stand_in_gpu
 from volucap_gs.geometry.transforms import Similarity, look_at
+from volucap_gs.imaging.backdrop import over_plate
+from volucap_gs.render.painter import Painter
 from volucap_gs.report.framing import cameras_round, front_of
 from volucap_gs.report.page import duration_text, render_page
-from volucap_gs.report.painter import Painter
 from volucap_gs.report.pictures import upright
 from volucap_gs.report.plots import bar_plot, line_plot
 from volucap_gs.report.run_pictures import Comparison
@@ -33,8 +33,8 @@ def test_a_rolled_cameras_picture_is_stood_upright(up):
 def test_an_orbit_holds_the_subject_and_starts_where_the_feet_point():
     shoes = np.random.default_rng(0).uniform((-0.5, 0, -0.1), (-0.2, 0.04, 0.1), (200, 3))
     positions = np.vstack([body().means, shoes])
-    assert front_of(positions) == pytest.approx(-math.pi / 2, abs=0.2)
-    for camera in cameras_round(positions, [0, 1, 2, 4], -0.4, (90, 120)):
+    assert front_of(positions) == pytest.approx(-90, abs=12)
+    for camera in cameras_round(positions, [0, 60, 115, 230], -23, (90, 120)):
         pixels, _ = camera.project(positions)
         assert (pixels > 0).all() and (pixels < (90, 120)).all()
         assert np.ptp(pixels[:, 1]) > 90
@@ -58,13 +58,25 @@ def test_the_stand_in_gpu_draws_and_compares_as_the_cpu_does(cpu, monkeypatch):
 
     def drawn(backend):
         painter = Painter(body(), backend)
-        return painter.depth(view.camera), Comparison.of(1, view, painter, True).psnr
+        return painter.depth(view.camera), np.array(Comparison.of(1, view, painter, 30).pixels, int)
 
-    depth, psnr = drawn(cpu)
+    depth, pixels = drawn(cpu)
     with stand_in_gpu(cpu, monkeypatch) as (gpu, _):
-        gpu_depth, gpu_psnr = drawn(gpu)
+        gpu_depth, gpu_pixels = drawn(gpu)
     np.testing.assert_allclose(gpu_depth, depth, atol=1e-3)
-    assert gpu_psnr == pytest.approx(psnr, abs=0.01)
+    assert np.abs(gpu_pixels - pixels).mean() < 0.1
+
+
+def test_glass_that_is_rightly_clear_is_no_difference(cpu):
+    glass = ball(opacity=0.02)
+    view, plate, _ = photographed(glass, cpu, rig(count=1))[0]
+    column, row = view.camera.project(BALL[None])[0][0].astype(int)
+    painter = Painter(Splats.joined(body(), glass), cpu)
+    on_grey, on_plate = (
+        Comparison.of(1, each, painter, 30).pixels[2][row - 6 : row + 6, column - 6 : column + 6].mean()
+        for each in (view, over_plate(view, plate))
+    )
+    assert on_plate < on_grey / 2
 
 
 def test_names_stay_text_in_plots():

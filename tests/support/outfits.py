@@ -9,8 +9,8 @@ import numpy as np
 from volucap_gs.geometry import sh
 from volucap_gs.geometry.lens import Lens
 from volucap_gs.geometry.transforms import Similarity, look_at
+from volucap_gs.render.painter import Painter
 from volucap_gs.report.examination import examine
-from volucap_gs.report.painter import Painter
 from volucap_gs.report.witness import Photograph
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.splats import Splats

@@ -46,7 +46,7 @@ def test_only_training_steps_are_glimpsed_now_and_then_and_as_copies(cpu, monkey
     assert not events
     splats.means.requires_grad_()
     for _ in range(20):
-        assert torch.equal(backend.rasterize(splats, camera, 1).rgba, cpu.rasterize(splats, camera, 1).rgba)
+        assert torch.equal(backend.rasterize_crops(splats, [camera], 1)[0].rgba, cpu.rasterize(splats, camera, 1).rgba)
         now[0] += 0.25
         splats.means.data += 1
     assert [round(event.splats.means[0, 0]) for event in events] == [0, 6, 12, 18]

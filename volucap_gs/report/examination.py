@@ -1,6 +1,5 @@
 """Everything that is measured of one outfit."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,17 +8,17 @@ import numpy as np
 from volucap_gs.errors import FrameError
 from volucap_gs.imaging.hull import surface_points
 from volucap_gs.imaging.silhouettes import Silhouettes
+from volucap_gs.render.painter import Painter
 from volucap_gs.report.findings import Finding, mask_findings, outfit_findings
 from volucap_gs.report.framing import cameras_round
 from volucap_gs.report.mask_faults import MINORITY, MaskFault
-from volucap_gs.report.painter import Painter
 from volucap_gs.report.spots import Spot, worst_spots
 from volucap_gs.report.survey import UNITS_ACROSS, Survey
 from volucap_gs.report.witness import Photograph, Witness
 from volucap_gs.scene.stage import Stage
 from volucap_gs.scene.view import subject_size
 
-LOW_ANGLE = math.radians(-25)
+LOW_ANGLE = -25.0
 CLOSE_UPS = 3
 _HULL_POINTS = 30_000
 
@@ -47,7 +46,7 @@ def examine(photographs: Sequence[Photograph], painter: Painter, stage: Stage) -
     if not (sound := [witness for fault in faults if (witness := fault.sound_part())]):
         raise FrameError("no camera's mask fits the reconstruction; check the masks and the calibration")
     side = round(1.2 * np.ptp(positions, axis=0).max() / unit) + 8
-    audience = cameras_round(positions, np.linspace(0, math.tau, 6, False).tolist(), LOW_ANGLE, (side * 3 // 4, side))
+    audience = cameras_round(positions, np.linspace(0, 360, 6, False).tolist(), LOW_ANGLE, (side * 3 // 4, side))
     survey = Survey(sound, painter, audience, hull, unit)
     return Examination(
         findings=outfit_findings(survey) + mask_findings(faults),

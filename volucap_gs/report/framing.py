@@ -11,8 +11,8 @@ from volucap_gs.geometry.transforms import look_at, transform_points
 from volucap_gs.imaging.undistort import box_in_pixels, coverage
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.view import Box
+from volucap_gs.scene.viewpoint import UP, bearing
 
-UP = np.array([0.0, 1.0, 0.0])
 _STRAYS = 0.001  # this share of the points may lie outside, on each side
 _MARGIN = 0.06
 _DISTANCE = 1.9  # in the subject's longest side; about where a rig's cameras stand
@@ -31,16 +31,14 @@ def front_of(positions: NDArray) -> float:
         return 0.0
     _, nearest = KDTree(shins[:, ::2]).query(feet[:, ::2])
     across, _, ahead = (feet - shins[nearest]).mean(0)
-    return math.atan2(across, ahead)
+    return math.degrees(math.atan2(across, ahead))
 
 
 def cameras_round(positions: NDArray, angles: list[float], elevation: float, size: tuple[int, int]) -> list[Camera]:
-    """One lens for all of them, which holds the subject from every angle. Angles are in radians."""
+    """One lens for all of them, which holds the subject from every angle. Angles are in degrees."""
     low, high = _extent(positions)
     centre, distance = (low + high) / 2, _DISTANCE * max((high - low).max(), 1e-6)
-    level, rise = math.cos(elevation), math.sin(elevation)
-    eyes = [centre + distance * np.array([level * math.sin(at), rise, level * math.cos(at)]) for at in angles]
-    poses = [look_at(eye, centre, UP) for eye in eyes]
+    poses = [look_at(centre + distance * bearing(angle, elevation), centre, UP) for angle in angles]
     seen = (transform_points(pose, positions) for pose in poses)
     corners = np.vstack([_extent(local[:, :2] / local[:, 2:]) for local in seen])
     first, last = corners.min(0), corners.max(0)
@@ -67,9 +65,3 @@ def window_on(positions: NDArray, camera: Camera, long_side: int, with_window: L
     left, top = np.ceil(np.maximum(np.min(boxes, 0)[:2], seen[:2])).astype(int).tolist()
     right, bottom = np.floor(np.minimum(np.max(boxes, 0)[2:], seen[2:])).astype(int).tolist()
     return pinhole.cropped(left, top, right - left, bottom - top) if min(right - left, bottom - top) >= 8 else None
-
-
-def quarter_turns(camera: Camera) -> int:
-    """For `np.rot90`, to stand a rolled camera's picture upright."""
-    right, down, _ = camera.rotation @ UP
-    return int(np.argmax([-down, right, down, -right]))

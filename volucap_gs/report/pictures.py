@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from volucap_gs.masks.matte import fitted
-from volucap_gs.report.framing import quarter_turns
 from volucap_gs.scene.camera import Camera
+from volucap_gs.scene.viewpoint import Upright
 
 BACKDROP = 186, 188, 192  # both black and white cloth stand out from it
 _RING, _OUTLINE = (255, 214, 0), (0, 170, 255)
@@ -32,7 +32,7 @@ def on_backdrop(rgba: NDArray, plate: NDArray | None = None) -> NDArray:
 
 
 def upright(pixels: NDArray, camera: Camera) -> NDArray:
-    return np.ascontiguousarray(np.rot90(pixels, quarter_turns(camera)))
+    return np.ascontiguousarray(np.rot90(pixels, Upright.of(camera).turns))
 
 
 def scaled(pixels: NDArray, scale: float) -> NDArray:

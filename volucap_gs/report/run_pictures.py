@@ -1,19 +1,20 @@
 """The pictures on a run's page."""
 
-import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 import cv2
-import numpy as np
+import torch
 from numpy.typing import NDArray
 
+from volucap_gs.render.painter import Painter
 from volucap_gs.report.framing import cameras_round
-from volucap_gs.report.painter import Painter
 from volucap_gs.report.pictures import Picture, embedded, heat, on_backdrop, upright, within
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.view import View
-from volucap_gs.train.scoring import compared, decibels, scored_region
+from volucap_gs.scene.viewpoint import USUAL_ELEVATION
+from volucap_gs.train.scoring import _compared as as_scored
+from volucap_gs.train.scoring import compared
 
 HOTTEST_ERROR = 0.25
 _SIDE = 720
@@ -29,22 +30,15 @@ class Comparison(NamedTuple):
     pixels: tuple[NDArray, ...]  # the photograph, the render, and their difference
 
     @classmethod
-    def of(cls, frame: int, view: View, painter: Painter, has_own_mask: bool) -> Self | None:
-        """Without a mask of its own, the photograph is cut out by the render's outline. None if it shows nothing."""
-        if not has_own_mask:
-            view = replace(
-                view, matte=cv2.convertScaleAbs(painter.rgba(view.camera)[..., 3], alpha=255), is_masked=True
-            )
-        if not (region := scored_region(view)).any():
-            return None
-        render, photograph = (
-            cv2.merge(list(each.cpu().numpy())) for each in compared(painter.splats, view, painter.backend)
-        )
-        squared = cv2.transform(np.square(render - photograph), np.full((1, 3), 1 / 3)) * view.valid
-        shown = *(cv2.convertScaleAbs(each, alpha=255) for each in (photograph, render)), np.sqrt(squared)
-        photograph, render, errors = (upright(within(each, _SIDE), view.camera) for each in shown)
-        pixels = photograph, render, heat(errors, HOTTEST_ERROR)
-        return cls(frame, view.camera.name, decibels(float(squared[region].mean())), pixels)
+    def of(cls, frame: int, view: View, painter: Painter, psnr: float) -> Self:
+        """The difference is the one that is scored: where a plate shows that clear glass is right, there is none."""
+        drawing = painter.splats, view, painter.backend
+        render, photograph = compared(*drawing)
+        errors = torch.sub(*as_scored(*drawing)) if view.backdrop else render - photograph
+        pair = (cv2.convertScaleAbs(cv2.merge(list(each.cpu().numpy())), alpha=255) for each in (photograph, render))
+        shown = *pair, errors.square().mean(0).sqrt().cpu().numpy() * view.valid
+        *pixels, difference = (upright(within(each, _SIDE), view.camera) for each in shown)
+        return cls(frame, view.camera.name, psnr, (*pixels, heat(difference, HOTTEST_ERROR)))
 
     @property
     def pictures(self) -> list[Picture]:
@@ -58,7 +52,7 @@ def still(painter: Painter, angle: float, camera: Camera | None = None, height: 
     # Many splats to a pixel bloat in a small render, so that is drawn larger and shrunk.
     drawn = 3 * height if len(painter.splats.means) > _CROWDED else height
     size = drawn * 3 // 4, drawn
-    camera = camera or cameras_round(painter.positions, [angle], math.radians(5), size)[0]
+    camera = camera or cameras_round(painter.positions, [angle], USUAL_ELEVATION, size)[0]
     camera = camera.with_lens(camera.lens.capped(max(size)).without_distortion())
     return embedded(upright(within(on_backdrop(painter.rgba(camera)), height), camera))
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from volucap_gs.geometry.transforms import normalized
-from volucap_gs.report.painter import Painter
+from volucap_gs.render.painter import Painter
 from volucap_gs.report.surface import neighbours, places_in, surface_seen, thinned
 from volucap_gs.report.witness import Witness, blurred
 from volucap_gs.scene.camera import Camera

@@ -1,6 +1,5 @@
 """The wardrobe test's page."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -9,17 +8,18 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from volucap_gs.render.painter import Painter
 from volucap_gs.report import findings as limits
 from volucap_gs.report.examination import LOW_ANGLE, Examination
 from volucap_gs.report.findings import Finding, Kind, Outcome
 from volucap_gs.report.framing import cameras_round, front_of
 from volucap_gs.report.page import render_page
-from volucap_gs.report.painter import Painter
 from volucap_gs.report.pictures import Picture, embedded, on_backdrop, outlined, ringed, square_at, upright, within
 from volucap_gs.report.spots import Spot
 from volucap_gs.report.witness import Photograph
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.holdout import stereo_groups
+from volucap_gs.scene.viewpoint import USUAL_ELEVATION
 
 TURNTABLE_STEPS = 36
 _MOST_PAIRS = 3
@@ -129,7 +129,7 @@ class Outfit:
         height, front = int(np.clip(1.4 * examination.height_px, *_HEIGHTS)), front_of(painter.positions)
 
         def orbit(count: int, elevation: float, quality: int) -> list[Picture]:
-            angles = [front + step * math.tau / count for step in range(count)]
+            angles = [front + step * 360 / count for step in range(count)]
             cameras = cameras_round(painter.positions, angles, elevation, (height * 3 // 4, height))
             return [embedded(on_backdrop(painter.rgba(camera)), quality) for camera in cameras]
 
@@ -138,7 +138,7 @@ class Outfit:
             examination.has_plates,
             examination.judged_share,
             examination.height_px,
-            turntable=orbit(TURNTABLE_STEPS, math.radians(5), 82),
+            turntable=orbit(TURNTABLE_STEPS, USUAL_ELEVATION, 82),
             low_angles=orbit(3, LOW_ANGLE, 88),
             findings=[_marked(finding, painter) for finding in examination.findings],
             pairs=_whole_pairs(examination.judges, painter),

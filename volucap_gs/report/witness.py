@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from volucap_gs.masks.matte import fitted
 from volucap_gs.masks.regions import grown
-from volucap_gs.report.painter import Painter
+from volucap_gs.render.painter import Painter
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.view import View
 

@@ -18,8 +18,7 @@ UP = np.array([0.0, 1.0, 0.0])
 USUAL_FOV = 30.0  # degrees from top to bottom: a portrait lens, which does not swell what is near
 USUAL_ELEVATION = 5.0
 FILL = 0.9  # of the picture's tighter side
-_POINTS_A_FRAME = 4000
-_STRAY_SHARE, _STRAY_SLACK = 0.005, 0.2
+_SAMPLE, _CLUMP = 5000, 0.02
 
 Size = tuple[int, int]  # width, height
 
@@ -50,21 +49,22 @@ def bearing(angle: float, elevation: float) -> NDArray:
     return np.array([math.sin(turn) * math.cos(rise), math.sin(rise), math.cos(turn) * math.cos(rise)])
 
 
-def _body_of(splats: Splats) -> NDArray:
-    """A sample of the centres, without the faint and the far-flung."""
-    solid = splats.opacity_logits > -2
-    points = splats.means[solid if solid.any() else slice(None)]
-    points = points[:: max(1, len(points) // _POINTS_A_FRAME)]
-    low, high = np.quantile(points, [_STRAY_SHARE, 1 - _STRAY_SHARE], axis=0, method="nearest")
-    slack = _STRAY_SLACK * (high - low).max()
-    return points[Box(low - slack, high + slack).holds(points)]
+def subject_sample(splats: Splats) -> NDArray:
+    """For framing: some firm splats' positions, without any small clump that floats far from the rest."""
+    if not len(splats):
+        return np.zeros((0, 3))
+    firm = splats.means[splats.opacity_logits >= np.median(splats.opacity_logits)]
+    sample = np.asarray(firm[:: max(1, len(firm) // _SAMPLE)], float)
+    low, high = np.quantile(sample, [_CLUMP, 1 - _CLUMP], axis=0, method="nearest")
+    reach = (high - low).max() / 3
+    return sample[Box(low - reach, high + reach).holds(sample)]
 
 
 class Extent:
     """Where the subject is in some frames. With no splats at all, it is where a person would stand."""
 
     def __init__(self, frames: Iterable[Splats]) -> None:
-        bodies = [_body_of(splats) for splats in frames if len(splats)]
+        bodies = [subject_sample(splats) for splats in frames if len(splats)]
         self.is_empty = not bodies
         self._points = np.concatenate(bodies or [np.array([[-0.5, 0, -0.5], [0.5, 1.8, 0.5]])]).astype(np.float64)
         self.box = Box(self._points.min(0), self._points.max(0))

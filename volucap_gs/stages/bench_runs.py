@@ -2,11 +2,10 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
-import numpy as np
 import torch
 from pydantic import BaseModel
 
@@ -15,7 +14,9 @@ from volucap_gs.formats.take_folder import open_take
 from volucap_gs.render.backend import Backend, SplatTensors
 from volucap_gs.runs.publish import published, workspace
 from volucap_gs.runs.records import VERSION
+from volucap_gs.runs.report import Report
 from volucap_gs.scene.view import View
+from volucap_gs.stages.corrections import corrected
 from volucap_gs.stages.events import Event, FrameFinished, Listener, Progressed
 from volucap_gs.stages.run import Request
 from volucap_gs.stages.sequences import open_sequence
@@ -108,7 +109,7 @@ def measure(request: Request, judges: Mapping[int, list[View]], backend: Backend
         report.totals.ply_bytes // len(records),
         (report.totals.vgs_bytes or 0) // len(records),
         timings.peak_device_bytes,
-        *_scores(folder, judges, backend),
+        *_scores(folder, report, judges, backend),
     )
 
 
@@ -119,11 +120,14 @@ def _timings(folder: Path) -> _Timings:
         return _Timings()
 
 
-def _scores(folder: Path, judges: Mapping[int, list[View]], backend: Backend) -> tuple[float | None, float | None]:
+def _scores(
+    folder: Path, report: Report, judges: Mapping[int, list[View]], backend: Backend
+) -> tuple[float | None, float | None]:
+    """With the run's own camera corrections, or else a held-out camera's gain and aim would count against it."""
     sequence, scores = open_sequence(folder), []
     for number, views in judges.items():
         splats = sequence.at(number).splats
-        splats = replace(splats, means=splats.means.astype(np.float32))
-        if len(splats) and (found := score(SplatTensors.of(splats, backend.device), views, backend)):
+        fair = [corrected(view, report.cameras.get(view.camera.name)) for view in views]
+        if len(splats) and (found := score(SplatTensors.of(splats, backend.device), fair, backend)):
             scores.append(found)
     return (fmean(each.psnr for each in scores), fmean(each.ssim for each in scores)) if scores else (None, None)

@@ -6,9 +6,9 @@ from pathlib import Path
 from volucap_gs.errors import UserError
 from volucap_gs.render.backend import Backend
 from volucap_gs.render.devices import open_backend
+from volucap_gs.render.painter import Painter
 from volucap_gs.report.framing import front_of
 from volucap_gs.report.page import render_page
-from volucap_gs.report.painter import Painter
 from volucap_gs.report.pictures import Picture
 from volucap_gs.report.run_pictures import still
 from volucap_gs.stages.footage import usable_cores

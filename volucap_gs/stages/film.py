@@ -12,6 +12,10 @@ from volucap_gs.formats.images import write_image
 from volucap_gs.formats.movie import is_widely_playable, write_movie
 from volucap_gs.formats.ply_sequence import PlySequence
 from volucap_gs.imaging.captions import captioned
+from volucap_gs.imaging.parallel import usable_cores
+from volucap_gs.render.backend import Backend
+from volucap_gs.render.devices import open_backend
+from volucap_gs.render.painter import Painter
 from volucap_gs.scene.choices import Axes
 from volucap_gs.scene.excerpt import Excerpt
 from volucap_gs.scene.moments import span_of
@@ -24,7 +28,6 @@ from volucap_gs.stages.export_options import parse_box
 from volucap_gs.stages.film_options import FilmOptions
 from volucap_gs.stages.film_target import FilmTarget, Form, form_of
 from volucap_gs.stages.film_times import Times, film_times
-from volucap_gs.stages.painter import Painter
 from volucap_gs.stages.path_file import read_path
 from volucap_gs.stages.quantities import size_text
 from volucap_gs.stages.sequences import at_rate, open_sequence
@@ -98,13 +101,13 @@ class _Film:
         return sound
 
     def make(self) -> list[Path]:
-        painter, files = Painter(self._options.device), self._target.files
-        self._tell(Planned(self._plan_lines() | {"Device": painter.description}))
+        backend, files = open_backend(self._options.device, usable_cores()), self._target.files
+        self._tell(Planned(self._plan_lines() | {"Device": backend.description}))
         with self._target.drafts() as drafts:
             if self._is_movie:
-                self._write_movie(drafts[0], self._pictures(painter))
+                self._write_movie(drafts[0], self._pictures(backend))
             else:
-                for picture, draft in zip(self._pictures(painter), drafts, strict=True):
+                for picture, draft in zip(self._pictures(backend), drafts, strict=True):
                     write_image(draft, picture)
         size = size_text(sum(path.stat().st_size for path in files))
         self._tell(Planned({"Wrote": f"{self._options.out}: {size}"}))
@@ -122,13 +125,13 @@ class _Film:
             lines["Sound"] = "left out, as the take does not play at its own speed"
         return lines
 
-    def _pictures(self, painter: Painter) -> Iterator[NDArray]:
-        moments, frame_at, has_splats = self._times.moments, lru_cache(1)(self._sequence.at), False
+    def _pictures(self, backend: Backend) -> Iterator[NDArray]:
+        painter_at = lru_cache(1)(lambda moment: Painter(self._sequence.at(moment).splats, backend))
+        moments, has_splats = self._times.moments, False
         for index, moment in enumerate(moments):
             self._tell(Progressed(f"picture {index + 1}", index / len(moments)))
-            splats = frame_at(moment).splats
-            has_splats |= bool(len(splats))
-            picture = painter.picture(splats, self._cameras.at(index), self._background)
+            picture = painter_at(moment).picture(self._cameras.at(index), self._background)
+            has_splats |= bool(len(painter_at(moment).splats.means))
             yield self._burnt_in(picture, moment) if self._options.burn_in else picture
         if not has_splats and (self._options.crop or self._options.remove):
             raise UserError("--crop and --remove leave no splats: take a box from the viewer, in metres with Y up.")

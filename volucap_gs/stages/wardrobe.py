@@ -9,8 +9,8 @@ from pathlib import Path
 from volucap_gs.errors import FrameError, UserError
 from volucap_gs.render.backend import Backend
 from volucap_gs.render.devices import open_backend
+from volucap_gs.render.painter import Painter
 from volucap_gs.report.examination import examine
-from volucap_gs.report.painter import Painter
 from volucap_gs.report.wardrobe_page import Facts, Outfit, wardrobe_page
 from volucap_gs.runs.report import Report
 from volucap_gs.scene.choices import MaskSource, Mode

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from volucap_gs.errors import UserError
 from volucap_gs.formats.file_names import file_name
+from volucap_gs.imaging.parallel import usable_cores
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.excerpt import Box, Excerpt
 from volucap_gs.scene.splats import Splats
@@ -26,7 +27,7 @@ from volucap_gs.viewer.stills import Stills
 from volucap_gs.viewer.transport import Transport
 
 if TYPE_CHECKING:
-    from volucap_gs.stages.painter import Painter
+    from volucap_gs.render.backend import Backend
 
 _FRAMES_MEASURED = 3  # few, as the page waits for them
 _SETTLE_SECONDS = 0.15  # a photograph is fetched once the user has stopped scrubbing for this long
@@ -42,15 +43,17 @@ class Viewer:
         self.extent = extent_of(exhibit.sequence, self.frames, _FRAMES_MEASURED)
         self.rows = RowStore(exhibit.sequence, unit_for(self.extent))
         self.has_rig = bool(exhibit.cameras)
-        self._painter: Painter | None = None
+        self._backend: Backend | None = None
         self._painting = Lock()
 
     def picture(self, splats: Splats, camera: Camera, background: Colour | None) -> NDArray:
-        from volucap_gs.stages.painter import Painter  # torch, and a card's memory, are only for those who want one
+        # torch, and a card's memory, are only for those who want one
+        from volucap_gs.render.devices import open_backend
+        from volucap_gs.render.painter import Painter
 
         with self._painting:
-            self._painter = self._painter or Painter(self._device)
-            return self._painter.picture(splats, camera, background)
+            self._backend = self._backend or open_backend(self._device, usable_cores())
+            return Painter(splats, self._backend).picture(camera, background)
 
     def attend(self, visit: Visit) -> None:
         page = _Page(self, visit)
