@@ -81,6 +81,14 @@ def test_a_hair_outside_the_mask_leaves_a_trace_and_asks_for_splats():
     assert error_of_nothing(shrunk(view, 2))[100, 12:25].min() > 10
 
 
+def test_a_stand_that_is_masked_out_stays_out_even_if_only_its_hue_differs():
+    scene = Scene()
+    scene.colour[100:200, 25:45] = 170, 110, 80
+    view = scene.view()
+    assert (view.backdrop.traces[100:200, 25:45] == -1).all()
+    assert error_of_nothing(view)[100:200, 25:45].max() == 0
+
+
 @pytest.mark.parametrize(("zoom", "excess"), [(1, 0), (1, 2), (1, 3), (4, 0), (4, 8)])
 def test_a_fat_mask_is_trimmed_to_the_subject(zoom, excess):
     scene = Scene(zoom)

@@ -100,6 +100,12 @@ def _away(matte: NDArray) -> NDArray:
     return cv2.distanceTransform((matte < 32).view(np.uint8), cv2.DIST_L2, 3)
 
 
+def _masked_out(differences: NDArray, away: NDArray) -> NDArray:
+    """What is too thick to be hair was left out of the matte on purpose: a stand, say."""
+    unlike = ((differences > _UNLIKE) & (away > 2)).view(np.uint8)
+    return _grown(cv2.erode(unlike, np.ones((7, 7), np.uint8)).view(bool), 5)
+
+
 def _matte_weights(inside: NDArray, near_inside: NDArray, differences: NDArray, unsure: NDArray) -> NDArray:
     """Firm where the subject plainly hides the plate. `unsure` is where the plate itself is in doubt."""
     weights = np.full(inside.shape, WEAK, np.uint8)
@@ -134,7 +140,7 @@ def over_plate(view: View, plate: NDArray) -> View:
         cv2.copyTo(contact, shaded[band].view(np.uint8), gain[band])
 
     inside, near_inside = matte >= 128, _grown(away == 0, 1)
-    empty = (away > REACH * side) | (shaded & ~near_inside)
+    empty = (away > REACH * side) | ((shaded | _masked_out(differences, away)) & ~near_inside)
     illegible = burnt & _grown(~inside, 2) & ~empty
     weights = _matte_weights(inside, near_inside, differences, illegible | shaded)
     traces = _traces(differences, clear & ~empty & (away > _RINGING))

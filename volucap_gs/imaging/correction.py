@@ -23,6 +23,7 @@ class Correction(NamedTuple):
             view = replace(view, camera=replace(view.camera, cam_from_world=turned))
         if (self.gains != 1).any() and view.colour.size:
             table = (np.arange(256)[None, :, None] / self.gains).round().clip(0, 255).astype(np.uint8)
+            table[:, 254:] = 255  # burnt out is not a level, and must not come back tinted
             backdrop = view.backdrop and view.backdrop._replace(colour=cv2.LUT(view.backdrop.colour, table))
             view = replace(view, colour=cv2.LUT(view.colour, table), backdrop=backdrop)
         return view

@@ -76,7 +76,7 @@ class CudaBackend:
         )
         if meta["means2d"].requires_grad:
             meta["means2d"].retain_grad()
-        padded = torch.cat([colours.permute(0, 3, 1, 2), alphas.permute(0, 3, 1, 2)], 1).unbind()
+        padded = torch.cat([colours, alphas], 3).permute(0, 3, 1, 2).contiguous().unbind()
         return [
             _CudaRendering(rgba[:, : lens.height, : lens.width], meta["radii"], meta["means2d"], index)
             for index, (rgba, lens) in enumerate(zip(padded, lenses, strict=True))

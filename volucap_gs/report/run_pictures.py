@@ -13,8 +13,7 @@ from volucap_gs.report.pictures import Picture, embedded, heat, on_backdrop, upr
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.view import View
 from volucap_gs.scene.viewpoint import USUAL_ELEVATION
-from volucap_gs.train.scoring import _compared as as_scored
-from volucap_gs.train.scoring import compared
+from volucap_gs.train.scoring import as_scored, compared
 
 HOTTEST_ERROR = 0.25
 _SIDE = 720

@@ -32,7 +32,7 @@ class Corrections:
         if not self._known:
             records = list(self._run.records.values())
             holders = sorted((each for each in records if each.corrections), key=self._stands, reverse=True)
-            if holders and any(map(self._stands, records)):
+            if holders and any(self._stands(each) for each in records if each.steps):
                 self._known = holders[0].corrections
         return self._known
 

@@ -77,10 +77,13 @@ def _world_drift(cameras: Sequence[Camera], turns: NDArray, points: NDArray) -> 
     by_turn, by_drift = [], []
     for camera in cameras:
         local = (points - camera.centre) @ camera.rotation.T
+        # A whole studio reaches beside and behind a camera, where x/z explodes.
+        is_ahead = np.linalg.norm(local[:, :2], axis=1) < 0.7 * local[:, 2]
+        local[~is_ahead], counts = (0, 0, 1), is_ahead.repeat(2)[:, None]
         slopes, local_moves = local[:, :2] / local[:, 2:], camera.rotation @ moves
-        by_turn.append(pixel_motions(Lens(1, 1, 1, 1, 0, 0), slopes).reshape(-1, 3))
+        by_turn.append(pixel_motions(Lens(1, 1, 1, 1, 0, 0), slopes).reshape(-1, 3) * counts)
         seen = (local_moves[:, :2] - slopes[:, :, None] * local_moves[:, 2:]) / local[:, 2, None, None]
-        by_drift.append(seen.reshape(-1, 7))
+        by_drift.append(seen.reshape(-1, 7) * counts)
     design, motions = np.array(by_drift), np.einsum("cpk,ck->cp", by_turn, turns)
     weights = np.ones(len(cameras))
     for _ in range(5):  # one knocked camera must not drag the world after it
@@ -139,7 +142,7 @@ class Alignment:
     def improve(self, splats: SplatTensors, backend: Backend) -> list[View]:
         """Returns the views that see the subject, corrected. The rig as a whole keeps its colours and its place."""
         totals = self._measured(splats, self._views, backend)
-        points = splats.means[:: 1 + len(splats.means) // 200].detach().cpu().numpy().astype(float)
+        points = splats.means[:: 1 + len(splats.means) // 200].detach().nan_to_num(0, 0, 0).cpu().numpy().astype(float)
         totals[:, :3] -= _typical(totals[:, :3])
         totals[:, 3:] -= _world_drift([view.camera for view in self._views], totals[:, 3:], points)
         self._keep(self._views, totals)

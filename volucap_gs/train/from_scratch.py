@@ -116,6 +116,7 @@ def _surveys(
 
     def align() -> None:
         assert alignment
+        targets.replace_views([])  # at 6K, two corrected copies are gigabytes
         targets.replace_views(alignment.improve(model.splats(), backend))
 
     def find_sheen() -> None:

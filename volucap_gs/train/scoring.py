@@ -36,11 +36,11 @@ def decibels(mean_square: float) -> float:
 @torch.no_grad()
 def compared(splats: SplatTensors, view: View, backend: Backend) -> tuple[torch.Tensor, torch.Tensor]:
     """The render and the photograph, each [3, H, W] over grey; over black if there is no mask."""
-    return _compared(splats, view.without_backdrop, backend)
+    return as_scored(splats, view.without_backdrop, backend)
 
 
 @torch.no_grad()
-def _compared(splats: SplatTensors, view: View, backend: Backend) -> tuple[torch.Tensor, torch.Tensor]:
+def as_scored(splats: SplatTensors, view: View, backend: Backend) -> tuple[torch.Tensor, torch.Tensor]:
     return _paired(*_rendered(splats, view, backend), view)
 
 
@@ -86,7 +86,7 @@ def score(splats: SplatTensors, views: Sequence[View], backend: Backend) -> Scor
 
 def mean_psnr(splats: SplatTensors, views: Sequence[View], backend: Backend) -> float:
     """`score`'s PSNR alone, which takes a fraction of the time. Every view must see the subject."""
-    return float(np.mean([_psnr(*_compared(splats, view, backend), _region_on(view, backend)) for view in views]))
+    return float(np.mean([_psnr(*as_scored(splats, view, backend), _region_on(view, backend)) for view in views]))
 
 
 def spread_sample(views: Sequence[View], count: int) -> list[View]:

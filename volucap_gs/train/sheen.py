@@ -33,7 +33,7 @@ def broad_errors(splats: SplatTensors, views: Sequence[View], backend: Backend) 
         )
         errors = np.abs(cv2.GaussianBlur((render - photograph).mean(0).cpu().numpy(), (0, 0), _BLUR_PX))
         rgba = backend.rasterize(splats._replace(sh_dc=probe), target.camera, 0).rgba
-        (rgba[0] * torch.from_numpy(errors).to(backend.device) + rgba[1] * (target.pixels[4] > 0)).sum().backward()
+        ((rgba[0] * torch.from_numpy(errors).to(backend.device) + rgba[1]) * (target.pixels[4] > 0)).sum().backward()
     assert probe.grad is not None
     return probe.grad[:, 0, 0] / probe.grad[:, 0, 1].clamp_min(1e-6)
 

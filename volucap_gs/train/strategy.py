@@ -41,10 +41,10 @@ class WithChores:
         return self._strategy.penalty()
 
     def after_step(self, step: int, renderings: Sequence[Rendering], loss_scale: float) -> None:
-        self._strategy.after_step(step, renderings, loss_scale)
-        for due, chore in self._chores:
+        for due, chore in self._chores:  # first, since the strategy may be about to reset every opacity
             if due == step:
                 chore()
+        self._strategy.after_step(step, renderings, loss_scale)
 
 
 @dataclass(frozen=True)
