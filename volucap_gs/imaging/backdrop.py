@@ -100,9 +100,11 @@ def _away(matte: NDArray) -> NDArray:
     return cv2.distanceTransform((matte < 32).view(np.uint8), cv2.DIST_L2, 3)
 
 
-def _masked_out(differences: NDArray, away: NDArray) -> NDArray:
+def _masked_out(colour: NDArray, plate: NDArray, gain: NDArray, away: NDArray) -> NDArray:
     """What is too thick to be hair was left out of the matte on purpose: a stand, say."""
-    unlike = ((differences > _UNLIKE) & (away > 2)).view(np.uint8)
+    # The local gain has taken on some of its colour.
+    usual = cv2.transform(plate, np.diag(np.median(gain[::16, ::16], (0, 1))))
+    unlike = ((_largest(cv2.absdiff(colour, usual)) > _UNLIKE) & (away > 2)).view(np.uint8)
     return _grown(cv2.erode(unlike, np.ones((7, 7), np.uint8)).view(bool), 5)
 
 
@@ -140,7 +142,7 @@ def over_plate(view: View, plate: NDArray) -> View:
         cv2.copyTo(contact, shaded[band].view(np.uint8), gain[band])
 
     inside, near_inside = matte >= 128, _grown(away == 0, 1)
-    empty = (away > REACH * side) | ((shaded | _masked_out(differences, away)) & ~near_inside)
+    empty = (away > REACH * side) | ((shaded | _masked_out(colour, empty_stage, gain, away)) & ~near_inside)
     illegible = burnt & _grown(~inside, 2) & ~empty
     weights = _matte_weights(inside, near_inside, differences, illegible | shaded)
     traces = _traces(differences, clear & ~empty & (away > _RINGING))

@@ -49,7 +49,7 @@ def _within(x: int, y: int, box: tuple[int, int, int, int]) -> Lanes:
 
 
 @inlined
-def _seen_over(colour: float, alpha: float, behind: float) -> tuple[float, float]:
+def _seen_over(colour: float, alpha: float, behind: float) -> tuple:
     """The level that the camera would record, and the subject's own colour."""
     own = colour / (alpha + _ALPHA_FLOOR)
     return np.sqrt(colour * own + (_ONE - alpha) * (behind * behind) + _LIGHT_FLOOR), own
