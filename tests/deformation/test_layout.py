@@ -7,7 +7,7 @@ import pytest
 from volucap_gs.deformation.layout import cut_windows, shares_at
 
 
-@pytest.mark.parametrize("longest", [6, 7, 9, 12, 25])
+@pytest.mark.parametrize("longest", [9, 11, 12, 25])
 def test_windows_overlap_and_hold_every_frame_once_or_twice(longest):
     for count in range(1, 130):
         frames = list(range(5, 5 + 2 * count, 2))
@@ -16,7 +16,7 @@ def test_windows_overlap_and_hold_every_frame_once_or_twice(longest):
         assert sorted(held) == frames
         assert max(held.values()) <= 2
         assert max(map(len, windows)) <= min(longest, min(map(len, windows)) + 1)
-        assert all(len({*earlier} & {*later}) >= 2 for earlier, later in pairwise(windows))
+        assert all(len({*earlier} & {*later}) >= 3 for earlier, later in pairwise(windows))
         assert (len(windows) == 1) == (count <= longest)
 
 

@@ -33,9 +33,9 @@ def model_bytes(out):
 
 @pytest.fixture(scope="module")
 def long_run(tmp_path_factory):
-    """Two windows, frames 1-5 and 4-8, with an empty stage in the first."""
-    take, out = generated(tmp_path_factory, "exit", 8), tmp_path_factory.mktemp("runs") / "long"
-    flags = QUICK | {"window": 6, "max_splats": 1000, "crop": "-9,0.5,-9,9,9,9"}
+    """Two windows, frames 1-6 and 4-10, with an empty stage in the first."""
+    take, out = generated(tmp_path_factory, "exit", 10), tmp_path_factory.mktemp("runs") / "long"
+    flags = QUICK | {"window": 9, "max_splats": 1000, "crop": "-9,0.5,-9,9,9,9"}
     return take, out, flags, run_take(take, out, **flags)
 
 
@@ -57,7 +57,7 @@ def test_a_prop_that_appears_after_the_canonical_frame_is_there_only_then(tmp_pa
 def test_the_plys_and_the_vgs_are_samples_of_the_model(long_run):
     _, out, _, report = long_run
     model, plys, coded = (open_sequence(out / name) for name in ("", "ply", "exit.vgs"))
-    assert (model.is_continuous, model.windows) == (True, [[1, 2, 3, 4, 5], [4, 5, 6, 7, 8]])
+    assert (model.is_continuous, model.windows) == (True, [[*range(1, 7)], [*range(4, 11)]])
     assert [record.frame for record in report.frames if not record.splats] == [3, 4]
     for sample, ply, decoded in zip(model, plys, coded, strict=True):
         assert sample.ids.tolist() == ply.ids.tolist()
@@ -65,7 +65,8 @@ def test_the_plys_and_the_vgs_are_samples_of_the_model(long_run):
         if len(sample.splats):
             assert_close(sample.splats, ply.splats, position=1e-5, opacity=1e-5)
             assert sample.splats.means[:, 1].min() >= 0.5
-            assert len(sample.splats) <= 500  # two windows together would stay under the ceiling
+            assert len(sample.splats) <= 1000
+    assert len(np.unique(model.at(5).ids >> 26)) == 2  # both windows, and still under the ceiling
 
 
 def test_only_the_window_of_a_changed_frame_is_trained_again(long_run, tmp_path):
@@ -75,7 +76,7 @@ def test_only_the_window_of_a_changed_frame_is_trained_again(long_run, tmp_path)
     assert trained_frames(take, out, frames="2", **flags) == []
     assert (contents(out / "ply"), model_bytes(out)) == (plys, model)
     next(take.glob("frames/*/000008.jpg")).unlink()
-    assert trained_frames(take, out, **flags) == [4, 5, 6, 7, 8]
+    assert trained_frames(take, out, **flags) == [*range(4, 11)]
     assert contents(out / "ply")["exit_000002.ply"] == plys["exit_000002.ply"]
 
 
@@ -134,7 +135,7 @@ def test_adc_resets_opacity_alike_on_the_stand_in_and_the_cpu(small_take, tmp_pa
 
 @pytest.mark.parametrize(
     ("flags", "needed"),
-    [({"window": 8}, "--mode 4dgs"), ({"mode": "4dgs", "opacity_reset_interval": "3k"}, "--strategy adc")],
+    [({"window": 9}, "--mode 4dgs"), ({"mode": "4dgs", "opacity_reset_interval": "3k"}, "--strategy adc")],
 )
 def test_a_flag_that_would_do_nothing_is_refused(flags, needed):
     with pytest.raises(UserError, match=f"is for {needed}"):
@@ -143,6 +144,6 @@ def test_a_flag_that_would_do_nothing_is_refused(flags, needed):
 
 def test_a_profile_may_serve_every_mode(tmp_path):
     profile = tmp_path / "studio.toml"
-    profile.write_text('window = 8\niterations = "2k"')
+    profile.write_text('window = 9\niterations = "2k"')
     assert resolve(str(profile), {})[0] == resolve(None, {})[0]
     assert resolve(str(profile), {"mode": "4DGS"})[0].iterations == 2000

@@ -15,7 +15,7 @@ _ONE = np.float32(1)
 
 
 @inlined
-def _cell(place: float, count: int) -> tuple[int, Any]:
+def _cell(place: Any, count: int) -> tuple[int, Any]:
     """The node before a place, and the way on to the next. Beyond the planes their edges hold; NaN counts as 0."""
     along = (min(place, _ONE) if place > 0 else np.float32(0)) * np.float32(count - 1)
     node = min(int(along), count - 2)

@@ -6,6 +6,7 @@ from itertools import chain
 from typing import Any
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import grid_sample
 
@@ -43,7 +44,7 @@ def _bilinear(planes: Tensor, down: Tensor, across: Tensor) -> Tensor:
     return sampled.permute(0, 2, 3, 1).reshape(-1, CHANNELS)
 
 
-def _for_kernels(tensors: Sequence[Tensor]) -> tuple:
+def _for_kernels(tensors: Sequence[Tensor]) -> tuple[NDArray, tuple, kernels.Network]:
     """The places, the levels and the network."""
     places, weights, biases, heads, *planes = (tensor.detach().contiguous().numpy() for tensor in tensors)
     levels = tuple(tuple(planes[start : start + len(PLANES)]) for start in range(0, len(planes), len(PLANES)))
@@ -60,6 +61,6 @@ class _Fused(torch.autograd.Function):
     def backward(ctx: Any, output_grads: Tensor) -> tuple:
         (places, *others), wants_places = ctx.saved_tensors, ctx.needs_input_grad[0]
         grads = [torch.zeros(len(places) * wants_places, 3), *(torch.zeros(each.shape) for each in others)]
-        moves, *sums = _for_kernels(grads)
-        kernels.backward(*_for_kernels(ctx.saved_tensors), output_grads.contiguous().numpy(), *sums, moves)
+        given, (moves, level_sums, sums) = _for_kernels(ctx.saved_tensors), _for_kernels(grads)
+        kernels.backward(*given, output_grads.contiguous().numpy(), level_sums, sums, moves)
         return grads[0] if wants_places else None, *grads[1:]

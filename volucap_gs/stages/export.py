@@ -64,7 +64,7 @@ def export_sequence(whole: SplatSequence, source: Path, options: ExportOptions, 
             listener(Warned(warning))
         lines["Sound"] = str(target.sidecar)
     if sequence.is_continuous and sequence.fps > source_fps:
-        lines["Slow motion"] = f"{sequence.fps / source_fps:.3g} times slower when played at {source_fps:g} fps"
+        lines["Speed"] = f"{sequence.fps / source_fps:.3g} times slower when played at {source_fps:g} fps"
     if options.expectation and options.chosen_format is options.expectation.format:
         lines["To open"] = options.expectation.advice
     listener(Planned(lines))

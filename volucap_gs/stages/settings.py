@@ -101,7 +101,7 @@ class Settings(InputSettings):
     batch_size: Annotated[int, Field(ge=1, le=64)] | None = None
     densify_until: Annotated[int, _Count, Field(ge=0)] | None = None
     opacity_reset_interval: Annotated[int, _Count, Field(ge=10)] | None = None
-    window: Annotated[int, Field(ge=6)] | None = None
+    window: Annotated[int, Field(ge=9)] | None = None  # shorter ones would overlap too little to blend
 
     def without_training(self) -> Self:
         """Only what shapes a frame's views and starting points."""
