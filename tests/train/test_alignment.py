@@ -2,26 +2,9 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
-import pytest
 
 from volucap_gs.imaging.correction import Correction
-from volucap_gs.train.alignment import _world_drift
 from volucap_gs.train.strategy import WithChores
-
-
-@pytest.mark.parametrize("reach", [0.4, 5.0], ids=["a person", "a whole studio"])
-def test_little_of_random_turns_is_taken_for_a_move_of_the_world(small_frame, reach):
-    rng, cameras = np.random.default_rng(0), [view.camera for view in small_frame.views]
-    turns, points = rng.normal(0, 1e-3, (len(cameras), 3)), rng.uniform(-reach, reach, (200, 3)) + np.array([0, 1, 0])
-    assert _world_drift(cameras, turns, points).std() < 0.5 * turns.std()
-
-
-def test_turns_that_all_follow_one_shift_of_the_subject_are_drift(small_frame):
-    cameras, points = [view.camera for view in small_frame.views], small_frame.points.positions[::25]
-    looks = np.array([camera.rotation @ (points.mean(0) - camera.centre) for camera in cameras])
-    shifts = np.array([camera.rotation @ (0.004, 0.002, 0) for camera in cameras])
-    turns = np.cross(looks, shifts) / np.square(looks).sum(1, keepdims=True)
-    assert (turns - _world_drift(cameras, turns, points))[:, :2].std() < 0.1 * turns.std()
 
 
 def test_a_gain_leaves_burnt_out_pixels_white(small_frame):

@@ -82,8 +82,8 @@ class CameraCorrection(_Stored):
             faults.append(f"is {abs(level - 1):.0%} {'brighter' if level > 1 else 'darker'} than the rest")
         if tint >= _NOTABLE_GAIN:
             faults.append(f"has a {('red', 'green', 'blue')[self.gains.index(max(self.gains))]} cast of {tint:.0%}")
-        # A narrow subject says little about roll.
-        if math.hypot(*self.turn_degrees[:2], self.turn_degrees[2] / 3) >= _NOTABLE_DEGREES and self.shift_px >= _NOTABLE_PX:
+        aim = math.hypot(*self.turn_degrees[:2], self.turn_degrees[2] / 3)  # a narrow subject says little about roll
+        if aim >= _NOTABLE_DEGREES and self.shift_px >= _NOTABLE_PX:
             faults.append(f"is aimed {turn:.2f} degrees ({self.shift_px:.1f} px) off its calibration")
         return f"It {' and '.join(faults)}." if faults else None
 
