@@ -99,7 +99,8 @@ def test_a_performer_who_leaves_and_returns_elsewhere_gets_new_splats(moment_of,
     for start in (gone.state, before):
         back = made(moment_of("exit", 5), cpu, start)
         assert back.is_key
-        assert quality(back.state, moment_of("exit", 5), cpu) > quality(before, moment_of("solo", 1), cpu) - 1.5
+        fresh = quality(scratch("exit", 5), moment_of("exit", 5), cpu)
+        assert quality(back.state, moment_of("exit", 5), cpu) > max(26, fresh - 1)
 
 
 def test_a_frame_that_falls_behind_gets_more_work_and_says_so(moment_of, scratch, cpu):

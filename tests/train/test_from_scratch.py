@@ -6,6 +6,7 @@ import pytest
 from volucap_gs.errors import FrameError
 from volucap_gs.render.backend import SplatTensors
 from volucap_gs.scene.choices import StrategyName
+from volucap_gs.scene.view import subject_size
 from volucap_gs.train.from_scratch import Recipe, train_from_scratch
 from volucap_gs.train.model import Rates
 from volucap_gs.train.schedule import splat_count
@@ -28,6 +29,17 @@ def test_a_frame_looks_right_from_cameras_it_never_saw(cpu, small_frame, strateg
 @pytest.mark.parametrize(("steps", "count"), [(1, 20_001), (40, 9001), (40, 100)])
 def test_a_filled_budget_is_exact(cpu, small_frame, strategy, steps, count):
     assert len(trained(cpu, small_frame, Recipe(steps, count, exact_count=True, strategy=strategy))) == count
+
+
+def test_no_huge_splat_fills_the_body(cpu, small_frame):
+    splats = trained(cpu, small_frame, Recipe(300, 10_000))
+    size = subject_size(small_frame.views, small_frame.points.positions)
+    assert np.exp(splats.log_scales).max() / size < 0.051
+
+
+def test_rates_fall_to_nearly_nothing_at_the_end():
+    first, middle, last = (Rates().at(progress, 1, 1)["sh_dc"] for progress in (0, 0.7, 1))
+    assert last < 0.01 * first < 0.05 * middle
 
 
 def test_the_count_follows_the_subjects_pixels_up_to_the_ceiling():

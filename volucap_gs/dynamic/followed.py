@@ -18,7 +18,7 @@ _HOLD_INTERVAL = 4  # steps
 @dataclass(frozen=True)
 class Reluctance:
     rates: Rates = field(
-        default_factory=lambda: Rates(1.2e-4, 5e-3, 2.5e-3, 1.2e-2, 4e-3, 6e-4, means_left=0.05, others_left=0.05)
+        default_factory=lambda: Rates(1.2e-4, 5e-3, 2.5e-3, 1.2e-2, 4e-3, 6e-4, 0.05, 0.05, settling=0)
     )
     loose_gain: float = 12.0  # on the rates of a newborn splat, or one that is plainly wrong
     hold: float = 0.13  # of each step's largest move, taken back towards the last frame's value
@@ -33,11 +33,12 @@ class FollowedModel(StaticModel):
         looseness: NDArray,
         size: float,
         thinnest: float,
+        widest: float,
         backend: Backend,
         options: Reluctance,
     ) -> None:
         """`origins` are rows of the frame before, or NEWBORN. `looseness` runs from 0, settled, to 1."""
-        super().__init__(splats, backend, options.rates, size, thinnest=thinnest)
+        super().__init__(splats, backend, options.rates, size, thinnest=thinnest, widest=widest)
         self._options, self._steps = options, 0
         self._origins = torch.tensor(origins, device=self.device)
         self._set_looseness(torch.tensor(looseness.astype(np.float32), device=self.device))
@@ -56,7 +57,7 @@ class FollowedModel(StaticModel):
         self._steps += 1
         if self._steps % _HOLD_INTERVAL == 0:
             self._hold(rates)
-        self._keep_thickness()
+        self._limit_sizes()
 
     @torch.no_grad()
     def _hold(self, rates: dict[str, float]) -> None:

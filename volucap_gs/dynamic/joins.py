@@ -63,7 +63,7 @@ def fitted_to(
     own, theirs = (SplatTensors.of(each, backend.device) for each in (state.splats, other))
     views = [_blend(own, theirs, weight, camera, backend) for camera in _cameras(moment, rng)]
     size, count = subject_size(moment.views, moment.points.positions), len(state.splats)
-    sizes = size, recipe.thinnest(moment.views, size)
+    sizes = size, recipe.thinnest(moment.views, size), recipe.widest(moment.views, size)
     model = FollowedModel(
         state.splats, np.arange(count), np.full(count, _LOOSENESS), *sizes, backend, Reluctance(hold=0)
     )

@@ -136,7 +136,7 @@ class Tracker:
         """A key frame also lets the strategy recycle faded splats and fill the budget."""
         moment, backend, recipe, options = self._moment, self._backend, self._moment.recipe, self._options
         steps = usual_steps(recipe.steps, options.key_step_share if as_key else options.step_share)
-        sizes = self._size, recipe.thinnest(moment.views, self._size)
+        sizes = self._size, recipe.thinnest(moment.views, self._size), recipe.widest(moment.views, self._size)
         model = FollowedModel(population.splats, population.origins, looseness, *sizes, backend, options.reluctance)
         targets, generator = Targets(moment.views, backend.device, self._rng), backend.generator(self._seed())
         strategy: Strategy = Unchanging()

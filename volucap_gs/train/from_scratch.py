@@ -1,5 +1,6 @@
 """Trains one frame from its starting points."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -30,6 +31,8 @@ _STEPS_TO_SHOW_PROGRESS = 200
 _STEPS_TO_SURVEY = 500  # before, the splats are too rough to judge a camera or a surface by
 _ALIGN_AT = 0.03, 0.06, 0.1, 0.14, 0.2, 0.4  # progress
 _SHEEN_VIEWS = 21
+_WIDEST = 0.025  # subject sizes
+_WIDEST_IN_WIDTHS = 5  # or, when splats are few, this many of the width at which they would tile the subject
 
 Belongs = Callable[[np.ndarray], np.ndarray]  # which of these positions could be part of the subject
 
@@ -59,6 +62,12 @@ class Recipe:
     def thinnest(self, views: Sequence[View], size: float) -> float:
         return self.thinnest_px * size / mean_subject_pixels(views) ** 0.5
 
+    def widest(self, views: Sequence[View], size: float) -> float:
+        """Unchecked, a few huge splats fill the body and stand in for its skin. They stick out once it moves."""
+        if self.as_published or not views[0].is_masked:
+            return math.inf
+        return size * max(_WIDEST, _WIDEST_IN_WIDTHS / self.splats**0.5)
+
     def strategy_for(self, model: StaticModel, growth: Growth, generator: torch.Generator, is_masked: bool) -> Strategy:
         if self.strategy is StrategyName.ADC:
             return Adc(model, growth, generator, self.adc)
@@ -86,7 +95,7 @@ def train_from_scratch(
     if wisps:
         start = Splats.joined(start, splats_from_wisps(wisps, recipe.sh_degree, size / SUBJECT_SIDE))
     rates, gain = (PUBLISHED_RATES, 1) if recipe.as_published else (recipe.rates, schedules.rate_gain(recipe.steps))
-    model = StaticModel(start, backend, rates, size, gain, thinnest)
+    model = StaticModel(start, backend, rates, size, gain, thinnest, recipe.widest(views, size))
     generator = backend.generator(int(rng.integers(2**62)))
     growth = Growth(len(model), recipe.splats, recipe.steps, recipe.exact_count)
     strategy = recipe.strategy_for(model, growth, generator, views[0].is_masked)

@@ -42,14 +42,18 @@ class Rates:
     sh_rest: float = 6e-4
     means_left: float = 1 / 30
     others_left: float = 1 / 5
+    # Over this last share of the steps they also fall to nearly nothing, or the last few views would count the most.
+    settling: float = 0.25
 
     def at(self, progress: float, subject_size: float, gain: float) -> dict[str, float]:
+        if self.settling:
+            gain *= min(1.0, 0.02 + (1 - progress) / self.settling)
         rates = {name: gain * getattr(self, name) * self.others_left**progress for name in SplatTensors._fields}
         return rates | {"means": gain * self.means * subject_size * self.means_left**progress}
 
 
 # Kerbl et al. give 1.6e-4 of the rig's radius for the means; a person is about a quarter of that.
-PUBLISHED_RATES = Rates(7e-4, 5e-3, 1e-3, 5e-2, 2.5e-3, 1.25e-4, means_left=0.01, others_left=1)
+PUBLISHED_RATES = Rates(7e-4, 5e-3, 1e-3, 5e-2, 2.5e-3, 1.25e-4, means_left=0.01, others_left=1, settling=0)
 
 
 class StaticModel:
@@ -61,13 +65,14 @@ class StaticModel:
         subject_size: float,
         gain: float = 1.0,
         thinnest: float = 0,
+        widest: float = math.inf,
     ) -> None:
         self.parameters = Parameters(SplatTensors.of(splats, backend.device)._asdict(), backend)
         self.device, self.subject_size = backend.device, subject_size
         self._rates, self._gain = rates, gain
         self._sheen: Tensor | None = None
         self._row_gains: dict[str, Tensor] = {}
-        self._min_log_scale = math.log(thinnest) if thinnest else -math.inf
+        self._log_scale_limits = math.log(thinnest) if thinnest else -math.inf, math.log(widest)
 
     def __len__(self) -> int:
         return len(self.parameters["means"])
@@ -93,12 +98,12 @@ class StaticModel:
 
     def step(self, progress: float) -> None:
         self.parameters.step(self.rates(progress), self._row_gains)
-        self._keep_thickness()
+        self._limit_sizes()
 
     @torch.no_grad()
-    def _keep_thickness(self) -> None:
+    def _limit_sizes(self) -> None:
         """Rasterizers draw a splat of no size as a dot, which passes for a surface only at the cameras' own scale."""
-        self.parameters["log_scales"].clamp_(min=self._min_log_scale)
+        self.parameters["log_scales"].clamp_(*self._log_scale_limits)
 
     def _take_rows(self, rows: Tensor) -> None:
         self.parameters.take_rows(rows)
