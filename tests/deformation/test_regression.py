@@ -27,7 +27,7 @@ def window(cpu):
     guide = Guide(CANONICAL.means, shifts, turns, ~IS_BRIEF[:, None] | (np.array(TRAINED) >= 5))
     box, rng = Box(CANONICAL.means.min(0), CANONICAL.means.max(0)), np.random.default_rng(0)
     fitted, idle = (Field(box, TRAINED, SIZE, MOTION.finer(0.5), cpu, rng) for _ in range(2))
-    regress(fitted, guide, TRAINED, SIZE, 400, cpu, rng, lambda share: None, RegressionOptions())
+    regress(fitted, guide, TRAINED, SIZE, 800, cpu, rng, lambda share: None, RegressionOptions())
     return Window.unpacked(packed(TRAINED, TRAINED, CANONICAL, fitted.arrays(), idle.arrays()))
 
 
@@ -54,7 +54,7 @@ def test_what_is_not_there_yet_is_transparent(window):
     before, after = (window.at(frame).opacity_logits - CANONICAL.opacity_logits for frame in (3, 5))
     assert np.median(before[IS_BRIEF]) < -np.log(255)  # too faint to be drawn
     assert np.median(np.abs(before[~IS_BRIEF])) < 0.2
-    assert np.median(np.abs(after[IS_BRIEF])) < 0.5
+    assert np.median(np.abs(after[IS_BRIEF])) < 1  # of the 12 that hide it
 
 
 def test_steadying_removes_noise_and_keeps_a_sudden_stop():

@@ -51,7 +51,8 @@ def regress(
     places, present = tensor(guide.places), tensor(guide.present)
     shifts = steadied(guide.shifts, frames, options.jitter * size)
     turns = steadied(guide.turns_wxyz, frames, options.jitter / (2 * options.lever))
-    poses = tensor(np.concatenate([shifts, turns - [1, 0, 0, 0]], 2))
+    # Absence follows the field's own spline too, or fitting it between frames would dim a prop's first frame.
+    poses = tensor(np.concatenate([shifts, turns - [1, 0, 0, 0], ~guide.present[..., None]], 2))
     curved, straight = tensor(spline_weights(frames, times)), tensor(spline_weights(frames, times, 1))
     lottery = torch.tensor(_lottery(guide, rng), device=backend.device)
     for step in range(steps):
@@ -89,7 +90,7 @@ def _miss(outputs: Tensor, wanted: Tensor, presence: Tensor, size: float, option
 
     shifts, turns, _, opacities, _ = outputs.split(list(HEADS.values()))
     misses = (shifts - wanted[:3]) / size
-    pose = softened(misses) + softened((turns - wanted[3:]) * (2 * options.lever))
-    loss = (presence * pose + softened((opacities / ABSENT_LOGIT + presence - 1) * options.absence)).mean()
+    pose = softened(misses) + softened((turns - wanted[3:7]) * (2 * options.lever))
+    loss = (presence * pose + softened((opacities / ABSENT_LOGIT - wanted[7:]) * options.absence)).mean()
     swings = (misses[:, :-4] - 2 * misses[:, 2:-2] + misses[:, 4:]) * presence[:-4] * presence[4:]
     return loss + options.tremor * softened(swings, 0.3 * options.close).sum() / presence.numel()
