@@ -110,7 +110,8 @@ def test_a_camera_without_a_usable_plate_is_named(take):
     lacking, turned = frame_of(take, masks="plate")[1].warnings
     assert lacking == "CAM02 is left out: it has no clean plate."
     assert turned.startswith(f"CAM07 is left out: {take / 'cleanplate/CAM07.jpg'} is 320x240")
-    assert frame_of(take)[1].warnings == []
+    (with_given_masks,) = frame_of(take)[1].warnings
+    assert "for CAM02, CAM07, so only masks are used" in with_given_masks
 
 
 def test_plates_are_kept_only_within_the_bound(prop_take, monkeypatch):

@@ -73,7 +73,7 @@ SamModel = Annotated[
 ]
 
 Profile = Annotated[
-    str | None, _flag(TRAINING, "preview, production, thesis or a TOML file. Flags win.", metavar="NAME|FILE")
+    str | None, _flag(TRAINING, "preview, production, thesis, wardrobe or a TOML file. Flags win.", metavar="NAME|FILE")
 ]
 TakeMode = Annotated[
     Mode | None, _flag(TRAINING, "Follow splats from frame to frame (default), train each afresh, or train a 4D model.")

@@ -20,13 +20,13 @@ from volucap_gs.dynamic.tracker import Tracker
 from volucap_gs.errors import FrameError
 from volucap_gs.render.backend import Backend
 from volucap_gs.scene.splats import Splats
+from volucap_gs.scene.view import subject_size
 from volucap_gs.stages.frame_trainer import FrameTrainer
 from volucap_gs.stages.frames import Frame, prefetched
 from volucap_gs.stages.heap import return_freed_memory
 from volucap_gs.stages.run import Run
 from volucap_gs.stages.window_plan import window_ceiling, window_recipe
 from volucap_gs.stages.window_store import WindowStore
-from volucap_gs.train.from_scratch import subject_size
 
 # Each phase's part of a window's time, for the ETA.
 _PHASES = {"warming up": (0.0, 0.2), "tracking": (0.2, 0.35), "fitting motion": (0.35, 0.4), "training": (0.4, 1.0)}
