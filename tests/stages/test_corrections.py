@@ -1,9 +1,12 @@
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 from tests.support.imperfect import expose, rewrite, turn_cameras
 from tests.support.takes import copy_of, run_take
+from volucap_gs import open_sequence
 from volucap_gs.runs.records import CameraCorrection
+from volucap_gs.stages.exhibit import Exhibit
 from volucap_gs.synthetic.generate import write_take
 from volucap_gs.synthetic.options import DemoOptions
 
@@ -36,6 +39,15 @@ def test_one_faulty_camera_moves_neither_the_world_nor_its_colours(trained):
     sound = [each for each in trained[2].cameras.values() if not each.remark]
     assert np.mean([each.gains for each in sound], 0) == pytest.approx(1, abs=0.005)
     assert np.mean([each.shift_px for each in sound]) < 0.1
+
+
+def test_the_viewer_and_render_aim_a_camera_as_it_was_found_to_be(trained):
+    _, out, report, _, turned = trained
+    exhibit = Exhibit(open_sequence(out), out)
+    calibrated = next(camera for camera in exhibit.footage.cameras if camera.name == turned)
+    for camera in (exhibit.cameras[turned], exhibit.photograph(turned, 1, 220).camera):
+        turn = Rotation.from_matrix(camera.rotation @ calibrated.rotation.T).as_rotvec(degrees=True)
+        assert turn == pytest.approx(report.cameras[turned].turn_degrees, abs=1e-4)
 
 
 def test_corrections_are_learned_once_and_outlive_a_mended_mask(trained, tmp_path):

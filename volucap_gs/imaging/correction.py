@@ -1,7 +1,8 @@
 """How a camera differs from its calibration and from the rest of the rig, and its view with that undone."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import cv2
 import numpy as np
@@ -10,6 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from volucap_gs.geometry.lens import Lens
 from volucap_gs.geometry.transforms import rigid
+from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.view import View
 
 
@@ -17,10 +19,17 @@ class Correction(NamedTuple):
     gains: NDArray  # [3]: its red, green and blue levels over the typical camera's
     turn: NDArray  # [3]: radians about its own right, down and forward, from the calibrated camera to the true one
 
+    @classmethod
+    def from_degrees(cls, gains: Sequence[float], turn: Sequence[float]) -> Self:
+        return cls(np.array(gains), np.radians(turn))
+
+    def aimed(self, camera: Camera) -> Camera:
+        turn = rigid(Rotation.from_rotvec(self.turn).as_matrix(), np.zeros(3))
+        return replace(camera, cam_from_world=turn @ camera.cam_from_world)
+
     def applied(self, view: View) -> View:
         if self.turn.any():
-            turned = rigid(Rotation.from_rotvec(self.turn).as_matrix(), np.zeros(3)) @ view.camera.cam_from_world
-            view = replace(view, camera=replace(view.camera, cam_from_world=turned))
+            view = replace(view, camera=self.aimed(view.camera))
         if (self.gains != 1).any() and view.colour.size:
             table = (np.arange(256)[None, :, None] / self.gains).round().clip(0, 255).astype(np.uint8)
             table[:, 254:] = 255  # burnt out is not a level, and must not come back tinted

@@ -18,7 +18,7 @@ from volucap_gs.train.alignment import Alignment
 def corrected(view: View, correction: CameraCorrection | None) -> View:
     if correction is None:
         return view
-    return Correction(np.array(correction.gains), np.radians(correction.turn_degrees)).applied(view)
+    return Correction.from_degrees(correction.gains, correction.turn_degrees).applied(view)
 
 
 class Corrections:

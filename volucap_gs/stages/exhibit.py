@@ -9,6 +9,8 @@ import numpy as np
 
 from volucap_gs.errors import UserError
 from volucap_gs.formats.names import absolute
+from volucap_gs.imaging.correction import Correction
+from volucap_gs.runs.folder import RunFolder
 from volucap_gs.runs.records import Plan
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.sequence import SplatSequence
@@ -54,11 +56,20 @@ class Exhibit:
     def held_out(self) -> list[str]:
         return self._run[1].held_out if self._run else []
 
+    @cached_property
+    def _corrections(self) -> dict[str, Correction]:
+        records = RunFolder(self._run[0], self._run[1].take).records().values() if self._run else ()
+        stored = next((record.corrections for record in records if record.corrections), {})
+        return {name: Correction.from_degrees(each.gains, each.turn_degrees) for name, each in stored.items()}
+
     @property
     def cameras(self) -> dict[str, Camera]:
-        """Pinholes on the stage, by name."""
-        cameras = self.footage.cameras if self.footage else ()
-        return {camera.name: camera.with_lens(camera.lens.without_distortion()) for camera in cameras}
+        """Pinholes on the stage, by name, aimed as the run found them to be."""
+        pinholes = {}
+        for camera in self.footage.cameras if self.footage else ():
+            pinhole, correction = camera.with_lens(camera.lens.without_distortion()), self._corrections.get(camera.name)
+            pinholes[camera.name] = correction.aimed(pinhole) if correction else pinhole
+        return pinholes
 
     @property
     def why_no_cameras(self) -> str:
@@ -67,7 +78,7 @@ class Exhibit:
         return f"the take is no longer readable at {self.take_folder}"
 
     def photograph(self, name: str, frame: int, long_side: int) -> View:
-        """Undistorted, and cut down to the subject if it has a mask."""
+        """Undistorted, corrected, and cut down to the subject if it has a mask."""
         footage = self.footage
         if footage is None or frame not in footage.take.shots:
             raise UserError(f"The take has no photographs of frame {frame}.")
@@ -79,4 +90,4 @@ class Exhibit:
         views, faults = footage.each_view(frame, read, [c for c in footage.model_of(frame)[0] if c.name == name])
         if name not in views:
             raise UserError(faults[0] if faults else f"{name} has no pose in frame {frame}.")
-        return views[name]
+        return correction.applied(views[name]) if (correction := self._corrections.get(name)) else views[name]
