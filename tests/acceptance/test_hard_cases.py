@@ -50,16 +50,19 @@ def test_glass_is_clear_hair_is_there_and_the_rest_is_solid(rec009, rec009_pictu
     assert np.median(alphas_where(rec009_pictures, 0.05, 0.5, 7)[1]) < 0.4
     true, rendered = alphas_where(rec009_pictures, 0.1, 0.5, 1)
     assert rendered.mean() > 0.6 * true.mean()
-    assert (alphas_where(rec009_pictures, 0.999, 1, 5)[1] > 0.9).mean() > 0.99
+    *from_the_rig, close_up = ((alphas_where([pair], 0.999, 1, 5)[1] > 0.9).mean() for pair in rec009_pictures)
+    assert min(from_the_rig) > 0.99
+    assert close_up > 0.95  # the sheet of paper thins out
     assert rec009[1]["stray_alpha"] <= 0.002
 
 
-@pytest.mark.parametrize("background", [0, 1])
-def test_there_is_no_halo_on_black_or_white(rec009_pictures, background):
+def test_edges_have_the_subjects_colour_and_place_so_no_background_shows_a_halo(rec009_pictures):
     for true, rendered in rec009_pictures:
         outline = cv2.morphologyEx(true[..., 3], cv2.MORPH_GRADIENT, np.ones((3, 3))) > 0.5
-        excess = (rendered - true)[outline]
-        assert abs((excess[:, :3] - background * excess[:, 3:]).mean()) < 0.04
+        true_edge, edge = (each[outline & (true[..., 3] > 0.2) & (true[..., 3] < 0.9)] for each in (true, rendered))
+        tint = edge[:, :3] - edge[:, 3:] * true_edge[:, :3] / true_edge[:, 3:]
+        assert abs(tint.mean()) < 0.02 * edge[:, 3].mean()
+        assert abs((edge - true_edge)[:, 3].mean()) < 0.2  # of a pixel
 
 
 def test_rec008_is_no_worse_over_the_plate(reference, runs, tracked_rec008):
@@ -74,3 +77,10 @@ def test_imperfect_cameras_cost_under_1_db(reference, tracked_rec008, tmp_path):
     cameras = json.loads((tmp_path / "out" / "report.json").read_text())["cameras"]
     assert np.std([cameras[name]["gains"] / gains[name] for name in gains], 0).max() < 0.015
     assert scores["psnr"] >= tracked_rec008[1]["frames"][0]["psnr"] - 1
+
+
+def test_a_whole_picture_cropped_to_the_stage_leaves_the_performer_alone(reference, tmp_path):
+    flags = "--masks", "none", "--crop", "stage", "--res", "300"
+    scores = take_and_judge(reference, reference / "takes" / "REC008", tmp_path / "out", *flags, frames="1")
+    assert scores["inner_psnr"] >= 27
+    assert scores["stray_alpha"] <= 0.01

@@ -5,9 +5,11 @@ from tests.support.takes import run_take
 from volucap_gs import open_sequence
 from volucap_gs.errors import UserError
 from volucap_gs.formats.take_folder import open_take
-from volucap_gs.stages.crops import crop_of
+from volucap_gs.scene.points import Points
+from volucap_gs.stages.crops import crop_of, region_of
 from volucap_gs.stages.footage import Footage
 from volucap_gs.stages.settings import resolve
+from volucap_gs.train.model import splats_from_points
 
 
 @pytest.mark.parametrize(
@@ -25,9 +27,19 @@ def test_a_bad_crop_says_what_to_give():
 
 def test_the_cylinder_holds_the_performer_but_not_the_floor_or_the_rig(small_take):
     footage = Footage.of(open_take(small_take))
-    holds = crop_of("stage", footage.stage, footage.cameras)
+    holds = region_of("stage", footage.stage, footage.cameras)
     assert holds(np.array([[0, 0.05, 0], [1, 2.2, 0.5]])).all()
     assert not holds(np.array([[0.5, 0, 0], *(camera.centre for camera in footage.cameras)])).any()
+
+
+@pytest.mark.parametrize("is_masked", [False, True])
+def test_a_whole_pictures_haze_goes_and_its_lone_solid_splats_stay(is_masked):
+    rng = np.random.default_rng(0)
+    positions = np.vstack([rng.uniform(-0.1, 0.1, (2000, 3)), rng.uniform(0.5, 2, (40, 3))])
+    splats = splats_from_points(Points(positions, np.zeros((2040, 3), np.uint8)), 0, opacity=0.05)
+    splats.opacity_logits[-10:] = 2
+    kept = crop_of("-3,-3,-3,3,3,3", None, [], is_masked)(splats)
+    assert kept.tolist() == [True] * 2000 + [is_masked] * 30 + [True] * 10
 
 
 def test_a_cropped_run_is_the_whole_run_cut_in_every_tracked_frame(small_take, tmp_path):

@@ -114,11 +114,11 @@ def packed(frames: Sequence[int], filled: Sequence[int], splats: Splats, *held: 
     return safetensors.numpy.save(arrays)
 
 
-def cropped(blob: bytes, holds: Callable[[NDArray], NDArray]) -> bytes:
-    """The same window, showing at each frame only the splats whose positions `holds` is true of."""
+def cropped(blob: bytes, holds: Callable[[Splats], NDArray]) -> bytes:
+    """The same window, showing at each frame only the splats that `holds` is true of."""
     window = Window.unpacked(blob)
     nothing = np.zeros(len(window.splats), bool)
-    shown = [np.packbits(holds(window.at(n).means) if n in window.filled else nothing) for n in window.frames]
+    shown = [np.packbits(holds(window.at(n)) if n in window.filled else nothing) for n in window.frames]
     return safetensors.numpy.save(safetensors.numpy.load(blob) | {"shown": np.array(shown)})
 
 

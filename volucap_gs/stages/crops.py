@@ -5,17 +5,21 @@ from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial import KDTree
 
 from volucap_gs.errors import UserError
 from volucap_gs.scene.camera import Camera, centres_of
+from volucap_gs.scene.splats import Splats
 from volucap_gs.scene.stage import Stage
 from volucap_gs.stages.export_options import parse_box
 
 STAGE = "stage"
 _INSIDE_THE_RIG = 0.7  # of the cameras' distance from the stage's axis: stands and lights begin soon after
 _ABOVE_THE_FLOOR = 0.005  # of their distance from its focus
+_NEIGHBOURS, _LONELY = 12, 3  # haze is this many times farther from its twelfth neighbour than most splats are
+_FAINT_LOGIT = -1.0
 
-Holds = Callable[[NDArray], NDArray]  # which of these positions are kept
+Holds = Callable[[Splats], NDArray]  # which of these are kept
 
 
 def crop_text(text: str) -> str:
@@ -33,10 +37,33 @@ def _in_cylinder(focus: NDArray, radius: float, heights: tuple[float, float], po
     return is_within & (positions[:, 1] >= heights[0]) & (positions[:, 1] <= heights[1])
 
 
-def crop_of(text: str | None, stage: Stage, cameras: Sequence[Camera]) -> Holds | None:
+def region_of(text: str, stage: Stage, cameras: Sequence[Camera]) -> Callable[[NDArray], NDArray]:
+    """Which positions lie inside."""
     if text != STAGE:
-        return parse_box("--crop", text).holds if text else None
+        return parse_box("--crop", text).holds
     offsets = centres_of(list(cameras)) - stage.focus
     radius = _INSIDE_THE_RIG * float(np.median(np.linalg.norm(offsets[:, [0, 2]], axis=1)))
     bottom = _ABOVE_THE_FLOOR * stage.radius if stage.has_floor else stage.focus[1] - radius
     return partial(_in_cylinder, stage.focus, radius, (bottom, stage.focus[1] + radius))
+
+
+def _is_haze(splats: Splats) -> NDArray:
+    """Faint splats in mid-air, with which a whole picture explains the studio's light."""
+    if len(splats) <= _NEIGHBOURS:
+        return np.zeros(len(splats), bool)
+    gaps = KDTree(splats.means).query(splats.means, [_NEIGHBOURS], workers=-1)[0][:, 0]
+    return (gaps > _LONELY * np.median(gaps)) & (splats.opacity_logits < _FAINT_LOGIT)
+
+
+def crop_of(text: str | None, stage: Stage, cameras: Sequence[Camera], is_masked: bool) -> Holds | None:
+    if not text:
+        return None
+    region = region_of(text, stage, cameras)
+
+    def holds(splats: Splats) -> NDArray:
+        kept = region(splats.means)
+        if not is_masked:
+            kept[kept] = ~_is_haze(splats.rows(kept))
+        return kept
+
+    return holds

@@ -15,12 +15,13 @@ from volucap_gs.errors import DeviceMemoryError
 from volucap_gs.imaging import hull
 from volucap_gs.render.backend import Backend, SplatTensors
 from volucap_gs.runs.records import FrameRecord
-from volucap_gs.scene.choices import Mode, PointSource
+from volucap_gs.scene.choices import MaskSource, Mode, PointSource
 from volucap_gs.scene.splats import Splats
 from volucap_gs.stages.corrections import Corrections
 from volucap_gs.stages.crops import crop_of
 from volucap_gs.stages.finished_frames import FinishedFrames
 from volucap_gs.stages.frames import Frame
+from volucap_gs.stages.mask_sources import chosen_source
 from volucap_gs.stages.ply_output import PlyOutput
 from volucap_gs.stages.run import Run
 from volucap_gs.stages.track_store import TrackStore
@@ -38,7 +39,9 @@ class FrameTrainer:
         self._run, self._backend, self._output, self._finished = run, backend, output, finished
         self.is_tracking = run.request.settings.mode is Mode.TRACKED
         self.corrections = Corrections(run)
-        self.crop = crop_of(run.request.settings.crop, run.footage.stage, run.footage.cameras)
+        settings, footage = run.request.settings, run.footage
+        is_masked = chosen_source(footage.take, settings.masks) is not MaskSource.NONE
+        self.crop = crop_of(settings.crop, footage.stage, footage.cameras, is_masked)
         self._tracks = TrackStore(run.folder, finished, self.crop)
         self._stills: dict[int, Mapping[str, Still]] = {}  # of the last frame alone
 
@@ -108,7 +111,7 @@ class FrameTrainer:
         run, backend, frame = self._run, self._backend, self.corrections.applied(frame)
         judges = frame.held_out if run.plan.held_out else spread_sample(frame.views, SCORED_TRAINING_VIEWS)
         quality = score(SplatTensors.of(splats, backend.device), judges, backend) if len(splats) else None
-        kept = splats.rows(self.crop(splats.means)) if self.crop else splats
+        kept = splats.rows(self.crop(splats)) if self.crop else splats
         if len(splats) and not len(kept):
             frame = replace(frame, warnings=[*frame.warnings, "--crop leaves nothing: it is in metres, with Y up."])
         had_ply = frame.number in run.records and run.records[frame.number].keeps_ply

@@ -32,7 +32,7 @@ class TrackStore:
     def _track(self, state: TrackState) -> Track:
         if not self._crop:
             return Track(state.ids, state.velocities)
-        is_cut = ~self._crop(state.splats.means)
+        is_cut = ~self._crop(state.splats)
         order = np.argsort(is_cut, kind="stable")
         return Track(state.ids[order], state.velocities[order], state.splats.rows(is_cut))
 

@@ -140,7 +140,7 @@ class WindowJob(Job):
         seconds, steps = sum(each.seconds / len(each.frames) for each in holders), max(each.steps for each in holders)
         record = self._frames.stored(frame, sample.splats, steps, seconds, self._neighbour(number))
         assert sample.ids is not None
-        ids = sample.ids[crop(sample.splats.means)] if (crop := self._frames.crop) else sample.ids
+        ids = sample.ids[crop(sample.splats)] if (crop := self._frames.crop) else sample.ids
         with run.folder.publish(run.folder.track_path(number)) as draft:
             write_track(draft, Track(ids, np.zeros((len(ids), 3))))
         self._last, size = number, run.folder.track_path(number).stat().st_size
