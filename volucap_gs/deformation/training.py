@@ -33,7 +33,7 @@ DETAIL = FieldOptions(
     cells=(12, 48),
     units={"position": 2e-3, "rotation": 0.02, "scale": 0.05, "opacity": 0.2, "colour": 0.15},
     spread=0.3,
-    reach=1.5,
+    reach=1,
 )
 _CELLS_SUIT_SPLATS = 50_000
 _MARGIN = 0.03  # subject sizes, round the canonical splats

@@ -10,7 +10,7 @@ from volucap_gs.stages.run import Run
 from volucap_gs.train.from_scratch import Recipe
 
 # Shares of the steps that one frame from scratch would get.
-_COARSE, _REGRESSION, _JOINT, _JOINT_FOR_A_FRAME = 0.4, 0.5, 0.2, 0.03
+_COARSE, _REGRESSION, _JOINT, _JOINT_FOR_A_FRAME = 0.4, 0.5, 0.3, 0.05
 _DENSIFY_UNTIL = 0.5  # of the joint steps
 _FIELD_BYTES = 10e6  # generously
 

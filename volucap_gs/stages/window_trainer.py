@@ -29,7 +29,7 @@ from volucap_gs.stages.window_plan import window_ceiling, window_recipe
 from volucap_gs.stages.window_store import WindowStore
 
 # Each phase's part of a window's time, for the ETA.
-_PHASES = {"warming up": (0.0, 0.2), "tracking": (0.2, 0.35), "fitting motion": (0.35, 0.4), "training": (0.4, 1.0)}
+_PHASES = {"warming up": (0.0, 0.12), "tracking": (0.12, 0.22), "fitting motion": (0.22, 0.27), "training": (0.27, 1.0)}
 
 
 class Tools(NamedTuple):
