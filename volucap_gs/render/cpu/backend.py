@@ -40,7 +40,7 @@ class _Rasterize(torch.autograd.Function):
         ctx: Any, crew: Crew, camera: Pinhole, terms: int, ellipses: NDArray, centre_grads: NDArray, *splats: Tensor
     ) -> Tensor:
         crew.run(projection.project, _rows(splats), camera, terms, ellipses)
-        tiles = list_by_tile(ellipses, camera.width, camera.height)
+        tiles = list_by_tile(crew, ellipses, camera.width, camera.height)
         rgba = torch.zeros(4, camera.height, camera.width)
         crew.run(blend, ellipses, tiles, rgba.numpy())
         ctx.save_for_backward(rgba, *splats)

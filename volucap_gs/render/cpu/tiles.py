@@ -5,12 +5,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from volucap_gs.render.cpu.lanes import inlined, kernel
+from volucap_gs.render.cpu.lanes import inlined, kernel, prefetch
 from volucap_gs.render.cpu.projection import DEPTH, REACH_X, REACH_Y, U, V
+from volucap_gs.render.cpu.threads import Crew, claim
 
 TILE = 32  # a tile's pixels stay in the first-level cache
 BLOCK = 4  # 4 x 4 pixels fill the lanes
 BLOCKS = TILE // BLOCK
+_SPLAT_BITS = 0xFFFFFFFF  # of a sorting key
+_LOOKAHEAD = 16  # depth order jumps about in memory
 
 
 class TileLists(NamedTuple):
@@ -21,11 +24,13 @@ class TileLists(NamedTuple):
     blocks: NDArray  # [N, 4]: the first and last column, then row, of the blocks that a splat reaches
 
 
-def list_by_tile(ellipses: NDArray, width: int, height: int) -> TileLists:
+def list_by_tile(crew: Crew, ellipses: NDArray, width: int, height: int) -> TileLists:
     across, down = -(-width // TILE), -(-height // TILE)
     keys, starts, first_slots, blocks = _measure(ellipses, width, height, across, down)
     keys.sort()  # numpy's vectorised sort is several times faster than numba's
-    return TileLists(across, starts, _fill(keys, starts, first_slots, blocks, across), first_slots, blocks)
+    tiles = TileLists(across, starts, np.empty((starts[-1], 2), np.uint32), first_slots, blocks)
+    crew.run(_fill, keys, tiles)
+    return tiles
 
 
 @inlined
@@ -36,7 +41,7 @@ def _pixel_range(centre: float, reach: float, size: int) -> tuple[int, int]:
 @kernel
 def _measure(ellipses: NDArray, width: int, height: int, across: int, down: int) -> tuple:
     keys = np.empty(len(ellipses), np.int64)
-    counts = np.zeros(across * down + 1, np.int64)
+    corners = np.zeros((down + 1, across + 1), np.int64)  # summed along both axes, they count each tile's splats
     first_slots = np.zeros(len(ellipses) + 1, np.int64)
     blocks = np.empty((len(ellipses), 4), np.int16)
     bits = ellipses.view(np.int32)  # positive floats sort as their bits do
@@ -50,24 +55,38 @@ def _measure(ellipses: NDArray, width: int, height: int, across: int, down: int)
                 blocks[splat, 2], blocks[splat, 3] = top // BLOCK, bottom // BLOCK
                 keys[shown] = (np.int64(bits[splat, DEPTH]) << 32) | splat
                 shown += 1
-                for row in range(top // TILE, bottom // TILE + 1):
-                    for tile in range(row * across + left // TILE, row * across + right // TILE + 1):
-                        counts[tile + 1] += 1
-                        slots += 1
+                x0, x1, y0, y1 = left // TILE, right // TILE + 1, top // TILE, bottom // TILE + 1
+                corners[y0, x0] += 1
+                corners[y0, x1] -= 1
+                corners[y1, x0] -= 1
+                corners[y1, x1] += 1
+                slots += (x1 - x0) * (y1 - y0)
         first_slots[splat + 1] = slots
-    return keys[:shown], np.cumsum(counts), first_slots, blocks
+    starts, counts = np.zeros(across * down + 1, np.int64), np.zeros(across, np.int64)
+    for row in range(down):
+        counts += np.cumsum(corners[row, :across])
+        starts[1 + row * across : 1 + (row + 1) * across] = counts
+    return keys[:shown], np.cumsum(starts), first_slots, blocks
 
 
 @kernel
-def _fill(keys: NDArray, starts: NDArray, first_slots: NDArray, blocks: NDArray, across: int) -> NDArray:
-    entries = np.empty((starts[-1], 2), np.uint32)
-    ends = starts.copy()
-    for key in keys:
-        splat = key & 0xFFFFFFFF
-        slot = first_slots[splat]
-        for row in range(blocks[splat, 2] // BLOCKS, blocks[splat, 3] // BLOCKS + 1):
-            for tile in range(row * across + blocks[splat, 0] // BLOCKS, row * across + blocks[splat, 1] // BLOCKS + 1):
-                entries[ends[tile], 0], entries[ends[tile], 1] = splat, slot
-                ends[tile] += 1
-                slot += 1
-    return entries
+def _fill(counter: NDArray, keys: NDArray, tiles: TileLists) -> None:
+    """The nearer half of the splats fills each tile's list from its start, and the farther half from its end."""
+    across, starts, entries, first_slots, blocks = tiles
+    while True:
+        half = claim(counter)
+        if half > 1:
+            return
+        first, count, step = (len(keys) - 1, (len(keys) + 1) // 2, -1) if half else (0, len(keys) // 2, 1)
+        places = starts[1:] - 1 if half else starts.copy()
+        for done in range(count):
+            splat = keys[first + step * done] & _SPLAT_BITS
+            soon = keys[first + step * min(done + _LOOKAHEAD, count - 1)] & _SPLAT_BITS
+            prefetch(blocks, soon * 4)
+            prefetch(first_slots, soon)
+            slot, left, right = first_slots[splat], blocks[splat, 0] // BLOCKS, blocks[splat, 1] // BLOCKS
+            for row in range(blocks[splat, 2] // BLOCKS, blocks[splat, 3] // BLOCKS + 1):
+                for tile in range(row * across + left, row * across + right + 1):
+                    entries[places[tile], 0], entries[places[tile], 1] = splat, slot
+                    places[tile] += step
+                    slot += 1
