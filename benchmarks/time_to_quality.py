@@ -14,8 +14,8 @@ from tests.support.judge import take_and_judge
 GOAL, MOST_STEPS = 31.5, 30_000
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--steps", type=int, default=400, help="where the defaults start")
-parser.add_argument("--thesis-steps", type=int, default=4000, help="where the thesis profile starts")
+parser.add_argument("--steps", type=int, default=280, help="where the defaults start")
+parser.add_argument("--thesis-steps", type=int, default=2000, help="where the thesis profile starts")
 arguments = parser.parse_args()
 reference = Path(os.environ.get("VOLUCAP_GS_REFERENCE", "../shared"))
 

@@ -8,7 +8,7 @@ DETAIL_EXPONENT = 0.75  # each doubling of resolution finds less new detail than
 MIN_SPLATS = 500
 STARTING_SHARE = 0.7  # of the final count
 SMALLEST_SUBJECT_PX = 25_000  # a coarse level with fewer says too little about the shape
-RATES_SUIT_STEPS = 3000
+RATES_SUIT_STEPS = 700, 3000
 MAX_CROPS = 4  # a step
 _CARD_FILLING_PIXELS, _CARD_FILLING_SPLATS = 4e5, 1.5e6  # of the subject, and projected, in a step
 
@@ -30,8 +30,9 @@ def crops_that_fit(subject_pixels: float, splats: int) -> float:
 
 
 def rate_gain(steps: int) -> float:
-    """Long schedules want lower rates; at 30k steps these come close to the published ones."""
-    return min(1.0, (RATES_SUIT_STEPS / steps) ** 0.5)
+    """Short schedules want higher rates and long ones lower; at 30k steps these come close to the published ones."""
+    fewest, most = RATES_SUIT_STEPS
+    return min(2.0, max(1.0, fewest / steps), (most / steps) ** 0.5)
 
 
 def coarse_levels(subject_pixels: float, share: float = 0.3) -> tuple[tuple[float, int], ...]:
