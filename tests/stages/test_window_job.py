@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.spatial import KDTree
 
 from tests.support.moving_splats import assert_close
 from tests.support.stand_in import stand_in_gpu
@@ -130,7 +131,8 @@ def test_adc_resets_opacity_alike_on_the_stand_in_and_the_cpu(small_take, tmp_pa
     assert on_gpu.totals.psnr == pytest.approx(on_cpu.totals.psnr, abs=0.3)
     ours, theirs = (open_sequence(tmp_path / name).at(2).splats for name in ("gpu", "cpu"))
     assert np.median(ours.opacity_logits) < -4
-    np.testing.assert_allclose(ours.means.mean(0), theirs.means.mean(0), atol=0.02)
+    # A GPU takes more views a step, so other splats divide; they lie on the same surface.
+    assert np.median(KDTree(theirs.means).query(ours.means)[0]) < 0.02
 
 
 @pytest.mark.parametrize(

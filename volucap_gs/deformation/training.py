@@ -76,7 +76,7 @@ class WindowTraining:
             Field(box, self.frames, self.size, options.finer(fineness), self.backend, rng)
             for options in (MOTION, DETAIL)
         )
-        sizes, gain = (self.size, self.thinnest), rate_gain(self.recipe.steps)
+        sizes, gain = (self.size, self.thinnest), min(1.0, rate_gain(self.recipe.steps))  # it starts nearly fitted
         return DeformingModel(splats, motion, detail, self.frames, *sizes, gain, self.backend, self.recipe.joint)
 
     def guided(self, follower: Follower, on_progress: Callable[[float], None]) -> DeformingModel:
