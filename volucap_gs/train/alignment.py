@@ -137,7 +137,9 @@ class Alignment:
         return [self.corrected(view) for view in self._views]
 
     def finish(self, splats: SplatTensors, backend: Backend) -> None:
-        for _ in range(4 * bool(self.corrections and self._bystanders)):
-            log_gains, turns, evidence = self._measured(_Survey(splats, backend), self._bystanders)
-            self._keep(self._bystanders, log_gains, turns + bundle.lone_turns(evidence))
+        if self.corrections and self._bystanders:
+            survey = _Survey(splats, backend)
+            for _ in range(4):
+                log_gains, turns, evidence = self._measured(survey, self._bystanders)
+                self._keep(self._bystanders, log_gains, turns + bundle.lone_turns(evidence))
         self._views, self._bystanders, self._small = [], [], {}
