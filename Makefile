@@ -20,6 +20,7 @@ demo: $(READY)
 	$(BIN)/volucap-gs demo
 
 test: $(READY)
+	$(BIN)/python -m tests.support.find_browser
 	$(BIN)/python -m pytest -q -n 2 --dist loadfile
 
 lint: $(READY)
