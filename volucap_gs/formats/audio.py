@@ -6,7 +6,6 @@ from contextlib import closing
 from itertools import chain
 from pathlib import Path
 
-import av
 import numpy as np
 from numpy.typing import NDArray
 
@@ -18,6 +17,8 @@ _SAMPLE_BYTES = 3
 
 def _blocks(path: Path) -> Generator[tuple[int, NDArray]]:
     """The sample rate, and [samples, channels] int32. There is at least one block."""
+    import av  # only here, so that a take with no sound needs no PyAV
+
     if not path.is_file():
         raise UserError(f"The sound file {path} does not exist: check the path.")
     heard = False

@@ -1,17 +1,22 @@
 """Video files, as their stored pixels. A frame is found by its time, so a dropped one shifts no other."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 from threading import Lock
+from typing import TYPE_CHECKING
 
-import av
-from av.container import InputContainer
 from numpy.typing import NDArray
 
 from volucap_gs.formats.images import UnreadableImage, require_usual_size
+
+if TYPE_CHECKING:  # a take of pictures needs no PyAV
+    from av import VideoFrame
+    from av.container import InputContainer
 
 VIDEO_SUFFIXES = frozenset({".mp4", ".mov", ".mkv", ".avi", ".m4v", ".mxf", ".webm"})
 _CONTAINERS = "mov,matroska,avi,mxf"  # no playlists: they would have other files opened
@@ -37,6 +42,8 @@ def _damaged(path: Path) -> UnreadableImage:
 
 @contextmanager
 def _faults_named(path: Path) -> Iterator[None]:
+    import av
+
     try:
         yield
     except av.FFmpegError as error:
@@ -44,6 +51,8 @@ def _faults_named(path: Path) -> Iterator[None]:
 
 
 def _open(path: Path) -> InputContainer:
+    import av
+
     options = {"format_whitelist": _CONTAINERS}
     return av.open(str(path.absolute()), container_options=options, metadata_errors="replace")
 
@@ -80,11 +89,13 @@ class VideoReader:
         self._path, self._stays_open = path, stays_open
         self._lock = Lock()
         self._container: InputContainer | None = None
-        self._frames: Iterator[tuple[int, av.VideoFrame]] = iter(())
-        self._last: tuple[int, av.VideoFrame] | None = None
+        self._frames: Iterator[tuple[int, VideoFrame]] = iter(())
+        self._last: tuple[int, VideoFrame] | None = None
 
     def read(self, index: int) -> NDArray:
         """[H, W, 3] uint8 RGB."""
+        import av
+
         with self._lock, _faults_named(self._path):
             try:
                 return self._frame_at(index).to_ndarray(format="rgb24")
@@ -100,7 +111,7 @@ class VideoReader:
         if container:
             container.close()
 
-    def _frame_at(self, index: int) -> av.VideoFrame:
+    def _frame_at(self, index: int) -> VideoFrame:
         if self._last is None or not 0 <= index - self._last[0] <= _DECODED_RATHER_THAN_SOUGHT:
             self._seek(index)
         while self._last and self._last[0] < index:
