@@ -4,7 +4,6 @@ import difflib
 import re
 import tomllib
 from functools import cache
-from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -14,6 +13,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from volucap_gs.errors import UserError
 from volucap_gs.formats.calibration_values import OPENCV_ORDER, file_text
+from volucap_gs.formats.profile_folder import profile_folder
 from volucap_gs.scene.camera import DIRECTIONS, ours_from_axes
 from volucap_gs.scene.stage import parse_up
 
@@ -161,7 +161,7 @@ class RigMapping(_Table):
 
 @cache
 def built_in_mappings() -> dict[str, RigMapping]:
-    files = sorted(resources.files("volucap_gs.profiles").joinpath("rigs").iterdir(), key=lambda file: file.name)
+    files = sorted(profile_folder().joinpath("rigs").iterdir(), key=lambda file: file.name)
     return {
         file.name.removesuffix(".toml"): _parsed(file.name, file.read_text(encoding="utf-8"))
         for file in files

@@ -5,13 +5,13 @@ import re
 import tomllib
 import zlib
 from collections.abc import Collection, Mapping
-from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from volucap_gs.errors import UserError
+from volucap_gs.formats.profile_folder import profile_folder
 from volucap_gs.masks.sam import DEFAULT_MODEL
 from volucap_gs.scene.choices import Axes, MaskSource, Mode, PointSource, StrategyName
 from volucap_gs.scene.stage import parse_up
@@ -145,7 +145,7 @@ class Outputs(Options):
 
 
 def built_in_profiles() -> dict[str, Any]:
-    files = resources.files("volucap_gs.profiles").iterdir()
+    files = profile_folder().iterdir()
     return {file.name.removesuffix(".toml"): file for file in files if file.name.endswith(".toml")}
 
 
