@@ -1,10 +1,13 @@
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
-from volucap_gs.batch import doctor
+from volucap_gs.batch import doctor, tasks
 from volucap_gs.batch.doctor import Machine, examine, findings
+from volucap_gs.batch.line import NOTES, Errand, Line, Note
 from volucap_gs.errors import UserError
+from volucap_gs.render.gsplat_build import BuildError
 
 SOUND = Machine(
     torch_version="2.11.0+cu130",
@@ -30,7 +33,9 @@ SOUND = Machine(
         ({"compiler": None}, "Compiler", "Build Tools"),
         ({"compiler": SOUND.compiler.replace("x64", "x86")}, "Compiler", "x64"),
         ({"compiler": None, "is_windows": False}, "Compiler", "g++"),
-        ({"has_ninja": False}, "ninja", "activate"),
+        ({"has_ninja": False}, "ninja", "pip install ninja"),
+        ({"nvcc": "release 13.0, V13.0.88", "compiler": "Compilerversion 19.50.35717 für x64"}, "Compiler", "2022"),
+        ({"nvcc": "release 12.6, V12.6.85", "torch_cuda": "12.6"}, "Compiler", "install CUDA 13.0"),
     ],
 )
 def test_each_fault_gets_its_own_remedy_and_no_other(changes, subject, remedy):
@@ -45,18 +50,40 @@ def test_a_sound_machine_and_one_with_no_card_need_nothing(monkeypatch):
     assert [(each.subject, each.remedy) for each in found] == [("torch", None), ("Driver", None), ("cpu", None)]
 
 
-def test_a_failed_build_shows_the_compilers_own_error(monkeypatch, tmp_path):
-    def fail(device, cores):
-        raise UserError("gsplat cannot render") from RuntimeError(
-            "[1/26] nvcc ...\nfatal: unsupported GNU version\n..."
-        )
+def test_a_built_gsplat_needs_no_build_tools():
+    bare = replace(SOUND, nvcc=None, compiler=None, has_ninja=False, gsplat_module="came with a ready build")
+    assert [(each.subject, each.remedy) for each in findings(bare)] == [
+        ("torch", None),
+        ("Driver", None),
+        ("gsplat", None),
+    ]
 
-    monkeypatch.setattr(doctor, "this_machine", lambda: SOUND)
+
+@pytest.mark.parametrize(
+    ("error", "found", "remedy", "devices"),
+    [
+        (BuildError("unsupported GNU version", Path("build.log")), "unsupported GNU version", "build.log", ["cuda:0"]),
+        (UserError("It does not load (x: y): delete it."), "(x: y)", "delete it", ["cuda:0", "cuda:1"]),
+    ],
+)
+def test_a_card_that_fails_shows_the_cause(monkeypatch, error, found, remedy, devices):
+    def fail(device, cores, on_build):
+        raise error
+
+    monkeypatch.setattr(doctor, "this_machine", lambda: replace(SOUND, cards=SOUND.cards * 2))
     monkeypatch.setattr(doctor, "open_backend", fail)
-    monkeypatch.setattr("pathlib.Path.home", lambda: tmp_path)
-    *_, build = examine(print)
-    assert (build.subject, build.found.endswith("unsupported GNU version"), bool(build.remedy)) == (
-        "cuda:0",
-        True,
-        True,
-    )
+    faults = [each for each in examine(print) if each.remedy]
+    assert [each.subject for each in faults] == devices
+    assert faults[0].found.endswith(found) and faults[0].remedy.endswith(remedy)
+
+
+def test_a_worker_that_builds_is_heard_by_its_batch(cpu, monkeypatch, tmp_path):
+    def build(device, cores, on_build):
+        for message in "Building gsplat", None, None:
+            on_build(message)
+        return cpu
+
+    monkeypatch.setattr("volucap_gs.render.devices.open_backend", build)
+    tasks.probe(Line(Errand(str(tmp_path), str(tmp_path), "cuda:0", 1, 60)))
+    notes = [Note.model_validate_json(line) for line in (tmp_path / NOTES).read_text().splitlines() if line]
+    assert [note.said for note in notes] == ["Building gsplat", None, None]

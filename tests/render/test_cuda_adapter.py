@@ -6,7 +6,6 @@ import torch
 
 from tests.support.stand_in import DEVICE, stand_in_gpu
 from tests.support.twin import leaves, random_splats, relative_error, side_camera
-from volucap_gs.errors import UserError
 from volucap_gs.render import devices
 from volucap_gs.render.backend import DeviceCamera, SplatTensors
 from volucap_gs.render.loss import image_loss
@@ -66,26 +65,6 @@ def test_a_frame_trains_on_the_stand_in_as_on_the_cpu(cpu, monkeypatch, small_fr
         on_gpu = quality(gpu, lambda share: waits.append(mode.waits))
     assert on_gpu == pytest.approx(quality(cpu, lambda share: None), abs=0.3)
     assert np.count_nonzero(np.diff(waits)) <= 8, "only the steps that rearrange or check may wait for the device"
-
-
-def test_a_card_that_torch_cannot_use_is_an_error_not_a_slow_run(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    monkeypatch.setattr(torch.version, "cuda", None)
-    monkeypatch.setattr(devices.shutil, "which", lambda name: "nvidia-smi")
-    with pytest.raises(UserError, match=r"install its CUDA build.*--device cpu"):
-        devices.open_backend("auto", 2)
-    assert devices.open_backend("cpu", 2).description == "CPU, 2 threads"
-
-
-def test_a_failed_gsplat_build_names_the_remedy(cpu, monkeypatch):
-    def unbuilt(**arguments):
-        raise ImportError("cannot import name 'csrc'")
-
-    with stand_in_gpu(cpu, monkeypatch) as (gpu, _):
-        monkeypatch.setattr("gsplat.rasterization", unbuilt)
-        monkeypatch.setattr(devices, "_open_cuda", lambda index: gpu)
-        with pytest.raises(UserError, match=r"csrc.*nvcc"):
-            devices.open_backend("cuda", 2)
 
 
 def test_padded_crops_train_as_they_would_apart(cpu, monkeypatch, small_frame):

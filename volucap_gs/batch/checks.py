@@ -9,7 +9,7 @@ from volucap_gs.batch import tasks
 from volucap_gs.batch.dispatch import Dispatch, Job
 from volucap_gs.batch.findings import Device, Sight, Survey, Trial
 from volucap_gs.batch.ledger import Ledger, Say
-from volucap_gs.batch.line import Fault, Outcome
+from volucap_gs.batch.line import Fault, Note, Outcome
 from volucap_gs.batch.orders import NotYet
 from volucap_gs.batch.retries import ATTEMPTS
 from volucap_gs.batch.summary import State, WorkerRow
@@ -80,9 +80,14 @@ class Checks:
             if worker in self._faults:
                 continue
             if worker not in self._proved:
-                self._dispatch.start(Job(worker, "rendering one splat", tasks.probe, partial(self._probed, worker)))
+                on_end, on_note = partial(self._probed, worker), partial(self._pass_on, worker)
+                self._dispatch.start(Job(worker, "rendering one splat", tasks.probe, on_end, on_note))
             elif not (self._look(worker) or self._survey(worker)) and not self.are_passed:
                 self._time(worker)
+
+    def _pass_on(self, worker: Worker, note: Note) -> None:
+        if note.said:
+            self._say(f"Worker {worker.name}: {note.said}", None)
 
     def _probed(self, worker: Worker, outcome: Outcome) -> None:
         fault, ours = outcome.text or f"It {outcome.fault}.", metadata.version("volucap-gs")

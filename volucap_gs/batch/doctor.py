@@ -11,15 +11,16 @@ from pathlib import Path
 
 import torch
 
-from volucap_gs.batch.tasks import one_build_at_a_time
 from volucap_gs.errors import UserError
 from volucap_gs.render.devices import open_backend, render_one_splat
+from volucap_gs.render.gsplat_build import BuildError, cuda_home, tool_path
+from volucap_gs.render.gsplat_module import card_architectures, has_ready_build, kept_module
 from volucap_gs.stages.footage import usable_cores
 
 _ASK_SECONDS = 60
 _CUDA_TORCH = 'run the pip command for CUDA from PyTorch\'s "Get Started" page, with --force-reinstall'
 _MSVC = (
-    'install the Visual Studio Build Tools with "Desktop development with C++", and run this and every later command '
+    'install the Visual Studio 2022 Build Tools with "Desktop development with C++", and run doctor '
     'in an "x64 Native Tools Command Prompt"'
 )
 
@@ -43,6 +44,7 @@ class Machine:
     compiler: str | None = None
     has_ninja: bool = False
     is_windows: bool = False
+    gsplat_module: str | None = None  # None if it has yet to be built
 
 
 def _output(*command: str) -> str | None:
@@ -53,11 +55,15 @@ def _output(*command: str) -> str | None:
     return f"{done.stderr}\n{done.stdout}".strip()
 
 
-def this_machine() -> Machine:
-    from torch.utils.cpp_extension import CUDA_HOME  # the toolkit that torch will build with, if any
+def _gsplat_module() -> str | None:
+    if has_ready_build():
+        return "came with a ready build"
+    kept = kept_module(card_architectures()) if torch.cuda.is_available() else None
+    return f"built, and kept as {kept}" if kept else None
 
-    is_windows = sys.platform == "win32"
-    home = CUDA_HOME or os.environ.get("CUDA_HOME")
+
+def this_machine() -> Machine:
+    is_windows, home = sys.platform == "win32", cuda_home()
     return Machine(
         torch_version=str(torch.__version__),
         torch_cuda=torch.version.cuda,
@@ -67,8 +73,9 @@ def this_machine() -> Machine:
         nvidia_smi=_output("nvidia-smi"),
         nvcc=_output(str(Path(home, "bin", "nvcc")) if home else "nvcc", "--version"),
         compiler=_output("cl") if is_windows else _output(os.environ.get("CXX", "c++"), "--version"),
-        has_ninja=shutil.which("ninja") is not None,
+        has_ninja=shutil.which("ninja", path=tool_path()) is not None,
         is_windows=is_windows,
+        gsplat_module=_gsplat_module(),
     )
 
 
@@ -117,44 +124,61 @@ def _nvcc(machine: Machine) -> Finding:
     return Finding("nvcc", release)
 
 
+def _version(pattern: str, text: str | None) -> tuple[int, ...]:
+    return tuple(map(int, (_number(pattern, text) or "0").split(".")))
+
+
+def _msvc_remedy(machine: Machine, said: str) -> str | None:
+    """cl's banner is in the system's language, so only its numbers are read."""
+    msvc, cuda = _version(r"\b(19\.\d+)", said), _version(r"release (\d+\.\d+)", machine.nvcc)
+    if re.search(r"\bx86\b", said):
+        return _MSVC
+    if msvc >= (19, 50) and (12, 0) <= cuda <= (13, 0):
+        return f"this CUDA toolkit does not support Visual Studio 2026, so {_MSVC}"
+    if msvc >= (19, 44) and (12, 0) <= cuda <= (12, 6):
+        return "this CUDA toolkit is too old for this compiler, so install CUDA 13.0 and a torch for it"
+    return None
+
+
 def _compiler(machine: Machine) -> Finding:
     if machine.compiler is None:
         return Finding("Compiler", "not found", _MSVC if machine.is_windows else "install g++, or name one in CXX")
     said = machine.compiler.partition("\n")[0]
-    is_32_bit = machine.is_windows and re.search(r"\bx86\b", said)
-    return Finding("Compiler", said, _MSVC if is_32_bit else None)
+    return Finding("Compiler", said, _msvc_remedy(machine, said) if machine.is_windows else None)
 
 
 def findings(machine: Machine) -> list[Finding]:
-    """The build tools matter only where there is a card."""
+    """The build tools matter only where there is a card, and gsplat has yet to be built."""
     found = [_torch(machine), _driver(machine)]
-    if machine.cards or machine.nvidia_smi is not None:
-        remedy = None if machine.has_ninja else "activate the environment, so that its ninja is on the path"
+    if machine.gsplat_module:
+        found.append(Finding("gsplat", machine.gsplat_module))
+    elif machine.cards or machine.nvidia_smi is not None:
+        remedy = None if machine.has_ninja else "run pip install ninja"
         ninja = Finding("ninja", "found" if machine.has_ninja else "not found", remedy)
         found += [_nvcc(machine), _compiler(machine), ninja]
     return found
 
 
-def _rendered(device: str) -> Finding:
-    try:
-        with one_build_at_a_time(device):
-            backend = open_backend(device, usable_cores())
-            render_one_splat(backend)
-    except UserError as error:
-        cause = str(error.__cause__ or error)
-        lines = [line.strip() for line in cause.splitlines() if re.search(r"error|fatal|unsupported", line, re.I)]
-        remedy = (
-            "mend what is named above; if nothing is, use a C++ compiler that this CUDA toolkit supports, lower "
-            "MAX_JOBS if memory ran out, and run this with VERBOSE=1 to see the whole build"
-        )
-        return Finding(device, f"gsplat does not work: {' '.join(lines[-3:] or [cause])[:600]}", remedy)
-    return Finding(device, f"{backend.description} renders a splat correctly")
-
-
 def examine(say: Callable[[str], None]) -> Iterator[Finding]:
+    def on_build(message: str | None) -> None:
+        if message:
+            say(message)
+
     machine = this_machine()
     yield from findings(machine)
-    if machine.cards:
-        say("Building gsplat, unless that is done. The first time takes some minutes.")
     for device in [f"cuda:{index}" for index in range(len(machine.cards))] or ["cpu"]:
-        yield _rendered(device)
+        try:
+            backend = open_backend(device, usable_cores(), on_build)
+            render_one_splat(backend)
+        except BuildError as error:
+            remedy = (
+                "mend what is named above; if nothing is, use the versions that docs/install.md lists, and lower "
+                f"MAX_JOBS if memory ran out. The whole build is in {error.log}"
+            )
+            yield Finding(device, f"gsplat does not build: {error.reason}", remedy)
+            return  # one build serves every card
+        except UserError as error:
+            fault, _, remedy = str(error).rpartition(": ")
+            yield Finding(device, fault, remedy.removesuffix("."))
+        else:
+            yield Finding(device, f"{backend.description} renders a splat correctly")

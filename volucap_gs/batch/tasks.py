@@ -3,15 +3,12 @@
 import hashlib
 import platform
 import shutil
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 
-from filelock import FileLock
-
 from volucap_gs.batch.findings import Device, Sight, Survey, Trial
-from volucap_gs.batch.line import Line
+from volucap_gs.batch.line import Line, Note
 from volucap_gs.batch.orders import Order
 from volucap_gs.runs.report import Report
 from volucap_gs.scene.choices import Mode
@@ -31,19 +28,13 @@ def card_count() -> int:
     return torch.cuda.device_count()
 
 
-def one_build_at_a_time(device: str) -> AbstractContextManager:
-    """A second process would delete the folder in which the first is building gsplat."""
-    return nullcontext() if device == "cpu" else FileLock(Path.home() / ".cache" / "volucap-gs" / "build.lock")
-
-
 def probe(line: Line) -> Device:
     import torch
 
     from volucap_gs.render.devices import open_backend, render_one_splat
 
-    with one_build_at_a_time(line.device):
-        backend = open_backend(line.device, line.cores or usable_cores())
-        render_one_splat(backend)
+    backend = open_backend(line.device, line.cores or usable_cores(), lambda text: line.send(Note(said=text)))
+    render_one_splat(backend)
     memory = torch.cuda.get_device_properties(backend.device).total_memory if backend.device.type == "cuda" else 0
     return Device(platform.node(), backend.description, memory, metadata.version("volucap-gs"))
 

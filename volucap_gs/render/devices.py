@@ -1,39 +1,58 @@
 """Chooses a back end, and proves that it works before any long job."""
 
+import logging
+import platform
 import shutil
+import sys
 
 import numpy as np
 import torch
 
-from volucap_gs.errors import UserError
+from volucap_gs.errors import DeviceMemoryError, UserError
 from volucap_gs.geometry.lens import Lens
 from volucap_gs.render.backend import Backend, DeviceCamera, SplatTensors
+from volucap_gs.render.gsplat_build import OnProgress
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.splats import Splats
 
 MAX_CPU_THREADS = 12  # beyond this, handing out a step's short kernels costs more than it gains
+_SPILLS_TO_HOST = sys.platform == "win32" or "microsoft" in platform.release().lower()  # WSL has the same driver
+_HEADROOM_BYTES = 0.6e9  # for what is not torch's to count: CUDA's libraries, and the desktop
 _OR_CPU = "or pass --device cpu to train slowly without it"
 
 
-def open_backend(device: str, cores: int) -> Backend:
-    """`device` is auto, cpu, cuda or cuda:N."""
+def _log(message: str | None) -> None:
+    if message:
+        logging.getLogger(__name__).warning(message)
+
+
+def open_backend(device: str, cores: int, on_build: OnProgress = _log) -> Backend:
+    """`device` is auto, cpu, cuda or cuda:N. `on_build` is called only if gsplat has yet to be built."""
     if device == "cpu" or (device == "auto" and not torch.cuda.is_available() and not shutil.which("nvidia-smi")):
         from volucap_gs.render.cpu.backend import CpuBackend
 
         return CpuBackend(min(cores, MAX_CPU_THREADS))
-    backend = _open_cuda(int(device.partition(":")[2] or 0))
+    backend = _open_cuda(int(device.partition(":")[2] or 0), on_build)
     try:
         render_one_splat(backend)
-    # A missing compiler reaches us as an ImportError, an AttributeError or a RuntimeError, by where gsplat trips.
+    except torch.cuda.OutOfMemoryError:
+        raise DeviceMemoryError(f"{backend.description} has no free memory: close the programs that use it.") from None
     except Exception as error:
         raise UserError(
-            f"gsplat cannot render on {backend.description} ({type(error).__name__}: {str(error)[:200]!r}): install "
-            f"the CUDA {torch.version.cuda} toolkit (nvcc) and a C++ compiler as docs/install.md says, {_OR_CPU}."
+            f"gsplat cannot render on {backend.description} ({type(error).__name__}: {str(error)[:200]!r}): update "
+            f"the driver and check that torch {torch.__version__} supports this card, {_OR_CPU}."
         ) from error
     return backend
 
 
-def _open_cuda(index: int) -> Backend:
+def _limit_to_free_memory(index: int) -> None:
+    """Windows' driver moves what does not fit into system memory, where training crawls. With a limit, torch raises."""
+    free, total = torch.cuda.mem_get_info(index)
+    usable = free + torch.cuda.memory_reserved(index) - _HEADROOM_BYTES
+    torch.cuda.set_per_process_memory_fraction(min(1.0, max(0.0, usable / total)), index)
+
+
+def _open_cuda(index: int, on_build: OnProgress) -> Backend:
     if not torch.cuda.is_available():
         if torch.version.cuda is None:
             raise UserError(
@@ -46,8 +65,12 @@ def _open_cuda(index: int) -> Backend:
     if index >= torch.cuda.device_count():
         raise UserError(f"There is no cuda:{index}: choose from cuda:0 to cuda:{torch.cuda.device_count() - 1}.")
     from volucap_gs.render.cuda import CudaBackend
+    from volucap_gs.render.gsplat_module import card_architectures, load_module
 
+    load_module(card_architectures(), on_build)
     torch.cuda.set_device(index)
+    if _SPILLS_TO_HOST:
+        _limit_to_free_memory(index)
     return CudaBackend(torch.device("cuda", index), torch.cuda.get_device_name(index))
 
 
