@@ -49,6 +49,14 @@ def test_padded_crops_are_the_pictures_of_their_own_cameras(gpu):
         assert relative_error(rendering.rgba, gpu.rasterize(splats, camera, 1).rgba) < 1e-2
 
 
+@pytest.mark.parametrize(("count", "camera"), [(0, side_camera()), (9, side_camera(cx=-900))])
+def test_nothing_to_draw_gives_a_clear_picture_and_zero_gradients(gpu, count, camera):
+    tensors = leaves(random_splats(count), gpu.device)
+    rendering = gpu.rasterize(tensors, DeviceCamera.of(camera, gpu.device), 1)
+    rendering.rgba.sum().backward()
+    assert not any(each.any() for each in (rendering.rgba, rendering.centre_grads(), tensors.means.grad))
+
+
 def test_adam_agrees(cpu, gpu):
     def run(backend):
         values, means, squares = (torch.zeros(1000, device=backend.device) for _ in range(3))

@@ -36,7 +36,7 @@ def _is_cuda(value):
     return isinstance(value, torch.device) and value.type == "cuda"
 
 
-def _sent(value):
+def sent(value):
     # Relabelled in place: a wrapper would not be a leaf, and would not share `.grad`.
     if isinstance(value, torch.Tensor):
         value.__class__ = Remote
@@ -76,7 +76,7 @@ class StandIn(TorchFunctionMode):
             return result.clone()
         result = result.clone() if name == "to" and not has_remote else result
         for each in tree_leaves(result):
-            _sent(each)
+            sent(each)
         return result
 
 
@@ -129,8 +129,8 @@ def _fake_rasterization(cpu):
             centres = given["means"][None, :, :2].repeat(cameras, 1, 1) * 0
             pictures, radii = zip(*(_draw(cpu, given, index, parts, centres) for index in range(cameras)), strict=True)
             rgba = torch.stack(pictures).permute(0, 2, 3, 1)
-            meta = {"means2d": _sent(centres), "radii": _sent(torch.stack(radii))}
-            return _sent(rgba[..., :3]), _sent(rgba[..., 3:]), meta
+            meta = {"means2d": sent(centres), "radii": sent(torch.stack(radii))}
+            return sent(rgba[..., :3]), sent(rgba[..., 3:]), meta
 
     return rasterization
 

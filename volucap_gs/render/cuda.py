@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 from torch.optim.adam import adam
 
+from volucap_gs.geometry.lens import Lens
 from volucap_gs.geometry.sh import coefficient_count
 from volucap_gs.render import loss
 from volucap_gs.render.backend import ADAM_BETAS, ADAM_EPSILON, AdamUpdate, DeviceCamera, SplatTensors
@@ -40,6 +41,18 @@ def _side_by_side(crops: Sequence[Tensor]) -> Tensor:
     return torch.cat([pad(crop, (0, 2 * WINDOW_RADIUS, 0, height - crop.shape[1])) for crop in crops], 2)
 
 
+def _blank_renderings(splats: SplatTensors, lenses: Sequence[Lens]) -> list[_CudaRendering]:
+    """Transparent pictures that still belong to the graph, so that a backward pass gives every input zeros."""
+    needs_grads = any(part.requires_grad for part in splats)
+    centres = torch.zeros(len(lenses), len(splats.means), 2, device=splats.means.device, requires_grad=needs_grads)
+    zero = torch.stack([part[:0].sum() for part in (*splats, centres)]).sum()
+    radii = torch.zeros_like(centres, dtype=torch.int32)
+    return [
+        _CudaRendering(zero.repeat(4, lens.height, lens.width), radii, centres, index)
+        for index, lens in enumerate(lenses)
+    ]
+
+
 class CudaBackend:
     def __init__(self, device: torch.device, description: str) -> None:
         self.device = device
@@ -58,6 +71,10 @@ class CudaBackend:
     ) -> list[_CudaRendering]:
         """One call draws one size, so each crop is padded to the right and below."""
         lenses = [camera.host.lens for camera in cameras]
+        width, height = max(lens.width for lens in lenses), max(lens.height for lens in lenses)
+        # gsplat divides by the number of splats on the host, which kills the process, and cannot launch on no tiles.
+        if not (len(splats.means) and width and height):
+            return _blank_renderings(splats, lenses)
         colours, alphas, meta = gsplat.rasterization(
             means=splats.means,
             quats=splats.quats_wxyz,
@@ -66,8 +83,8 @@ class CudaBackend:
             colors=torch.cat([splats.sh_dc, splats.sh_rest[:, : coefficient_count(sh_degree) - 1]], 1),
             viewmats=torch.stack([camera.cam_from_world for camera in cameras]),
             Ks=torch.stack([camera.intrinsics for camera in cameras]),
-            width=max(lens.width for lens in lenses),
-            height=max(lens.height for lens in lenses),
+            width=width,
+            height=height,
             near_plane=NEAR_PLANE,
             eps2d=BLUR_PX2,
             sh_degree=sh_degree,
