@@ -4,10 +4,17 @@ ifeq ($(OS),Windows_NT)
 BIN := .venv/Scripts
 endif
 READY := .venv/.installed
-# To use an environment that already has CUDA torch: make gpu-check GPU_PYTHON=python
-GPU_PYTHON ?= $(BIN)/python
 
-.PHONY: setup demo test lint reference acceptance benchmark gpu-check
+# What gpu-check needs that a machine with CUDA torch and the usual scientific packages lacks; see docs/install.md.
+KIT := gpu-kit
+KIT_PACKAGES := annotated-types filelock gsplat jaxtyping ninja plyfile pydantic pydantic_core simplejpeg \
+	typing_extensions typing-inspection wadler_lindig zlib-ng zstandard
+KIT_PYTHON ?= 3.12
+KIT_PLATFORMS ?= manylinux_2_28_x86_64 manylinux_2_17_x86_64 manylinux2014_x86_64
+# A machine that was given the kit cannot set up .venv, so it uses its own Python.
+GPU_PYTHON ?= $(if $(wildcard $(READY)),$(BIN)/python,$(if $(wildcard $(KIT)/*.whl),$(PYTHON),$(BIN)/python))
+
+.PHONY: setup demo test lint reference acceptance benchmark gpu-kit gpu-check
 
 setup: $(READY)
 
@@ -48,6 +55,10 @@ benchmark: $(READY)
 	$(BIN)/python -m benchmarks.time_to_quality
 	$(BIN)/python -m benchmarks.long_take
 
+gpu-kit:
+	rm -rf $(KIT)
+	$(PYTHON) -m pip download --quiet --no-deps --only-binary :all: -c constraints.txt --dest $(KIT) \
+		--python-version $(KIT_PYTHON) $(addprefix --platform ,$(KIT_PLATFORMS)) $(KIT_PACKAGES)
+
 gpu-check: $(if $(filter $(BIN)/python,$(GPU_PYTHON)),$(READY))
-	$(GPU_PYTHON) -m pytest -q -m cuda tests/render/test_on_gpu.py
-	$(GPU_PYTHON) -m benchmarks.gpu_take
+	$(GPU_PYTHON) -m benchmarks.gpu_check $(GPU_CHECK_FLAGS)
