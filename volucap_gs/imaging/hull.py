@@ -18,21 +18,31 @@ _MAX_HALVINGS = 9
 _TRIAL_SHARE, _SPARE, _SPARE_POINTS = 0.03, 1.05, 5000
 _COLOURED_POINTS = 40_000  # about as many as the silhouettes' small pictures can tell apart
 _CORNERS = np.array(list(itertools.product((-0.25, 0.25), repeat=3)))
-_HALF_DIAGONAL = 3**0.5 / 2
+HALF_DIAGONAL = 3**0.5 / 2
+
+
+def stage_cells(stage: Stage) -> tuple[NDArray, float]:
+    """The centres of cubes that fill the rig, and their width."""
+    size = 2 * stage.radius / _FIRST_CELLS
+    ticks = (np.arange(_FIRST_CELLS) - (_FIRST_CELLS - 1) / 2) * size
+    return stage.focus + np.stack(np.meshgrid(ticks, ticks, ticks), -1).reshape(-1, 3), size
+
+
+def divided(cells: NDArray, size: float) -> NDArray:
+    """Each cube's eight octants."""
+    return (cells[:, None] + size * _CORNERS).reshape(-1, 3)
 
 
 def surface_points(silhouettes: Silhouettes, stage: Stage, count: int) -> tuple[NDArray, float]:
     """Up to `count` points just inside the hull, and their spacing. Only cells on the surface are divided."""
-    size = 2 * stage.radius / _FIRST_CELLS
-    ticks = (np.arange(_FIRST_CELLS) - (_FIRST_CELLS - 1) / 2) * size
-    cells = stage.focus + np.stack(np.meshgrid(ticks, ticks, ticks), -1).reshape(-1, 3)
+    cells, size = stage_cells(stage)
     thinnest = 0.75 * silhouettes.pixel_size(stage.focus)  # distances come in whole pixels
     for _ in range(_MAX_HALVINGS):
-        cells = cells[silhouettes.contain(cells, _HALF_DIAGONAL * size, max(_HALF_DIAGONAL * size, thinnest))]
+        cells = cells[silhouettes.contain(cells, HALF_DIAGONAL * size, max(HALF_DIAGONAL * size, thinnest))]
         parents, size = cells, size / 2
         if len(_CORNERS) * len(parents) > 5 * count:
             break
-        cells = (parents[:, None] + 2 * size * _CORNERS).reshape(-1, 3)
+        cells = divided(parents, 2 * size)
     rng = np.random.default_rng(0)
 
     def shell_among(share: float) -> NDArray:

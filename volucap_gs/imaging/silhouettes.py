@@ -60,6 +60,10 @@ class Silhouettes:
 
     def contain(self, points: NDArray, slack: float = 0.0, depth: float = math.inf) -> NDArray:
         """Whether each point is inside the visual hull grown by `slack`, and not `depth` inside it, in world units."""
+        return self.support(points, slack, depth) > 0
+
+    def support(self, points: NDArray, slack: float = 0.0, depth: float = math.inf) -> NDArray:
+        """How many cameras have each point in their silhouette; 0 for a point that `contain` refuses."""
         witnesses = max(2, min(3, len(self.views) - 1), round(_WITNESS_SHARE * len(self.views)))
 
         def vote(part: NDArray) -> NDArray:
@@ -67,7 +71,7 @@ class Silhouettes:
             _count_votes(self._columns(part), self._cameras, self._fields, np.array([slack, -depth], np.float32), votes)
             seen, against = votes[0], votes[1:]
             is_inside, is_deep = (seen - against >= witnesses) & (against <= self._dissent_share * seen)
-            return is_inside & ~is_deep
+            return (seen - against[0]) * (is_inside & ~is_deep)
 
         parts = np.array_split(points, 1 + len(points) // _POINTS_A_TASK)
         return np.concatenate(in_parallel(vote, parts))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from volucap_gs.errors import FrameError
+from volucap_gs.imaging.ghosts import VisualHull
 from volucap_gs.imaging.hull import surface_points
 from volucap_gs.imaging.silhouettes import Silhouettes
 from volucap_gs.render.painter import Painter
@@ -41,7 +42,7 @@ def examine(photographs: Sequence[Photograph], painter: Painter, stage: Stage) -
     witnesses = [
         Witness.of(each, painter, max(1, unit / own)) for each, own in zip(photographs, footprints, strict=True)
     ]
-    hull, majority = surface_points(Silhouettes(views), stage, _HULL_POINTS)[0], Silhouettes(views, MINORITY)
+    hull, majority = surface_points(VisualHull(views, stage), stage, _HULL_POINTS)[0], Silhouettes(views, MINORITY)
     faults = [MaskFault.of(witness, majority, hull) for witness in witnesses]
     if not (sound := [witness for fault in faults if (witness := fault.sound_part())]):
         raise FrameError("no camera's mask fits the reconstruction; check the masks and the calibration")

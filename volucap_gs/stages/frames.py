@@ -15,6 +15,7 @@ from volucap_gs.errors import FrameError
 from volucap_gs.formats.sift import triangulate_features
 from volucap_gs.geometry.lens import Lens
 from volucap_gs.imaging import hull
+from volucap_gs.imaging.ghosts import VisualHull
 from volucap_gs.imaging.silhouettes import Silhouettes
 from volucap_gs.imaging.wisps import are_near, find_wisps
 from volucap_gs.masks.matte import Matte
@@ -99,7 +100,7 @@ def load_frame(
     ]
     views = [view for name, view in loaded.items() if name not in held_out]
     require_enough(len(views), len(footage.cameras) - len(held_out), warnings)
-    silhouettes = Silhouettes(views) if masks else None
+    silhouettes = VisualHull(views, footage.stage) if masks else None
     count = splat_count(mean_subject_pixels(views), settings.splat_density, settings.max_splats, settings.fill_budget)
     if masks and masks.is_empty:
         points = Points.none()
