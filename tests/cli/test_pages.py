@@ -75,6 +75,7 @@ def test_a_run_leaves_a_page_with_its_figures_pictures_and_warnings(run):
     page, report = run / "report.html", Report.model_validate_json((run / "report.json").read_bytes())
     text, tree = text_of(page), parsed(page)
     assert f"{report.totals.psnr:.2f}" in text
+    assert f"At quarter size, dB{report.totals.quarter_size_psnr:.2f}" in text.replace("dB ", "dB")
     assert "Frame 2: CAM02 is left out" in text
     assert len(tree.findall(".//svg")) == 6
     assert len({each.get("src") for each in tree.xpath("//*[@class='sheet']//img")}) == 3

@@ -128,6 +128,8 @@ class Display:
         self._console.print(table)
         advice = f" ({', '.join(report.held_out)})" if report.held_out else "; --holdout 4 gives an honest score"
         self.say(f"PSNR, SSIM and flicker are on {report.scored_on}{advice}.")
+        if totals.quarter_size_psnr is not None:
+            self.say(f"Drawn at a quarter of the size, the PSNR is {totals.quarter_size_psnr:.2f}.")
         plys = "The PLY files are" if report.settings["ply"] else "PLY files would be"
         self.say(f"{plys} {size_text(totals.ply_bytes)}; {report.take}.vgs is {size_text(totals.vgs_bytes or 0)}.")
         self._show_cameras(report)

@@ -22,6 +22,7 @@ _BY_FRAME = (
     _Measure("Training time, seconds", lambda record: record.train_seconds),
     _Measure("Size as a PLY, MB", lambda record: record.ply.bytes / 1e6 if record.ply else None),
     _Measure("Quality: PSNR, dB (higher is better)", lambda record: record.psnr, False),
+    _Measure("Quality: PSNR at quarter size, dB", lambda record: record.quarter_size_psnr, False),
     _Measure("Quality: SSIM (1 is perfect)", lambda record: record.ssim, False),
     _Measure("Flicker, 8-bit levels (lower is better)", lambda record: record.flicker),
 )

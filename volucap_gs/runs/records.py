@@ -104,6 +104,7 @@ class FrameRecord(_Stored):
     train_seconds: float = 0.0
     device: str | None = None
     psnr: float | None = None
+    quarter_size_psnr: float | None = None  # in the same cameras, drawn a quarter as wide
     ssim: float | None = None
     flicker: float | None = None  # against the neighbour that was made before it
     is_key: bool = True  # it stands when the frame that it was tracked from is redone

@@ -22,6 +22,7 @@ class Totals(BaseModel):
     ply_bytes: int  # as PLYs, whether or not they are kept
     vgs_bytes: int | None  # none until the run ends
     psnr: float | None
+    quarter_size_psnr: float | None = None
     ssim: float | None
     flicker: float | None
     births: int  # in tracked frames
@@ -77,6 +78,7 @@ def build_report(
         ply_bytes=sum(record.ply.bytes for record in records if record.ply),
         vgs_bytes=vgs_bytes,
         psnr=mean_of_known([record.psnr for record in records]),
+        quarter_size_psnr=mean_of_known([record.quarter_size_psnr for record in records]),
         ssim=mean_of_known([record.ssim for record in records]),
         flicker=mean_of_known([record.flicker for record in records]),
         births=sum(record.births for record in records if record.parent),

@@ -27,7 +27,7 @@ from volucap_gs.stages.run import Run
 from volucap_gs.stages.track_store import TrackStore
 from volucap_gs.train.from_scratch import Recipe
 from volucap_gs.train.schedule import STARTING_SHARE, automatic_steps
-from volucap_gs.train.scoring import score, spread_sample
+from volucap_gs.train.scoring import quarter_size_psnr, score, spread_sample
 
 SCORED_TRAINING_VIEWS, FLICKER_VIEWS = 8, 4
 
@@ -110,7 +110,9 @@ class FrameTrainer:
         """Scores all the splats, and writes the PLY of those that the crop keeps."""
         run, backend, frame = self._run, self._backend, self.corrections.applied(frame)
         judges = frame.held_out if run.plan.held_out else spread_sample(frame.views, SCORED_TRAINING_VIEWS)
-        quality = score(SplatTensors.of(splats, backend.device), judges, backend) if len(splats) else None
+        tensors = SplatTensors.of(splats, backend.device)
+        quality = score(tensors, judges, backend) if len(splats) else None
+        seen_small = quarter_size_psnr(tensors, judges, backend) if quality else None
         kept = splats.rows(self.crop(splats)) if self.crop else splats
         if len(splats) and not len(kept):
             frame = replace(frame, warnings=[*frame.warnings, "--crop leaves nothing: it is in metres, with Y up."])
@@ -122,6 +124,7 @@ class FrameTrainer:
             train_seconds=round(seconds, 2),
             device=backend.description,
             psnr=round(quality.psnr, 3) if quality else None,
+            quarter_size_psnr=None if seen_small is None else round(seen_small, 3),
             ssim=round(quality.ssim, 4) if quality else None,
             flicker=self._flicker(frame, splats, neighbour),
             corrections=self.corrections.to_store(frame.number),

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import cv2
@@ -9,6 +10,8 @@ import numpy as np
 import torch
 
 from volucap_gs.imaging.backdrop import FIRM
+from volucap_gs.imaging.parallel import in_parallel
+from volucap_gs.imaging.views import shrunk
 from volucap_gs.render.backend import Backend, SplatTensors
 from volucap_gs.render.loss import PLAIN_PLANES, as_photographed, over_backdrop
 from volucap_gs.render.ssim import WINDOW_RADIUS, ssim_map
@@ -87,6 +90,12 @@ def score(splats: SplatTensors, views: Sequence[View], backend: Backend) -> Scor
 def mean_psnr(splats: SplatTensors, views: Sequence[View], backend: Backend) -> float:
     """`score`'s PSNR alone, which takes a fraction of the time. Every view must see the subject."""
     return float(np.mean([_psnr(*as_scored(splats, view, backend), _region_on(view, backend)) for view in views]))
+
+
+def quarter_size_psnr(splats: SplatTensors, views: Sequence[View], backend: Backend) -> float | None:
+    """Viewers widen every splat to about a pixel, so a result can be right at full size and wrong at a smaller one."""
+    small = [view for view in in_parallel(partial(shrunk, factor=4), views) if view.subject_pixels]
+    return mean_psnr(splats, small, backend) if small else None
 
 
 def spread_sample(views: Sequence[View], count: int) -> list[View]:
