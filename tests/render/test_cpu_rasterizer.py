@@ -30,11 +30,12 @@ def weights_for(rgba):
         (5, side_camera(), 0),
     ],
 )
-def test_pictures_and_gradients_match_the_twin(cpu, count, camera, sh_degree):
+@pytest.mark.parametrize("blur", [0.3, 0.05])
+def test_pictures_and_gradients_match_the_twin(cpu, count, camera, sh_degree, blur):
     splats = random_splats(count, seed=count)
     ours, theirs = leaves(splats), leaves(splats, dtype=torch.float64)
-    rendering = rendered(cpu, ours, camera, sh_degree)
-    expected, centres = twin.rasterize(theirs, camera, sh_degree)
+    rendering = cpu.rasterize(ours, replace(DeviceCamera.of(camera, cpu.device), blur_px2=blur), sh_degree)
+    expected, centres = twin.rasterize(theirs, camera, sh_degree, blur)
     assert expected[3].max() > 0.5
     assert relative_error(rendering.rgba, expected) < 1e-4
     for picture in (rendering.rgba, expected):

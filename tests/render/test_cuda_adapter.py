@@ -90,7 +90,7 @@ def test_padded_crops_train_as_they_would_apart(cpu, monkeypatch, small_frame):
 def test_a_step_never_waits_and_starts_few_kernels(cpu, monkeypatch, small_frame, on_gpu, most):
     frame, counts = small_frame, []
     recipe = Recipe(40, frame.splats, on_gpu=on_gpu)
-    assert recipe.schedule(frame.views[0].subject_pixels).batch_at(1) == (4 if on_gpu else 1)
+    assert recipe.schedule(frame.views[0].subject_pixels, True).batch_at(1) == (4 if on_gpu else 1)
     with stand_in_gpu(cpu, monkeypatch) as (gpu, mode):
         arguments = recipe, gpu, np.random.default_rng(0), lambda share: counts.append((mode.waits, mode.operations))
         train_from_scratch(frame.views, frame.points, frame.belongs, *arguments)

@@ -42,9 +42,9 @@ def _only(is_kept, rows, otherwise):
     return rows.where(is_kept.reshape(is_kept.shape + (1,) * (rows.dim() - is_kept.dim())), otherwise)
 
 
-def _project(poses, intrinsics, size, *splats):
+def _project(poses, intrinsics, size, blur, *splats):
     """Centres, depths, conics and variances, each [C, N, ...]."""
-    each_camera = [twin.project(*splats, *camera, *size) for camera in zip(poses, intrinsics, strict=True)]
+    each_camera = [twin.project(*splats, *camera, *size, blur) for camera in zip(poses, intrinsics, strict=True)]
     centres, covariances, depths = map(torch.stack, zip(*each_camera, strict=True))
     conics = torch.linalg.inv(covariances).flatten(2)[..., [0, 1, 3]]
     return centres, depths, conics, covariances.diagonal(dim1=2, dim2=3)
@@ -77,10 +77,8 @@ class Kernels:
     def projection_ewa_3dgs_fused_fwd(self, means, covars, quats, scales, opacities, poses, intrinsics, *options):
         width, height, blur, near, far, least_radius, compensates, model = options
         assert len(means), "the real module divides by zero here, and the process dies"
-        assert (covars, blur, least_radius, compensates, model) == (None, 0.3, 0, False, self.PINHOLE), (
-            "not in the twin"
-        )
-        *projected, variances = _project(poses, intrinsics, (width, height), means, quats, scales)
+        assert (covars, least_radius, compensates, model) == (None, 0, False, self.PINHOLE), "not in the twin"
+        *projected, variances = _project(poses, intrinsics, (width, height), blur, means, quats, scales)
         centres, depths, _ = projected
         sigmas = (2 * (255 * opacities).log()).sqrt().clamp_max(3.33)  # NaN for the invisibly faint, which are culled
         radii = (sigmas[:, None] * variances.sqrt()).ceil()
@@ -90,9 +88,9 @@ class Kernels:
 
     @_kernel
     def projection_ewa_3dgs_fused_bwd(self, means, covars, quats, scales, poses, intrinsics, width, height, *others):
-        _, _, radii, _, _, *grads, _, wants_pose_grads = others
+        blur, _, radii, _, _, *grads, _, wants_pose_grads = others
         assert not wants_pose_grads
-        project = partial(_project, poses, intrinsics, (width, height))
+        project = partial(_project, poses, intrinsics, (width, height), blur)
         found = _input_grads(lambda *splats: project(*splats)[:3], (means, quats, scales), grads)
         means_grad, *shape_grads = (_only((radii > 0).all(-1).any(0), each, 0) for each in found)
         return means_grad, None, *shape_grads, None

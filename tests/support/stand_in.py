@@ -7,6 +7,7 @@ would start a kernel, apart from gsplat's own and autograd's.
 
 import inspect
 from contextlib import contextmanager
+from dataclasses import replace
 
 import gsplat
 import torch
@@ -107,7 +108,9 @@ def _draw(cpu, given, index, parts, centres):
     camera = Camera("", Lens(given["width"], given["height"], fx, fy, cx, cy), given["viewmats"][index].numpy())
     inner = SplatTensors(*(part.detach().requires_grad_() for part in parts))
     with torch.enable_grad():
-        rendering = cpu.rasterize(inner, DeviceCamera.of(camera, cpu.device), given["sh_degree"])
+        rendering = cpu.rasterize(
+            inner, replace(DeviceCamera.of(camera, cpu.device), blur_px2=given["eps2d"]), given["sh_degree"]
+        )
     radii = rendering.radii().ceil().int()[:, None].repeat(1, 2)
     return _Relay.apply(centres[index], (rendering, inner), *parts), radii
 

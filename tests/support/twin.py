@@ -20,7 +20,7 @@ def rotations(quats):
     return eye + 2 * w[..., None] * cross + 2 * cross @ cross
 
 
-def project(means, quats, scales, cam_from_world, intrinsics, width, height):
+def project(means, quats, scales, cam_from_world, intrinsics, width, height, blur=0.3):
     local = means @ cam_from_world[:3, :3].T + cam_from_world[:3, 3]
     depths = local[:, 2]
     slopes = local[:, :2] / depths[:, None]
@@ -29,7 +29,7 @@ def project(means, quats, scales, cam_from_world, intrinsics, width, height):
     jacobians = torch.cat([torch.eye(2, dtype=means.dtype).expand(len(means), 2, 2), -held[..., None]], 2)
     jacobians = jacobians * focal[:, None] / depths[:, None, None]
     spans = jacobians @ cam_from_world[:3, :3] @ (rotations(quats) * scales[:, None])
-    return slopes * focal + centre, spans @ spans.mT + 0.3 * torch.eye(2), depths
+    return slopes * focal + centre, spans @ spans.mT + blur * torch.eye(2), depths
 
 
 def shade(coefficients, means, cam_from_world):
@@ -52,12 +52,12 @@ def blend(centres, covariances, depths, opacities, colours, width, height):
     return (rgba.T @ weights).reshape(4, height, width)
 
 
-def rasterize(splats, camera, sh_degree):
+def rasterize(splats, camera, sh_degree, blur=0.3):
     """The picture [4, H, W], and the 2D centres with their gradient kept."""
     pose, intrinsics = (splats.means.new_tensor(each) for each in (camera.cam_from_world, camera.lens.matrix))
     size = camera.lens.width, camera.lens.height
     scales = splats.log_scales.exp()
-    centres, covariances, depths = project(splats.means, splats.quats_wxyz, scales, pose, intrinsics, *size)
+    centres, covariances, depths = project(splats.means, splats.quats_wxyz, scales, pose, intrinsics, *size, blur)
     if centres.requires_grad:
         centres.retain_grad()
     colours = shade(torch.cat([splats.sh_dc, splats.sh_rest], 1)[:, : (sh_degree + 1) ** 2], splats.means, pose)

@@ -21,7 +21,7 @@ from volucap_gs.scene.splats import Splats
 from volucap_gs.train.from_scratch import Recipe, remove_useless
 from volucap_gs.train.loop import fit
 from volucap_gs.train.mcmc import grow_by_sharing
-from volucap_gs.train.schedule import Schedule, rate_gain
+from volucap_gs.train.schedule import rate_gain
 from volucap_gs.train.strategy import Growth
 
 CHECKPOINT_INTERVAL = 500  # steps
@@ -104,6 +104,7 @@ class WindowTraining:
         interval = recipe.opacity_reset_interval
         resets = tuple(step / recipe.steps for step in range(interval, recipe.steps, interval)) if interval else ()
         frame = replace(frame, adc=replace(frame.adc, reset_at=resets, min_recovery_steps=0))
+        model.limit_width(frame.widest(reel.are_masked, self.size))
         strategy = frame.strategy_for(model, growth, generator, reel.are_masked)
 
         def after_step(progress: float) -> None:
@@ -112,10 +113,11 @@ class WindowTraining:
                 save()
             on_progress(progress)
 
-        schedule = Schedule(recipe.steps, frame.sh_degree, frame.ssim_weight, batch=recipe.batch, first_step=first_step)
         order = islice(reel.order(recipe.batch, self._rng(3)), first_step * recipe.batch, None)
         with ThreadPoolExecutor(1, "reel") as reader:
             dealer = ReelDealer(reel, order, backend.device, reader)
+            schedule = frame.refinement(dealer, recipe.steps)
+            schedule = replace(schedule, batch=recipe.batch, crops_that_fit=0, first_step=first_step)
             fit(model, dealer, schedule, strategy, backend, self._rng(4), after_step)
         remove_useless(model, lambda means: np.ones(len(means), bool))
         if frame.exact_count:

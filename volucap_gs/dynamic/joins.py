@@ -17,7 +17,6 @@ from volucap_gs.scene.splats import Splats
 from volucap_gs.scene.view import View, subject_size
 from volucap_gs.train.from_scratch import remove_useless
 from volucap_gs.train.loop import fit
-from volucap_gs.train.schedule import Schedule
 from volucap_gs.train.strategy import Unchanging
 from volucap_gs.train.targets import Targets
 
@@ -63,12 +62,13 @@ def fitted_to(
     own, theirs = (SplatTensors.of(each, backend.device) for each in (state.splats, other))
     views = [_blend(own, theirs, weight, camera, backend) for camera in _cameras(moment, rng)]
     size, count = subject_size(moment.views, moment.points.positions), len(state.splats)
-    sizes = size, recipe.thinnest(moment.views, size), recipe.widest(moment.views, size)
+    sizes = size, recipe.thinnest(moment.views, size), recipe.widest(moment.views[0].is_masked, size)
     model = FollowedModel(
         state.splats, np.arange(count), np.full(count, _LOOSENESS), *sizes, backend, Reluctance(hold=0)
     )
-    schedule = Schedule(usual_steps(recipe.steps, STEP_SHARE), recipe.sh_degree, recipe.ssim_weight)
-    fit(model, Targets(views, backend.device, rng), schedule, Unchanging(), backend, rng, on_progress)
+    targets = Targets(views, backend.device, rng)
+    schedule = recipe.refinement(targets, usual_steps(recipe.steps, STEP_SHARE))
+    fit(model, targets, schedule, Unchanging(), backend, rng, on_progress)
     if not recipe.exact_count:
         remove_useless(model, moment.belongs)
     rows, splats = model.origins(), model.splats().to_splats()

@@ -136,17 +136,16 @@ class Tracker:
         """A key frame also lets the strategy recycle faded splats and fill the budget."""
         moment, backend, recipe, options = self._moment, self._backend, self._moment.recipe, self._options
         steps = usual_steps(recipe.steps, options.key_step_share if as_key else options.step_share)
-        sizes = self._size, recipe.thinnest(moment.views, self._size), recipe.widest(moment.views, self._size)
-        model = FollowedModel(population.splats, population.origins, looseness, *sizes, backend, options.reluctance)
         targets, generator = Targets(moment.views, backend.device, self._rng), backend.generator(self._seed())
+        sizes = self._size, recipe.thinnest(moment.views, self._size), recipe.widest(targets.are_masked, self._size)
+        model = FollowedModel(population.splats, population.origins, looseness, *sizes, backend, options.reluctance)
         strategy: Strategy = Unchanging()
         if as_key:
             growth = Growth(len(model), recipe.splats, steps, recipe.exact_count, full_by=0.1, settled_by=0.5)
             # An opacity reset would show as a pop.
             steady = replace(recipe, adc=replace(recipe.adc, reset_at=()))
             strategy = steady.strategy_for(model, growth, generator, targets.are_masked)
-        schedule = replace(recipe.schedule(targets.subject_pixels), steps=steps, coarse=(), sh_complete=0.0)
-        fit(model, targets, schedule, strategy, backend, self._rng, on_progress)
+        fit(model, targets, recipe.refinement(targets, steps), strategy, backend, self._rng, on_progress)
         remove_useless(model, moment.belongs)
         if recipe.exact_count:
             grow_by_sharing(model, most_splats(moment) - len(model), generator)

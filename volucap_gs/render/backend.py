@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from volucap_gs.render.contract import BLUR_PX2
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.splats import Splats
 
@@ -48,6 +49,7 @@ class DeviceCamera:
     host: Camera
     cam_from_world: Tensor  # [4, 4]
     intrinsics: Tensor  # [3, 3]
+    blur_px2: float = BLUR_PX2  # with less, each pixel shows what a closer camera would see at its centre
 
     @classmethod
     def of(cls, camera: Camera, device: torch.device) -> Self:
@@ -91,7 +93,7 @@ class Backend(Protocol):
     def rasterize_crops(
         self, splats: SplatTensors, cameras: Sequence[DeviceCamera], sh_degree: int
     ) -> Sequence[Rendering]:
-        """`rasterize` for each camera, together where that is quicker."""
+        """`rasterize` for each camera, together where that is quicker. They share one `blur_px2`."""
 
     def crops_loss(
         self, rgbas: Sequence[Tensor], pixels: Sequence[Tensor], background: Tensor, ssim_weight: float

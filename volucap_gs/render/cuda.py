@@ -13,7 +13,7 @@ from volucap_gs.geometry.lens import Lens
 from volucap_gs.geometry.sh import coefficient_count
 from volucap_gs.render import loss
 from volucap_gs.render.backend import ADAM_BETAS, ADAM_EPSILON, AdamUpdate, DeviceCamera, SplatTensors
-from volucap_gs.render.contract import BLUR_PX2, NEAR_PLANE
+from volucap_gs.render.contract import NEAR_PLANE
 from volucap_gs.render.ssim import WINDOW_RADIUS
 
 
@@ -86,7 +86,7 @@ class CudaBackend:
             width=width,
             height=height,
             near_plane=NEAR_PLANE,
-            eps2d=BLUR_PX2,
+            eps2d=cameras[0].blur_px2,
             sh_degree=sh_degree,
             packed=False,  # every camera sees most splats, and strategies want one row for each
             rasterize_mode="classic",  # what viewers assume

@@ -17,5 +17,6 @@ _BACKDROP_PLANES = 4
 def expected_bytes(splats: int, sh_degree: int, views: Sequence[View]) -> float:
     floats = 11 + 3 * coefficient_count(sh_degree)
     pictures = sum(view.matte.size * (PLAIN_PLANES + _BACKDROP_PLANES * bool(view.backdrop)) for view in views)
+    pictures += pictures // 3  # their smaller levels
     a_step = STEP_BYTES * max(view.matte.size for view in views)
     return _RUNTIME_BYTES + splats * (4 * floats * _COPIES_OF_A_SPLAT + _PROJECTED_BYTES) + pictures + a_step

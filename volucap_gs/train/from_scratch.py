@@ -24,13 +24,14 @@ from volucap_gs.train.schedule import Schedule
 from volucap_gs.train.scoring import score, spread_sample
 from volucap_gs.train.sheen import sheen_of
 from volucap_gs.train.strategy import DEAD_OPACITY, Growth, Strategy, WithChores
-from volucap_gs.train.targets import Targets
+from volucap_gs.train.targets import Dealer, Targets
 
 MAX_LOGIT = 15.0
 _STEPS_TO_SHOW_PROGRESS = 200
 _STEPS_TO_SURVEY = 500  # before, the splats are too rough to judge a camera or a surface by
 _ALIGN_AT = 0.03, 0.06, 0.1, 0.14, 0.2, 0.4  # progress
 _SHEEN_VIEWS = 21
+_PUBLISHED_SCALE_WEIGHT = 0.007
 _WIDEST = 0.025  # subject sizes
 _WIDEST_IN_WIDTHS = 5  # or, when splats are few, this many of the width at which they would tile the subject
 
@@ -53,18 +54,31 @@ class Recipe:
     mcmc: McmcOptions = field(default_factory=McmcOptions)
     adc: AdcOptions = field(default_factory=AdcOptions)
 
-    def schedule(self, subject_pixels: float) -> Schedule:
+    def schedule(self, subject_pixels: float, is_masked: bool) -> Schedule:
         coarse = schedules.coarse_levels(subject_pixels) if self.coarse_to_fine else ()
-        sh_complete = min(0.5, 3000 / self.steps) if self.as_published else 0.2
-        fitting = schedules.crops_that_fit(subject_pixels, self.splats) if self.on_gpu and not self.as_published else 0
-        return Schedule(self.steps, self.sh_degree, self.ssim_weight, coarse, sh_complete, crops_that_fit=fitting)
+        plain = Schedule(self.steps, self.sh_degree, self.ssim_weight, coarse)
+        if self.as_published:
+            return replace(plain, sh_complete=min(0.5, 3000 / self.steps))
+        return replace(
+            plain,
+            sh_complete=0.2,
+            crops_that_fit=schedules.crops_that_fit(subject_pixels, self.splats) if self.on_gpu else 0,
+            minified=schedules.minified_levels(subject_pixels, is_masked),
+            solid_from=0.5 if is_masked else math.inf,  # sooner, it would set a shape that is still wrong
+        )
+
+    def refinement(self, targets: Dealer, steps: int) -> Schedule:
+        """For splats that are nearly right already."""
+        whole = self.schedule(targets.subject_pixels, targets.are_masked)
+        solid_from = 0.0 if whole.solid_from < 1 else math.inf
+        return replace(whole, steps=steps, coarse=(), sh_complete=0.0, solid_from=solid_from)
 
     def thinnest(self, views: Sequence[View], size: float) -> float:
         return self.thinnest_px * size / mean_subject_pixels(views) ** 0.5
 
-    def widest(self, views: Sequence[View], size: float) -> float:
+    def widest(self, is_masked: bool, size: float) -> float:
         """Unchecked, a few huge splats fill the body and stand in for its skin. They stick out once it moves."""
-        if self.as_published or not views[0].is_masked:
+        if self.as_published or not is_masked:
             return math.inf
         return size * max(_WIDEST, _WIDEST_IN_WIDTHS / self.splats**0.5)
 
@@ -72,7 +86,9 @@ class Recipe:
         if self.strategy is StrategyName.ADC:
             return Adc(model, growth, generator, self.adc)
         # A whole scene needs splats far larger than the usual, for its walls and sky.
-        options = self.mcmc if is_masked else replace(self.mcmc, scale_weight=self.mcmc.scale_weight / 20)
+        options = (
+            replace(self.mcmc, scale_weight=_PUBLISHED_SCALE_WEIGHT) if self.as_published and is_masked else self.mcmc
+        )
         return Mcmc(model, growth, generator, options)
 
 
@@ -95,14 +111,14 @@ def train_from_scratch(
     if wisps:
         start = Splats.joined(start, splats_from_wisps(wisps, recipe.sh_degree, size / SUBJECT_SIDE))
     rates, gain = (PUBLISHED_RATES, 1) if recipe.as_published else (recipe.rates, schedules.rate_gain(recipe.steps))
-    model = StaticModel(start, backend, rates, size, gain, thinnest, recipe.widest(views, size))
+    model = StaticModel(start, backend, rates, size, gain, thinnest, recipe.widest(views[0].is_masked, size))
     generator = backend.generator(int(rng.integers(2**62)))
     growth = Growth(len(model), recipe.splats, recipe.steps, recipe.exact_count)
     strategy = recipe.strategy_for(model, growth, generator, views[0].is_masked)
     targets, witnesses = Targets(views, backend.device, rng), spread_sample(views, 2)
 
     before = score(model.splats(), witnesses, backend)
-    schedule = recipe.schedule(targets.subject_pixels)
+    schedule = recipe.schedule(targets.subject_pixels, targets.are_masked)
     if recipe.steps >= _STEPS_TO_SURVEY and not recipe.as_published:
         strategy = WithChores(strategy, _surveys(model, targets, schedule, alignment, backend))
     fit(model, targets, schedule, strategy, backend, rng, on_progress)

@@ -9,8 +9,9 @@ import torch
 
 from volucap_gs.errors import FrameError
 from volucap_gs.render.backend import Backend, Rendering
+from volucap_gs.train import solidity
 from volucap_gs.train.model import Model
-from volucap_gs.train.schedule import Schedule
+from volucap_gs.train.schedule import MINIFIED_WEIGHT, Schedule
 from volucap_gs.train.strategy import Strategy
 from volucap_gs.train.targets import Dealer
 
@@ -27,24 +28,30 @@ def fit(
     on_progress: Callable[[float], None],
 ) -> None:
     # A step on a smaller picture is quicker in about this proportion, which keeps an ETA honest.
-    work_done = np.cumsum([1 / schedule.shrink_at(step / schedule.steps) for step in range(schedule.steps)])
+    work_done = np.cumsum([1 / schedule.shrink_at(step) for step in range(schedule.steps)])
     # A new colour behind every step: only the right alpha matches the photograph on all of them.
     # Pictures with no mask have no right alpha, and get the black that viewers show.
     backgrounds = torch.tensor(rng.random((schedule.steps, 3), np.float32) * targets.are_masked, device=backend.device)
     losses = torch.zeros((), device=backend.device)
     for step in range(schedule.first_step, schedule.steps):
         progress = step / schedule.steps
-        shrink = schedule.shrink_at(progress)
-        dealt = [targets.next(shrink) for _ in range(schedule.batch_at(progress))]
+        shrink = schedule.shrink_at(step)
+        dealt = [targets.next(shrink) for _ in range(schedule.batch_at(step))]
+        is_close_up = progress >= schedule.solid_from and step % solidity.INTERVAL == 0
         renderings: list[Rendering] = []
         for time, together in groupby(dealt, attrgetter("time")):
-            cameras = [target.camera for target in together]
+            cameras = [solidity.close_up(each.camera) if is_close_up else each.camera for each in together]
             renderings += backend.rasterize_crops(model.splats_at(time), cameras, schedule.sh_degree_at(progress))
         # By the subject's pixels, not the picture's, so that neither crop nor resolution shifts the penalties.
         loss_scale = shrink**2 / (targets.subject_pixels * len(dealt))
+        if shrink > schedule.level_at(step):
+            loss_scale *= MINIFIED_WEIGHT
         pictures = [each.rgba for each in renderings], [target.pixels for target in dealt]
-        loss = backend.crops_loss(*pictures, backgrounds[step], schedule.ssim_weight) * loss_scale
-        loss = loss + model.penalty() + strategy.penalty()
+        loss = backend.crops_loss(*pictures, backgrounds[step], schedule.ssim_weight)
+        if is_close_up:
+            for rgba, pixels in zip(*pictures, strict=True):
+                loss = loss + solidity.solidity_loss(rgba, pixels, targets.subject_pixels / shrink**2)
+        loss = loss * loss_scale + model.penalty() + strategy.penalty()
         loss.backward()
         model.step(progress)
         losses += loss.detach()

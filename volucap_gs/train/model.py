@@ -100,6 +100,9 @@ class StaticModel:
         self.parameters.step(self.rates(progress), self._row_gains)
         self._limit_sizes()
 
+    def limit_width(self, widest: float) -> None:
+        self._log_scale_limits = self._log_scale_limits[0], math.log(widest)
+
     @torch.no_grad()
     def _limit_sizes(self) -> None:
         """Rasterizers draw a splat of no size as a dot, which passes for a surface only at the cameras' own scale."""

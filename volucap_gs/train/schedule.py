@@ -8,6 +8,10 @@ DETAIL_EXPONENT = 0.75  # each doubling of resolution finds less new detail than
 MIN_SPLATS = 500
 STARTING_SHARE = 0.7  # of the final count
 SMALLEST_SUBJECT_PX = 25_000  # a coarse level with fewer says too little about the shape
+FULL_FIGURE_PX = 45_000  # what a performer covers who is about 550 pixels tall on a screen
+MINIFIED_INTERVAL = 3  # steps
+MINIFIED_WEIGHT = 1.5  # on such a step's loss
+_SUBJECT_SHARE = 1 / 7  # of a whole picture
 RATES_SUIT_STEPS = 700, 3000
 MAX_CROPS = 4  # a step
 _CARD_FILLING_PIXELS, _CARD_FILLING_SPLATS = 4e5, 1.5e6  # of the subject, and projected, in a step
@@ -43,6 +47,17 @@ def coarse_levels(subject_pixels: float, share: float = 0.3) -> tuple[tuple[floa
     )
 
 
+def minified_levels(subject_pixels: float, is_masked: bool) -> tuple[int, ...]:
+    """The shrinks at which the splats must also look right, down to the full figure in a window.
+
+    Viewers widen every splat to about a pixel and keep its opacity, so there the smallest splats hide the others.
+    Sizes between two levels need no steps of their own, unless the levels are far apart.
+    """
+    pixels = subject_pixels if is_masked else _SUBJECT_SHARE * subject_pixels
+    smallest = round((pixels / FULL_FIGURE_PX) ** 0.5)
+    return (smallest // 2, smallest) if smallest > 5 else (smallest,) if smallest > 1 else ()
+
+
 @dataclass(frozen=True)
 class Schedule:
     steps: int
@@ -53,12 +68,19 @@ class Schedule:
     batch: int = 1  # views a step, at least
     crops_that_fit: float = 0.0  # at full size, in the time that a GPU takes over one; see `crops_that_fit`
     first_step: int = 0  # later, when training resumes
+    minified: tuple[int, ...] = ()  # shrinks that take turns at every few steps; see `minified_levels`
+    solid_from: float = math.inf  # the progress from which `solidity_loss` counts
 
-    def shrink_at(self, progress: float) -> int:
-        return next((shrink for until, shrink in self.coarse if progress < until), 1)
+    def level_at(self, step: int) -> int:
+        """The shrink of the coarse-to-fine schedule."""
+        return next((shrink for until, shrink in self.coarse if step < until * self.steps), 1)
 
-    def batch_at(self, progress: float) -> int:
-        return max(self.batch, min(MAX_CROPS, int(self.crops_that_fit * self.shrink_at(progress) ** 2)))
+    def shrink_at(self, step: int) -> int:
+        turn, place = divmod(step + 1, MINIFIED_INTERVAL)
+        return max(self.level_at(step), self.minified[turn % len(self.minified)] if self.minified and not place else 1)
+
+    def batch_at(self, step: int) -> int:
+        return max(self.batch, min(MAX_CROPS, int(self.crops_that_fit * self.shrink_at(step) ** 2)))
 
     def sh_degree_at(self, progress: float) -> int:
         return self.sh_degree if progress >= self.sh_complete else int(self.sh_degree * progress / self.sh_complete)

@@ -82,7 +82,6 @@ class Targets:
 
     def at(self, shrink: int) -> list[Target]:
         if shrink not in self._levels:
-            self._levels.clear()  # schedules never return to a level
             self._levels[shrink] = []
             for batch in range(0, len(self.views), _AT_ONCE):
                 views = in_parallel(partial(shrunk, factor=shrink), self.views[batch : batch + _AT_ONCE])

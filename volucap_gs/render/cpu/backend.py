@@ -27,11 +27,11 @@ def _rows(tensors: Sequence[Tensor]) -> SplatRows:
     return SplatRows(*(array.reshape(len(array), math.prod(array.shape[1:])) for array in arrays))
 
 
-def _pinhole(camera: Camera) -> Pinhole:
+def _pinhole(camera: Camera, blur_px2: float) -> Pinhole:
     right, down, forward, centre = (tuple(row) for row in (*camera.rotation.tolist(), camera.centre.tolist()))
     lens = camera.lens
     fx, fy, cx, cy = map(float, (lens.fx, lens.fy, lens.cx, lens.cy))
-    return Pinhole(right, down, forward, centre, fx, fy, cx, cy, int(lens.width), int(lens.height))
+    return Pinhole(right, down, forward, centre, fx, fy, cx, cy, int(lens.width), int(lens.height), float(blur_px2))
 
 
 class _Rasterize(torch.autograd.Function):
@@ -107,7 +107,8 @@ class CpuBackend:
             raise ValueError(f"these splats have no SH of degree {sh_degree}")
         ellipses = np.empty((count, projection.ELLIPSE_WIDTH), np.float32)
         centre_grads = np.zeros((count, 2), np.float32)
-        rgba = _Rasterize.apply(self._crew, _pinhole(camera.host), terms, ellipses, centre_grads, *splats)
+        pinhole = _pinhole(camera.host, camera.blur_px2)
+        rgba = _Rasterize.apply(self._crew, pinhole, terms, ellipses, centre_grads, *splats)
         return _CpuRendering(rgba, ellipses, centre_grads)
 
     def image_loss(self, rgba: Tensor, pixels: Tensor, background: Tensor, ssim_weight: float) -> Tensor:

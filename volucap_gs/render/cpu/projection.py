@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from volucap_gs.geometry import quaternions
-from volucap_gs.render.contract import BLUR_PX2, JACOBIAN_MARGIN, MAX_SIGMAS, MIN_ALPHA, NEAR_PLANE
+from volucap_gs.render.contract import JACOBIAN_MARGIN, MAX_SIGMAS, MIN_ALPHA, NEAR_PLANE
 from volucap_gs.render.cpu.columns import (
     Lanes,
     Vector,
@@ -77,6 +77,7 @@ class Pinhole(NamedTuple):
     cy: float
     width: int
     height: int
+    blur_px2: float
 
 
 class _Footprint(NamedTuple):
@@ -144,7 +145,7 @@ def project(counter: NDArray, splats: SplatRows, camera: Pinhole, term_count: in
         for first in range(start, min(start + _BATCH, len(ellipses)), LANES):
             _gather_splats(splats, first, term_count, columns)
             f = _footprint(columns, camera)
-            xx, yy = dot(f.u_spans, f.u_spans) + BLUR_PX2, dot(f.v_spans, f.v_spans) + BLUR_PX2
+            xx, yy = dot(f.u_spans, f.u_spans) + camera.blur_px2, dot(f.v_spans, f.v_spans) + camera.blur_px2
             xy = dot(f.u_spans, f.v_spans)
             determinant = xx * yy - xy * xy
             inverse = 1.0 / determinant
