@@ -50,9 +50,8 @@ def test_glass_is_clear_hair_is_there_and_the_rest_is_solid(rec009, rec009_pictu
     assert np.median(alphas_where(rec009_pictures, 0.05, 0.5, 7)[1]) < 0.4
     true, rendered = alphas_where(rec009_pictures, 0.1, 0.5, 1)
     assert rendered.mean() > 0.6 * true.mean()
-    *from_the_rig, close_up = ((alphas_where([pair], 0.999, 1, 5)[1] > 0.9).mean() for pair in rec009_pictures)
-    assert min(from_the_rig) > 0.99
-    assert close_up > 0.95  # the sheet of paper thins out
+    for pair in rec009_pictures:  # the last is a close-up, with the sheet of paper in it
+        assert (alphas_where([pair], 0.999, 1, 5)[1] > 0.9).mean() > 0.99
     assert rec009[1]["stray_alpha"] <= 0.002
 
 

@@ -42,8 +42,11 @@ def test_rec008_with_adc(reference, tmp_path):
     assert scores["stray_alpha"] <= 0.002
 
 
-def test_temple(reference, tmp_path):
-    assert take_and_judge(reference, reference / "takes" / "TEMPLE", tmp_path / "TEMPLE")["inner_psnr"] >= 27.5
+def test_camera_corrections_help_on_temple(reference, runs):
+    take = reference / "takes" / "TEMPLE"
+    corrected = take_and_judge(reference, take, runs / "TEMPLE")
+    plain = take_and_judge(reference, take, runs / "TEMPLE_uncorrected", "--no-correct-cameras")
+    assert corrected["matched_psnr"] >= max(29, plain["matched_psnr"] + 0.2)
 
 
 def test_prepare_then_train_scores_like_take(reference, rec008, tmp_path):

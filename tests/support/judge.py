@@ -12,9 +12,10 @@ def volucap(*arguments):
 
 
 def judged(reference, out, truth, frames=None):
-    command = [sys.executable, "-B", reference / "judge" / "score.py", out / "ply", truth, "--sheet", out / "sheet.png"]
+    sheet = out / f"{truth.stem}_sheet.png"
+    command = [sys.executable, "-B", reference / "judge" / "score.py", out / "ply", truth, "--sheet", sheet]
     scores = json.loads(subprocess.check_output(command + (["--frames", frames] if frames else [])))
-    print(f"\n{out.name}: {scores}\n{out / 'sheet.png'}")
+    print(f"\n{out.name}: {scores}\n{sheet}")
     return scores
 
 
