@@ -1,6 +1,7 @@
 """Real studio input: masks made from the plate and by SAM, and damaged footage."""
 
 import json
+import re
 import shutil
 
 import cv2
@@ -62,7 +63,7 @@ def test_rec008_with_five_faults(reference, clean, tmp_path):
     out = tmp_path / "damaged"
     assert judged_copy(reference, take, out)["psnr"] >= clean["psnr"] - 0.5
     warnings = json.loads((out / "report.json").read_text())["frames"][0]["warnings"]
-    assert sorted(warning[:5] for warning in warnings) == sorted([*harms, "CAM27"])
+    assert sorted(name for each in warnings for name in set(re.findall(r"CAM\d+", each))) == sorted([*harms, "CAM27"])
     assert {path.parent.name for path in out.glob("mask-checks/*/000001.png")} == harms.keys()
 
 

@@ -30,3 +30,11 @@ def without_outstretched_arm(mask):
     _, labels, statistics, _ = cv2.connectedComponentsWithStats(thin)
     arm = np.uint8(labels == 1 + statistics[1:, cv2.CC_STAT_AREA].argmax())
     return mask * (cv2.dilate(arm, None, iterations=len(mask) // 100) == 0)
+
+
+def covered_by(points, camera, shape, radius):
+    """The pixels within `radius` of these points of the stage."""
+    picture = np.zeros(shape[:2], np.uint8)
+    for column, row in camera.project(points)[0].astype(int):
+        cv2.circle(picture, (column, row), radius, 1, -1)
+    return picture > 0

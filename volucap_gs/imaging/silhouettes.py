@@ -27,7 +27,8 @@ def _distance_field(view: View) -> NDArray:
     to_subject = cv2.distanceTransform((~inside).astype(np.uint8), cv2.DIST_L2, 5)
     to_empty = cv2.distanceTransform((inside | ~view.valid).astype(np.uint8), cv2.DIST_L2, 5)
     field = np.clip(np.where(inside, 0.5 - to_empty, to_subject - 0.5), -1e4, 1e4)
-    return np.where(view.valid, field, np.nan).astype(np.float32)
+    # A part that a repair filled in is not trained on in this view, but still counts as seen.
+    return np.where(view.valid | inside, field, np.nan).astype(np.float32)
 
 
 class Silhouettes:

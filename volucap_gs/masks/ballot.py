@@ -1,9 +1,11 @@
 """The cameras' vote on every cell of the stage that the subject might fill."""
 
+import copy
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import cv2
 import numpy as np
@@ -11,7 +13,7 @@ from numpy.typing import NDArray
 
 from volucap_gs.imaging.silhouettes import Silhouettes
 from volucap_gs.masks.outline import Outline
-from volucap_gs.masks.regions import grown
+from volucap_gs.masks.regions import grown, worn
 from volucap_gs.scene.stage import Stage
 
 TOLERANCE = 0.2  # of the cameras that see a cell, this many may call it empty
@@ -22,14 +24,16 @@ _CORNERS = np.array(list(itertools.product((-0.25, 0.25), repeat=3)))
 _HALF_DIAGONAL = 3**0.5 / 2
 
 
-def _solid_cells(silhouettes: Silhouettes, stage: Stage) -> tuple[NDArray, float]:
-    finest = _CELL_PIXELS * silhouettes.pixel_size(stage.focus)
+def subdivided(
+    stage: Stage, finest: float, kept: Callable[[NDArray, float], NDArray], most: int = MAX_CELLS
+) -> tuple[NDArray, float]:
+    """An octree search: the cells' centres and their size. `kept` picks from centres and their cells' half diagonal."""
     size = finest * 2 ** max(0, math.floor(math.log2(2 * stage.radius / _FIRST_CELLS / finest)))
     ticks = np.arange(-stage.radius, stage.radius + size, size)
     cells = stage.focus + np.stack(np.meshgrid(ticks, ticks, ticks), -1).reshape(-1, 3)
     while True:
-        cells = cells[silhouettes.contain(cells, _HALF_DIAGONAL * size)]
-        if size < 1.5 * finest or not 0 < 5 * len(cells) < MAX_CELLS:
+        cells = cells[kept(cells, _HALF_DIAGONAL * size)]
+        if size < 1.5 * finest or not 0 < 5 * len(cells) < most:
             return cells, size
         cells, size = (cells[:, None] + _CORNERS * size).reshape(-1, 3), size / 2
 
@@ -52,6 +56,10 @@ class Footprint:
         """The pixels that these cells, or else all, may cover."""
         return grown(self.centres(chosen), self.reach + margin)
 
+    def silhouette(self, chosen: NDArray | None = None) -> NDArray:
+        """Without the rim that the cells' size adds."""
+        return worn(self.covered(chosen, 1), 2 * self.reach + 1)
+
     def least(self, counts: NDArray) -> NDArray:
         """For each cell in the picture, the least of the uint8 `counts` of the cells on or beside its ray."""
         picture = np.full(self.shape, 255, np.uint8)
@@ -66,13 +74,27 @@ class Ballot:
     """A camera is `against` a cell only if no part of it can touch the mask, so thin things keep their cells."""
 
     def __init__(self, outlines: Sequence[Outline], stage: Stage, tolerance: float = TOLERANCE) -> None:
-        silhouettes = Silhouettes([outline.view() for outline in outlines], tolerance)
-        self.cells, self.size = _solid_cells(silhouettes, stage)
-        distances = np.array([silhouettes.distances(self.cells, index) for index in range(len(outlines))])
+        self._silhouettes = silhouettes = Silhouettes([outline.view() for outline in outlines], tolerance)
+        cells, self.size = subdivided(stage, _CELL_PIXELS * silhouettes.pixel_size(stage.focus), silhouettes.contain)
+        self._vote(cells)
+
+    def _vote(self, cells: NDArray) -> None:
+        distances = self.distances(cells, range(len(self._silhouettes.views)))
+        self.cells = cells
         self.seen = ~np.isnan(distances)  # [cameras, cells]
         self.against = distances > _HALF_DIAGONAL * self.size
         self.dissent = np.minimum(self.against.sum(0), 254).astype(np.uint8)
-        self._columns = np.ascontiguousarray(self.cells.T, np.float32)
+        self._columns = np.ascontiguousarray(cells.T, np.float32)
+
+    def on(self, cells: NDArray) -> Self:
+        """The same cameras' vote on other cells of this size."""
+        other = copy.copy(self)
+        other._vote(cells)
+        return other
+
+    def distances(self, points: NDArray, cameras: Iterable[int]) -> NDArray:
+        """[cameras, points]: how far outside each mask, in world units; NaN where the camera cannot say."""
+        return np.array([self._silhouettes.distances(points, index) for index in cameras])
 
     def footprint(self, outline: Outline) -> Footprint:
         lens = outline.camera.lens

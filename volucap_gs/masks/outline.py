@@ -1,6 +1,6 @@
 """A mask made small and undistorted: the form in which cameras are compared."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Self
 
@@ -50,6 +50,13 @@ def on_sensor(region: NDArray, lens: Lens) -> NDArray:
     return cv2.remap(as_levels(region), places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
 
+def undistorted(picture: NDArray, lens: Lens) -> NDArray:
+    """A uint8 picture of any size that spans the sensor, on an outline's pixels."""
+    _, warp, valid = _undistortion(lens)
+    small = fitted(picture, valid.shape)
+    return small if lens.is_pinhole else warp.apply(small, cv2.INTER_LINEAR)
+
+
 @dataclass(frozen=True, eq=False)
 class Outline:
     sensor: Lens
@@ -61,11 +68,13 @@ class Outline:
     @classmethod
     def of(cls, camera: Camera, levels: NDArray) -> Self:
         """`levels` is a uint8 mask of any size that spans the sensor."""
-        pinhole, warp, valid = _undistortion(camera.lens)
-        small = fitted(levels, valid.shape)
-        if not camera.lens.is_pinhole:
-            small = warp.apply(small, cv2.INTER_LINEAR) * valid
+        pinhole, _, valid = _undistortion(camera.lens)
+        small = undistorted(levels, camera.lens) * valid
         return cls(camera.lens, camera.with_lens(pinhole), small >= 128, small >= _FAINT, valid)
+
+    def of_region(self, region: NDArray) -> Self:
+        """The same camera with another mask."""
+        return replace(self, solid=region, touched=region)
 
     @property
     def name(self) -> str:

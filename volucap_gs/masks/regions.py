@@ -50,6 +50,13 @@ def large_pieces(region: NDArray, least_area: float) -> NDArray:
     return (np.bincount(labels[region], minlength=count) >= max(1, least_area))[labels]
 
 
+def thick_pieces(region: NDArray, least_area: float) -> NDArray:
+    """Without hair and slivers along an edge, which are thinner than any object."""
+    if np.count_nonzero(region) < least_area:
+        return np.zeros_like(region)
+    return large_pieces(region & grown(worn(region, 1), 1), least_area)
+
+
 def around(region: NDArray, margin: int) -> tuple[slice, slice]:
     """The rows and columns that hold it."""
     left, top, width, height = cv2.boundingRect(region.view(np.uint8))

@@ -1,22 +1,26 @@
 """A frame's final masks: drafted, checked against each other, repaired, and shown where they were wrong."""
 
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 
+import numpy as np
 from numpy.typing import NDArray
 
 from volucap_gs.errors import FrameError
 from volucap_gs.formats.images import UnreadableImage
 from volucap_gs.formats.take_overrides import camera_folders
 from volucap_gs.formats.take_plates import spread
-from volucap_gs.masks.filtering import Finding, check_masks
+from volucap_gs.masks.filtering import Undecided, check_masks
 from volucap_gs.masks.matte import Matte, made_size
-from volucap_gs.masks.outline import Outline, on_sensor, outline_shape
+from volucap_gs.masks.outline import Outline, on_sensor, outline_shape, undistorted
+from volucap_gs.masks.photo_evidence import Photograph, PlateChange
 from volucap_gs.masks.pictures import marked
+from volucap_gs.masks.plate import Evidence
 from volucap_gs.masks.plate_mattes import coarse_evidence
 from volucap_gs.masks.props import PROP_CAMERAS, omitted_prop
 from volucap_gs.masks.regions import as_levels
+from volucap_gs.masks.repairs import Fault, Finding
 from volucap_gs.runs.folder import MASK_CHECKS
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.choices import MaskSource
@@ -25,7 +29,12 @@ from volucap_gs.stages.mask_sources import Draft, Drafter, chosen_source
 from volucap_gs.stages.settings import Settings
 
 MIN_VIEW_SHARE = 1 / 3
-_PROP_PICTURES = "omitted prop"  # with a space, which no camera's folder has
+# With a space, which no camera's folder has.
+_PROP_PICTURES, _SHADOW_PICTURES, _UNDECIDED_PICTURES = "omitted prop", "floor shadow", "undecided part"
+_FAULT_WORDS = {  # of one mask, and of several
+    Fault.LACKING: ("lacks a part that the other cameras see", "lack a part that the other cameras see"),
+    Fault.STRAY: ("holds something that the other cameras do not see", "hold something that the others do not see"),
+}
 _PICTURE_SIDE = 640
 
 
@@ -60,12 +69,18 @@ def frame_masks(
     voters = {name: draft for name, draft in drafts.items() if name not in held_out}
     require_enough(len(voters), len(footage.cameras) - len(held_out), warnings)
     trusted = [name for name in voters if take.shots[number][name].override]
-    verdict = check_masks([draft.outline for draft in voters.values()], take, footage.stage, trusted)
+    photographs = cache(lambda outline: _photograph(footage, number, drafts[outline.name]))
+    verdict = check_masks([draft.outline for draft in voters.values()], take, footage.stage, photographs, trusted)
     masks = FrameMasks(
         {name: draft.matte for name, draft in drafts.items()}, warnings=warnings, with_pictures=with_pictures
     )
     for finding in verdict.findings:
-        _apply(finding, voters.pop(finding.outline.name), masks, footage, number)
+        _apply(finding, drafts[finding.outline.name], masks, footage, number)
+        if set(finding.faults) != {Fault.SHADOW}:
+            del voters[finding.outline.name]
+    _name_repairs(verdict.findings, drafts, masks, footage, number)
+    if verdict.undecided:
+        _name_undecided(verdict.undecided, drafts, masks, footage, number)
     if source is MaskSource.GIVEN and take.plates:
         _look_for_props([each for name, each in voters.items() if name in take.plates], masks, footage, number)
     if verdict.emptiness:
@@ -77,41 +92,103 @@ def frame_masks(
 def _apply(finding: Finding, draft: Draft, masks: FrameMasks, footage: Footage, number: int) -> None:
     name, lens = draft.camera.name, draft.camera.lens
     lacking, stray = on_sensor(finding.lacking, lens), on_sensor(finding.stray, lens)
-    see = _show(footage, number, draft, masks, camera_folders(footage.take)[name], lacking, stray)
+    if set(finding.faults) != {Fault.SHADOW}:
+        _show(footage, number, draft, masks, camera_folders(footage.take)[name], lacking, stray)
     if finding.unknown is None:
         del masks.mattes[name]
         masks.rejected[name] = Matte.of(on_sensor(finding.outline.solid & ~finding.stray | finding.lacking, lens))
+        see = _see(masks, camera_folders(footage.take)[name])
         masks.warnings.append(
             f"{name} is left out: its mask disagrees with the other cameras; check it and its pose{see}."
         )
     else:
         masks.mattes[name] = draft.matte.repaired(lacking, stray, on_sensor(finding.unknown, lens))
-        masks.warnings.append(f"{name}'s mask is repaired: it {finding.fault}{see}.")
+
+
+def _name_repairs(
+    findings: Sequence[Finding], drafts: dict[str, Draft], masks: FrameMasks, footage: Footage, number: int
+) -> None:
+    """One warning for each kind of fault."""
+    folders = camera_folders(footage.take)
+    for fault, (of_one, of_several) in _FAULT_WORDS.items():
+        names = [finding.outline.name for finding in findings if fault in finding.faults]
+        see = _see(masks, *(folders[name] for name in names))
+        if len(names) == 1:
+            masks.warnings.append(f"{names[0]}'s mask is repaired: it {of_one}{see}.")
+        elif names:
+            masks.warnings.append(f"{len(names)} masks are repaired: {', '.join(names)} {of_several}{see}.")
+    if shadowed := [finding for finding in findings if Fault.SHADOW in finding.faults]:
+        worst = max(shadowed, key=lambda finding: np.count_nonzero(finding.stray))
+        draft = drafts[worst.outline.name]
+        _show(footage, number, draft, masks, _SHADOW_PICTURES, None, on_sensor(worst.stray, draft.camera.lens))
+        # It names no camera, so that it is the same in every frame, and is shown once for a take.
+        masks.warnings.append(f"Floor shadow is erased from the masks that hold it{_see(masks, _SHADOW_PICTURES)}.")
+
+
+def _name_undecided(
+    undecided: Undecided, drafts: dict[str, Draft], masks: FrameMasks, footage: Footage, number: int
+) -> None:
+    name, region = max(undecided.held.items(), key=lambda each: np.count_nonzero(each[1]))
+    _show(footage, number, drafts[name], masks, _UNDECIDED_PICTURES, on_sensor(region, drafts[name].camera.lens), None)
+    masks.warnings.append(
+        f"The masks are undecided: {len(undecided.held)} hold a part that is not in those of "
+        f"{', '.join(undecided.lacking)}, and the photographs do not show which are right"
+        f"{_see(masks, _UNDECIDED_PICTURES)}. Neither side is changed, so the part may be missing from the result. "
+        f"If it belongs, paint it in with `volucap-gs mask --frames {number}`."
+    )
 
 
 def _show(
-    footage: Footage, number: int, draft: Draft, masks: FrameMasks, folder: str, lacking: NDArray, stray: NDArray | None
-) -> str:
-    """Adds a picture of the fault, and gives the words that point to it."""
+    footage: Footage,
+    number: int,
+    draft: Draft,
+    masks: FrameMasks,
+    folder: str,
+    lacking: NDArray | None,
+    stray: NDArray | None,
+) -> None:
+    """Adds a picture of the fault."""
     if not masks.with_pictures:
-        return ""
+        return
     lens, shot = draft.camera.lens, footage.take.shots[number][draft.camera.name]
     try:
         picture = footage.reader.resized(shot, made_size(lens.width, lens.height, _PICTURE_SIDE))
     except UnreadableImage:
-        return ""
+        return
     masks.pictures[folder] = marked(picture, draft.matte.levels(), lacking, stray)
-    return f" (see {MASK_CHECKS}/{folder})"
+
+
+def _see(masks: FrameMasks, *folders: str) -> str:
+    """The words that point to these pictures, if there are any."""
+    shown = [folder for folder in folders if folder in masks.pictures]
+    return f" (see {MASK_CHECKS}/{shown[0] if len(shown) == 1 else '<camera>'})" if shown else ""
+
+
+def _small_picture(footage: Footage, number: int, camera: Camera) -> tuple[NDArray | None, Evidence | None]:
+    """At the outline's size, and what it shows against the plate. Each is None where it cannot be read."""
+    size, picture = outline_shape(camera.lens)[::-1], None
+    try:
+        picture = footage.reader.resized(footage.take.shots[number][camera.name], size)
+        return picture, coarse_evidence(camera, picture, footage.backgrounds.plate(camera, size))
+    except UnreadableImage:  # a picture is named when its view is read, and the checks can do without a plate
+        return picture, None
+
+
+def _photograph(footage: Footage, number: int, draft: Draft) -> Photograph | None:
+    picture, evidence = _small_picture(footage, number, draft.camera)
+    if picture is None:
+        return None
+    changed = None
+    if evidence:
+        regions = evidence.sure, evidence.possible
+        changed = PlateChange(*(Outline.of(draft.camera, as_levels(region)).solid for region in regions))
+    return Photograph(draft.outline, undistorted(picture, draft.camera.lens), changed)
 
 
 def _look_for_props(drafts: Sequence[Draft], masks: FrameMasks, footage: Footage, number: int) -> None:
     def change(draft: Draft) -> Outline | None:
-        camera, size = draft.camera, outline_shape(draft.camera.lens)[::-1]
-        with suppress(UnreadableImage):  # nothing but this warning depends on the plate
-            plate = footage.backgrounds.plate(camera, size)
-            picture = footage.reader.resized(footage.take.shots[number][camera.name], size)
-            return Outline.of(camera, as_levels(coarse_evidence(camera, picture, plate).sure))
-        return None
+        _, evidence = _small_picture(footage, number, draft.camera)
+        return Outline.of(draft.camera, as_levels(evidence.sure)) if evidence else None
 
     asked = spread(drafts, PROP_CAMERAS)
     pairs = [(draft, seen) for draft, seen in zip(asked, in_parallel(change, asked), strict=True) if seen]
@@ -119,7 +196,8 @@ def _look_for_props(drafts: Sequence[Draft], masks: FrameMasks, footage: Footage
         found := omitted_prop([each.outline for each, _ in pairs], [seen for _, seen in pairs], footage.stage)
     ):
         draft = pairs[found[0]][0]
-        see = _show(footage, number, draft, masks, _PROP_PICTURES, on_sensor(found[1], draft.camera.lens), None)
+        _show(footage, number, draft, masks, _PROP_PICTURES, on_sensor(found[1], draft.camera.lens), None)
+        see = _see(masks, _PROP_PICTURES)
         masks.warnings.append(
             f"The clean plate shows something on the stage that the masks omit{see}: --masks given+plate keeps it."
         )

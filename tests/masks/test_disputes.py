@@ -1,0 +1,159 @@
+"""Parts that many masks hold and many lack."""
+
+import re
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
+
+from tests.support.masks import covered_by, edit, read_mask
+from tests.support.takes import frame_of
+from volucap_gs.masks.filtering import check_masks
+from volucap_gs.masks.outline import Outline
+
+FRAME = 3
+PARTS = ["hand", "foot", "head", "ball"]
+
+
+class Scene:
+    """The take's true shape, and ways to harm a copy of it."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.footage, frame = frame_of(folder, FRAME)
+        self.cameras = {camera.name: camera for camera in self.footage.cameras}
+        self.names, self.points = list(self.cameras), frame.points.positions
+
+    def true_mask(self, name):
+        return read_mask(mask_path(self.folder, name))
+
+    def is_in(self, part):
+        tree, heights = KDTree(self.points), self.points[:, 1]
+        labels = connected_components(tree.sparse_distance_matrix(tree, 0.06))[1]
+        is_body = labels == np.bincount(labels).argmax()
+        if part == "ball":
+            return labels == np.bincount(labels[~is_body]).argmax()
+        reach = np.linalg.norm((self.points - np.median(self.points, 0))[:, [0, 2]], axis=1)
+        scores = {"hand": reach * (heights > 0.7), "foot": reach * (heights < 0.05), "head": heights}
+        return np.linalg.norm(self.points - self.points[np.argmax(scores[part] * is_body)], axis=1) < 0.27
+
+    def erase(self, take, part, names):
+        """The part's points, and the pixels that each mask loses."""
+        inside, lost = self.is_in(part), {}
+        for name in names:
+            mask, camera = self.true_mask(name), self.cameras[name]
+            gone = covered_by(self.points[inside], camera, mask.shape, 3)
+            lost[name] = mask & gone & ~covered_by(self.points[~inside], camera, mask.shape, 2)
+            cv2.imwrite(str(mask_path(take, name)), np.uint8(mask & ~lost[name]) * 255)
+        return self.points[inside], lost
+
+    def cast_shadow(self, take, holders, side, blur):
+        """A disc of floor beside the feet, darkened in every picture. Gives its points."""
+        offsets = np.mgrid[-20:21, -20:21].reshape(2, -1).T / 100
+        feet = self.points[self.points[:, 1] < 0.1].mean(0)
+        disc = np.insert(offsets[np.hypot(*offsets.T) < 0.2] + feet[[0, 2]] + [0.5 * side, 0], 1, 0, axis=1)
+        for name, camera in self.cameras.items():
+            subject = self.true_mask(name)
+            region = covered_by(disc, camera, subject.shape, 0)
+            light = 1 - 0.35 * cv2.GaussianBlur(np.float32(region), (0, 0), blur) * ~subject
+            edit([picture_path(take, name)], lambda picture, light=light: np.uint8(picture * light[..., None]))
+            if name in holders:
+                edit([mask_path(take, name)], lambda mask, region=region: np.maximum(mask, np.uint8(region) * 255))
+        return disc
+
+
+def mask_path(take, name):
+    return take / f"masks/{name}/{FRAME:06d}.png"
+
+
+def picture_path(take, name):
+    return take / f"frames/{name}/{FRAME:06d}.jpg"
+
+
+def final(frame, name):
+    return frame.mattes[name].levels() >= 128
+
+
+def assert_untouched(frame, take, names):
+    for name in names:
+        assert np.array_equal(final(frame, name), read_mask(mask_path(take, name))), name
+        assert frame.mattes[name].unknown is None, name
+
+
+@pytest.fixture(scope="module")
+def scene(prop_take):
+    return Scene(prop_take)
+
+
+@pytest.mark.parametrize("part", PARTS)
+@pytest.mark.parametrize(
+    ("lacking", "has_plate"),
+    [(slice(0, 16, 3), True), (slice(0, 16, 2), False), (slice(0, 11), True), (slice(5, 16), False)],
+    ids=["6 scattered", "8 scattered, no plate", "11 neighbours", "11 neighbours, no plate"],
+)
+def test_masks_that_lack_a_part_are_repaired_and_the_right_ones_kept(scene, take, part, lacking, has_plate):
+    points, lost = scene.erase(take, part, scene.names[lacking])
+    if not has_plate:
+        shutil.rmtree(take / "cleanplate")
+    _, frame = frame_of(take, FRAME)
+    [warning] = frame.warnings
+    named = set(re.findall(r"CAM\d+", warning))
+    assert warning.startswith(f"{len(named)} masks are repaired")
+    assert "lack a part" in warning
+    assert {name for name, region in lost.items() if region.sum() > 100} <= named <= lost.keys()
+    assert frame.mask_pictures.keys() == named
+    assert_untouched(frame, take, set(scene.names) - named)
+    assert frame.silhouettes.contain(points, 0.015).mean() > 0.9
+
+
+@pytest.mark.parametrize("has_plate", [True, False])
+@pytest.mark.parametrize("lacking", [slice(0, 16, 2), slice(0, 11)], ids=["half", "most"])
+def test_a_part_that_the_photographs_lack_too_is_undecided(scene, take, lacking, has_plate):
+    for name, region in scene.erase(take, "head", scene.names[lacking])[1].items():
+        plate, gone = cv2.imread(str(take / f"cleanplate/{name}.jpg")), cv2.dilate(np.uint8(region), None)[..., None]
+        edit([picture_path(take, name)], lambda picture, plate=plate, gone=gone: np.where(gone, plate, picture))
+    if not has_plate:
+        shutil.rmtree(take / "cleanplate")
+    _, frame = frame_of(take, FRAME)
+    assert [warning.startswith("The masks are undecided") for warning in frame.warnings] == [True]
+    assert list(frame.mask_pictures) == ["undecided part"]
+    assert_untouched(frame, take, scene.names)
+
+
+@pytest.mark.parametrize("blur", [0.3, 6], ids=["hard", "soft"])
+@pytest.mark.parametrize(("right", "has_plate"), [(slice(0, 11), True), (slice(0, 16, 2), False), (slice(2), False)])
+def test_a_shadow_is_erased_however_many_masks_hold_it(scene, take, right, has_plate, blur):
+    disc = scene.cast_shadow(take, set(scene.names) - set(scene.names[right]), 1, blur)
+    if not has_plate:
+        shutil.rmtree(take / "cleanplate")
+    _, frame = frame_of(take, FRAME)
+    assert frame.warnings == ["Floor shadow is erased from the masks that hold it (see mask-checks/floor shadow)."]
+    assert_untouched(frame, take, scene.names[right])
+    assert frame.silhouettes.contain(disc, 0.015).mean() < 0.05
+    assert frame.silhouettes.contain(scene.points[scene.points[:, 1] < 0.15], 0.015).mean() > 0.98
+    held = sum(np.sum(read_mask(mask_path(take, name)) & ~scene.true_mask(name)) for name in scene.names)
+    assert sum(np.sum(final(frame, name) & ~scene.true_mask(name)) for name in scene.names) < 0.2 * held
+
+
+def test_where_masks_hold_shadow_a_patch_that_all_of_them_hold_goes_too(scene, take):
+    scene.cast_shadow(take, scene.names[::2], 1, 6)
+    disc = scene.cast_shadow(take, scene.names, -1, 6)
+    assert frame_of(take, FRAME)[1].silhouettes.contain(disc, 0.015).mean() < 0.2
+
+
+def test_a_lacking_hand_is_told_from_a_shadow_in_the_same_masks(scene, take):
+    points, _ = scene.erase(take, "hand", scene.names[::2])
+    disc = scene.cast_shadow(take, scene.names[1::2], 1, 6)
+    _, frame = frame_of(take, FRAME)
+    assert frame.silhouettes.contain(points, 0.015).mean() > 0.9
+    assert frame.silhouettes.contain(disc, 0.015).mean() < 0.05
+
+
+def test_no_photograph_is_read_while_the_masks_agree(scene):
+    outlines = [Outline.of(camera, np.uint8(scene.true_mask(name)) * 255) for name, camera in scene.cameras.items()]
+    asked = []
+    check_masks(outlines, scene.footage.take, scene.footage.stage, asked.append)
+    assert asked == []
