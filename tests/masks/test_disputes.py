@@ -138,10 +138,36 @@ def test_a_shadow_is_erased_however_many_masks_hold_it(scene, take, right, has_p
     assert sum(np.sum(final(frame, name) & ~scene.true_mask(name)) for name in scene.names) < 0.2 * held
 
 
-def test_where_masks_hold_shadow_a_patch_that_all_of_them_hold_goes_too(scene, take):
-    scene.cast_shadow(take, scene.names[::2], 1, 6)
+@pytest.mark.parametrize("beside_a_disputed_one", [True, False])
+def test_a_shadow_that_every_mask_holds_is_erased(scene, take, beside_a_disputed_one):
+    if beside_a_disputed_one:
+        scene.cast_shadow(take, scene.names[::2], 1, 6)
     disc = scene.cast_shadow(take, scene.names, -1, 6)
     assert frame_of(take, FRAME)[1].silhouettes.contain(disc, 0.015).mean() < 0.2
+
+
+def painted_like_the_floor(scene, take, is_part):
+    for name, camera in scene.cameras.items():
+        plate = cv2.imread(str(take / f"cleanplate/{name}.jpg"))
+        part = covered_by(scene.points[is_part], camera, plate.shape, 2)[..., None]
+        edit([picture_path(take, name)], lambda picture, plate=plate, part=part: np.where(part, plate, picture))
+
+
+def test_clothes_of_the_floors_colour_are_not_erased_with_a_shadow_behind_them(scene, take):
+    is_clothes = scene.points[:, 1] > 0.45
+    painted_like_the_floor(scene, take, is_clothes)
+    scene.cast_shadow(take, scene.names, -1, 6)
+    frame = frame_of(take, FRAME)[1]
+    assert frame.warnings[0].startswith("Floor shadow")
+    for name, camera in scene.cameras.items():
+        mask = scene.true_mask(name)
+        clothes = cv2.erode(np.uint8(mask & covered_by(scene.points[is_clothes], camera, mask.shape, 2)), None) > 0
+        assert final(frame, name)[clothes].mean() > 0.99, name
+
+
+def test_boots_of_the_floors_colour_are_not_taken_for_shadow(scene, take):
+    painted_like_the_floor(scene, take, scene.points[:, 1] < 0.4)
+    assert_untouched(frame_of(take, FRAME)[1], take, scene.names)
 
 
 def test_a_lacking_hand_is_told_from_a_shadow_in_the_same_masks(scene, take):
@@ -152,8 +178,8 @@ def test_a_lacking_hand_is_told_from_a_shadow_in_the_same_masks(scene, take):
     assert frame.silhouettes.contain(disc, 0.015).mean() < 0.05
 
 
-def test_no_photograph_is_read_while_the_masks_agree(scene):
+def test_few_photographs_are_read_while_the_masks_agree(scene):
     outlines = [Outline.of(camera, np.uint8(scene.true_mask(name)) * 255) for name, camera in scene.cameras.items()]
     asked = []
     check_masks(outlines, scene.footage.take, scene.footage.stage, asked.append)
-    assert asked == []
+    assert len(asked) <= 4

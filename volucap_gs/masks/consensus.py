@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from volucap_gs.masks.ballot import Ballot
 from volucap_gs.masks.disputes import disputed_parts
-from volucap_gs.masks.floor_patches import floor_patches
+from volucap_gs.masks.floor_patches import FloorSearch
 from volucap_gs.masks.outline import Outline
 from volucap_gs.masks.photo_evidence import Photographs
 from volucap_gs.masks.plate_mattes import SHADOW_HEIGHT
@@ -37,13 +37,19 @@ class Consensus:
         self.unexplained = self._beyond(self._undisputed)
         self._parts = self._ruled(self.unexplained)
         self._patches: list[NDArray] = []
-        if self.parts(Ruling.SHADOW):  # masks that hold some shadow may all hold more
-            is_low = ballot.cells[:, 1] < self._floor + 2 * SHADOW_HEIGHT * stage.radius
-            bare, self._patches = floor_patches(outlines, self.footprints, photographs, self._undisputed, is_low)
-            self._undisputed &= ~bare
+        if self.can_repair:
+            self._remove_bare_floor()
         if restored := [part.ballot.cells for part in self._parts if part.ballot]:
             self.ballot = ballot.on(np.concatenate([ballot.cells, *restored]))
             self.footprints = [self.ballot.footprint(outline) for outline in outlines]
+
+    def _remove_bare_floor(self) -> None:
+        heights = (self.ballot.cells[:, 1] - self._floor) / (SHADOW_HEIGHT * self._stage.radius)
+        low, raised, lowest = (self._undisputed & each for each in (heights < 2, heights >= 2, heights < 0.5))
+        search = FloorSearch(self.outlines, self.footprints, self._photographs, low, raised, lowest)
+        if self.parts(Ruling.SHADOW) or search.is_promising(self.least_area):
+            bare, self._patches = search.patches()
+            self._undisputed &= ~bare
 
     def _beyond(self, cells: NDArray) -> list[NDArray]:
         """What each mask holds that these cells do not explain."""

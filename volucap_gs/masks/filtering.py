@@ -37,7 +37,7 @@ class Verdict:
 def check_masks(
     outlines: Sequence[Outline], take: Take, stage: Stage, photographs: Photographs, trusted: Collection[str] = ()
 ) -> Verdict:
-    """The `trusted` cameras vote, but are never blamed. Photographs are asked for only where the masks disagree."""
+    """The `trusted` cameras vote, but are never blamed. While the masks agree, only a few photographs are read."""
     if sum(map(_looks_inverted, outlines)) > len(outlines) / 2:
         raise FrameError(f"the masks in {take.folder} are white all round; make the subject white on black")
     consensus = Consensus(outlines, stage, photographs)

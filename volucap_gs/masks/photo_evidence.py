@@ -15,6 +15,7 @@ from volucap_gs.masks.regions import around, grown, pieces_touching
 
 _RING = 6  # pixels of background round a region that stand in for what is behind it
 _SAMPLES = 400
+_FLOOR_RANGE = 0.4  # of its usual brightness
 _SQUARE = np.ones((3, 3), np.uint8)
 
 
@@ -75,6 +76,10 @@ class Photograph:
         """The pixels of a region of the mask that have the background's colour, with no edge between it and them."""
         bare, box, background = np.zeros_like(region), around(region, 3), self.colours(self._ring(region))
         if len(background):
+            brightness = np.linalg.norm(background, axis=1)
+            usual = np.quantile(brightness, 0.5, method="lower")
+            # A rough mask leaves bits of shoe outside it.
+            background = background[np.abs(brightness - usual) <= _FLOOR_RANGE * usual]
             least = _least_edge(np.linalg.norm(self.colour[box], axis=-1))
             bare[box] = pieces_touching(self._steps(box) < least, ~self.outline.touched[box]) & region[box]
             bare[bare] = KDTree(background).query(self.colour[bare])[0] < least[bare[box]]
