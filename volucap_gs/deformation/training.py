@@ -105,7 +105,6 @@ class WindowTraining:
         resets = tuple(step / recipe.steps for step in range(interval, recipe.steps, interval)) if interval else ()
         frame = replace(frame, adc=replace(frame.adc, reset_at=resets, min_recovery_steps=0))
         model.limit_width(frame.widest(reel.are_masked, self.size))
-        strategy = frame.strategy_for(model, growth, generator, reel.are_masked)
 
         def after_step(progress: float) -> None:
             if model.steps_done % CHECKPOINT_INTERVAL == 0:
@@ -116,6 +115,7 @@ class WindowTraining:
         order = islice(reel.order(recipe.batch, self._rng(3)), first_step * recipe.batch, None)
         with ThreadPoolExecutor(1, "reel") as reader:
             dealer = ReelDealer(reel, order, backend.device, reader)
+            strategy = frame.strategy_for(model, growth, generator, dealer)
             schedule = frame.refinement(dealer, recipe.steps)
             schedule = replace(schedule, batch=recipe.batch, crops_that_fit=0, first_step=first_step)
             fit(model, dealer, schedule, strategy, backend, self._rng(4), after_step)

@@ -144,7 +144,7 @@ class Tracker:
             growth = Growth(len(model), recipe.splats, steps, recipe.exact_count, full_by=0.1, settled_by=0.5)
             # An opacity reset would show as a pop.
             steady = replace(recipe, adc=replace(recipe.adc, reset_at=()))
-            strategy = steady.strategy_for(model, growth, generator, targets.are_masked)
+            strategy = steady.strategy_for(model, growth, generator, targets)
         fit(model, targets, recipe.refinement(targets, steps), strategy, backend, self._rng, on_progress)
         remove_useless(model, moment.belongs)
         if recipe.exact_count:

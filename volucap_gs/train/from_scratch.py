@@ -32,6 +32,8 @@ _STEPS_TO_SURVEY = 500  # before, the splats are too rough to judge a camera or 
 _ALIGN_AT = 0.03, 0.06, 0.1, 0.14, 0.2, 0.4  # progress
 _SHEEN_VIEWS = 21
 _PUBLISHED_SCALE_WEIGHT = 0.007
+_SCENE_SCALE_WEIGHT = 0.00035  # a whole scene needs splats far larger than the usual, for its walls and sky
+_THINNEST_PX, _THINNEST_MINIFIED_PX = (0.25, 0.7), 0.175
 _WIDEST = 0.025  # subject sizes
 _WIDEST_IN_WIDTHS = 5  # or, when splats are few, this many of the width at which they would tile the subject
 
@@ -49,7 +51,6 @@ class Recipe:
     coarse_to_fine: bool = True
     on_gpu: bool = False  # small crops are then trained several a step
     as_published: bool = False  # 3DGS's own rates and schedule, to compare with
-    thinnest_px: float = 0.25  # a splat's least standard deviation
     rates: Rates = field(default_factory=Rates)
     mcmc: McmcOptions = field(default_factory=McmcOptions)
     adc: AdcOptions = field(default_factory=AdcOptions)
@@ -74,7 +75,10 @@ class Recipe:
         return replace(whole, steps=steps, coarse=(), sh_complete=0.0, solid_from=solid_from)
 
     def thinnest(self, views: Sequence[View], size: float) -> float:
-        return self.thinnest_px * size / mean_subject_pixels(views) ** 0.5
+        """A splat's least standard deviation. The thinner it is, the more a minified view's dilation enlarges it."""
+        pixels = mean_subject_pixels(views)
+        shrink = self.schedule(pixels, views[0].is_masked).most_minified
+        return float(np.clip(_THINNEST_MINIFIED_PX * shrink, *_THINNEST_PX)) * size / pixels**0.5
 
     def widest(self, is_masked: bool, size: float) -> float:
         """Unchecked, a few huge splats fill the body and stand in for its skin. They stick out once it moves."""
@@ -82,14 +86,16 @@ class Recipe:
             return math.inf
         return size * max(_WIDEST, _WIDEST_IN_WIDTHS / self.splats**0.5)
 
-    def strategy_for(self, model: StaticModel, growth: Growth, generator: torch.Generator, is_masked: bool) -> Strategy:
+    def strategy_for(self, model: StaticModel, growth: Growth, generator: torch.Generator, targets: Dealer) -> Strategy:
         if self.strategy is StrategyName.ADC:
             return Adc(model, growth, generator, self.adc)
-        # A whole scene needs splats far larger than the usual, for its walls and sky.
-        options = (
-            replace(self.mcmc, scale_weight=_PUBLISHED_SCALE_WEIGHT) if self.as_published and is_masked else self.mcmc
-        )
-        return Mcmc(model, growth, generator, options)
+        if not targets.are_masked:
+            weight = _SCENE_SCALE_WEIGHT
+        elif self.as_published:
+            weight = _PUBLISHED_SCALE_WEIGHT
+        else:  # larger pictures are smoother from pixel to pixel, and resist the regulariser less
+            weight = self.mcmc.scale_weight / self.schedule(targets.subject_pixels, True).most_minified
+        return Mcmc(model, growth, generator, replace(self.mcmc, scale_weight=weight))
 
 
 def train_from_scratch(
@@ -114,8 +120,8 @@ def train_from_scratch(
     model = StaticModel(start, backend, rates, size, gain, thinnest, recipe.widest(views[0].is_masked, size))
     generator = backend.generator(int(rng.integers(2**62)))
     growth = Growth(len(model), recipe.splats, recipe.steps, recipe.exact_count)
-    strategy = recipe.strategy_for(model, growth, generator, views[0].is_masked)
     targets, witnesses = Targets(views, backend.device, rng), spread_sample(views, 2)
+    strategy = recipe.strategy_for(model, growth, generator, targets)
 
     before = score(model.splats(), witnesses, backend)
     schedule = recipe.schedule(targets.subject_pixels, targets.are_masked)

@@ -21,9 +21,9 @@ _BINOMIALS = [
 @dataclass(frozen=True)
 class McmcOptions:
     opacity_weight: float = 0.01
-    # On sizes in usual widths, so that neither units nor the count change its pull. The paper's, which is about 14
-    # times this, shrinks half of a 4K frame's splats to dots that show only when the picture is drawn small.
-    scale_weight: float = 0.0005
+    # On sizes in usual widths, so that neither units nor the count change its pull. With less, splats stick out where
+    # few cameras see; with the paper's, half of a 4K frame's shrink to dots that show only when it is drawn small.
+    scale_weight: float = 0.002
     noise: float = 1.0  # at first, a dead splat of the usual size moves this many of its widths in a step
     noise_interval: int = 8  # one larger kick stands for this many steps' worth
 

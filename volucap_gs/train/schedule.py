@@ -10,7 +10,7 @@ STARTING_SHARE = 0.7  # of the final count
 SMALLEST_SUBJECT_PX = 25_000  # a coarse level with fewer says too little about the shape
 FULL_FIGURE_PX = 45_000  # what a performer covers who is about 550 pixels tall on a screen
 MINIFIED_INTERVAL = 3  # steps
-MINIFIED_WEIGHT = 1.5  # on such a step's loss
+MINIFIED_WEIGHT = 1.8  # on such a step's loss
 _SUBJECT_SHARE = 1 / 7  # of a whole picture
 RATES_SUIT_STEPS = 700, 3000
 MAX_CROPS = 4  # a step
@@ -70,6 +70,10 @@ class Schedule:
     first_step: int = 0  # later, when training resumes
     minified: tuple[int, ...] = ()  # shrinks that take turns at every few steps; see `minified_levels`
     solid_from: float = math.inf  # the progress from which `solidity_loss` counts
+
+    @property
+    def most_minified(self) -> int:
+        return max(self.minified, default=1)
 
     def level_at(self, step: int) -> int:
         """The shrink of the coarse-to-fine schedule."""
