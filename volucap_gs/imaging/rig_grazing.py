@@ -17,8 +17,9 @@ from volucap_gs.scene.view import View
 MIN_WITNESSES = 6
 _RAYS = 120
 _MAX_WITNESSES = 48
-_COARSE_STEPS, _FINE_STEPS = 48, 9
-_DEPTH_SHARE = 0.4  # the subject is sought this far before and behind its middle, as a share of its distance
+_FINE_STEPS = 9
+# As shares of the distance to the subject's middle. Of two performers, one may stand right before the camera.
+_DEPTHS = np.geomspace(0.12, 2.0, 140)
 
 
 def grazing_misses(view: View, witnesses: Silhouettes, middle: NDArray) -> Misses:
@@ -35,10 +36,8 @@ def grazing_misses(view: View, witnesses: Silhouettes, middle: NDArray) -> Misse
         outside = _outside(witnesses, others, points).reshape(len(rays), -1)
         return outside.min(1), np.take_along_axis(depths, outside.argmin(1)[:, None], 1)
 
-    distance = np.linalg.norm(middle - camera.centre)
-    coarse = distance * np.linspace(1 - _DEPTH_SHARE, 1 + _DEPTH_SHARE, _COARSE_STEPS)
-    _, depths = nearest(np.tile(coarse, (len(rays), 1)))
-    gaps, depths = nearest(depths + (coarse[1] - coarse[0]) * np.linspace(-0.8, 0.8, _FINE_STEPS))
+    _, depths = nearest(np.tile(np.linalg.norm(middle - camera.centre) * _DEPTHS, (len(rays), 1)))
+    gaps, depths = nearest(depths * (_DEPTHS[1] / _DEPTHS[0]) ** np.linspace(-0.8, 0.8, _FINE_STEPS))
     seen = np.isfinite(gaps)
     return Misses((gaps / depths[:, 0])[seen], np.cross(rays, outwards)[seen])
 
