@@ -2,16 +2,20 @@
 
 import re
 from dataclasses import replace
+from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
+from tests.support.imperfect import roughened
 from volucap_gs.geometry.transforms import Similarity, invert_rigid, normalized, rigid
 from volucap_gs.imaging.rig_diagnosis import diagnose
 from volucap_gs.imaging.rig_evidence import sightings_of
 from volucap_gs.imaging.rig_overlay import MASK_COLOUR, SHAPE_COLOUR, overlay
 from volucap_gs.imaging.rig_slips import find_slip
+from volucap_gs.stages.calib_verdict import camera_faults, misfit_of, notes_on
 from volucap_gs.synthetic.options import DemoOptions
 from volucap_gs.synthetic.rig import build_rig
 
@@ -30,12 +34,12 @@ BALLS = np.array(
 )
 
 
-def matte_of(camera):
+def matte_of(camera, balls=BALLS):
     lens = camera.lens
     flat = lens.unproject(np.stack(np.meshgrid(np.arange(lens.width), np.arange(lens.height)), -1) + 0.5)
     rays = normalized(np.dstack([flat, np.ones(flat.shape[:2])])) @ camera.rotation
-    offsets = BALLS[:, :3] - camera.centre
-    outside = np.arccos(rays @ normalized(offsets).T) - np.arcsin(BALLS[:, 3] / np.linalg.norm(offsets, axis=1))
+    offsets = balls[:, :3] - camera.centre
+    outside = np.arccos(rays @ normalized(offsets).T) - np.arcsin(balls[:, 3] / np.linalg.norm(offsets, axis=1))
     return (255 * np.clip(0.5 - outside.min(-1) * lens.fx, 0, 1)).round().astype(np.uint8)
 
 
@@ -94,6 +98,54 @@ def test_bad_masks_are_not_taken_for_bumps(mattes):
     }
     verdicts = {name: finding.verdict for name, finding in faults(CAMERAS, mattes | changed).items()}
     assert verdicts == {"CAM01": "unchecked", "CAM02": "unchecked", "CAM04": "unchecked", "CAM05": "disagrees"}
+
+
+def judged(cameras, mattes):
+    diagnosis = diagnose(sightings_of(cameras, mattes), mattes)
+    faulty = [name for fault in camera_faults(diagnosis.findings) for name in fault.cameras]
+    return misfit_of(diagnosis, Path("rig.xml")), faulty, " ".join(notes_on(diagnosis))
+
+
+def test_a_second_performer_close_to_some_cameras_is_no_fault():
+    towards = CAMERAS[0].centre * [0.55, 0.55, 0]
+    both = np.vstack([BALLS, BALLS + np.append(towards, 0)])
+    assert faults(CAMERAS, {camera.name: [matte_of(camera, both)] for camera in CAMERAS}) == {}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rough_masks_pass_but_do_not_hide_a_wrong_calibration(mattes, seed):
+    rng = np.random.default_rng(seed)
+    rough = {name: [roughened(matte, int(rng.integers(-1, 3)), rng)] for name, (matte,) in mattes.items()}
+    assert judged(CAMERAS, rough)[:2] == (None, [])
+    assert judged(turned("CAM07", (0, 1, 0)), rough)[:2] == (None, ["CAM07"])
+    shaken = [turned(each.name, rng.normal(0, 0.8, 3), [each])[0] for each in CAMERAS]
+    assert "another day's" in judged(shaken, rough)[0]
+
+
+def test_masks_that_are_rough_all_round_get_one_sentence(mattes):
+    rng = np.random.default_rng(0)
+    rough = {name: [roughened(matte, 2 * (name[-1] in "2468") - 1, rng)] for name, (matte,) in mattes.items()}
+    assert re.fullmatch(r"The calibration fits, but the masks are rough: [^.]*\.", judged(CAMERAS, rough)[2])
+
+
+def test_one_fat_mask_is_rough_and_its_camera_is_kept(mattes):
+    fat = mattes | {"CAM09": [cv2.dilate(mattes["CAM09"][0], cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (7, 7)))]}
+    assert judged(CAMERAS, fat) == (None, [], "Used, with masks that are too fat, too thin or wrong in places: CAM09.")
+
+
+def test_a_turn_that_training_corrects_is_only_a_note(mattes):
+    misfit, faulty, notes = judged(turned("CAM03", (0, 0.2, 0)), mattes)
+    assert (misfit, faulty, notes[:27]) == (None, [], "CAM03 has turned by about 0")
+
+
+def test_bumped_cameras_share_one_sentence_until_they_are_too_many(mattes):
+    cameras, names = CAMERAS, ["CAM02", "CAM05", "CAM09", "CAM12", "CAM16", "CAM19"]
+    for count, name in enumerate(names, 1):
+        cameras = turned(name, (1.5, (-1) ** count, 0), cameras)
+        if count == 3:
+            (fault,) = camera_faults(faults(cameras, mattes))
+            assert str(fault).startswith("CAM02, CAM05, CAM09 have turned by about 1.")
+    assert judged(cameras, mattes)[0].startswith("6 of the 20 cameras do not fit")
 
 
 def posed(change):

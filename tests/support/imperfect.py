@@ -1,6 +1,7 @@
 """A perfect take as real cameras would have recorded it."""
 
 import shutil
+from functools import partial
 
 import cv2
 import numpy as np
@@ -35,6 +36,35 @@ def expose(take, name, gains, rng, noise=0.0):
 
     for path in (*sorted((take / "frames" / name).iterdir()), take / "cleanplate" / f"{name}.jpg"):
         rewrite(path, exposed)
+
+
+def roughened(mask, fatness, rng):
+    """As cheap keying gives it: `fatness` pixels too fat, often with a shadow by the feet, sometimes a part short."""
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * abs(fatness) + 1,) * 2)
+    rough = (cv2.dilate if fatness > 0 else cv2.erode)(mask, disc)
+    rows, columns = np.nonzero(mask > 127)
+    size = np.ptp(rows)
+    if rng.random() < 0.5:
+        axes = round(size * rng.uniform(0.1, 0.2)), round(size * rng.uniform(0.03, 0.06))
+        cv2.ellipse(rough, (int(columns[-1]), int(rows[-1])), axes, 0, 0, 360, 255, -1)
+    if rng.random() < 0.25:
+        cv2.circle(rough, (int(columns.min()), int(rows[columns.argmin()])), size // 14, 0, -1)
+    return rough
+
+
+def roughen_masks(take):
+    rng = np.random.default_rng(0)
+    for folder in sorted((take / "masks").iterdir()):
+        change = partial(roughened, fatness=int(rng.integers(-1, 2)), rng=rng)
+        for path in sorted(folder.iterdir()):
+            rewrite(path, change)
+
+
+def shake_cameras(calibration, degrees):
+    """As on another day: every camera is turned a little."""
+    rng = np.random.default_rng(0)
+    names = [camera.get("label") for camera in etree.parse(calibration).iter("camera")]
+    turn_cameras(calibration, {name: rng.normal(0, degrees, 3) for name in names})
 
 
 def imperfect_copy(take, folder, seed=0):

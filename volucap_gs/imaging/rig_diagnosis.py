@@ -1,8 +1,8 @@
-"""Which cameras of a rig that fits as a whole were bumped, were swapped, or disagree for another reason.
+"""Which cameras of a rig were bumped, were swapped, or only have rough masks.
 
-Touching planes single out the gross faults without trusting anyone. The cameras that pass then define the subject's
-shape, against which every outline is measured in full. Limits are multiples of the rig's own scatter, so rough masks
-raise them.
+Touching planes single out the gross faults without trusting anyone. The cameras that pass then define the visual hull,
+against which every outline is measured in full. A wrong pose moves the whole outline to one side; a rough mask is
+evenly fat or thin, or wrong in places. A camera's limits are multiples of the rig's own scatter.
 """
 
 from collections.abc import Mapping, Sequence
@@ -14,22 +14,26 @@ from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
 from volucap_gs.geometry.transforms import Similarity
-from volucap_gs.imaging.rig_evidence import Consensus, Mattes, against
+from volucap_gs.imaging.rig_evidence import Consensus, Mattes, against, shifts_against
+from volucap_gs.imaging.rig_fit import AGREEING_SHARE, DENSE_RIG, RigFit, agreement, median_of, rig_fit, tolerance
 from volucap_gs.imaging.rig_misses import Misses, Turn
 from volucap_gs.imaging.tangents import Sighting
 from volucap_gs.scene.camera import Camera
 
 MIN_JURY = 3  # with fewer others, a disagreement has no culprit
-AGREEING_SHARE = 0.005  # of the subject's size in the picture
+UNRELATED_SHARE = 0.025  # of the subject's size: not even the roughest mask has nearly all of its outline so far off
+_PLANES_THAT_VOUCH = 12
 _LEAST_NOISE = 0.15  # pixels; a mask says no more than this
 _GROSS, _EXPLAINED = 4.0, 2.5  # times the rig's typical miss
 _UNUSUAL_TURN = 6.0  # standard deviations of the rig's fitted turns
+_UNUSUAL_GAIN, _PLAIN_GAIN = 6.0, 0.5  # times what the typical camera gains by a turn; and enough in any rig
 _REFITS = 2
 _LEAST_GAIN, _LEAST_SHIFT = 0.12, 0.002  # the second is a share of the subject's size
 
 
 class Verdict(StrEnum):
     FINE = "fine"
+    ROUGH = "rough"
     BUMPED = "bumped"
     SWAPPED = "swapped"
     DISAGREES = "disagrees"
@@ -42,6 +46,7 @@ class Finding:
     error: float | None = None  # the outline's typical miss, in the mattes' pixels
     agreement: float | None = None  # the share of the outline that is where the other cameras put it
     degrees: float | None = None  # if bumped
+    shift: float | None = None  # if bumped: how far that moves the outline, as a share of the subject's size
     fits: str | None = None  # if swapped: the camera whose calibration these pictures fit
 
 
@@ -49,13 +54,15 @@ class Finding:
 class Diagnosis:
     findings: dict[str, Finding]
     consensus: Consensus
+    fit: RigFit
 
 
 def diagnose(sightings: Mapping[str, Sighting], mattes: Mapping[str, Mattes]) -> Diagnosis:
     jury = _jury(sightings)
     touching = {name: against(each, jury.values()) for name, each in sightings.items()}
     vouched = [each for name, each in jury.items() if touching[name]]
-    consensus = Consensus.of(vouched if 2 * len(vouched) >= len(jury) else list(jury.values()), mattes)
+    is_enough = len(vouched) >= max(DENSE_RIG, len(jury) / 2)
+    consensus = Consensus.of(vouched if is_enough else list(jury.values()), mattes)
     grazing = {name: consensus.misses(each.camera, mattes[name]) for name, each in sightings.items()}
     is_dense = 2 * sum(bool(grazing[name]) for name in jury) >= len(jury)
     measured = grazing if is_dense else touching
@@ -68,12 +75,13 @@ def diagnose(sightings: Mapping[str, Sighting], mattes: Mapping[str, Mattes]) ->
             if mended.cost(usual) <= grazing[name].cost(usual):
                 turns[name] = turn
 
-    def is_suspect(name: str) -> bool:
+    def first_verdict(name: str) -> Verdict:
         if is_dense and grazing[name]:
-            return name in turns or grazing[name].typical > _GROSS * usual
-        # A few cameras can agree closely by chance, which must not make an ordinary miss look gross.
-        is_close = touching[name] and touching[name].typical < AGREEING_SHARE * sightings[name].span
-        return name not in jury and not is_close
+            verdict = _by_outline(grazing[name], touching[name], sightings[name].span, usual, name in jury)
+            return Verdict.DISAGREES if name in turns else verdict
+        if not touching[name]:
+            return Verdict.UNCHECKED
+        return Verdict.FINE if name in jury else _by_planes(sightings[name], touching[name], jury)
 
     def miss_as(name: str, other: str) -> float:
         camera = sightings[other].camera
@@ -83,26 +91,46 @@ def diagnose(sightings: Mapping[str, Sighting], mattes: Mapping[str, Mattes]) ->
             found = against(sightings[name].seen_by(camera), jury.values())
         return found.typical if found else np.inf
 
-    findings = {name: _plain_finding(each, measured[name] or touching[name]) for name, each in sightings.items()}
+    misses = {name: measured[name] or touching[name] for name in sightings}
+    findings = {name: _plain_finding(first_verdict(name), each, misses[name]) for name, each in sightings.items()}
     # A camera that could not be measured may be the other half of a swap.
-    doubtful = [name for name in sightings if is_suspect(name) or not measured[name]]
+    doubtful = [name for name in sightings if findings[name].verdict is not Verdict.FINE or not measured[name]]
     for name in doubtful:
         miss, other = min(((miss_as(name, other), other) for other in doubtful if other != name), default=(np.inf, ""))
         if miss < _EXPLAINED * usual:
             findings[name] = replace(findings[name], verdict=Verdict.SWAPPED, fits=other)
-        elif is_suspect(name):
-            findings[name] = _bumped_or_not(findings[name], turns.get(name))
-    return Diagnosis(findings, consensus)
+        elif findings[name].verdict is Verdict.DISAGREES and (turn := turns.get(name)):
+            degrees, shift = float(np.degrees(np.linalg.norm(turn.mend))), misses[name].shift(turn)
+            findings[name] = replace(
+                findings[name], verdict=Verdict.BUMPED, degrees=degrees, shift=shift / sightings[name].span
+            )
+    return Diagnosis(findings, consensus, rig_fit(sightings, touching, grazing if is_dense else {}, usual))
 
 
-def _bumped_or_not(finding: Finding, turn: Turn | None) -> Finding:
-    if turn is None:
-        return replace(finding, verdict=Verdict.DISAGREES)
-    return replace(finding, verdict=Verdict.BUMPED, degrees=float(np.degrees(np.linalg.norm(turn.mend))))
+def _by_outline(grazing: Misses, touching: Misses, span: float, usual: float, is_juror: bool) -> Verdict:
+    limit = max(_GROSS * usual, tolerance(span))
+    # Falling short of the hull proves nothing: it is fat wherever no other camera looks the same way.
+    if grazing.typical <= limit or (is_juror and grazing.overreach <= limit):
+        return Verdict.FINE
+    if is_juror and len(touching.gaps) >= _PLANES_THAT_VOUCH:
+        return Verdict.ROUGH
+    is_far = any(each and each.least > UNRELATED_SHARE * span for each in (grazing.outside, touching))
+    return Verdict.DISAGREES if is_far or grazing.scatter > limit else Verdict.ROUGH
+
+
+def _is_shifted(own: Sighting, jury: Mapping[str, Sighting]) -> bool:
+    return median_of(shifts_against(own, jury.values())) > tolerance(own.span)
+
+
+def _by_planes(own: Sighting, touching: Misses, jury: Mapping[str, Sighting]) -> Verdict:
+    """For a camera whose planes stand out. The others may agree closely by chance, so it must also miss by enough."""
+    if touching.typical < AGREEING_SHARE * own.span:
+        return Verdict.FINE
+    return Verdict.DISAGREES if _is_shifted(own, jury) or touching.least > UNRELATED_SHARE * own.span else Verdict.ROUGH
 
 
 def _noise(measured: Sequence[Misses]) -> float:
-    return max(_LEAST_NOISE, float(np.median([each.typical for each in measured if each] or [0])))
+    return max(_LEAST_NOISE, median_of([each.typical for each in measured if each]))
 
 
 def _jury(sightings: Mapping[str, Sighting]) -> dict[str, Sighting]:
@@ -110,7 +138,7 @@ def _jury(sightings: Mapping[str, Sighting]) -> dict[str, Sighting]:
     jury = dict(sightings)
     while len(jury) > max(MIN_JURY, len(sightings) // 2):
         found = {name: misses for name, each in jury.items() if (misses := against(each, jury.values()))}
-        worst = max(found, key=lambda name: found[name].typical, default=None)
+        worst = max(found, key=lambda name: found[name].least, default=None)  # a shadow moves only half the planes
         if worst is None:
             break
         rest = {name: each for name, each in jury.items() if name != worst}
@@ -153,18 +181,25 @@ def _unusual_turns(
     turns = {name: misses.turn(noise) for name, misses in measured.items() if misses}
     tilt_pan_roll = {name: np.abs(sightings[name].camera.rotation @ turn.mend) for name, turn in turns.items()}
     deviations = 1.48 * np.median([each for name, each in tilt_pan_roll.items() if name in jury], 0)
+    least_gain = np.clip(_UNUSUAL_GAIN * median_of([turn.gain for turn in turns.values()]), _LEAST_GAIN, _PLAIN_GAIN)
+
+    def is_proved(name: str, turn: Turn) -> bool:
+        """Where the hull is fat on one side, a turn would centre the outline in it, but take nothing back inside."""
+        before, after = (each.outside.cost(noise) for each in (measured[name], measured[name].after(turn)))
+        return before - after > _LEAST_GAIN / 3 or _is_shifted(sightings[name], jury)
+
     return {
         name: turn
         for name, turn in turns.items()
         if (tilt_pan_roll[name] > _UNUSUAL_TURN * deviations).any()
         and np.abs(measured[name].per_turn @ turn.mend).max() > _LEAST_SHIFT * sightings[name].span
-        and turn.gain > _LEAST_GAIN
-        and _explains(turn, measured[name], noise)
+        and turn.gain > least_gain
+        and (_explains(turn, measured[name], noise) or (name in jury and turn.gain > _PLAIN_GAIN))
+        and is_proved(name, turn)
     }
 
 
-def _plain_finding(sighting: Sighting, misses: Misses) -> Finding:
+def _plain_finding(verdict: Verdict, sighting: Sighting, misses: Misses) -> Finding:
     if not misses:
-        return Finding(Verdict.UNCHECKED)
-    tolerance = max(1.0, AGREEING_SHARE * sighting.span)
-    return Finding(Verdict.FINE, misses.typical, float(np.mean(np.abs(misses.gaps) < tolerance)))
+        return Finding(verdict)
+    return Finding(verdict, misses.typical, agreement(misses, sighting.span))

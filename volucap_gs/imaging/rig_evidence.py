@@ -12,7 +12,7 @@ from volucap_gs.imaging.outlines import outline_of
 from volucap_gs.imaging.rig_grazing import grazing_misses
 from volucap_gs.imaging.rig_misses import Misses
 from volucap_gs.imaging.silhouettes import FIELD_SIDE, Silhouettes
-from volucap_gs.imaging.tangents import Sighting, tangent_misses
+from volucap_gs.imaging.tangents import Sighting, tangent_misses, tangent_shifts
 from volucap_gs.imaging.views import cut_view, shrunk, subject_window
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.stage import Stage, meeting_point
@@ -33,9 +33,17 @@ def sightings_of(cameras: Sequence[Camera], mattes: Mapping[str, Mattes]) -> dic
     return {camera.name: Sighting.of(camera, outlines[camera.name], corners) for camera in cameras}
 
 
-def against(own: Sighting, others: Collection[Sighting]) -> Misses:
+def _partners(own: Sighting, others: Collection[Sighting]) -> list[Sighting]:
     partners = [each for each in others if each.outlines is not own.outlines]
-    return tangent_misses(own, partners[:: 1 + len(partners) // MAX_PARTNERS]) if partners else Misses.joined([])
+    return partners[:: 1 + len(partners) // MAX_PARTNERS]
+
+
+def against(own: Sighting, others: Collection[Sighting]) -> Misses:
+    return tangent_misses(own, partners) if (partners := _partners(own, others)) else Misses.joined([])
+
+
+def shifts_against(own: Sighting, others: Collection[Sighting]) -> NDArray:
+    return tangent_shifts(own, partners) if (partners := _partners(own, others)) else np.zeros(0)
 
 
 def subject_middle(sightings: Collection[Sighting], frame: int) -> NDArray | None:

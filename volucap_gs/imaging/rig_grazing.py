@@ -20,6 +20,8 @@ _MAX_WITNESSES = 48
 _FINE_STEPS = 9
 # As shares of the distance to the subject's middle. Of two performers, one may stand right before the camera.
 _DEPTHS = np.geomspace(0.12, 2.0, 140)
+_CLOSE_UP = 0.75  # likewise: nearer rows count for less, since they magnify the hull's own errors
+_TOUCHING = 0.01  # radians: half a step in depth
 
 
 def grazing_misses(view: View, witnesses: Silhouettes, middle: NDArray) -> Misses:
@@ -31,19 +33,29 @@ def grazing_misses(view: View, witnesses: Silhouettes, middle: NDArray) -> Misse
     if not len(rays) or len(others) < MIN_WITNESSES:
         return Misses.joined([])
 
-    def nearest(depths: NDArray) -> tuple[NDArray, NDArray]:
+    def nearest(depths: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+        """For each ray: its least angle to the hull, the depth of that, and whether it may touch an unjudged part."""
         points = (camera.centre + rays[:, None] * depths[..., None]).reshape(-1, 3)
-        outside = _outside(witnesses, others, points).reshape(len(rays), -1)
-        return outside.min(1), np.take_along_axis(depths, outside.argmin(1)[:, None], 1)
+        worst, second, seen = (each.reshape(depths.shape) for each in _outside(witnesses, others, points))
+        is_judged = seen >= max(MIN_WITNESSES, len(others) // 3)
+        outside = np.where(is_judged, second, np.inf)
+        at = np.take_along_axis(depths, outside.argmin(1)[:, None], 1)
+        return outside.min(1) / at[:, 0], at, (~is_judged & (seen >= 2) & (worst < _TOUCHING * depths)).any(1)
 
-    _, depths = nearest(np.tile(np.linalg.norm(middle - camera.centre) * _DEPTHS, (len(rays), 1)))
-    gaps, depths = nearest(depths * (_DEPTHS[1] / _DEPTHS[0]) ** np.linspace(-0.8, 0.8, _FINE_STEPS))
-    seen = np.isfinite(gaps)
-    return Misses((gaps / depths[:, 0])[seen], np.cross(rays, outwards)[seen])
+    distance = np.linalg.norm(middle - camera.centre)
+    _, depths, may_touch = nearest(np.tile(distance * _DEPTHS, (len(rays), 1)))
+    gaps, _, _ = nearest(depths * (_DEPTHS[1] / _DEPTHS[0]) ** np.linspace(-0.8, 0.8, _FINE_STEPS))
+    # A ray that misses the hull may belong to a performer whom too few cameras see.
+    counts = np.isfinite(gaps) & ~(may_touch & (gaps > _TOUCHING))
+    weights = np.minimum(1, depths / (_CLOSE_UP * distance))
+    return Misses((gaps * weights[:, 0])[counts], (np.cross(rays, outwards) * weights)[counts])
 
 
-def _outside(witnesses: Silhouettes, indices: list[int], points: NDArray) -> NDArray:
-    """How far outside the second most doubtful silhouette each point is: one wrong witness changes nothing."""
+def _outside(witnesses: Silhouettes, indices: list[int], points: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+    """How far each point is outside the most doubtful silhouette and the next, and how many cameras see it.
+
+    By the second, one wrong witness changes nothing.
+    """
     worst, second = np.full((2, len(points)), -np.inf, np.float32)
     seen = np.zeros(len(points), np.int16)
     for index in indices:
@@ -52,7 +64,7 @@ def _outside(witnesses: Silhouettes, indices: list[int], points: NDArray) -> NDA
         distances[unknown] = -np.inf
         second, worst = np.maximum(second, np.minimum(worst, distances)), np.maximum(worst, distances)
         seen += ~unknown
-    return np.where(seen >= max(MIN_WITNESSES, len(indices) // 3), second, np.inf)
+    return worst, second, seen
 
 
 def _edge_rays(view: View) -> tuple[NDArray, NDArray]:

@@ -39,6 +39,21 @@ class Misses:
         return float(np.median(np.abs(self.gaps)))
 
     @property
+    def least(self) -> float:
+        """What three quarters of the rows miss by. Shadows and missing limbs do not reach so many."""
+        return float(np.quantile(np.abs(self.gaps), 0.25))
+
+    @property
+    def outside(self) -> Self:
+        """With no gap where the outline falls short."""
+        return type(self)(np.maximum(self.gaps, 0), self.per_turn)
+
+    @property
+    def overreach(self) -> float:
+        """How far a quarter of the outline sticks out."""
+        return float(np.quantile(self.gaps, 0.75))
+
+    @property
     def scatter(self) -> float:
         return float(np.median(np.abs(self.gaps - np.median(self.gaps))))
 
@@ -50,6 +65,13 @@ class Misses:
         terms, after = _robust_fit(np.hstack([self.per_turn / unit, fatness]), self.gaps, noise)
         gain = _cost(before, noise) - _cost(after, noise) if len(self.gaps) >= _ROWS_FOR_A_TURN else 0.0
         return Turn(terms[:3] / unit, gain, float(np.median(np.abs(after))))
+
+    def after(self, turn: Turn) -> Self:
+        return type(self)(self.gaps + self.per_turn @ turn.mend, self.per_turn)
+
+    def shift(self, turn: Turn) -> float:
+        """How far that turn moves the outline, as a root mean square."""
+        return float(np.sqrt(np.mean((self.per_turn @ turn.mend) ** 2)))
 
     def cost(self, noise: float) -> float:
         return _cost(self.gaps, noise) if self else np.inf

@@ -61,6 +61,22 @@ class Sighting:
 
 def tangent_misses(own: Sighting, partners: Sequence[Sighting]) -> Misses:
     """In pixels, with a row for each touching plane that both cameras of a pair can vouch for."""
+    gaps, per_turn, usable = _tangent_gaps(own, partners)
+    return Misses(gaps[usable], per_turn[usable])
+
+
+def tangent_shifts(own: Sighting, partners: Sequence[Sighting]) -> NDArray:
+    """In pixels, for each pair with both planes: how far the whole outline lies to one side.
+
+    A wrong pose moves both planes the same way. A shadow or a missing limb moves one, and a fat mask moves them apart.
+    """
+    gaps, _, usable = _tangent_gaps(own, partners)
+    both = gaps[usable.all(-1)]
+    return np.where(both.prod(1) < 0, np.abs(both).min(1), 0)
+
+
+def _tangent_gaps(own: Sighting, partners: Sequence[Sighting]) -> tuple[NDArray, NDArray, NDArray]:
+    """Each is [partners, frames, sides, ...]: the fields of `Misses`, and which of them count."""
     theirs = np.array([each.world_rays for each in partners])  # [partners, frames, corners, 3]
     mine = np.broadcast_to(own.world_rays, theirs.shape)
     along = normalized(np.array([each.camera.centre for each in partners]) - own.camera.centre)[:, None]
@@ -74,8 +90,7 @@ def tangent_misses(own: Sighting, partners: Sequence[Sighting]) -> Misses:
         gain = 2**0.5 / np.hypot(1 / (my_lever * own.camera.lens.fx), 1 / (their_lever * their_focals))
         outwards = np.array([1, -1])[:, None] * normalized(np.cross(along[:, :, None], my_rays))
         per_turn = np.cross(my_rays, outwards) * (gain / my_lever)[..., None]
-    usable = my_trust & their_trust & (gain > 0)
-    return Misses(((my_reach - their_reach) * gain)[usable], per_turn[usable])
+    return (my_reach - their_reach) * gain, per_turn, my_trust & their_trust & (gain > 0)
 
 
 def _touches(rays: NDArray, is_cut: NDArray, axes: NDArray) -> tuple[NDArray, NDArray, NDArray, NDArray]:
