@@ -15,6 +15,7 @@ from volucap_gs.formats.listing import listed, listed_ranges
 from volucap_gs.formats.names import absolute, child_named, is_picture, match_names
 from volucap_gs.formats.shot_reader import ShotReader
 from volucap_gs.formats.take_layouts import Found, by_frame, find_footage, scan
+from volucap_gs.formats.take_letterbox import letterboxed
 from volucap_gs.formats.take_options import AS_FOUND, TakeOptions
 from volucap_gs.formats.take_overrides import with_overrides
 from volucap_gs.formats.take_pattern import EXAMPLE, scan_pattern
@@ -141,7 +142,10 @@ def _clips(found: Found, cameras: list[Camera], warnings: list[str]) -> Clips:
 def _sized(camera: Camera, shots: Mapping[int, Shot], warnings: list[str]) -> Camera | None:
     """Where the calibration states no size, the first readable picture does."""
     if camera.lens.has_size:
-        return camera
+        if (lens := letterboxed(camera.lens, shots[min(shots)])) is None:
+            return camera
+        warnings.append(f"{camera.name}'s pictures are shrunk between black bars: its lens is scaled to fit.")
+        return camera.with_lens(lens)
     for frame in sorted(shots):
         with suppress(UnreadableImage):
             return camera.with_lens(camera.lens.sized(*ShotReader().size(shots[frame])))
