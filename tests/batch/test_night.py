@@ -11,6 +11,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from tests.support.batches import Threads, finished_plys, on_threads, run_of, wait_until
+from tests.support.imperfect import shake_cameras, turn_cameras
 from volucap_gs import open_sequence
 from volucap_gs.batch import checks, line, night, splitting, tasks
 from volucap_gs.batch.desk import Desk
@@ -70,15 +71,34 @@ def states(summary):
 
 
 def test_a_dry_run_checks_and_estimates_but_makes_no_run(takes, out):
-    good, swapped = takes(["A", "SWAPPED"], 2)
+    good, swapped, stale = takes(["A", "SWAPPED", "STALE"], 2)
+    shake_cameras(stale / "calibration.xml", 2)
     for old, new in (("CAM01", "x"), ("CAM06", "CAM01"), ("x", "CAM06")):
         (swapped / "masks" / old).rename(swapped / "masks" / new)
-    summary, watcher = on_threads([good, swapped], out, dry_run=True, checks_calibration=True, flags={"steps": 4000})
-    assert states(summary) == {"A": State.READY, "SWAPPED": State.FAILED}
-    assert "CAM06" in summary.takes[1].reason
+    summary, watcher = on_threads(
+        [good, swapped, stale], out, dry_run=True, checks_calibration=True, flags={"steps": 4000}
+    )
+    assert states(summary) == {"A": State.READY, "SWAPPED": State.READY, "STALE": State.FAILED}
+    assert [take.cameras_left_out for take in summary.takes] == [[], ["CAM01", "CAM06"], []]
+    assert "another day's" in summary.takes[2].reason
     planned = watcher.plan.takes[0]
     assert (planned.estimate_from, planned.seconds_left > 0, planned.bytes_needed > 0) == ("timed steps", True, True)
     assert not [*out.glob("*/*_mcmc_*"), *out.glob("batch/summary*")]
+
+
+def test_a_bumped_camera_is_named_and_left_out_by_every_worker_and_every_resume(takes, out):
+    (take,) = takes("A", 4)
+    turn_cameras(take / "calibration.xml", {"CAM03": (3, 0, 0)})
+    flags = {"mode": "independent", "frames": "1-3"}
+    (row,) = on_threads([take], out, 2, flags=flags, checks_calibration=True)[0].takes
+    assert (row.state, row.cameras_left_out) == (State.DONE, ["CAM03"])
+    for name in "logs/A.log", "summary.html", "summary.csv":
+        assert "CAM03 has turned" in (out / "batch" / name).read_text(encoding="utf-8")
+    before = finished_plys(out)
+    (row,) = on_threads([take], out, flags=flags | {"frames": None}, checks_calibration=False)[0].takes
+    assert (row.state, row.cameras_left_out) == (State.DONE, ["CAM03"])
+    assert before.items() < finished_plys(out).items()
+    assert [record.cameras for record in run_of(out, "A").records().values()] == [11] * 4
 
 
 def test_a_long_take_that_cannot_be_read_fails_its_check(takes, out):

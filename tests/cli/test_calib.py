@@ -9,22 +9,17 @@ import pytest
 from lxml import etree
 from PIL import Image
 from scipy.spatial.transform import Rotation
-from typer.testing import CliRunner
 
 from tests.formats.rig_samples import TRUTHS, qualisys, saved
 from tests.formats.samples import camera, chunk
+from tests.support.commands import volucap
 from tests.support.takes import contents, copy_of
-from volucap_gs.cli.app import app
-from volucap_gs.errors import UserError
 from volucap_gs.formats.take_folder import open_take
 from volucap_gs.stages.footage import Footage
 
 
 def calib(*arguments):
-    """What was printed, and the error if there was one."""
-    result = CliRunner().invoke(app, ["calib", *map(str, arguments)])
-    assert result.exception is None or isinstance(result.exception, UserError), result.output
-    return result.stdout, str(result.exception or "")
+    return volucap("calib", *arguments)
 
 
 def check(take, out, *arguments):

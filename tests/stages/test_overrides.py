@@ -7,12 +7,12 @@ import pytest
 from tests.support.masks import edit, overlap, read_mask
 from tests.support.takes import contents, copy_of
 from volucap_gs.errors import UserError
+from volucap_gs.formats.take_cameras import select_cameras
 from volucap_gs.formats.take_folder import open_take
 from volucap_gs.formats.take_options import TakeOptions
 from volucap_gs.stages.footage import Footage
 from volucap_gs.stages.frames import load_frame
 from volucap_gs.stages.mask import MaskRequest, write_overrides
-from volucap_gs.stages.quantities import select_cameras
 from volucap_gs.stages.settings import Settings
 
 

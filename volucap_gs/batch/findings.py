@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from volucap_gs.runs.records import FrameRecord
+from volucap_gs.runs.records import CalibrationCheck, FrameRecord
 from volucap_gs.scene.choices import Mode
 
 
@@ -38,6 +38,8 @@ class Survey:
     records: list[FrameRecord]  # of the other frames
     is_delivered: bool  # nothing at all is left to do
     warnings: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)  # cameras, by choice or by the check
+    calibration_check: CalibrationCheck | None = None  # for every job on the take
     # The rest are judged from one frame, and only if there are frames to do.
     sample: int | None = None
     splats: int = 0

@@ -133,6 +133,7 @@ class Ledger:
             folder=self._link(folder.path) if folder else None,
             report=self._link(folder.page_path) if folder and is_delivered and _size(folder.page_path) else None,
             log=self._link(self.log_path),
+            cameras_left_out=[printable(name) for name in survey.left_out] if survey else [],
         )
 
 

@@ -63,6 +63,8 @@ class _Day:
                 "if the spreadsheet made a date of them, format that column as text."
             )
         own = absolute_flags({"frames": take.frames, "profile": take.profile}, self.path.parent)
+        for row in filter(None, (calibration, take)):  # a calibration's choice holds for its takes
+            own |= {name: text for name in ("skip_cameras", "only_cameras") if (text := getattr(row, name))}
         flags = {**self.flags, **{name: value for name, value in own.items() if value}}
         folder = self.folder_of(take)
         if calibration:

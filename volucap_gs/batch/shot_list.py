@@ -20,6 +20,8 @@ _HEADINGS = {
     "notes": ("notes", "note", "comment", "comments"),
     "frames": ("frames", "framerange"),
     "profile": ("profile",),
+    "skip_cameras": ("skipcameras", "skipcamera", "skipcams", "skippedcameras", "camerastoskip", "excludecameras"),
+    "only_cameras": ("onlycameras", "onlycamera", "onlycams"),
     "priority": ("priority",),
     "file": ("file", "filename", "path", "folder"),
 }
@@ -49,6 +51,8 @@ class Row:
     notes: str = ""
     frames: str = ""
     profile: str = ""
+    skip_cameras: str = ""
+    only_cameras: str = ""
     priority: str = ""
     file: str = ""
 

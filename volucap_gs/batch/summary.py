@@ -62,6 +62,7 @@ class TakeRow(BaseModel):
     folder: str | None  # this and the next two start from the summary's own folder
     report: str | None
     log: str
+    cameras_left_out: list[str] = []
 
 
 class Summary(BaseModel):

@@ -1,10 +1,8 @@
 """A worker checks a take, sizes it up, and times its own device on it. No run folder is written to."""
 
-import json
 import os
 import tempfile
 import time
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,12 +16,12 @@ from volucap_gs.formats.ply import bytes_per_splat
 from volucap_gs.formats.take_plates import spread
 from volucap_gs.runs.folder import RunFolder
 from volucap_gs.runs.publish import published
-from volucap_gs.runs.records import VERSION
+from volucap_gs.runs.records import CalibrationCheck, read_stored
 from volucap_gs.runs.report import Report
 from volucap_gs.scene.choices import Mode
-from volucap_gs.stages.calib_check import check_take
+from volucap_gs.stages.calib_preflight import preflight
 from volucap_gs.stages.colmap_output import has_model
-from volucap_gs.stages.events import Event, FrameFinished, Progressed, Warned
+from volucap_gs.stages.events import Event, FrameFinished, Progressed
 from volucap_gs.stages.frames import Frame, load_frame
 from volucap_gs.stages.modes import job_for
 from volucap_gs.stages.quantities import frames_text
@@ -38,11 +36,13 @@ _SAMPLES = 5  # frames to try before a take counts as unusable
 
 
 def surveyed(request: Request, digest: str, checks_calibration: bool, line: Line) -> Survey:
-    request, take = replace(request, share=Share(cores=line.cores)), request.take
+    request, take = replace(request, share=Share(cores=line.cores), checks_calibration=checks_calibration), request.take
     footage, backend, plan = set_up(request)
     folder = RunFolder(request.out_folder(request.settings.mode), take.name)
     folder.require_own()
     run = Run(request, footage, folder, plan, line.hear)
+    if run.needs_check:
+        run.follow(_check_calibration(run, digest, line))
     job, plates = job_for(run, backend), [shots[0].image for shots in take.plates.values()]
     found = Survey(
         name=take.name,
@@ -56,12 +56,12 @@ def surveyed(request: Request, digest: str, checks_calibration: bool, line: Line
         to_do=job.to_do,
         records=[record for number, record in run.records.items() if number not in job.to_do],
         is_delivered=not job.to_do and _is_delivered(run),
-        warnings=list(take.warnings),
+        warnings=run.warnings,
+        left_out=[*take.skipped, *run.plan.left_out],
+        calibration_check=run.plan.calibration_check,
     )
     if not job.to_do:
         return found
-    if checks_calibration:
-        found.warnings.extend(each for each in _check_calibration(request, digest, line) if each not in take.warnings)
     if (frame := _sample(run, job.to_do, line)) is None:
         return found
     steps, size = request.settings.steps or automatic_steps(frame.splats, run.plan.gpu_schedule), job.foresee(frame)
@@ -99,25 +99,15 @@ def _is_delivered(run: Run) -> bool:
         return False
 
 
-def _check_calibration(request: Request, digest: str, line: Line) -> list[str]:
-    """Its warnings. A pass is remembered for as long as the take's files stay as they are."""
-    memory, warnings = line.desk.passed_checks / f"{digest}.json", []
-    with suppress(OSError, ValueError, KeyError):
-        return list(json.loads(memory.read_bytes())["warnings"])
-
-    def hear(event: Event) -> None:
-        warnings.append(event.text) if isinstance(event, Warned) else line.hear(event)
-
-    pictures = request.out_root / request.take.name / "calibration-check"
-    try:
-        check = check_take(request.take, request.settings, None, pictures, request.device, hear)
-    except UserError as error:
-        return [f"The calibration could not be checked. {error}"]
-    if check.problems:
-        raise UserError(f"{' '.join(check.problems)} See {pictures}; --no-calib-check runs it as it is.")
+def _check_calibration(run: Run, digest: str, line: Line) -> CalibrationCheck:
+    """A pass is remembered for as long as the take's files stay as they are."""
+    request, memory = run.request, line.desk.passed_checks / f"{digest}.json"
+    if (check := read_stored(CalibrationCheck, memory)) and check.fingerprints:
+        return check
+    check = preflight(request, run.footage, line.hear, request.out_root / request.take.name / "calibration-check")
     with published(memory, line.desk.passed_checks) as draft:
-        draft.write_text(json.dumps({"version": VERSION, "warnings": warnings}), encoding="utf-8")
-    return warnings
+        draft.write_text(check.model_dump_json(), encoding="utf-8")
+    return check
 
 
 def _sample(run: Run, to_do: list[int], line: Line) -> Frame | None:

@@ -56,12 +56,13 @@ class TakeInHand:
 
     def start(self, part: Part, worker: Worker, dispatch: Dispatch) -> None:
         take, retries, ticket = self.take, self.take.retries, self._folder.issue_ticket()
-        assert take.order
+        assert take.order and take.survey
         given_up = dict(retries.given_up) if self.remaining.may_split else {}
         share = Share(ticket, part.frames or None, part.role is Role.OPENING, given_up, dict(retries.remarks))
         stint, what = Stint(part), _described(part, self.remaining)
         on_end, on_note = partial(self._ended, stint, worker, ticket), partial(self._noted, stint, worker)
-        job = Job(worker, f"{take.label}, {what}", partial(tasks.train, take.order, share), on_end, on_note)
+        work = partial(tasks.train, take.order, share, take.survey.calibration_check)
+        job = Job(worker, f"{take.label}, {what}", work, on_end, on_note)
         dispatch.start(job)
         self.remaining.begin(stint)
         self.jobs[stint] = job

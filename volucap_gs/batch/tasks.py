@@ -10,6 +10,7 @@ from pathlib import Path
 from volucap_gs.batch.findings import Device, Sight, Survey, Trial
 from volucap_gs.batch.line import Line, Note
 from volucap_gs.batch.orders import Order
+from volucap_gs.runs.records import CalibrationCheck
 from volucap_gs.runs.report import Report
 from volucap_gs.scene.choices import Mode
 from volucap_gs.stages.events import Event, FrameFinished
@@ -68,7 +69,7 @@ def trial(order: Order, frame: int, line: Line) -> Trial:
     return timed(_awaited(order, line), frame, line)
 
 
-def train(order: Order, share: Share, line: Line) -> Report:
+def train(order: Order, share: Share, check: CalibrationCheck | None, line: Line) -> Report:
     """The job that `take` runs, but that it answers to the batch."""
     from volucap_gs.stages.take import train_take
 
@@ -87,4 +88,5 @@ def train(order: Order, share: Share, line: Line) -> Report:
             raise DiskFull(f"Only {size_text(free)} is free in {line.desk.out}.")
 
     share = replace(share, cores=line.cores, reaching=reaching, wait_for_storage=line.wait_for_storage)
-    return train_take(replace(request, share=share), hear).report
+    request = replace(request, share=share, checks_calibration=False, calibration_check=check)
+    return train_take(request, hear).report

@@ -38,6 +38,7 @@ def take(
     root: flags.Root = None,
     frames: flags.Frames = None,
     mode: flags.TakeMode = None,
+    calib_check: flags.CalibCheck = True,
     device: flags.Device = "auto",
     out: flags.Out = None,
     out_root: flags.OutRoot = DEFAULT_OUT_ROOT,
@@ -88,6 +89,7 @@ def prepare(
 def train(
     context: typer.Context,
     folder: Annotated[Path, typer.Argument(help="A folder with images/ and sparse/, and perhaps masks/.")],
+    calib_check: flags.CalibCheck = True,
     device: flags.Device = "auto",
     out: flags.Out = None,
     out_root: flags.OutRoot = DEFAULT_OUT_ROOT,

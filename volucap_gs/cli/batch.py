@@ -40,9 +40,6 @@ BatchOut = Annotated[
 ]
 DryRun = Annotated[bool, _flag("Check everything and estimate time and size, but train nothing.", "--dry-run")]
 Until = Annotated[str | None, _flag("Start no frame after this time, like 07:00.", metavar="TIME")]
-CalibCheck = Annotated[
-    bool, _flag("Leave out takes that fail calib check (default).", "--calib-check/--no-calib-check")
-]
 HangMinutes = Annotated[
     float, _flag("A job that is silent for this long is tried again. Default: 20.", min=0.05, metavar="MINUTES")
 ]
@@ -68,7 +65,7 @@ def batch(
     dry_run: DryRun = False,
     until: Until = None,
     device: Devices = "auto",
-    calib_check: CalibCheck = True,
+    calib_check: flags.CalibCheck = True,
     hang_minutes: HangMinutes = 20.0,
     scheduler: Scheduler = None,
     tls_ca_file: TlsCaFile = None,

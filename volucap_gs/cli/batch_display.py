@@ -13,6 +13,7 @@ from rich.table import Table
 from volucap_gs.batch.desk import Desk
 from volucap_gs.batch.summary import State, Summary, TakeRow
 from volucap_gs.cli.display import plain
+from volucap_gs.formats.listing import listed
 from volucap_gs.report.page import duration_text
 from volucap_gs.stages.quantities import size_text
 
@@ -83,6 +84,8 @@ class BatchDisplay:
 
     def _show_troubles(self, summary: Summary) -> None:
         for take in summary.takes:
+            if take.cameras_left_out:
+                self.say(f"{take.take} goes without {listed(take.cameras_left_out)}.", "warn")
             if take.reason:
                 self.say(f"{take.take}, {take.state}: {take.reason}", "bad" if take.state is State.FAILED else "warn")
         if summary.reason:

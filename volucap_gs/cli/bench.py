@@ -33,6 +33,7 @@ def bench(
         str | None, _own(INPUT, "The generated take's long side. Default: 4k on a GPU, else 600.", "1k|2k|4k|6k|PIXELS")
     ] = None,
     mode: flags.TakeMode = None,
+    calib_check: flags.CalibCheck = True,
     device: flags.Device = "auto",
     out: Annotated[
         Path | None, _own(OUTPUT, "For tables and runs. Default: <out root>/<take>/bench.", "FOLDER")

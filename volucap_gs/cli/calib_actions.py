@@ -11,6 +11,7 @@ from rich.table import Table
 
 from volucap_gs.cli.display import Display, plain
 from volucap_gs.errors import UserError
+from volucap_gs.formats.listing import listed
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.stage import StageHints
 from volucap_gs.stages.calib_export import export_calibration
@@ -67,16 +68,20 @@ def export(path: Path, out: Path, flags: Flags) -> None:
 
 def check(name: str, root: Path | None, flags: Flags) -> None:
     # These load the picture and mask libraries, which `show` and `export` can do without.
-    from volucap_gs.stages.calib_check import check_take
-    from volucap_gs.stages.calib_pictures import SHEET_NAME
+    from volucap_gs.stages.calib_check import check_take, publish, typed_frames
+    from volucap_gs.stages.calib_pictures import SHEET_NAME, checked_folder
     from volucap_gs.stages.requests import opened_take
     from volucap_gs.stages.studio import read_studio
 
     take = opened_take(name, root, flags)
     settings = _settings(flags, read_studio(take.folder, root).settings)
     out = Path(flags["out"] or Path(flags["out_root"], take.name, "calibration-check"))
+    folder, frames = checked_folder(out, take), typed_frames(take, flags["frames"])
     with Display() as display:
-        checked = check_take(take, settings, flags["frames"], out, flags["device"], display.show)
+        for warning in take.warnings:
+            display.show(Warned(warning))
+        checked = check_take(take, settings, frames, flags["device"], display.show)
+        lines = publish(checked, folder, display.show)
     rows = [
         (camera, "-", "-", each.verdict)
         if each.error is None
@@ -85,10 +90,15 @@ def check(name: str, root: Path | None, flags: Flags) -> None:
     ]
     if rows:
         _print_table(("Camera", "Agreement", "Error", "With the slip undone" if checked.slip else "Verdict"), rows)
-    display.show(Planned(checked.lines))
-    display.say(f"The overlays are in {checked.folder}; start with {SHEET_NAME}.")
+    display.show(Planned(lines))
+    display.say(f"The overlays are in {folder}; start with {SHEET_NAME}.")
+    for warning in (*checked.masks.warnings, *checked.notes):
+        display.show(Warned(warning))
     for problem in checked.problems:
         display.say(problem, "red")
+    if checked.faults and not checked.refusal:
+        names = listed(name for fault in checked.faults for name in fault.cameras)
+        raise UserError(f"The calibration fits {take.name} apart from {names}, which take and batch will leave out.")
     if checked.problems:
         raise UserError(f"The calibration does not fit {take.name}: mend what is named above, then check again.")
     display.say("The calibration fits the footage.", "green")

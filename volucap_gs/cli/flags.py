@@ -51,6 +51,18 @@ Fps = Annotated[
     ),
 ]
 Cameras = Annotated[str | None, _flag(INPUT, "Like CAM01,CAM07 or 1,7 or CAM1*. Default: all.", metavar="NAMES")]
+SkipCameras = Annotated[
+    str | None, _flag(INPUT, "Leave these out, like CAM07,CAM12 or 7,12 or CAM1*. Default: none.", metavar="NAMES")
+]
+OnlyCameras = Annotated[str | None, _flag(INPUT, "Use only these, named likewise. Default: all.", metavar="NAMES")]
+CalibCheck = Annotated[
+    bool,
+    _flag(
+        INPUT,
+        "Stop on a calibration that does not fit, and leave out bumped cameras (default).",
+        "--calib-check/--no-calib-check",
+    ),
+]
 Frames = Annotated[str | None, _flag(INPUT, "Like 7, 1-12 or 1-3,8. Default: all.", metavar="RANGE")]
 Res = Annotated[
     str | None, _flag(INPUT, "Cap on the long side; never enlarges. Default: 4k.", metavar="1k|2k|4k|6k|PIXELS")
@@ -169,6 +181,8 @@ reads_views = _shared(
     up=Up,
     metres_per_unit=MetresPerUnit,
     floor=Floor,
+    skip_cameras=SkipCameras,
+    only_cameras=OnlyCameras,
     masks=Masks,
     cleanplate=CleanPlate,
     overrides=Overrides,

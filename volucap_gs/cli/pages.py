@@ -29,6 +29,7 @@ def wardrobe(
     frame: Annotated[
         int | None, typer.Option(help="Default: a sharp one that shows much of the outfit.", rich_help_panel=INPUT)
     ] = None,
+    calib_check: flags.CalibCheck = True,
     device: flags.Device = "auto",
     out: Annotated[
         Path | None, _page_flag("The page, or a folder for it and its runs. Default: in the out root.")

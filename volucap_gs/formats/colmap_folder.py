@@ -39,16 +39,14 @@ def open_colmap(folder: Path, reads_masks: bool = True) -> Take:
     warnings: list[str] = []
     shots, masked = with_mattes(folder, _find_images(folder, image_names, warnings), reads_masks, warnings)
     names = _camera_names(image_names)
+    calibrated = tuple(replace(camera, name=names[camera.name]) for camera in cameras)
+    pictured = {names[image] for image in shots}
     name, frame = (take_name(folder), int(folder.name)) if folder.name.isdecimal() else (folder.name, 1)
     return Take(
         name=name,
         folder=folder,
         calibration=model_folder,
-        rig=Rig(
-            tuple(replace(camera, name=names[camera.name]) for camera in cameras if camera.name in shots),
-            format="COLMAP",
-            calibrated=tuple(cameras),
-        ),
+        rig=Rig(tuple(each for each in calibrated if each.name in pictured), format="COLMAP", calibrated=calibrated),
         shots={frame: {names[image]: shot for image, shot in shots.items()}},
         layout=Layout.COLMAP,
         masked=masked,

@@ -14,6 +14,7 @@ from volucap_gs.formats.images import UnreadableImage, alpha_holds_mattes
 from volucap_gs.formats.listing import listed, listed_ranges
 from volucap_gs.formats.names import absolute, child_named, is_picture, match_names
 from volucap_gs.formats.shot_reader import ShotReader
+from volucap_gs.formats.take_cameras import CameraChoice, without_cameras
 from volucap_gs.formats.take_layouts import Found, by_frame, find_footage, scan
 from volucap_gs.formats.take_letterbox import letterboxed
 from volucap_gs.formats.take_options import AS_FOUND, TakeOptions
@@ -42,6 +43,9 @@ def open_take(folder: Path, options: TakeOptions = AS_FOUND) -> Take:
 
 def with_options(take: Take, options: TakeOptions) -> Take:
     """What applies to every layout."""
+    if take.layout is Layout.COLMAP:  # other layouts never read a skipped camera's files, which may be faulty
+        calibrated, pictured = ([each.name for each in rig] for rig in (take.rig.stage_cameras, take.rig.cameras))
+        take = without_cameras(take, options.cameras.skipped(calibrated, pictured))
     take = _without_maskless(with_overrides(take, options))
     rig = take.rig
     if options.undistorted:
@@ -54,7 +58,7 @@ def _open_footage(folder: Path, options: TakeOptions) -> Take:
     calibration, mapping = _calibration_of(folder, options)
     rig = read_calibration(calibration, mapping)
     found, warnings = _footage_in(folder, [camera.name for camera in rig.cameras], options), list(rig.warnings)
-    cameras = _cameras_with_pictures(rig, calibration, found, warnings)
+    cameras, skipped = _cameras_with_pictures(rig, calibration, found, options.cameras, warnings)
     clips = _clips(found, cameras, warnings)
     warnings += _gap_warnings(clips.shots)
     footage, masked = clips.shots, False
@@ -66,7 +70,7 @@ def _open_footage(folder: Path, options: TakeOptions) -> Take:
     if not rig.cameras:
         raise UserError(f"No picture in {found.folder} can be read: copy or export them again.")
     footage = {camera.name: footage[camera.name] for camera in rig.cameras}
-    return Take(
+    take = Take(
         name=folder.name,
         folder=folder,
         calibration=calibration,
@@ -79,6 +83,7 @@ def _open_footage(folder: Path, options: TakeOptions) -> Take:
         start_timecode=clips.start_timecode,
         warnings=tuple(warnings),
     )
+    return without_cameras(take, skipped)
 
 
 def _calibration_of(folder: Path, options: TakeOptions) -> tuple[Path, str | None]:
@@ -113,7 +118,10 @@ def _footage_in(folder: Path, labels: list[str], options: TakeOptions) -> Found:
     )
 
 
-def _cameras_with_pictures(rig: Rig, calibration: Path, found: Found, warnings: list[str]) -> list[Camera]:
+def _cameras_with_pictures(
+    rig: Rig, calibration: Path, found: Found, choice: CameraChoice, warnings: list[str]
+) -> tuple[list[Camera], tuple[str, ...]]:
+    """Under their names on disk, and the names of those that are skipped."""
     labels = [camera.name for camera in rig.cameras]
     name_of = match_names(labels, found.files)
     if not name_of:
@@ -121,12 +129,14 @@ def _cameras_with_pictures(rig: Rig, calibration: Path, found: Found, warnings: 
             f"No camera label in {calibration} ({listed(labels)}) matches a name in {found.folder} "
             f"({listed(found.files)}): name each camera's files after its label, or describe them with --pattern."
         )
-    if missing := [label for label in labels if label not in name_of]:
+    skipped = choice.skipped([name_of.get(label, label) for label in labels], found.files)
+    if missing := [label for label in labels if label not in name_of and label not in skipped]:
         what = {Layout.CAMERA_FOLDERS: "folder of pictures", Layout.VIDEOS: "video"}.get(found.layout, "pictures")
         warnings.append(f"Left out, with no {what} in {found.folder.name}/: {listed(missing)}.")
     if unknown := [name for name in found.files if name not in name_of.values()]:
         warnings.append(f"Left out, with pictures but no usable camera in {calibration.name}: {listed(unknown)}.")
-    return [replace(camera, name=name_of[camera.name]) for camera in rig.cameras if camera.name in name_of]
+    cameras = [replace(camera, name=name_of[camera.name]) for camera in rig.cameras if camera.name in name_of]
+    return [camera for camera in cameras if camera.name not in skipped], skipped
 
 
 def _clips(found: Found, cameras: list[Camera], warnings: list[str]) -> Clips:

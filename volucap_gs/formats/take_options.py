@@ -1,8 +1,9 @@
 """What an operator can say about where a take's parts are, and how to read them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from volucap_gs.formats.take_cameras import CameraChoice
 from volucap_gs.scene.stage import NO_HINTS, StageHints
 
 
@@ -27,6 +28,7 @@ class TakeOptions:
     undistorted: bool = False
     reads_masks: bool = True  # masks that will not be used must not cost a view
     hints: StageHints = NO_HINTS
+    cameras: CameraChoice = field(default_factory=CameraChoice)
 
 
 AS_FOUND = TakeOptions()

@@ -48,7 +48,11 @@ def with_overrides(take: Take, options: TakeOptions) -> Take:
     present = [each.name for each in entries if each.is_dir() and each.name != PHOTOGRAPHS]
     camera_of = {name: camera for camera, name in camera_folders(take).items()}
     matches = match_names(camera_of, present)
-    warnings, unused = list(take.warnings), [f"{name}/" for name in present if name not in matches.values()]
+    skipped = match_names(take.skipped, present).values()
+    warnings, unused = (
+        list(take.warnings),
+        [f"{name}/" for name in present if name not in {*matches.values(), *skipped}],
+    )
     unused += [each.name for each in entries if is_picture(each)]
     shots = {frame: dict(each) for frame, each in take.shots.items()}
     for name, found in matches.items():

@@ -64,6 +64,8 @@ def frames_by_remark(report: Report, kind: Literal["warnings", "extra_work"]) ->
 
 
 def setting_text(value: Any) -> str:
+    if isinstance(value, list):
+        value = ", ".join(value) or None
     if value is None or isinstance(value, bool):
         return {None: "not set", True: "yes", False: "no"}[value]
     return str(value)

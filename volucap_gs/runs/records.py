@@ -36,6 +36,15 @@ class StoredSimilarity(_Stored):
         return Similarity(self.scale, np.array(self.rotation), np.array(self.translation))
 
 
+class CalibrationCheck(_Stored):
+    """What the check before training found of a rig that fits as a whole."""
+
+    version: int = VERSION
+    fingerprints: dict[int, str] = {}  # of the frames that it looked at; it holds while any of them is unchanged
+    left_out: list[str] = []  # cameras
+    warnings: list[str] = []
+
+
 class Plan(_Stored):
     version: int = VERSION
     job: Literal["train", "prepare"]
@@ -49,6 +58,11 @@ class Plan(_Stored):
     start_timecode: str | None = None
     audio: str | None = None  # remembered, so that the sidecar is cut again when the frames change
     stage_from_calibration: StoredSimilarity | None = None
+    calibration_check: CalibrationCheck | None = None  # stored, so that every frame is made from the same cameras
+
+    @property
+    def left_out(self) -> list[str]:
+        return self.calibration_check.left_out if self.calibration_check else []
 
 
 class PlyRecord(_Stored):
@@ -120,7 +134,7 @@ class FrameRecord(_Stored):
     corrections: dict[str, CameraCorrection] = {}  # by camera, on the frame that learned them for the take
 
 
-Stored = TypeVar("Stored", Plan, FrameRecord)
+Stored = TypeVar("Stored", Plan, FrameRecord, CalibrationCheck)
 
 
 def read_stored(kind: type[Stored], path: Path) -> Stored | None:
@@ -130,7 +144,7 @@ def read_stored(kind: type[Stored], path: Path) -> Stored | None:
         if fields["version"] > VERSION:
             raise UserError(f"{path} was written by a newer volucap-gs: upgrade, or choose another --out.")
         return kind.model_validate(fields)
-    except (FileNotFoundError, ValueError, KeyError, TypeError, ValidationError):
+    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError, ValidationError):
         return None
 
 

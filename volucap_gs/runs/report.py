@@ -42,6 +42,7 @@ class Report(BaseModel):
     settings: dict[str, Any]
     scored_on: Literal["training cameras", "held-out cameras"]
     held_out: list[str]
+    left_out: list[str] = []  # by the calibration check
     totals: Totals
     frames: list[FrameRecord]
     cameras: dict[str, CameraCorrection] = {}
@@ -90,7 +91,8 @@ def build_report(
         device="; ".join(sorted({record.device for record in records if record.device})) or None,
         settings={**plan.settings, **resolved},
         scored_on="held-out cameras" if plan.held_out else "training cameras",
-        held_out=plan.held_out,
+        held_out=[name for name in plan.held_out if name not in plan.left_out],
+        left_out=plan.left_out,
         totals=totals,
         frames=list(records),
         cameras=next((record.corrections for record in records if record.corrections), {}),

@@ -48,6 +48,7 @@ class Take:
     hints: StageHints = NO_HINTS
     fps: float = USUAL_FPS
     start_timecode: str | None = None  # of the first frame, if the videos carry one
+    skipped: tuple[str, ...] = ()  # the calibration's cameras that the operator chose to leave out
     warnings: tuple[str, ...] = ()
 
     @property

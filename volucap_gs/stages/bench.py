@@ -13,6 +13,7 @@ from volucap_gs.scene.choices import Mode
 from volucap_gs.stages.bench_plan import BenchPlan, listed_values, plan_bench
 from volucap_gs.stages.bench_runs import Measured, is_timed, measure, warm_up
 from volucap_gs.stages.bench_tables import Bench, Row, claim_folder, publish_tables
+from volucap_gs.stages.calib_preflight import preflight
 from volucap_gs.stages.events import Event, FrameFinished, Listener, Planned, Progressed, Warned
 from volucap_gs.stages.heap import return_freed_memory
 from volucap_gs.stages.quantities import count_text, frames_text, resolution_text, select_frames
@@ -34,8 +35,6 @@ def run_bench(
     request = replace(request, settings=usual, frames=frames_text(frames))
     footage, backend, run_plan = set_up(request)
     plan = plan_bench(footage, frames, usual, run_plan.held_out, asked, listener)
-    del footage  # with the plates that it keeps
-    claim_folder(folder)
     facts = take.name, backend.description, usual, frames, take_frames or len(take.frames), run_plan.held_out
     bench = Bench(folder, *facts, plan.scored_res)
     runs = {
@@ -43,6 +42,11 @@ def run_bench(
         for settings in dict.fromkeys(each.trained for each in plan.combinations)
     }
     to_do = [run for run in runs.values() if not is_timed(run, frames)]
+    # Once for all the runs, and outside their times.
+    check = preflight(request, footage, listener) if to_do and request.checks_calibration else None
+    del footage  # with the plates that it keeps
+    runs = {each: replace(run, calibration_check=check) for each, run in runs.items()}
+    claim_folder(folder)
     listener(Planned(_lines(bench, plan, len(runs), len(to_do))))
     if to_do:
         listener(Progressed("warming up", 0))

@@ -127,7 +127,11 @@ def _scores(
     sequence, scores = open_sequence(folder), []
     for number, views in judges.items():
         splats = sequence.at(number).splats
-        fair = [corrected(view, report.cameras.get(view.camera.name)) for view in views]
+        fair = [
+            corrected(view, report.cameras.get(view.camera.name))
+            for view in views
+            if view.camera.name not in report.left_out
+        ]
         if len(splats) and (found := score(SplatTensors.of(splats, backend.device), fair, backend)):
             scores.append(found)
     return (fmean(each.psnr for each in scores), fmean(each.ssim for each in scores)) if scores else (None, None)

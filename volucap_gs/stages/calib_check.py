@@ -1,149 +1,171 @@
 """Proves a calibration against a take's footage."""
 
 from dataclasses import dataclass, replace
+from math import isinf
 from pathlib import Path
-from statistics import median
+from statistics import fmean
 from typing import Any
 
 from volucap_gs.errors import UserError
-from volucap_gs.formats.listing import listed
 from volucap_gs.formats.take_plates import spread
-from volucap_gs.imaging.rig_diagnosis import MIN_JURY, Consensus, Finding, Verdict, diagnose
-from volucap_gs.imaging.rig_evidence import sightings_of
-from volucap_gs.imaging.rig_slips import FITTING_ERROR, find_slip, rig_error
+from volucap_gs.imaging.rig_diagnosis import Diagnosis, Finding, Verdict, diagnose
+from volucap_gs.imaging.rig_evidence import Consensus, sightings_of
+from volucap_gs.imaging.rig_fit import DENSE_RIG
+from volucap_gs.imaging.rig_slips import find_slip, rig_error
 from volucap_gs.imaging.tangents import Sighting
 from volucap_gs.scene.take import Take
 from volucap_gs.stages.calib_masks import READING_SHARE, CheckedMasks, read_masks
-from volucap_gs.stages.calib_pictures import checked_folder, publish_check
+from volucap_gs.stages.calib_pictures import publish_check
 from volucap_gs.stages.calib_summary import JSON_VERSION, World
-from volucap_gs.stages.events import Listener, Progressed, Warned
+from volucap_gs.stages.calib_verdict import NOTABLE_MISALIGNMENT, CameraFault, camera_faults, misfit_of, notes_on
+from volucap_gs.stages.events import Listener, Progressed
 from volucap_gs.stages.quantities import frames_text, select_frames
 from volucap_gs.stages.settings import Settings
 
 USUAL_FRAMES, MAX_FRAMES = 3, 8
-LOOSE_AGREEMENT = 0.5
+_BORNE_OUT = 0.8  # undoing a true slip leaves this share of the disagreement, or less
 
 
 @dataclass(frozen=True, eq=False)
 class Check:
-    lines: dict[str, str]  # by heading
-    findings: dict[str, Finding]  # errors are in the pictures' own pixels; empty if nothing fits
-    slip: str | None  # the findings are those with it undone
-    problems: list[str]
-    folder: Path
+    take: Take
+    masks: CheckedMasks
+    diagnosis: Diagnosis | None  # None if the masks point at no one place
+    slip: str | None = None  # the masks' cameras and the diagnosis are those with it undone
+    remark: str | None = None  # on frames that were set aside
+
+    @property
+    def _misfit(self) -> str | None:
+        return misfit_of(self.diagnosis, self.take.calibration)
+
+    @property
+    def refusal(self) -> str | None:
+        """What is wrong with the rig as a whole."""
+        if self.slip:
+            return f"The calibration does not fit as it is, but does once this is undone: {self.slip}."
+        return self._misfit
+
+    @property
+    def findings(self) -> dict[str, Finding]:
+        """With errors in the pictures' own pixels. In a rig that does not fit, no camera can be called fine."""
+        findings, misfit = dict(self.diagnosis.findings) if self.diagnosis else {}, self._misfit
+        for name, each in findings.items():
+            if each.error is not None:
+                verdict = (
+                    Verdict.DISAGREES if misfit and each.verdict in (Verdict.FINE, Verdict.ROUGH) else each.verdict
+                )
+                findings[name] = replace(each, verdict=verdict, error=each.error * self.masks.zoom[name])
+        return findings
+
+    @property
+    def faults(self) -> list[CameraFault]:
+        return [] if self._misfit else camera_faults(self.findings)
+
+    @property
+    def problems(self) -> list[str]:
+        return [*filter(None, [self.refusal]), *map(str, self.faults)]
+
+    @property
+    def notes(self) -> list[str]:
+        notes = notes_on(self.diagnosis) if self.diagnosis and not self._misfit else []
+        return [*filter(None, [self.remark]), *notes]
 
 
-def check_take(take: Take, settings: Settings, frames: str | None, out: Path, device: str, tell: Listener) -> Check:
-    folder, chosen = checked_folder(out, take), _chosen_frames(take, frames)
-    for warning in take.warnings:
-        tell(Warned(warning))
-    masks = read_masks(take, settings, chosen, device, tell)
-    for warning in masks.warnings:
-        tell(Warned(warning))
-    tell(Progressed("Comparing the cameras", READING_SHARE))
-    sightings = _sightings(masks, chosen)
-    if slip := find_slip(list(sightings.values())):
-        masks = replace(masks, cameras=slip.cameras)
-        sightings = {camera.name: sightings[camera.name].seen_by(camera) for camera in slip.cameras}
-    findings, consensus = _findings(masks, sightings)
-    problems = _problems(take, findings, slip.text if slip else None)
-    notes = _notes(findings)
-    # A stage is found from the calibration as it is, which a slip makes meaningless.
-    world = World.of(take.rig, take.hints) if findings and not slip else None
-    lines = {
-        "Take": f"{take.name}: {len(masks.cameras)} cameras, frames {frames_text(chosen)}, {masks.source} masks",
-        "Rig": f"{take.calibration} ({take.rig.format})",
-    } | (world.lines() if world else {})
-    report: dict[str, Any] = {
-        "version": JSON_VERSION,
-        "take": take.name,
-        "frames": chosen,
-        "passed": not problems,
-        "slip": slip.text if slip else None,
-        "problems": problems,
-        "warnings": [*take.warnings, *masks.warnings, *notes],
-        "cameras": {name: vars(finding) for name, finding in findings.items()},
-    }
-    tell(Progressed("Drawing", 0.9))
-    publish_check(folder, report, masks, chosen, findings, consensus, world.stage if world else None)
-    for note in notes:
-        tell(Warned(note))
-    return Check(lines, findings, report["slip"], problems, folder)
-
-
-def _chosen_frames(take: Take, wanted: str | None) -> list[int]:
-    frames = select_frames(wanted, take.frames)
+def checked_frames(take: Take, frames: list[int], count: int = USUAL_FRAMES) -> list[int]:
     if take.models:  # each frame has a calibration of its own
         return frames[:1]
-    if wanted:
-        return spread(frames, MAX_FRAMES)
     # Not the ends, where the stage is often empty.
-    return sorted({frames[(2 * part + 1) * len(frames) // (2 * USUAL_FRAMES)] for part in range(USUAL_FRAMES)})
+    return sorted({frames[(2 * part + 1) * len(frames) // (2 * count)] for part in range(count)})
 
 
-def _sightings(masks: CheckedMasks, frames: list[int]) -> dict[str, Sighting]:
+def typed_frames(take: Take, wanted: str | None) -> list[int]:
+    if wanted is None:
+        return checked_frames(take, take.frames)
+    return spread(select_frames(wanted, take.frames), 1 if take.models else MAX_FRAMES)
+
+
+def check_take(take: Take, settings: Settings, frames: list[int], device: str, tell: Listener) -> Check:
+    """It writes nothing. A `UserError` says that nothing could be measured."""
+    masks = read_masks(take, settings, frames, device, tell)
+    tell(Progressed("Comparing the cameras", READING_SHARE))
+    return _compared(take, masks)
+
+
+def _compared(take: Take, masks: CheckedMasks) -> Check:
     sightings = sightings_of(masks.cameras, masks.mattes)
     if sum(each.span > 0 for each in sightings.values()) < 2:
         raise UserError(
-            f"Fewer than two cameras see a subject in frames {frames_text(frames)} of {masks.footage.take.folder}: "
+            f"Fewer than two cameras see a subject in frames {frames_text(masks.frames)} of {take.folder}: "
             "choose --frames with the performer on the stage."
         )
-    return sightings
-
-
-def _findings(masks: CheckedMasks, sightings: dict[str, Sighting]) -> tuple[dict[str, Finding], Consensus]:
-    if rig_error(list(sightings.values())) > FITTING_ERROR:
-        return {}, Consensus({})
-    diagnosis = diagnose(sightings, masks.mattes)
-    shares = [each.error / sightings[name].span for name, each in diagnosis.findings.items() if each.error is not None]
-    if not shares:
+    check = Check(take, masks, _diagnosis(sightings, masks))
+    if slip := find_slip(list(sightings.values())):
+        seen = {camera.name: sightings[camera.name].seen_by(camera) for camera in slip.cameras}
+        mended = Check(take, replace(masks, cameras=slip.cameras), _diagnosis(seen, masks), slip.text)
+        # With few touching planes, some slip improves them by chance, so the whole diagnosis must bear it out.
+        if not misfit_of(mended.diagnosis, take.calibration) and _mean_miss(mended) < _BORNE_OUT * _mean_miss(check):
+            return mended
+    if check.diagnosis and not _is_measured(check):
         raise UserError(
-            f"The masks of {masks.footage.take.folder} show too little of the subject's outline: make the subject "
+            f"The masks of {take.folder} show too little of the subject's outline: make the subject "
             "white on black, and choose --frames in which the cameras see all of it."
         )
-    if median(shares) > FITTING_ERROR:
-        return {}, Consensus({})
-    findings = {
-        name: each if each.error is None else replace(each, error=each.error * masks.zoom[name])
-        for name, each in diagnosis.findings.items()
+    return _by_one_frame(check) if check.refusal and len(masks.frames) > 1 else check
+
+
+def _diagnosis(sightings: dict[str, Sighting], masks: CheckedMasks) -> Diagnosis | None:
+    return None if isinf(rig_error(list(sightings.values()))) else diagnose(sightings, masks.mattes)
+
+
+def _mean_miss(check: Check) -> float:
+    """Of the share of each outline that disagrees. A camera that cannot be measured counts as wholly wrong."""
+    return fmean([1 - (each.agreement or 0) for each in check.findings.values()] or [1])
+
+
+def _is_measured(check: Check) -> bool:
+    return any(each.error is not None for each in check.findings.values())
+
+
+def _by_one_frame(refused: Check) -> Check:
+    """A wrong calibration fits no frame. If one fits well, the others' masks are at fault, as on an empty stage."""
+    for index, frame in enumerate(refused.masks.frames):
+        mattes = {name: each[index : index + 1] for name, each in refused.masks.mattes.items()}
+        masks = replace(refused.masks, frames=[frame], mattes=mattes)
+        sightings = sightings_of(masks.cameras, mattes)
+        if sum(each.span > 0 for each in sightings.values()) < DENSE_RIG:
+            continue
+        others = frames_text([each for each in refused.masks.frames if each != frame])
+        remark = (
+            f"The calibration fits frame {frame}, but not frames {others} together with it: "
+            "check their masks, and whether the rig was moved during the take."
+        )
+        check = Check(refused.take, masks, _diagnosis(sightings, masks), remark=remark)
+        is_close = check.diagnosis and check.diagnosis.fit.misalignment < NOTABLE_MISALIGNMENT
+        if is_close and _is_measured(check) and not check.refusal:
+            return check
+    return refused
+
+
+def publish(check: Check, folder: Path, tell: Listener) -> dict[str, str]:
+    """Writes the findings and the overlays, and gives the lines that describe the check, by heading."""
+    take, masks, findings = check.take, check.masks, check.findings
+    # A stage is found from the calibration as it is, which a slip makes meaningless.
+    world = World.of(take.rig, take.hints) if findings and not check.slip else None
+    report: dict[str, Any] = {
+        "version": JSON_VERSION,
+        "take": take.name,
+        "frames": masks.frames,
+        "passed": not check.problems,
+        "slip": check.slip,
+        "misalignment": check.diagnosis.fit.misalignment if check.diagnosis else None,
+        "problems": check.problems,
+        "warnings": [*take.warnings, *masks.warnings, *check.notes],
+        "cameras": {name: vars(finding) for name, finding in findings.items()},
     }
-    return findings, diagnosis.consensus
-
-
-def _problems(take: Take, findings: dict[str, Finding], slip: str | None) -> list[str]:
-    if not findings:
-        return [
-            f"Nothing fits, and none of the usual slips explains it: check that {take.calibration} is this take's, "
-            "that each camera's pictures carry its name, and that the masks show the subject alone."
-        ]
-    problems = [f"The calibration does not fit as it is, but does once this is undone: {slip}."] if slip else []
-    typical = median(finding.agreement for finding in findings.values() if finding.agreement is not None)
-    if typical < LOOSE_AGREEMENT:
-        problems.append(
-            f"The cameras agree only loosely ({typical:.0%}), which blurs splats: "
-            "see in the overlays whether the masks are rough; if not, check the names, the sync and the calibration."
-        )
-    for name, finding in findings.items():
-        match finding.verdict:
-            case Verdict.BUMPED:
-                problems.append(f"{name} has turned by about {finding.degrees:.2f} degrees: calibrate it again.")
-            case Verdict.SWAPPED:
-                problems.append(
-                    f"{name} is swapped: its pictures fit the calibration of {finding.fits}, so rename them."
-                )
-            case Verdict.DISAGREES:
-                problems.append(
-                    f"{name} disagrees with the other cameras, and no turn explains it: "
-                    "check its masks, its sync, its zoom and whether it was moved."
-                )
-    return problems
-
-
-def _notes(findings: dict[str, Finding]) -> list[str]:
-    unchecked = [name for name, finding in findings.items() if finding.verdict is Verdict.UNCHECKED]
-    notes = [f"Not checked, with too little outline in their masks: {listed(unchecked)}."] if unchecked else []
-    if 0 < len(findings) - len(unchecked) <= MIN_JURY:
-        notes.append(
-            "With so few cameras, a fault cannot be traced to one of them: look at the errors and the pictures."
-        )
-    return notes
+    tell(Progressed("Drawing", 0.9))
+    consensus = check.diagnosis.consensus if check.diagnosis else Consensus({})
+    publish_check(folder, report, masks, findings, consensus, world.stage if world else None)
+    return {
+        "Take": f"{take.name}: {len(masks.cameras)} cameras, frames {frames_text(masks.frames)}, {masks.source} masks",
+        "Rig": f"{take.calibration} ({take.rig.format})",
+    } | (world.lines() if world else {})

@@ -27,6 +27,7 @@ READING_SHARE = 0.5  # of the check's time
 class CheckedMasks:
     footage: Footage
     source: MaskSource
+    frames: list[int]
     cameras: list[Camera]  # in the calibration's world, at the mattes' size
     zoom: dict[str, float]  # the picture's pixels to each of the mattes'
     mattes: dict[str, list[NDArray | None]]  # by camera, one a frame
@@ -57,7 +58,7 @@ def read_masks(take: Take, settings: Settings, frames: list[int], device: str, t
             mattes[name][index] = fitted(matte, (lens.height, lens.width))
     cameras = [found[name][0] for name in mattes if name in found]
     zoom = {name: each for name, (_, each) in found.items()}
-    return CheckedMasks(footage, source, cameras, zoom, mattes, list(dict.fromkeys(warnings)))
+    return CheckedMasks(footage, source, frames, cameras, zoom, mattes, list(dict.fromkeys(warnings)))
 
 
 def _frame_masks(

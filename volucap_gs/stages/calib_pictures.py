@@ -1,7 +1,7 @@
 """The folder that a calibration check leaves: an overlay a camera, a contact sheet, and the findings."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -41,16 +41,15 @@ def publish_check(
     folder: Path,
     report: Mapping[str, Any],
     masks: CheckedMasks,
-    frames: Sequence[int],
     findings: Mapping[str, Finding],
     consensus: Consensus,
     stage: Stage | None,
 ) -> None:
     with published(folder / REPORT_NAME, folder) as draft:
         draft.write_text(json.dumps(report, indent=1), encoding="utf-8")
-    usable = sorted(consensus.frames) or range(len(frames))
+    usable = sorted(consensus.frames) or range(len(masks.frames))
     index = usable[len(usable) // 2]
-    shots, shape = masks.footage.take.shots[frames[index]], consensus.surface(index)
+    shots, shape = masks.footage.take.shots[masks.frames[index]], consensus.surface(index)
     names = picture_names([camera.name for camera in masks.cameras], ".jpg")
 
     def draw(camera: Camera) -> NDArray:
@@ -63,8 +62,10 @@ def publish_check(
         with published(folder / OVERLAYS_NAME / names[camera.name], folder) as draft:
             write_image(draft, drawn)
         verdict = findings[camera.name].verdict if findings else None
-        is_faulty = verdict not in (None, Verdict.FINE)
-        return thumbnail(drawn, f"{camera.name} {verdict}" if is_faulty else camera.name, is_faulty)
+        is_faulty = verdict not in (None, Verdict.FINE, Verdict.ROUGH)
+        return thumbnail(
+            drawn, f"{camera.name} {verdict}" if verdict not in (None, Verdict.FINE) else camera.name, is_faulty
+        )
 
     sheet = contact_sheet(in_parallel(draw, masks.cameras))
     with published(folder / SHEET_NAME, folder) as draft:

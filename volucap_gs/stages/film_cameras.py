@@ -7,6 +7,7 @@ import numpy as np
 
 from volucap_gs.errors import UserError
 from volucap_gs.formats.listing import listed
+from volucap_gs.formats.take_cameras import select_cameras
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.camera_path import CameraPath
 from volucap_gs.scene.sequence import SplatSequence
@@ -14,7 +15,6 @@ from volucap_gs.scene.viewpoint import Size, Upright, refitted
 from volucap_gs.stages.exhibit import Exhibit, extent_of
 from volucap_gs.stages.film_options import FilmOptions
 from volucap_gs.stages.film_times import FROZEN_SECONDS, Times
-from volucap_gs.stages.quantities import select_cameras
 
 USUAL_SIZE = 1920, 1080
 DEGREES_A_SECOND = 360 / FROZEN_SECONDS  # the fastest that an orbit turns unasked

@@ -1,7 +1,7 @@
 """A take on its stage, and its pictures as views."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self, TypeVar
@@ -49,6 +49,15 @@ class Footage:
     def of(cls, take: Take, device: str = "auto") -> Self:
         stage = find_stage(take.rig.stage_cameras, _focus_of(take), hints_for(take.rig, take.hints))
         return cls(take, stage, tuple(camera.moved(stage.from_calibration) for camera in take.rig.cameras), device)
+
+    def without(self, names: Collection[str]) -> Self:
+        """These cameras give no views, but their files still count in the fingerprints: mending one redoes frames."""
+        return replace(self, cameras=tuple(each for each in self.cameras if each.name not in names)) if names else self
+
+    @property
+    def stage_cameras(self) -> list[Camera]:
+        """All of the calibration's, on the stage."""
+        return [camera.moved(self.stage.from_calibration) for camera in self.take.rig.stage_cameras]
 
     @cached_property
     def backgrounds(self) -> Backgrounds:

@@ -41,7 +41,7 @@ class FrameTrainer:
         self.corrections = Corrections(run)
         settings, footage = run.request.settings, run.footage
         is_masked = chosen_source(footage.take, settings.masks) is not MaskSource.NONE
-        self.crop = crop_of(settings.crop, footage.stage, footage.cameras, is_masked)
+        self.crop = crop_of(settings.crop, footage.stage, footage.stage_cameras, is_masked)
         self._tracks = TrackStore(run.folder, finished, self.crop)
         self._stills: dict[int, Mapping[str, Still]] = {}  # of the last frame alone
 

@@ -29,7 +29,7 @@ class Job(ABC):
         self._run, self._backend, self._output = run, backend, PlyOutput(run)
         self._finished = FinishedFrames(run)
         self._wants_models = run.request.outputs.writes_models
-        self._warnings = list(run.request.take.warnings)
+        self._warnings = run.warnings
         self._delivery = Delivery(
             run, self._finished, self._warn, lambda doing: run.tell(Progressed(doing, self._share_done))
         )
@@ -105,7 +105,7 @@ class Job(ABC):
                 if not share.wait_for_storage() and is_last_look:
                     raise
                 continue
-            is_complete = len(frame.lenses) == len(run.request.take.shots[number])
+            is_complete = frame.lenses.keys() >= run.request.take.shots[number].keys() - set(run.plan.left_out)
             if is_complete or (not share.wait_for_storage() and is_last_look):
                 break
         return frame

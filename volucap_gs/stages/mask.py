@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from volucap_gs.errors import FrameError, UserError
 from volucap_gs.formats.images import write_image
 from volucap_gs.formats.listing import listed
+from volucap_gs.formats.take_cameras import select_cameras
 from volucap_gs.formats.take_overrides import OWNER_FILE, PHOTOGRAPHS, camera_folders
 from volucap_gs.masks.matte import fitted
 from volucap_gs.masks.pictures import marked
@@ -20,7 +21,7 @@ from volucap_gs.stages.footage import Footage
 from volucap_gs.stages.frame_masks import frame_masks
 from volucap_gs.stages.mask_sources import chosen_source
 from volucap_gs.stages.overview import masks_text
-from volucap_gs.stages.quantities import frames_text, select_cameras, select_frames
+from volucap_gs.stages.quantities import frames_text, select_frames
 from volucap_gs.stages.settings import Settings
 
 

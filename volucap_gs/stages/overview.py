@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from volucap_gs.formats.listing import listed
 from volucap_gs.geometry.lens import Lens
 from volucap_gs.scene.choices import MaskSource
 from volucap_gs.scene.take import Take
@@ -40,11 +41,14 @@ def masks_text(take: Take, wanted: MaskSource) -> str:
 
 
 def input_lines(run: Run, to_do: Sequence[int], first: Frame | None) -> dict[str, str]:
-    take, held_out = run.request.take, run.plan.held_out
+    take, left_out = run.request.take, run.plan.left_out
+    held_out = [name for name in run.plan.held_out if name not in left_out]
     done = len(run.frames) - len(to_do)
     lines = {
         "Take": f"{take.name} ({take.folder})",
-        "Cameras": f"{len(take.rig.cameras)}" + (f", holding out {', '.join(held_out)}" if held_out else ""),
+        "Cameras": f"{len(run.footage.cameras)}"
+        + (f", without {listed(without)}" if (without := [*take.skipped, *left_out]) else "")
+        + (f", holding out {', '.join(held_out)}" if held_out else ""),
         "Frames": frames_text(run.frames) + (f" ({done} already finished, {len(to_do)} to do)" if done else ""),
         "Masks": masks_text(take, run.request.settings.masks),
     }

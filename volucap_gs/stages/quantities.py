@@ -3,14 +3,10 @@
 import re
 from collections.abc import Sequence
 from decimal import Decimal
-from fnmatch import fnmatchcase
 from itertools import groupby
 from typing import Any
 
 from volucap_gs.errors import UserError
-from volucap_gs.formats.listing import listed
-from volucap_gs.formats.names import folded, match_names
-from volucap_gs.formats.take_layouts import ending_number
 
 RESOLUTIONS = {"1k": 1024, "2k": 2048, "4k": 4096, "6k": 6144, "8k": 8192}
 _MULTIPLIERS = {"": 1, "k": 1000, "m": 1_000_000}
@@ -87,19 +83,3 @@ def select_frames(text: str | None, available: Sequence[int]) -> list[int]:
             raise UserError(f"--frames {part.strip()} matches no frame: choose from {frames_text(available)}.")
         chosen.update(found)
     return sorted(chosen)
-
-
-def select_cameras(text: str | None, available: Sequence[str]) -> list[str]:
-    """`text` is like CAM01,CAM07, with * and ? as in file names. A bare number finds the name that ends in it."""
-    if text is None:
-        return list(available)
-    chosen: set[str] = set()
-    for part in (each.strip() for each in ([text] if text in available else re.split(r"[,;]", text))):
-        found = list(match_names([part], available).values())
-        found = found or [name for name in available if fnmatchcase(folded(name), folded(part))]
-        if not found and part.isdecimal():
-            found = [name for name in available if ending_number(name) == int(part)]
-        if not found:
-            raise UserError(f"--cameras {part!r} matches no camera: choose from {listed(available)}.")
-        chosen.update(found)
-    return [name for name in available if name in chosen]

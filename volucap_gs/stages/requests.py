@@ -1,7 +1,7 @@
 """From a command's flags to a request. Flags are plain values by name, so that a worker can be sent them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,6 @@ from volucap_gs.errors import UserError
 from volucap_gs.formats.take_folder import open_take
 from volucap_gs.formats.take_options import TakeOptions
 from volucap_gs.formats.take_search import find_take
-from volucap_gs.scene.stage import StageHints
 from volucap_gs.scene.take import Take
 from volucap_gs.stages.mask_sources import chosen_source
 from volucap_gs.stages.run import Request
@@ -38,14 +37,12 @@ def _path(flags: Flags, name: str) -> Path | None:
 
 
 def take_options(flags: Flags, studio: Studio, settings: Settings) -> TakeOptions:
-    return TakeOptions(
+    return replace(
+        settings.take_options(),
         given=typed_sources(flags),
         shared=studio.sources,
         overrides=_path(flags, "overrides"),
         out_root=_path(flags, "out_root"),
-        undistorted=settings.undistorted,
-        reads_masks=settings.masks.reads_given,
-        hints=StageHints(settings.up, settings.metres_per_unit, settings.floor),
     )
 
 
@@ -67,5 +64,8 @@ def request_for(opened: Opened, flags: Flags) -> Request:
     take = opened.take
     chosen_source(take, opened.settings.masks)  # a take that cannot be masked should leave no folder behind
     out, out_root, device = _path(flags, "out"), Path(flags["out_root"]), flags.get("device", "auto")
-    given = opened.settings, opened.outputs, out, out_root, flags.get("frames"), device, flags["overwrite"]
-    return Request(take, *given, sources=stored_sources(take_options(flags, opened.studio, opened.settings), take))
+    # One spelling for each choice of cameras, so that a run resumes however it is typed.
+    settings = opened.settings.model_copy(update={"skip_cameras": take.skipped, "only_cameras": ()})
+    given = settings, opened.outputs, out, out_root, flags.get("frames"), device, flags["overwrite"]
+    sources = stored_sources(take_options(flags, opened.studio, settings), take)
+    return Request(take, *given, sources=sources, checks_calibration=bool(flags.get("calib_check")))

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from volucap_gs.errors import UserError
 from volucap_gs.runs.folder import RunFolder
-from volucap_gs.runs.records import FrameRecord, Plan
+from volucap_gs.runs.records import CalibrationCheck, FrameRecord, Plan
 from volucap_gs.scene.take import Take
 from volucap_gs.stages.chains import Timeline
 from volucap_gs.stages.events import FrameFailed, FrameFinished, Listener, Warned
@@ -40,6 +40,8 @@ class Request:
     live: bool = False  # tell the listener of splats in training
     sources: dict[str, str] = field(default_factory=dict)  # for the plan
     share: Share = field(default_factory=Share)
+    checks_calibration: bool = False
+    calibration_check: CalibrationCheck | None = None  # one that a batch or a bench has made for all its jobs
 
     def out_folder(self, label: str) -> Path:
         out = self.out or self.out_root / self.take.name / self.settings.folder_name(label)
@@ -64,9 +66,45 @@ class Run:
         self._must_clear = folder.has_results()
         if self._must_clear and (conflict := self._adopt_earlier_run()) and not request.overwrite:
             raise UserError(f"{folder.path} holds results {conflict}: {_ELSEWHERE}.")
+        if check := self._earlier_check() or request.calibration_check:
+            self.follow(check)
         self.stored_groups: dict[Path, list[int]] = {}
         if self.records and plan.job == "train":
             self._forget_lost_frames()
+
+    def _earlier_check(self) -> CalibrationCheck | None:
+        earlier = None if self._must_clear else self.folder.plan()
+        if not (earlier and (check := earlier.calibration_check)):
+            return None
+        if not self.records and (self._changes_from(earlier) or not self._wants_check):
+            return None
+        shots, fingerprint = self.request.take.shots, partial(self.footage.fingerprint, with_plates=False)
+        stands = any(frame in shots and fingerprint(frame) == was for frame, was in check.fingerprints.items())
+        return check if stands or (check.left_out and any(map(self.is_current, self.frames))) else None
+
+    @property
+    def _wants_check(self) -> bool:
+        return self.request.checks_calibration or self.request.calibration_check is not None
+
+    @property
+    def needs_check(self) -> bool:
+        is_due = self.request.checks_calibration and not self.plan.calibration_check
+        return is_due and not all(map(self.is_current, self.frames))
+
+    def follow(self, check: CalibrationCheck) -> None:
+        """Call before a job is made for the run."""
+        self.plan = self.plan.model_copy(update={"calibration_check": check})
+        self.footage = self.footage.without(check.left_out)
+
+    @property
+    def warnings(self) -> list[str]:
+        """About the whole take."""
+        check = self.plan.calibration_check
+        return [*self.request.take.warnings, *(check.warnings if check else ())]
+
+    def _changes_from(self, earlier: Plan) -> list[str]:
+        before = Settings(**earlier.settings).model_dump(mode="json")
+        return [f"{name} {before[name]}, not {now}" for name, now in self.plan.settings.items() if before[name] != now]
 
     def _forget_lost_frames(self) -> None:
         """A frame with neither a PLY nor a sound group is lost, whatever its record says."""
@@ -83,13 +121,12 @@ class Run:
             return "whose plan is damaged"
         if (earlier.job, earlier.take) != (plan.job, plan.take):
             return f"of a {earlier.job} job on {earlier.take}"
-        before = Settings(**earlier.settings).model_dump(mode="json")
-        if changes := [
-            f"{name} {before[name]}, not {now}" for name, now in plan.settings.items() if before[name] != now
-        ]:
+        if changes := self._changes_from(earlier):
             return f"made with other settings ({'; '.join(changes)})"
         if earlier.held_out != plan.held_out:
             return f"that held out other cameras ({', '.join(earlier.held_out)})"
+        if earlier.left_out and self.request.overwrite and not self._wants_check:
+            return f"that left out {', '.join(earlier.left_out)}"
         records = self.folder.records()
         # Two days' takes may share a name. A take that was only moved still has some frame unchanged.
         if earlier.source != plan.source and not any(
@@ -147,6 +184,6 @@ def open_run(request: Request, footage: Footage, label: str, plan: Plan, listene
         folder.write_with(ticket, request.share.wait_for_storage)
     with nullcontext() if ticket else folder.locked():
         run = Run(request, footage, folder, plan, listener)
-        for warning in request.take.warnings:
+        for warning in run.warnings:
             listener(Warned(warning))
         yield run

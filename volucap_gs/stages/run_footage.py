@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from volucap_gs.errors import UserError
@@ -10,7 +10,6 @@ from volucap_gs.formats.names import absolute
 from volucap_gs.formats.take_folder import open_take
 from volucap_gs.formats.take_options import Sources, TakeOptions
 from volucap_gs.runs.records import Plan
-from volucap_gs.scene.stage import StageHints
 from volucap_gs.scene.take import Take
 from volucap_gs.stages.footage import Footage
 from volucap_gs.stages.run_sequence import plan_of
@@ -47,13 +46,11 @@ def _options(plan: Plan) -> TakeOptions:
     settings = InputSettings(
         **{name: plan.settings[name] for name in plan.settings.keys() & InputSettings.model_fields}
     )
-    return TakeOptions(
+    return replace(
+        settings.take_options(),
         given=_sources(plan.sources, "", plan.fps),
         shared=_sources(plan.sources, _SHARED, None),
         overrides=Path(plan.sources["overrides"]) if "overrides" in plan.sources else None,
-        undistorted=settings.undistorted,
-        reads_masks=settings.masks.reads_given,
-        hints=StageHints(settings.up, settings.metres_per_unit, settings.floor),
     )
 
 
@@ -62,6 +59,6 @@ def footage_of(run_folder: Path) -> Footage | None:
     if (plan := plan_of(run_folder)) is None:
         return None
     try:
-        return Footage.of(open_take(Path(plan.source), _options(plan)))
+        return Footage.of(open_take(Path(plan.source), _options(plan))).without(plan.left_out)
     except (UserError, OSError):
         return None

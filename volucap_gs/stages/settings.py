@@ -5,6 +5,7 @@ import re
 import tomllib
 import zlib
 from collections.abc import Collection, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
 
@@ -12,9 +13,11 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from volucap_gs.errors import UserError
 from volucap_gs.formats.profile_folder import profile_folder
+from volucap_gs.formats.take_cameras import CameraChoice
+from volucap_gs.formats.take_options import TakeOptions
 from volucap_gs.masks.sam import DEFAULT_MODEL
 from volucap_gs.scene.choices import Axes, MaskSource, Mode, PointSource, StrategyName
-from volucap_gs.scene.stage import parse_up
+from volucap_gs.scene.stage import StageHints, parse_up
 from volucap_gs.stages.crops import crop_text
 from volucap_gs.stages.quantities import (
     count_text,
@@ -53,6 +56,14 @@ def _direction(text: str) -> str:
     return text.removeprefix("+")
 
 
+def _camera_texts(value: Any, default_word: str) -> tuple[str, ...]:
+    """One text, one number, or a list of them. The word for the default lets a flag undo the studio's setting."""
+    items = value if isinstance(value, list | tuple) else [value]
+    if any(isinstance(item, bool) or not isinstance(item, str | int) for item in items):
+        raise ValueError('give names or numbers, like "CAM07,CAM12"')
+    return tuple(text for item in items if (text := str(item).strip()).lower() not in ("", "-", default_word))
+
+
 Text = Annotated[str, AfterValidator(_as_typed)]
 Rate = Annotated[float, BeforeValidator(parse_rate), Field(gt=0, le=10_000)]
 
@@ -73,6 +84,16 @@ class InputSettings(Options):
     up: Annotated[str, _AnyCase, AfterValidator(_direction)] | None = None
     metres_per_unit: Annotated[float, _Decimal, Field(gt=0)] | None = None
     floor: Annotated[float, _Decimal] | None = None
+    skip_cameras: Annotated[tuple[str, ...], BeforeValidator(partial(_camera_texts, default_word="none"))] = ()
+    only_cameras: Annotated[tuple[str, ...], BeforeValidator(partial(_camera_texts, default_word="all"))] = ()
+
+    def take_options(self) -> TakeOptions:
+        return TakeOptions(
+            undistorted=self.undistorted,
+            reads_masks=self.masks.reads_given,
+            hints=StageHints(self.up, self.metres_per_unit, self.floor),
+            cameras=CameraChoice(self.skip_cameras, self.only_cameras),
+        )
 
 
 class Settings(InputSettings):
@@ -117,6 +138,7 @@ class Settings(InputSettings):
             words += [self.strategy, count_text(self.max_splats)]
         for name, value in self.model_dump(mode="json", exclude_defaults=True, exclude=named).items():
             word = name.replace("_", "-")
+            value = ",".join(value) if isinstance(value, list) else value
             if isinstance(value, bool):
                 words.append(word if value else f"no-{word}")
             elif re.fullmatch(r"[\w.,+-]{1,24}", str(value)):

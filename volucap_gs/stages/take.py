@@ -10,7 +10,8 @@ from volucap_gs.render.devices import open_backend
 from volucap_gs.runs.records import Plan, StoredSimilarity
 from volucap_gs.runs.report import Report
 from volucap_gs.scene.holdout import choose_holdout
-from volucap_gs.stages.events import Listener
+from volucap_gs.stages.calib_preflight import preflight
+from volucap_gs.stages.events import Listener, Warned
 from volucap_gs.stages.footage import Footage, usable_cores
 from volucap_gs.stages.glimpses import glimpsed
 from volucap_gs.stages.heap import share_heaps
@@ -57,6 +58,10 @@ def set_up(request: Request) -> tuple[Footage, Backend, Plan]:
 def train_take(request: Request, listener: Listener) -> Trained:
     footage, backend, plan = set_up(request)
     with open_run(request, footage, request.settings.mode, plan, listener) as run:
+        if run.needs_check:
+            run.follow(check := preflight(request, footage, listener))
+            for warning in check.warnings:
+                listener(Warned(warning))
         job = job_for(run, glimpsed(backend, listener) if request.live else backend)
         job.work()
         report = job.report()

@@ -93,7 +93,7 @@ def _outfit(name: str, request: Request, frame: int | None, backend: Backend, li
     footage = Footage.of(request.take, request.device)
     frame = best_frame(footage) if frame is None else frame
     trained = train_take(replace(request, frames=str(frame)), listener)
-    report = trained.report
+    report, footage = trained.report, footage.without(trained.report.left_out)
     if report.failures:
         raise FrameError(f"frame {frame} failed: {report.failures[0].reason}")
     splats = open_sequence(trained.folder).at(frame).splats

@@ -1,0 +1,54 @@
+"""The calibration check that comes before training: it refuses the take, or says which cameras to leave out."""
+
+from pathlib import Path
+
+from volucap_gs.errors import UserError
+from volucap_gs.runs.records import CalibrationCheck
+from volucap_gs.scene.choices import MaskSource
+from volucap_gs.scene.take import Layout
+from volucap_gs.stages.calib_check import USUAL_FRAMES, check_take, checked_frames, publish
+from volucap_gs.stages.calib_pictures import checked_folder
+from volucap_gs.stages.events import Event, Listener, Progressed
+from volucap_gs.stages.footage import Footage
+from volucap_gs.stages.mask_sources import chosen_source
+from volucap_gs.stages.quantities import select_frames
+from volucap_gs.stages.run import Request
+
+
+def preflight(request: Request, footage: Footage, listener: Listener, pictures: Path | None = None) -> CalibrationCheck:
+    """`pictures` is a folder for the overlays, which take longer than the check."""
+    take, settings = request.take, request.settings
+    source = chosen_source(take, settings.masks)
+    if source is MaskSource.NONE:
+        if take.layout is Layout.COLMAP:  # its cameras were solved from these very pictures
+            return CalibrationCheck()
+        if not take.plates:
+            return CalibrationCheck(warnings=["The calibration is not checked: that needs masks or a clean plate."])
+        settings = settings.model_copy(update={"masks": MaskSource.PLATE})
+    count = 1 if source is MaskSource.SAM else USUAL_FRAMES  # SAM takes seconds for each picture
+    frames = checked_frames(take, select_frames(request.frames, take.frames), count)
+
+    def tell(event: Event) -> None:
+        listener(Progressed("checking the calibration", 0.0) if isinstance(event, Progressed) else event)
+
+    try:
+        check = check_take(take, settings, frames, request.device, tell)
+    except UserError as error:
+        return CalibrationCheck(warnings=[f"The calibration could not be checked. {error}"])
+    see = "`volucap-gs calib check` draws the fit"
+    if pictures:
+        see = f"See {pictures}"
+        try:
+            publish(check, checked_folder(pictures, take), tell)
+        except UserError as error:
+            see = str(error).rstrip(".")
+    if check.refusal:
+        raise UserError(
+            f"The calibration does not fit {take.name}. {' '.join(check.problems)} "
+            f"{see}; --no-calib-check trains it as it is."
+        )
+    return CalibrationCheck(
+        fingerprints={frame: footage.fingerprint(frame, with_plates=False) for frame in check.masks.frames},
+        left_out=[name for name in check.findings if any(name in fault.cameras for fault in check.faults)],
+        warnings=[*(fault.as_left_out for fault in check.faults), *check.notes],
+    )
