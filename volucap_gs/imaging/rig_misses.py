@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-MIN_ROWS, _ROWS_FOR_A_TURN = 3, 6  # any four rows fit some turn
+MIN_ROWS, _ROWS_FOR_A_TURN = 3, 10  # any four rows fit some turn, and a few more give a wild angle
 _ROUNDS = 16
 
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from volucap_gs.errors import UserError
+from volucap_gs.imaging.rig_fit import DENSE_RIG
 from volucap_gs.runs.records import CalibrationCheck
 from volucap_gs.scene.choices import MaskSource
 from volucap_gs.scene.take import Layout
@@ -25,7 +26,8 @@ def preflight(request: Request, footage: Footage, listener: Listener, pictures: 
         if not take.plates:
             return CalibrationCheck(warnings=["The calibration is not checked: that needs masks or a clean plate."])
         settings = settings.model_copy(update={"masks": MaskSource.PLATE})
-    count = 1 if source is MaskSource.SAM else USUAL_FRAMES  # SAM takes seconds for each picture
+    # SAM takes seconds for each picture, but one frame of a small rig is too little to go by.
+    count = 1 if source is MaskSource.SAM and len(take.rig.cameras) >= DENSE_RIG else USUAL_FRAMES
     frames = checked_frames(take, select_frames(request.frames, take.frames), count)
 
     def tell(event: Event) -> None:
