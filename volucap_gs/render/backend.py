@@ -54,7 +54,8 @@ class DeviceCamera:
     @classmethod
     def of(cls, camera: Camera, device: torch.device) -> Self:
         matrices = camera.cam_from_world, camera.lens.matrix
-        return cls(camera, *(torch.tensor(matrix, dtype=torch.float32, device=device) for matrix in matrices))
+        pose, intrinsics = (torch.tensor(matrix, dtype=torch.float32, device=device) for matrix in matrices)
+        return cls(camera, pose, intrinsics)
 
 
 class Rendering(Protocol):
