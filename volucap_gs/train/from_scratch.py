@@ -31,8 +31,6 @@ _STEPS_TO_SHOW_PROGRESS = 200
 _STEPS_TO_SURVEY = 500  # before, the splats are too rough to judge a camera or a surface by
 _ALIGN_AT = 0.03, 0.06, 0.1, 0.14, 0.2, 0.4  # progress
 _SHEEN_VIEWS = 21
-_PUBLISHED_SCALE_WEIGHT = 0.007
-_SCENE_SCALE_WEIGHT = 0.00035  # a whole scene needs splats far larger than the usual, for its walls and sky
 _THINNEST_PX, _THINNEST_MINIFIED_PX = (0.25, 0.7), 0.175
 _WIDEST = 0.025  # subject sizes
 _WIDEST_IN_WIDTHS = 5  # or, when splats are few, this many of the width at which they would tile the subject
@@ -89,13 +87,10 @@ class Recipe:
     def strategy_for(self, model: StaticModel, growth: Growth, generator: torch.Generator, targets: Dealer) -> Strategy:
         if self.strategy is StrategyName.ADC:
             return Adc(model, growth, generator, self.adc)
-        if not targets.are_masked:
-            weight = _SCENE_SCALE_WEIGHT
-        elif self.as_published:
-            weight = _PUBLISHED_SCALE_WEIGHT
-        else:  # larger pictures are smoother from pixel to pixel, and resist the regulariser less
-            weight = self.mcmc.scale_weight / self.schedule(targets.subject_pixels, True).most_minified
-        return Mcmc(model, growth, generator, replace(self.mcmc, scale_weight=weight))
+        # Larger pictures resist the scale regulariser less: at 4K, its full weight shrinks half of the splats to dots.
+        # A whole scene needs splats far larger than the usual, for its walls and sky.
+        easing = self.schedule(targets.subject_pixels, True).most_minified ** 2 if targets.are_masked else 20
+        return Mcmc(model, growth, generator, replace(self.mcmc, scale_weight=self.mcmc.scale_weight / easing))
 
 
 def train_from_scratch(

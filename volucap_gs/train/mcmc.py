@@ -21,9 +21,7 @@ _BINOMIALS = [
 @dataclass(frozen=True)
 class McmcOptions:
     opacity_weight: float = 0.01
-    # On sizes in usual widths, so that neither units nor the count change its pull. With less, splats stick out where
-    # few cameras see; with the paper's, half of a 4K frame's shrink to dots that show only when it is drawn small.
-    scale_weight: float = 0.002
+    scale_weight: float = 0.007  # on sizes in usual widths, so that neither units nor the count change its pull
     noise: float = 1.0  # at first, a dead splat of the usual size moves this many of its widths in a step
     noise_interval: int = 8  # one larger kick stands for this many steps' worth
 
