@@ -8,12 +8,15 @@ import pytest
 
 from tests.support.stand_in import stand_in_gpu
 from tests.support.takes import SMALL, frame_of
+from volucap_gs.dynamic.births import protruding
 from volucap_gs.dynamic.moment import Moment
 from volucap_gs.dynamic.tracker import Tracker, TrackingOptions
 from volucap_gs.render.backend import SplatTensors
 from volucap_gs.scene.choices import StrategyName
+from volucap_gs.scene.points import Points
 from volucap_gs.synthetic.generate import write_take
 from volucap_gs.train.from_scratch import Recipe
+from volucap_gs.train.model import splats_from_points
 from volucap_gs.train.scoring import mean_psnr
 
 OPTIONS = TrackingOptions(step_share=0.2, key_step_share=0.3)
@@ -133,3 +136,15 @@ def test_a_key_frame_is_tracked_on_the_stand_in_as_on_the_cpu(moment_of, scratch
     assert quality(on_gpu, moment, cpu) == pytest.approx(
         quality(made(moment, cpu, start, True).state, moment, cpu), abs=0.2
     )
+
+
+def test_wide_splats_just_outside_the_hull_protrude_and_narrow_ones_do_not(moment_of):
+    moment = moment_of("solo", 1)
+    places = moment.points.positions * (1.25, 1, 1.25)
+    is_outside = ~moment.silhouettes.contain(places, 0.005)
+    assert 0.1 < is_outside.mean() < 0.9
+    splats = splats_from_points(Points(places, moment.points.colours), 0)
+    for widths, expected in (((0.02, 0.02, 0.001), True), ((0.02, 0.001, 0.001), False)):
+        found = protruding(replace(splats, log_scales=np.log(np.tile(widths, (len(places), 1)))), moment, 0.75)
+        assert (found[is_outside] == expected).all()
+        assert not found[moment.silhouettes.contain(places)].any()

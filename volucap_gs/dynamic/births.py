@@ -22,6 +22,7 @@ from volucap_gs.train.scoring import spread_sample
 BIRTH_TROUBLE = 0.5  # of the cameras that see a place, this share must see an error there
 HEADROOM = 1.15  # on the count that a frame from scratch would have
 _OUTSIDE_HULL = 0.04  # subject sizes
+_WIDE, _WIDE_OUTSIDE_HULL = 0.003, 0.003  # likewise; the first is of a splat's middle axis
 _WITNESSES = 21
 
 
@@ -45,6 +46,18 @@ def survivors(population: Population, moment: Moment, size: float) -> Population
     kept = moment.silhouettes.contain(means, _OUTSIDE_HULL * size)
     kept[~kept] = are_near(means[~kept], moment.wisps, _OUTSIDE_HULL * size)
     return population.rows(kept)
+
+
+def protruding(splats: Splats, moment: Moment, size: float) -> NDArray:
+    """Which are wide, and centred outside the hull. Left alone, they drift further out from frame to frame.
+
+    Narrow ones get more slack, since rough masks and a slightly wrong aim wear fingers and hair off the hull.
+    """
+    if moment.silhouettes is None:
+        return np.zeros(len(splats), bool)
+    found = np.median(splats.log_scales, 1) > np.log(_WIDE * size)
+    found[found] = ~moment.silhouettes.contain(splats.means[found], _WIDE_OUTSIDE_HULL * size)
+    return found
 
 
 def _bare_wisps(splats: Splats, moment: Moment, size: float) -> Splats:

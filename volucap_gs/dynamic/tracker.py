@@ -5,10 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from volucap_gs.dynamic.births import Population, most_splats, survivors, with_births
+from volucap_gs.dynamic.births import Population, most_splats, protruding, survivors, with_births
 from volucap_gs.dynamic.followed import NEWBORN, FollowedModel, Reluctance
 from volucap_gs.dynamic.moment import Moment, TrackState
 from volucap_gs.dynamic.motion import MIN_SPLATS, MotionOptions, move
@@ -147,6 +148,7 @@ class Tracker:
             strategy = steady.strategy_for(model, growth, generator, targets)
         fit(model, targets, recipe.refinement(targets, steps), strategy, backend, self._rng, on_progress)
         remove_useless(model, moment.belongs)
+        model.keep(torch.from_numpy(~protruding(model.splats().to_splats(), moment, self._size)).to(backend.device))
         if recipe.exact_count:
             grow_by_sharing(model, most_splats(moment) - len(model), generator)
         self._steps += steps
