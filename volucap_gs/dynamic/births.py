@@ -22,7 +22,7 @@ from volucap_gs.train.scoring import spread_sample
 BIRTH_TROUBLE = 0.5  # of the cameras that see a place, this share must see an error there
 HEADROOM = 1.15  # on the count that a frame from scratch would have
 _OUTSIDE_HULL = 0.04  # subject sizes
-_WIDE, _WIDE_OUTSIDE_HULL = 0.003, 0.003  # likewise; the first is of a splat's middle axis
+_WIDE = 0.003  # likewise, of a splat's middle axis
 _WITNESSES = 21
 
 
@@ -56,7 +56,7 @@ def protruding(splats: Splats, moment: Moment, size: float) -> NDArray:
     if moment.silhouettes is None:
         return np.zeros(len(splats), bool)
     found = np.median(splats.log_scales, 1) > np.log(_WIDE * size)
-    found[found] = ~moment.silhouettes.contain(splats.means[found], _WIDE_OUTSIDE_HULL * size)
+    found[found] = ~moment.silhouettes.contain(splats.means[found])
     return found
 
 

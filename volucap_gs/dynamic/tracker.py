@@ -1,6 +1,7 @@
 """Makes a frame from its neighbour: motion, births and a short refinement, and more whenever it falls behind."""
 
 import hashlib
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
@@ -146,7 +147,10 @@ class Tracker:
             # An opacity reset would show as a pop.
             steady = replace(recipe, adc=replace(recipe.adc, reset_at=()))
             strategy = steady.strategy_for(model, growth, generator, targets)
-        fit(model, targets, recipe.refinement(targets, steps), strategy, backend, self._rng, on_progress)
+        schedule = recipe.refinement(targets, steps)
+        if not as_key:  # frame after frame, it would fill the gaps that some rough masks close
+            schedule = replace(schedule, solid_from=math.inf)
+        fit(model, targets, schedule, strategy, backend, self._rng, on_progress)
         remove_useless(model, moment.belongs)
         model.keep(torch.from_numpy(~protruding(model.splats().to_splats(), moment, self._size)).to(backend.device))
         if recipe.exact_count:

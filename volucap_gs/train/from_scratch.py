@@ -31,6 +31,7 @@ _STEPS_TO_SHOW_PROGRESS = 200
 _STEPS_TO_SURVEY = 500  # before, the splats are too rough to judge a camera or a surface by
 _ALIGN_AT = 0.03, 0.06, 0.1, 0.14, 0.2, 0.4  # progress
 _SHEEN_VIEWS = 21
+_OPACITY_GAIN = 3  # on the paper's regulariser: it clears the hull's concavities, where few cameras object
 _THINNEST_PX, _THINNEST_MINIFIED_PX = (0.25, 0.7), 0.175
 _WIDEST = 0.025  # subject sizes
 _WIDEST_IN_WIDTHS = 5  # or, when splats are few, this many of the width at which they would tile the subject
@@ -87,10 +88,18 @@ class Recipe:
     def strategy_for(self, model: StaticModel, growth: Growth, generator: torch.Generator, targets: Dealer) -> Strategy:
         if self.strategy is StrategyName.ADC:
             return Adc(model, growth, generator, self.adc)
-        # Larger pictures resist the scale regulariser less: at 4K, its full weight shrinks half of the splats to dots.
-        # A whole scene needs splats far larger than the usual, for its walls and sky.
-        easing = self.schedule(targets.subject_pixels, True).most_minified ** 2 if targets.are_masked else 20
-        return Mcmc(model, growth, generator, replace(self.mcmc, scale_weight=self.mcmc.scale_weight / easing))
+        return Mcmc(model, growth, generator, self._regularisers(targets))
+
+    def _regularisers(self, targets: Dealer) -> McmcOptions:
+        mcmc = self.mcmc
+        if not targets.are_masked:  # a whole scene needs splats far larger than the usual, for its walls and sky
+            return replace(mcmc, scale_weight=mcmc.scale_weight / 20)
+        if self.as_published:
+            return mcmc
+        # Larger pictures resist them less: at 4K, the full weight on scale shrinks half of the splats to dots.
+        shrink = self.schedule(targets.subject_pixels, True).most_minified
+        opacity_weight = mcmc.opacity_weight * max(1, _OPACITY_GAIN / shrink)
+        return replace(mcmc, scale_weight=mcmc.scale_weight / shrink**2, opacity_weight=opacity_weight)
 
 
 def train_from_scratch(
