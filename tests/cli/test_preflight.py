@@ -90,6 +90,25 @@ def test_a_bumped_camera_stays_out_until_it_is_calibrated_again(take, tmp_path):
     assert (report["left_out"], cameras_by_frame(report), report["warnings"]) == ([], [16, 16], [])
 
 
+def test_a_camera_comes_back_when_its_masks_are_mended(take, tmp_path):
+    right = {path: path.read_bytes() for path in take.glob("masks/CAM03/00000[23].png")}
+    for path in right:
+        rewrite(path, lambda mask: np.roll(mask, 10, 1))
+    assert trained(take, tmp_path / "out")[1]["left_out"] == ["CAM03"]
+    for path, content in right.items():
+        path.write_bytes(content)
+    _, report = trained(take, tmp_path / "out")
+    assert (report["left_out"], cameras_by_frame(report)) == ([], [15, 16, 16])
+
+
+def test_training_cameras_score_a_run_whose_held_out_cameras_are_left_out(take, tmp_path):
+    held_out = trained(take, tmp_path / "first", "--frames", 1, "--holdout", 2)[1]["held_out"]
+    turn_cameras(take / "calibration.xml", dict(zip(held_out, [(0, 3, 0), (3, 0, 0)], strict=True)))
+    _, report = trained(take, tmp_path / "out", "--frames", 1, "--holdout", 2)
+    assert (report["left_out"], report["held_out"], report["scored_on"]) == (held_out, [], "training cameras")
+    assert report["totals"]["psnr"] > 15
+
+
 def test_overwriting_without_the_check_brings_a_camera_back(take, tmp_path):
     turn_cameras(take / "calibration.xml", {"CAM03": (0, 0.8, 0)})
     assert cameras_by_frame(trained(take, tmp_path / "out", "--frames", 1)[1]) == [15]

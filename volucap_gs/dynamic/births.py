@@ -55,7 +55,8 @@ def protruding(splats: Splats, moment: Moment, size: float) -> NDArray:
     """
     if moment.silhouettes is None:
         return np.zeros(len(splats), bool)
-    found = np.median(splats.log_scales, 1) > np.log(_WIDE * size)
+    pixel = moment.silhouettes.pixel_size(moment.points.positions[0])
+    found = np.median(splats.log_scales, 1) > np.log(max(_WIDE * size, pixel / 2))
     found[found] = ~moment.silhouettes.contain(splats.means[found])
     return found
 

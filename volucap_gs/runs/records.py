@@ -40,7 +40,7 @@ class CalibrationCheck(_Stored):
     """What the check before training found of a rig that fits as a whole."""
 
     version: int = VERSION
-    fingerprints: dict[int, str] = {}  # of the frames that it looked at; it holds while any of them is unchanged
+    fingerprints: dict[int, str] = {}  # of the frames that it looked at
     left_out: list[str] = []  # cameras
     warnings: list[str] = []
 
@@ -63,6 +63,11 @@ class Plan(_Stored):
     @property
     def left_out(self) -> list[str]:
         return self.calibration_check.left_out if self.calibration_check else []
+
+    @property
+    def scoring_cameras(self) -> list[str]:
+        """The held-out cameras that fit the calibration. With none, scores are on training cameras."""
+        return [name for name in self.held_out if name not in self.left_out]
 
 
 class PlyRecord(_Stored):

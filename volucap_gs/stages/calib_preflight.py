@@ -50,7 +50,7 @@ def preflight(request: Request, footage: Footage, listener: Listener, pictures: 
             f"{see}; --no-calib-check trains it as it is."
         )
     return CalibrationCheck(
-        fingerprints={frame: footage.fingerprint(frame, with_plates=False) for frame in check.masks.frames},
+        fingerprints={frame: request.checked_fingerprint(footage, frame) for frame in check.masks.frames},
         left_out=[name for name in check.findings if any(name in fault.cameras for fault in check.faults)],
         warnings=[*(fault.as_left_out for fault in check.faults), *check.notes],
     )

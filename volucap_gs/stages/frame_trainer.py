@@ -109,7 +109,7 @@ class FrameTrainer:
     def stored(self, frame: Frame, splats: Splats, steps: int, seconds: float, neighbour: int | None) -> FrameRecord:
         """Scores all the splats, and writes the PLY of those that the crop keeps."""
         run, backend, frame = self._run, self._backend, self.corrections.applied(frame)
-        judges = frame.held_out if run.plan.held_out else spread_sample(frame.views, SCORED_TRAINING_VIEWS)
+        judges = frame.held_out if run.plan.scoring_cameras else spread_sample(frame.views, SCORED_TRAINING_VIEWS)
         tensors = SplatTensors.of(splats, backend.device)
         quality = score(tensors, judges, backend) if len(splats) else None
         seen_small = quarter_size_psnr(tensors, judges, backend) if quality else None
@@ -148,7 +148,8 @@ class FrameTrainer:
     def _flicker(self, frame: Frame, splats: Splats, neighbour: int | None) -> float | None:
         before = self._stills.get(neighbour, {}) if neighbour is not None else {}
         cameras = self._run.footage.cameras
-        names = self._run.plan.held_out or [camera.name for camera in cameras[:: max(1, len(cameras) // FLICKER_VIEWS)]]
+        spread = cameras[:: max(1, len(cameras) // FLICKER_VIEWS)]
+        names = self._run.plan.scoring_cameras or [camera.name for camera in spread]
         views = [view for view in (*frame.held_out, *frame.views) if view.camera.name in names[:FLICKER_VIEWS]]
         now = stills(SplatTensors.of(splats, self._backend.device), views, self._backend) if len(splats) else {}
         self._stills = {frame.number: now}

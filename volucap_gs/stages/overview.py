@@ -42,7 +42,7 @@ def masks_text(take: Take, wanted: MaskSource) -> str:
 
 def input_lines(run: Run, to_do: Sequence[int], first: Frame | None) -> dict[str, str]:
     take, left_out = run.request.take, run.plan.left_out
-    held_out = [name for name in run.plan.held_out if name not in left_out]
+    held_out = run.plan.scoring_cameras
     done = len(run.frames) - len(to_do)
     lines = {
         "Take": f"{take.name} ({take.folder})",

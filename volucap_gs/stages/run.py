@@ -10,10 +10,12 @@ from pathlib import Path
 from volucap_gs.errors import UserError
 from volucap_gs.runs.folder import RunFolder
 from volucap_gs.runs.records import CalibrationCheck, FrameRecord, Plan
+from volucap_gs.scene.choices import MaskSource
 from volucap_gs.scene.take import Take
 from volucap_gs.stages.chains import Timeline
 from volucap_gs.stages.events import FrameFailed, FrameFinished, Listener, Warned
 from volucap_gs.stages.footage import Footage
+from volucap_gs.stages.mask_sources import chosen_source
 from volucap_gs.stages.plates import uses_plates
 from volucap_gs.stages.quantities import select_frames, size_text
 from volucap_gs.stages.settings import Outputs, Settings
@@ -42,6 +44,10 @@ class Request:
     share: Share = field(default_factory=Share)
     checks_calibration: bool = False
     calibration_check: CalibrationCheck | None = None  # one that a batch or a bench has made for all its jobs
+
+    def checked_fingerprint(self, footage: Footage, frame: int) -> str:
+        """Of what the calibration check reads."""
+        return footage.fingerprint(frame, chosen_source(self.take, self.settings.masks) is not MaskSource.GIVEN)
 
     def out_folder(self, label: str) -> Path:
         out = self.out or self.out_root / self.take.name / self.settings.folder_name(label)
@@ -78,9 +84,11 @@ class Run:
             return None
         if not self.records and (self._changes_from(earlier) or not self._wants_check):
             return None
-        shots, fingerprint = self.request.take.shots, partial(self.footage.fingerprint, with_plates=False)
-        stands = any(frame in shots and fingerprint(frame) == was for frame, was in check.fingerprints.items())
-        return check if stands or (check.left_out and any(map(self.is_current, self.frames))) else None
+        shots, fingerprint = self.request.take.shots, partial(self.request.checked_fingerprint, self.footage)
+        unchanged = [fingerprint(frame) == was for frame, was in check.fingerprints.items() if frame in shots]
+        if check.left_out and self._wants_check and not all(unchanged) and not all(map(self.is_current, self.frames)):
+            return None  # a mended mask or plate may bring a camera back
+        return check if any(unchanged) or (check.left_out and any(map(self.is_current, self.frames))) else None
 
     @property
     def _wants_check(self) -> bool:

@@ -29,9 +29,10 @@ def close_up(camera: DeviceCamera) -> DeviceCamera:
 def solidity_loss(rgba: Tensor, pixels: Tensor, subject_pixels: float) -> Tensor:
     """Summed over pixels. `pixels` is a masked `Target`'s."""
     is_solid = torch.minimum(pixels[3], pixels[4]) == 255
+    edge = max(_LEAST_EDGE_PX, round(_EDGE_SHARE * subject_pixels**0.5))
     if len(pixels) > PLAIN_PLANES:
         is_solid &= pixels[8] >= FIRM  # elsewhere it may be glass
-    edge = max(_LEAST_EDGE_PX, round(_EDGE_SHARE * subject_pixels**0.5))
+        edge *= 2  # glass is unlike the plate too, in narrow highlights
     before, middle, after = slice(None, -2 * edge), slice(edge, -edge), slice(2 * edge, None)
     is_solid = is_solid[before] & is_solid[middle] & is_solid[after]
     is_solid = is_solid[:, before] & is_solid[:, middle] & is_solid[:, after]
