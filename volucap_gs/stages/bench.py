@@ -44,6 +44,9 @@ def run_bench(
     to_do = [run for run in runs.values() if not is_timed(run, frames)]
     # Once for all the runs, and outside their times.
     check = preflight(request, footage, listener) if to_do and request.checks_calibration else None
+    bench.held_out = [name for name in bench.held_out if not check or name not in check.left_out]
+    if not bench.held_out:
+        raise UserError("No held-out camera fits the calibration, so nothing can be scored: raise --holdout.")
     del footage  # with the plates that it keeps
     runs = {each: replace(run, calibration_check=check) for each, run in runs.items()}
     claim_folder(folder)
