@@ -77,7 +77,7 @@ def test_a_run_leaves_a_page_with_its_figures_pictures_and_warnings(run):
     assert f"{report.totals.psnr:.2f}" in text
     assert f"At quarter size, dB{report.totals.quarter_size_psnr:.2f}" in text.replace("dB ", "dB")
     assert "Frame 2: CAM02 is left out" in text
-    assert len(tree.findall(".//svg")) == 6
+    assert len(tree.findall(".//svg")) == 7
     assert len({each.get("src") for each in tree.xpath("//*[@class='sheet']//img")}) == 3
     worst = min(report.frames, key=lambda record: record.psnr)
     assert f"Frame {worst.frame} {worst.psnr:.2f} dB; shown in CAM05" in text

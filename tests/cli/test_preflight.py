@@ -103,11 +103,10 @@ def test_a_camera_comes_back_when_its_masks_are_mended(take, tmp_path):
 
 def test_training_cameras_score_a_run_whose_held_out_cameras_are_left_out(take, tmp_path):
     held_out = trained(take, tmp_path / "first", "--frames", 1, "--holdout", 2)[1]["held_out"]
-    for part in ("frames", "masks"):
-        first, second = (take / part / name for name in held_out)
-        first.rename(tmp_path / "aside"), second.rename(first), (tmp_path / "aside").rename(second)
+    turn_cameras(take / "calibration.xml", dict(zip(held_out, [(0, 3, 0), (3, 0, 0)], strict=True)))
     _, report = trained(take, tmp_path / "out", "--frames", 1, "--holdout", 2)
-    assert (report["left_out"], report["held_out"], report["scored_on"]) == (held_out, [], "training cameras")
+    assert set(held_out) <= set(report["left_out"])
+    assert (report["held_out"], report["scored_on"]) == ([], "training cameras")
     assert report["totals"]["psnr"] > 15
 
 

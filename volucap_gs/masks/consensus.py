@@ -10,7 +10,7 @@ from volucap_gs.masks.ballot import Ballot
 from volucap_gs.masks.disputes import disputed_parts
 from volucap_gs.masks.floor_patches import FloorSearch
 from volucap_gs.masks.outline import Outline
-from volucap_gs.masks.photo_evidence import Photographs
+from volucap_gs.masks.photo_evidence import Photograph, Photographs
 from volucap_gs.masks.plate_mattes import SHADOW_HEIGHT
 from volucap_gs.masks.regions import pieces_touching, thick_pieces
 from volucap_gs.masks.rulings import Arbiter, RuledPart, Ruling
@@ -46,7 +46,15 @@ class Consensus:
     def _remove_bare_floor(self) -> None:
         heights = (self.ballot.cells[:, 1] - self._floor) / (SHADOW_HEIGHT * self._stage.radius)
         low, raised, lowest = (self._undisputed & each for each in (heights < 2, heights >= 2, heights < 0.5))
-        search = FloorSearch(self.outlines, self.footprints, self._photographs, low, raised, lowest)
+        # Where a mask lacks a foot, the foot would pass for the floor round the ankle.
+        lacking = {
+            self.outlines[each] for part in self.parts(Ruling.SUBJECT, Ruling.UNDECIDED) for each in part.deniers
+        }
+
+        def photographs(outline: Outline) -> Photograph | None:
+            return None if outline in lacking else self._photographs(outline)
+
+        search = FloorSearch(self.outlines, self.footprints, photographs, low, raised, lowest)
         if self.parts(Ruling.SHADOW) or search.is_promising(self.least_area):
             bare, self._patches = search.patches()
             self._undisputed &= ~bare
