@@ -14,10 +14,10 @@ from tests.support.moving_splats import moving_frames
 from volucap_gs import open_sequence
 from volucap_gs.codec.values import THREADS
 from volucap_gs.geometry.transforms import Similarity
+from volucap_gs.runs.groups import encode_group, write_vgs
 from volucap_gs.scene.sequence import SequenceFacts
 from volucap_gs.scene.splat_frame import SplatFrame
 from volucap_gs.scene.splats import Splats
-from volucap_gs.stages.vgs_output import encode_group, write_vgs
 
 SPLATS, FRAMES, PLAYS = 200_000, 12, 7
 

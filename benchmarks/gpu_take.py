@@ -9,11 +9,11 @@ import psutil
 import torch
 
 from benchmarks.phases import PhaseTimer
-from volucap_gs.formats.take_folder import open_take
-from volucap_gs.stages.events import Event, FrameFinished, Planned
-from volucap_gs.stages.run import Request
-from volucap_gs.stages.settings import resolve
-from volucap_gs.stages.take import train_take
+from volucap_gs.config.settings import resolve
+from volucap_gs.io.takes.folder import open_take
+from volucap_gs.pipeline.take import train_take
+from volucap_gs.runs.config import RunConfig
+from volucap_gs.runs.events import Event, FrameFinished, Planned
 from volucap_gs.synthetic.generate import DemoOptions, write_take
 
 
@@ -49,7 +49,7 @@ def peak_memory() -> str:
 def train(take: Path, out: Path, arguments: argparse.Namespace) -> None:
     flags = {"holdout": min(4, arguments.cameras // 4), "colmap": False}
     flags |= {"steps": arguments.steps} if arguments.steps else {}
-    request = Request(open_take(take), *resolve(arguments.profile, flags), out, device=arguments.device)
+    request = RunConfig(open_take(take), *resolve(arguments.profile, flags), out, device=arguments.device)
 
     def show(event: Event) -> None:
         """As it happens, so that a run that is cut short still leaves its figures."""

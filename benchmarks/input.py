@@ -9,13 +9,13 @@ import numpy as np
 
 from benchmarks.studio_take import SIZE, chosen_folder, studio_take
 from benchmarks.usage import usage_of
-from volucap_gs.formats.take_folder import open_take
-from volucap_gs.imaging.parallel import in_parallel
-from volucap_gs.scene.choices import MaskSource
-from volucap_gs.stages.footage import Footage
-from volucap_gs.stages.frames import load_frame
-from volucap_gs.stages.heap import return_freed_memory, share_heaps
-from volucap_gs.stages.settings import Settings
+from volucap_gs.config.settings import Settings
+from volucap_gs.core.choices import MaskSource
+from volucap_gs.core.malloc import return_freed_memory, share_heaps
+from volucap_gs.core.parallel import in_parallel
+from volucap_gs.dataset.dataset import Dataset
+from volucap_gs.dataset.frames import load_frame
+from volucap_gs.io.takes.folder import open_take
 
 
 def cpu_seconds(work: Callable[[], object]) -> float:
@@ -28,23 +28,23 @@ def cpu_seconds(work: Callable[[], object]) -> float:
 def measure(folder: str, masks: str) -> None:
     share_heaps()
     take, settings, sizes = open_take(Path(folder)), Settings(masks=MaskSource(masks)), []
-    footage, shots = Footage.of(take), list(take.shots[take.frames[1]].values())
+    dataset, shots = Dataset.of(take), list(take.shots[take.frames[1]].values())
 
     def load() -> None:
-        frame = load_frame(footage, take.frames[len(sizes)], settings)
-        parts = (part for view in frame.views for part in (view.colour, view.matte, view.valid, *(view.backdrop or ())))
+        frame = load_frame(dataset, take.frames[len(sizes)], settings)
+        parts = (part for view in frame.views for part in (view.colour, view.matte, view.valid, *(view.plate or ())))
         sizes.append(sum(part.nbytes for part in parts))
 
     def decode_bare() -> None:
         in_parallel(lambda shot: cv2.imdecode(np.fromfile(shot.image, np.uint8), cv2.IMREAD_COLOR).shape, shots)
 
     def decode_own() -> None:
-        in_parallel(lambda shot: footage.reader.borrowed(shot, 1, SIZE[1]).shape, shots)
+        in_parallel(lambda shot: dataset.reader.borrowed(shot, 1, SIZE[1]).shape, shots)
 
     bare, first, later, own = map(cpu_seconds, (decode_bare, load, load, decode_own))
     print(f"--masks {masks}: {later:.1f} s a frame, and {first:.1f} s for the first; views of {sizes[1] / 1e9:.2f} GB")
     print(f"  {later / bare:.2f} times OpenCV's bare decode, {bare:.1f} s")
-    print(f"  {later / own:.2f} times the program's own decode of whole pictures into reused memory, {own:.1f} s")
+    print(f"  {later / own:.2f} times the program's own decode of whole images into reused memory, {own:.1f} s")
 
 
 if __name__ == "__main__":

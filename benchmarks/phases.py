@@ -10,9 +10,11 @@ import traceback
 from collections import Counter
 from typing import Self
 
-from volucap_gs.dynamic import births, flicker, motion, tracker
-from volucap_gs.stages import delivery, ply_output, run_page, track_store
-from volucap_gs.train import alignment, from_scratch, loop, scoring
+from volucap_gs.metrics import flicker, scoring
+from volucap_gs.pipeline import ply_output, track_store, vgs_writer
+from volucap_gs.report import run_page
+from volucap_gs.tracking import births, motion, tracker
+from volucap_gs.train import camera_refiner, from_scratch, loop
 
 _SAMPLE_SECONDS = 0.01
 _PHASES = {
@@ -21,12 +23,12 @@ _PHASES = {
     motion.__file__: "motion",
     births.__file__: "births and deaths",
     tracker.__file__: "other tracking",
-    alignment.__file__: "camera corrections",
+    camera_refiner.__file__: "camera corrections",
     scoring.__file__: "scoring",
     flicker.__file__: "scoring",
     ply_output.__file__: "writing",
     track_store.__file__: "writing",
-    delivery.__file__: "the .vgs",
+    vgs_writer.__file__: "the .vgs",
     run_page.__file__: "the report",
 }
 
@@ -42,7 +44,7 @@ class PhaseTimer:
         last = time.perf_counter()
         while not self._is_over.wait(_SAMPLE_SECONDS):
             files = [each.f_code.co_filename for each, _ in traceback.walk_stack(sys._current_frames()[self._timed])]
-            otherwise = "waiting for pictures" if files[0] == threading.__file__ else "other"
+            otherwise = "waiting for images" if files[0] == threading.__file__ else "other"
             now = time.perf_counter()
             self._seconds[next(filter(None, map(_PHASES.get, files)), otherwise)] += now - last
             last = now

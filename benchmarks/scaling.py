@@ -9,10 +9,10 @@ import time
 from pathlib import Path
 
 from benchmarks.usage import usage_of
-from volucap_gs.formats.take_folder import open_take
-from volucap_gs.stages.run import Request
-from volucap_gs.stages.settings import Settings
-from volucap_gs.stages.take import train_take
+from volucap_gs.config.settings import Settings
+from volucap_gs.io.takes.folder import open_take
+from volucap_gs.pipeline.take import train_take
+from volucap_gs.runs.config import RunConfig
 from volucap_gs.synthetic.generate import DemoOptions, write_take
 
 SIDE, CAMERAS, FRAMES, SPLATS, STEPS = 300, 16, 4, 10_000, 100
@@ -23,7 +23,7 @@ def train(take: str, out: str, frames: str, splats: str) -> None:
     opened = open_take(Path(take))
     for folder, last, count, steps in (f"{out}-warm-up", 2, SPLATS // 10, 10), (out, frames, splats, STEPS):
         settings, started = Settings(max_splats=count, fill_budget=True, steps=steps), time.process_time()
-        trained = train_take(Request(opened, settings, out=Path(folder), frames=f"1-{last}", device="cpu"), _ignore)
+        trained = train_take(RunConfig(opened, settings, out=Path(folder), frames=f"1-{last}", device="cpu"), _ignore)
         assert trained.report.totals.frames == int(last)
     Path(f"{out}.seconds").write_text(str(time.process_time() - started), encoding="utf-8")
 

@@ -5,20 +5,21 @@ import time
 import numpy as np
 
 from benchmarks.common import chosen_take
-from volucap_gs.formats.take_folder import open_take
+from volucap_gs.config.settings import Settings
+from volucap_gs.core.parallel import usable_cores
+from volucap_gs.dataset.dataset import Dataset
+from volucap_gs.dataset.frames import load_frame
+from volucap_gs.io.takes.folder import open_take
 from volucap_gs.render.cpu.backend import CpuBackend
-from volucap_gs.stages.footage import Footage, usable_cores
-from volucap_gs.stages.frames import load_frame
-from volucap_gs.stages.settings import Settings
-from volucap_gs.train.from_scratch import Recipe, train_from_scratch
+from volucap_gs.train.from_scratch import TrainOptions, train_from_scratch
 
 SPLATS, STEPS, TIMED_STEPS = 20_000, 1500, 500
 
 take = open_take(chosen_take(__doc__))
-frame = load_frame(Footage.of(take), take.frames[0], Settings(max_splats=SPLATS, fill_budget=True))
+frame = load_frame(Dataset.of(take), take.frames[0], Settings(max_splats=SPLATS, fill_budget=True))
 for threads in sorted({1, usable_cores()}):
     ends: list[float] = []
-    recipe, rng = Recipe(STEPS, SPLATS, exact_count=True, sh_degree=3), np.random.default_rng(0)
+    recipe, rng = TrainOptions(STEPS, SPLATS, exact_count=True, sh_degree=3), np.random.default_rng(0)
     train_from_scratch(
         frame.views,
         frame.points,

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from volucap_gs.imaging.parallel import in_parallel
+from volucap_gs.core.parallel import in_parallel
 from volucap_gs.scene.camera import Rig
 from volucap_gs.synthetic.calibration_xml import write_calibration
 from volucap_gs.synthetic.generate import DemoOptions, build_rig, write_take
@@ -54,8 +54,8 @@ def _enlarge(small: Path, take: Path) -> None:
 
     def enlarge(numbered: tuple[int, Path]) -> None:
         seed, source = numbered
-        picture = cv2.imdecode(np.fromfile(source, np.uint8), cv2.IMREAD_UNCHANGED)
-        large = cv2.resize(picture, SIZE, interpolation=cv2.INTER_CUBIC)
+        image = cv2.imdecode(np.fromfile(source, np.uint8), cv2.IMREAD_UNCHANGED)
+        large = cv2.resize(image, SIZE, interpolation=cv2.INTER_CUBIC)
         if source.suffix == ".png":
             data = cv2.imencode(".png", cv2.threshold(large, 127, 255, cv2.THRESH_BINARY)[1])[1]
         else:

@@ -5,12 +5,12 @@ import time
 from pathlib import Path
 
 from benchmarks.common import chosen_take
-from volucap_gs.formats.take_folder import open_take
-from volucap_gs.scene.choices import Mode
-from volucap_gs.stages.events import Event, FrameFinished
-from volucap_gs.stages.run import Request
-from volucap_gs.stages.settings import Settings
-from volucap_gs.stages.take import train_take
+from volucap_gs.config.settings import Settings
+from volucap_gs.core.choices import Mode
+from volucap_gs.io.takes.folder import open_take
+from volucap_gs.pipeline.take import train_take
+from volucap_gs.runs.config import RunConfig
+from volucap_gs.runs.events import Event, FrameFinished
 
 take = open_take(chosen_take(__doc__))
 
@@ -25,7 +25,7 @@ def seconds_a_frame(mode: Mode, frames: list[int]) -> float:
 
     with tempfile.TemporaryDirectory() as folder:
         chosen = f"{frames[0]}-{frames[-1]}"
-        train_take(Request(take, Settings(mode=mode), out=Path(folder), frames=chosen, device="cpu"), note)
+        train_take(RunConfig(take, Settings(mode=mode), out=Path(folder), frames=chosen, device="cpu"), note)
     return (ends[-1] - ends[0]) / (len(ends) - 1)
 
 

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from volucap_gs.errors import UserError
+from volucap_gs.core.errors import UserError
 
 if TYPE_CHECKING:
     from volucap_gs.scene.sequence import SplatSequence
@@ -20,7 +20,7 @@ def open_sequence(
     `ply_axes` ("y-down" by default, "y-up" or "z-up") and `fps` (25) describe PLYs that are not part of a run.
     """
     # Imported here, so that the command's --help stays quick.
-    from volucap_gs.scene.choices import Axes
-    from volucap_gs.stages import sequences
+    from volucap_gs.core.choices import Axes
+    from volucap_gs.sequences import opening
 
-    return sequences.open_sequence(Path(path), Axes(ply_axes) if ply_axes else None, fps)
+    return opening.open_sequence(Path(path), Axes(ply_axes) if ply_axes else None, fps)

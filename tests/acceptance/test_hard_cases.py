@@ -1,4 +1,4 @@
-"""Hair, glass, imperfect cameras and whole pictures."""
+"""Hair, glass, imperfect cameras and whole images."""
 
 import json
 
@@ -18,7 +18,7 @@ def rec009(reference, runs):
 
 
 @pytest.fixture(scope="module")
-def rec009_pictures(reference, rec009):
+def rec009_images(reference, rec009):
     """True and rendered premultiplied RGBA, from each of the judge's cameras."""
     judge, truth = judge_module(reference), reference / "takes" / "REC009.truth"
     splats = judge.read_splats(rec009[0] / "ply" / "REC009_000001.ply")
@@ -28,13 +28,13 @@ def rec009_pictures(reference, rec009):
     ]
 
 
-def alphas_where(pictures, low, high, width):
+def alphas_where(images, low, high, width):
     """True and rendered alpha, where the truth stays within these bounds over `width` pixels."""
     kernel = np.ones((width, width), np.uint8)
     regions = [
-        cv2.erode(((true[..., 3] >= low) & (true[..., 3] <= high)).astype(np.uint8), kernel) for true, _ in pictures
+        cv2.erode(((true[..., 3] >= low) & (true[..., 3] <= high)).astype(np.uint8), kernel) for true, _ in images
     ]
-    return np.hstack([np.array(pair)[:, region > 0, 3] for pair, region in zip(pictures, regions, strict=True)])
+    return np.hstack([np.array(pair)[:, region > 0, 3] for pair, region in zip(images, regions, strict=True)])
 
 
 def test_rec009_reaches_28_db(rec009):
@@ -46,17 +46,17 @@ def test_the_plate_beats_plain_masks(reference, runs, rec009):
     assert rec009[1]["psnr"] >= plain["psnr"] + 0.5
 
 
-def test_glass_is_clear_hair_is_there_and_the_rest_is_solid(rec009, rec009_pictures):
-    assert np.median(alphas_where(rec009_pictures, 0.05, 0.5, 7)[1]) < 0.4
-    true, rendered = alphas_where(rec009_pictures, 0.1, 0.5, 1)
+def test_glass_is_clear_hair_is_there_and_the_rest_is_solid(rec009, rec009_images):
+    assert np.median(alphas_where(rec009_images, 0.05, 0.5, 7)[1]) < 0.4
+    true, rendered = alphas_where(rec009_images, 0.1, 0.5, 1)
     assert rendered.mean() > 0.6 * true.mean()
-    for pair in rec009_pictures:  # the last is a close-up, with the sheet of paper in it
+    for pair in rec009_images:  # the last is a close-up, with the sheet of paper in it
         assert (alphas_where([pair], 0.999, 1, 5)[1] > 0.9).mean() > 0.99
     assert rec009[1]["stray_alpha"] <= 0.002
 
 
-def test_edges_have_the_subjects_colour_and_place_so_no_background_shows_a_halo(rec009_pictures):
-    for true, rendered in rec009_pictures:
+def test_edges_have_the_subjects_colour_and_place_so_no_background_shows_a_halo(rec009_images):
+    for true, rendered in rec009_images:
         outline = cv2.morphologyEx(true[..., 3], cv2.MORPH_GRADIENT, np.ones((3, 3))) > 0.5
         true_edge, edge = (each[outline & (true[..., 3] > 0.2) & (true[..., 3] < 0.9)] for each in (true, rendered))
         tint = edge[:, :3] - edge[:, 3:] * true_edge[:, :3] / true_edge[:, 3:]
@@ -78,7 +78,7 @@ def test_imperfect_cameras_cost_under_1_db(reference, tracked_rec008, tmp_path):
     assert scores["psnr"] >= tracked_rec008[1]["frames"][0]["psnr"] - 1
 
 
-def test_a_whole_picture_cropped_to_the_stage_leaves_the_performer_alone(reference, tmp_path):
+def test_a_whole_image_cropped_to_the_stage_leaves_the_performer_alone(reference, tmp_path):
     flags = "--masks", "none", "--crop", "stage", "--res", "300"
     scores = take_and_judge(reference, reference / "takes" / "REC008", tmp_path / "out", *flags, frames="1")
     assert scores["inner_psnr"] >= 27

@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.judge import take_and_judge, volucap
 from tests.support.masks import overlap, read_mask, without_outstretched_arm
-from volucap_gs.formats.colmap import load_pycolmap
+from volucap_gs.io.colmap.library import load_pycolmap
 
 pytestmark = pytest.mark.acceptance
 
@@ -58,8 +58,8 @@ def test_rec008_with_five_faults(reference, clean, tmp_path):
     for name, harm in harms.items():
         path = str(take / "masks" / name / "000001.png")
         cv2.imwrite(path, harm(cv2.imread(path, cv2.IMREAD_GRAYSCALE)))
-    picture = take / "frames/CAM27/000001.jpg"
-    picture.write_bytes(picture.read_bytes()[: picture.stat().st_size // 2])
+    image = take / "frames/CAM27/000001.jpg"
+    image.write_bytes(image.read_bytes()[: image.stat().st_size // 2])
     out = tmp_path / "damaged"
     assert judged_copy(reference, take, out)["psnr"] >= clean["psnr"] - 0.5
     warnings = json.loads((out / "report.json").read_text())["frames"][0]["warnings"]

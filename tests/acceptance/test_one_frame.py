@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.judge import judged, take_and_judge, volucap
 from tests.support.takes import copy_of
-from volucap_gs.formats.colmap import load_pycolmap
+from volucap_gs.io.colmap.library import load_pycolmap
 from volucap_gs.synthetic.generate import DemoOptions, write_take, write_truth
 
 pytestmark = pytest.mark.acceptance

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.joins import flicker_into
 from tests.support.takes import run_take
-from volucap_gs.stages.frame_job import FrameJob
+from volucap_gs.pipeline.frame_job import FrameJob
 
 pytestmark = pytest.mark.acceptance
 FLAGS = {"steps": 1200, "res": 260, "holdout": 4, "colmap": False, "correct_cameras": False, "over_plate": False}

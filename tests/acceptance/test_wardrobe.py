@@ -6,11 +6,11 @@ import cv2
 import numpy as np
 import pytest
 
-from volucap_gs.formats.images import read_colour, write_image
-from volucap_gs.formats.take_folder import open_take
-from volucap_gs.report.findings import Kind, Outcome
-from volucap_gs.stages.footage import Footage
-from volucap_gs.stages.wardrobe import try_on
+from volucap_gs.dataset.dataset import Dataset
+from volucap_gs.io.media.images import read_colour, write_image
+from volucap_gs.io.takes.folder import open_take
+from volucap_gs.wardrobe.findings import Kind, Outcome
+from volucap_gs.wardrobe.runner import run_wardrobe
 
 pytestmark = pytest.mark.acceptance
 
@@ -22,12 +22,12 @@ GLASS = {"CAM01": (118, 198, 146, 248), "CAM09": (299, 221, 333, 268)}
 
 def findings_of(take, runs, frame=None):
     flags = {"out_root": runs / "wardrobe", "overwrite": False, "device": "cpu", "frame": frame}
-    (outfit,) = try_on([str(take)], None, flags, lambda event: None, lambda title: None).outfits
+    (outfit,) = run_wardrobe([str(take)], None, flags, lambda event: None, lambda title: None).outfits
     return outfit.findings
 
 
 def is_on(boxes, finding, take):
-    cameras = {camera.name: camera for camera in Footage.of(open_take(take)).cameras}
+    cameras = {camera.name: camera for camera in Dataset.of(open_take(take)).cameras}
     pixels = {name: cameras[name].project(finding.position[None])[0][0] for name in boxes}
     return all((box[:2] <= pixels[name]).all() and (pixels[name] <= box[2:]).all() for name, box in boxes.items())
 

@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 from volucap_gs.batch.arguments import deadline_of, entries_for
-from volucap_gs.batch.orders import NotYet
 from volucap_gs.batch.shot_list import Kind, read_shot_list
-from volucap_gs.errors import UserError
+from volucap_gs.batch.take_spec import NotYet
+from volucap_gs.core.errors import UserError
 
 CLEAN = 'shot,type,actor,notes\nC1,calibration,,\nP1,clean plate,,\nR1,take,Zoë,"spin, then ""jump"""\n'
 

@@ -1,12 +1,12 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from volucap_gs.batch.findings import Survey
-from volucap_gs.batch.remaining import Remaining, Stint
+from volucap_gs.batch.pending_frames import Assignment, PendingFrames
 from volucap_gs.batch.splitting import Role, split, width
+from volucap_gs.batch.workers.results import Preflight
+from volucap_gs.core.choices import Mode
+from volucap_gs.runs.frame_plan import Timeline
 from volucap_gs.runs.records import FrameRecord
-from volucap_gs.scene.choices import Mode
-from volucap_gs.stages.chains import Timeline
 
 TAKE = list(range(1, 126))
 TIMELINE = Timeline(TAKE)
@@ -21,7 +21,7 @@ def record(frame, splats=1):
 
 
 def remaining(mode=Mode.TRACKED):
-    return Remaining(Survey("A", "", mode, "", None, "", TAKE, TAKE, TAKE, [], False))
+    return PendingFrames(Preflight("A", "", mode, "", None, "", TAKE, TAKE, TAKE, [], False))
 
 
 def test_two_workers_go_outward_from_one_key_frame():
@@ -61,7 +61,7 @@ def work_through(left, workers, empty=()):
         while len(left.stints) < workers and (part := left.next_part(max(0, workers - left.claim))):
             if part.role is Role.WHOLE and not left.to_do:
                 return turn, made
-            left.begin(Stint(part))
+            left.begin(Assignment(part))
         for stint in list(left.stints):
             frame = next(each for each in stint.part.frames or TAKE if each in left.to_do)
             left.settle(frame, record(frame, frame not in empty))
@@ -83,7 +83,7 @@ def test_key_frames_that_turn_out_empty_are_replaced():
 
 def test_a_running_take_is_split_only_while_enough_of_it_is_left():
     left = remaining()
-    left.begin(stint := Stint(left.next_part(0), in_hand=2))
+    left.begin(stint := Assignment(left.next_part(0), in_hand=2))
     left.settle(1, record(1))
     assert left.gain_from_splitting(stint, 1) == 124
     for frame in range(2, 110):

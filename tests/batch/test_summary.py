@@ -6,33 +6,33 @@ import lxml.html
 import pytest
 import typer.main
 
-from volucap_gs.batch.desk import Desk
-from volucap_gs.batch.estimates import Estimate, Pace, night_seconds
-from volucap_gs.batch.findings import Survey, Trial
-from volucap_gs.batch.ledger import ledgers_for
-from volucap_gs.batch.orders import Entry
-from volucap_gs.batch.summary import State, Summary, status_of
+from volucap_gs.batch.batch_dir import BatchDir
+from volucap_gs.batch.estimates import Estimate, Throughput, batch_seconds
+from volucap_gs.batch.summary import BatchSummary, State, status_of
 from volucap_gs.batch.summary_files import csv_text, page_text, write_summary
+from volucap_gs.batch.take_spec import QueueEntry
+from volucap_gs.batch.take_status import statuses_for
+from volucap_gs.batch.workers.results import Preflight, TimingProbe
 from volucap_gs.cli.app import app
 from volucap_gs.cli.batch_display import BatchDisplay
-from volucap_gs.errors import UserError
-from volucap_gs.scene.choices import Mode
+from volucap_gs.core.choices import Mode
+from volucap_gs.core.errors import UserError
 
 NOTES = ["=1+2", " @SUM(A1)", "-3 dB; =cmd", "<script>alert(1)</script>", "[red]x\x1b[2J", 'two\nlines, "quoted"']
 
 
 def summary_of(out, entries, state=State.FAILED, is_running=False):
-    takes = ledgers_for(entries, Desk(out), lambda *line: None)
+    takes = statuses_for(entries, BatchDir(out), lambda *line: None)
     for take in takes:
         take.set(state, take.entry.notes)
     now, rows = datetime.now().astimezone(), [take.row([], False) for take in takes]
     nothing = {"reason": None, "until": None, "seconds_left": 60, "bytes_needed": 0, "bytes_free": 0, "workers": []}
-    return Summary(is_running=is_running, started=now, updated=now, takes=rows, **nothing)
+    return BatchSummary(is_running=is_running, started=now, updated=now, takes=rows, **nothing)
 
 
 @pytest.fixture
 def noted(out):
-    return summary_of(out, [Entry(text, None, text, text) for text in NOTES])
+    return summary_of(out, [QueueEntry(text, None, text, text) for text in NOTES])
 
 
 def test_notes_stay_text_in_the_csv(noted):
@@ -45,46 +45,46 @@ def test_notes_stay_text_in_the_csv(noted):
 def test_notes_stay_text_in_the_page_and_the_terminal(noted, out, capsys):
     page = lxml.html.fromstring(page_text(noted))
     assert (page.xpath("//script[contains(., 'alert')]"), NOTES[3] in page.text_content()) == ([], True)
-    BatchDisplay().show_results(noted, Desk(out))
+    BatchDisplay().show_results(noted, BatchDir(out))
     shown = capsys.readouterr().out
     assert ("[red]x" in shown, "\x1b[2J" in shown) == (True, False)
 
 
 def test_every_take_has_a_log_of_its_own_in_the_logs_folder(out):
-    rows = summary_of(out, [Entry(name, None) for name in ("../A", "a", "A", "..")]).takes
+    rows = summary_of(out, [QueueEntry(name, None) for name in ("../A", "a", "A", "..")]).takes
     assert [row.log for row in rows] == ["logs/A.log", "logs/a_2.log", "logs/A_3.log", "logs/take.log"]
 
 
 def test_status_tells_a_living_batch_from_a_dead_one(out):
     with pytest.raises(UserError, match="No batch"):
         status_of(out)
-    with (desk := Desk(out)).opened():
-        write_summary(desk, summary_of(out, [Entry("A", None)], State.RUNNING, is_running=True), False)
+    with (desk := BatchDir(out)).opened():
+        write_summary(desk, summary_of(out, [QueueEntry("A", None)], State.RUNNING, is_running=True), False)
         assert status_of(out)[0].seconds_left == status_of(desk.path)[0].seconds_left == 60
     dead, _ = status_of(out)
     assert (dead.is_running, dead.takes[0].state, dead.exit_code) == (False, State.STOPPED, 3)
 
 
 def test_a_batch_clears_away_earlier_batches_jobs_and_nothing_else(out):
-    earlier, others = Desk(out).jobs, out / "batch" / "jobs" / "renders"
+    earlier, others = BatchDir(out).jobs, out / "batch" / "jobs" / "renders"
     for folder in (earlier, others):
         folder.mkdir(parents=True)
-    with Desk(out).opened():
+    with BatchDir(out).opened():
         assert (earlier.exists(), others.exists()) == (False, True)
 
 
 def test_an_estimate_scales_the_trial_to_the_takes_splats_and_steps():
     sizes = {"splats": 2000, "steps": 1000, "tracked_steps": 50, "load_seconds": 1.0}
-    survey = Survey("A", "", Mode.TRACKED, "", None, "", [], [], [], [], False, **sizes)
-    estimate = Pace().estimate(survey, 11, True, [Trial(1000, 0.01, 2.0)])
+    survey = Preflight("A", "", Mode.TRACKED, "", None, "", [], [], [], [], False, **sizes)
+    estimate = Throughput().estimate(survey, 11, True, [TimingProbe(1000, 0.01, 2.0)])
     assert (estimate.first, estimate.rest) == (pytest.approx(21), pytest.approx(50))
-    assert Pace(tracked=[3, 5]).estimate(survey, 10, False, []).seconds == 40
-    assert Pace().estimate(survey, 10, True, []) is None
+    assert Throughput(tracked=[3, 5]).estimate(survey, 10, False, []).seconds == 40
+    assert Throughput().estimate(survey, 10, True, []) is None
 
 
 def test_a_night_lasts_as_long_as_its_slowest_take_or_its_share_of_all():
-    assert night_seconds([(Estimate(10, 100, ""), 2)], 8) == 60
-    assert night_seconds([(Estimate(10, 100, ""), 2)] * 8, 4) == 220
+    assert batch_seconds([(Estimate(10, 100, ""), 2)], 8) == 60
+    assert batch_seconds([(Estimate(10, 100, ""), 2)] * 8, 4) == 220
 
 
 def test_batch_has_every_flag_of_take_but_the_live_viewers():

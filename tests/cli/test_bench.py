@@ -7,29 +7,29 @@ from typer.testing import CliRunner
 
 from tests.support.imperfect import expose
 from tests.support.takes import copy_of
+from volucap_gs.bench import measure, runner
+from volucap_gs.bench.plan import listed_values
 from volucap_gs.cli.app import app
-from volucap_gs.errors import DeviceMemoryError, UserError
-from volucap_gs.formats.take_folder import open_take
-from volucap_gs.stages import bench, bench_runs
-from volucap_gs.stages.bench_plan import listed_values
-from volucap_gs.stages.run import Request
-from volucap_gs.stages.settings import Settings
-from volucap_gs.stages.take import set_up
+from volucap_gs.config.settings import Settings
+from volucap_gs.core.errors import DeviceMemoryError, UserError
+from volucap_gs.io.takes.folder import open_take
+from volucap_gs.pipeline.take import set_up
+from volucap_gs.runs.config import RunConfig
 
 
 @pytest.fixture
 def trained(monkeypatch):
     """The resolution and ceiling of each run that trains a frame."""
-    runs, train_take = [], bench_runs.train_take
+    runs, train_take = [], measure.train_take
 
     def watched(request, listener):
         events = []
         result = train_take(request, lambda event: (events.append(event), listener(event)))
-        if any(isinstance(event, bench_runs.FrameFinished) for event in events):
+        if any(isinstance(event, measure.FrameFinished) for event in events):
             runs.append((request.settings.res, request.settings.max_splats))
         return result
 
-    monkeypatch.setattr(bench_runs, "train_take", watched)
+    monkeypatch.setattr(measure, "train_take", watched)
     return runs
 
 
@@ -44,7 +44,7 @@ def rows_in(folder):
 
 
 def test_each_distinct_run_is_trained_once_and_labelled(small_take, tmp_path, trained, monkeypatch):
-    monkeypatch.setattr(bench, "warm_up", lambda *_: None)
+    monkeypatch.setattr(runner, "warm_up", lambda *_: None)
     common = small_take, "--out", tmp_path, "--frames", 1, "--res", "1k,2k"
     assert run(*common, "--max-splats", "500k,1m").exit_code == 0
     first = rows_in(tmp_path)
@@ -65,15 +65,15 @@ def test_each_distinct_run_is_trained_once_and_labelled(small_take, tmp_path, tr
 
 
 def test_a_run_that_fails_leaves_the_others_which_are_scored_at_full_size(small_take, tmp_path, monkeypatch):
-    train_take = bench_runs.train_take
+    train_take = measure.train_take
 
     def short_of_memory(request, listener):
         if request.settings.res > 80:
             raise DeviceMemoryError("The card ran out of memory.")
         return train_take(request, listener)
 
-    monkeypatch.setattr(bench_runs, "train_take", short_of_memory)
-    monkeypatch.setattr(bench, "warm_up", lambda *_: None)
+    monkeypatch.setattr(measure, "train_take", short_of_memory)
+    monkeypatch.setattr(runner, "warm_up", lambda *_: None)
     result = run(small_take, "--out", tmp_path, "--frames", 1, "--res", "80,160")
     small, large = rows_in(tmp_path)
     assert isinstance(result.exception, UserError)
@@ -82,9 +82,9 @@ def test_a_run_that_fails_leaves_the_others_which_are_scored_at_full_size(small_
 
 
 def test_a_dim_held_out_camera_is_corrected_as_in_the_runs_own_score(small_take, tmp_path, monkeypatch):
-    monkeypatch.setattr(bench, "warm_up", lambda *_: None)
+    monkeypatch.setattr(runner, "warm_up", lambda *_: None)
     take = copy_of(small_take, tmp_path)
-    dim = set_up(Request(open_take(take), Settings(holdout=2), device="cpu"))[2].held_out[0]
+    dim = set_up(RunConfig(open_take(take), Settings(holdout=2), device="cpu"))[2].held_out[0]
     expose(take, dim, np.full(3, 0.8), np.random.default_rng(0))
     assert run(take, "--out", tmp_path / "out", "--frames", 1, "--steps", 500).exit_code == 0
     (row,) = rows_in(tmp_path / "out")

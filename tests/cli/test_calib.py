@@ -10,12 +10,12 @@ from lxml import etree
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
-from tests.formats.rig_samples import TRUTHS, qualisys, saved
-from tests.formats.samples import camera, chunk
+from tests.io.rigs.rig_samples import TRUTHS, qualisys, saved
+from tests.io.samples import camera, chunk
 from tests.support.commands import volucap
 from tests.support.takes import contents, copy_of
-from volucap_gs.formats.take_folder import open_take
-from volucap_gs.stages.footage import Footage
+from volucap_gs.dataset.dataset import Dataset
+from volucap_gs.io.takes.folder import open_take
 
 
 def calib(*arguments):
@@ -83,13 +83,13 @@ def test_export_writes_a_model_that_show_reads(tmp_path):
     )
 
 
-def test_a_true_calibration_passes_and_leaves_pictures(small_take, tmp_path):
+def test_a_true_calibration_passes_and_leaves_images(small_take, tmp_path):
     before = contents(small_take)
     report, faulty = check(small_take, tmp_path, "--frames", "2-3")
     assert (report["passed"], report["frames"], faulty) == (True, [2, 3], {})
     assert len(list((tmp_path / "overlays").iterdir())) == 16
-    with Image.open(tmp_path / "overlays/CAM01.jpg") as picture:
-        assert picture.size == (120, 160)
+    with Image.open(tmp_path / "overlays/CAM01.jpg") as image:
+        assert image.size == (120, 160)
     assert contents(small_take) == before
 
 
@@ -136,7 +136,7 @@ def test_takes_that_lack_different_cameras_share_one_stage(small_take, tmp_path)
     take = copy_of(small_take, tmp_path)
     for name in "CAM01", "CAM02", "CAM07":
         shutil.rmtree(take / "frames" / name)
-    whole, short = (Footage.of(open_take(each)) for each in (small_take, take))
+    whole, short = (Dataset.of(open_take(each)) for each in (small_take, take))
     assert (len(whole.cameras), len(short.cameras)) == (16, 13)
     assert (short.cameras[-1].cam_from_world == whole.cameras[-1].cam_from_world).all()
 

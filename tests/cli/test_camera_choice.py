@@ -8,10 +8,10 @@ import pytest
 from tests.support.commands import QUICK, volucap
 from tests.support.takes import copy_of
 from volucap_gs.batch.arguments import entries_for
-from volucap_gs.errors import UserError
-from volucap_gs.stages.footage import Footage
-from volucap_gs.stages.requests import opened_take
-from volucap_gs.stages.run_footage import footage_of
+from volucap_gs.core.errors import UserError
+from volucap_gs.dataset.dataset import Dataset
+from volucap_gs.pipeline.requests import opened_take
+from volucap_gs.sequences.run_dataset import dataset_of
 
 
 @pytest.fixture
@@ -38,8 +38,8 @@ def missing(take):
     ],
 )
 def test_the_choice_leaves_the_stage_where_it_is(small_take, skip, only, numbers):
-    whole = Footage.of(opened_take(str(small_take), None, {}))
-    chosen = Footage.of(opened_take(str(small_take), None, {"skip_cameras": skip, "only_cameras": only}))
+    whole = Dataset.of(opened_take(str(small_take), None, {}))
+    chosen = Dataset.of(opened_take(str(small_take), None, {"skip_cameras": skip, "only_cameras": only}))
     assert missing(chosen.take) == numbers
     assert (chosen.cameras[0].cam_from_world == whole.cameras[0].cam_from_world).all()
 
@@ -81,7 +81,7 @@ def test_a_run_resumes_however_its_cameras_are_typed(small_take, tmp_path):
     assert "Frame 1 finished" in volucap(*command, "--out-root", tmp_path, "--skip-cameras", "10,11,12,13,14,15,16")[0]
     assert "1 already finished" in volucap(*command, "--out-root", tmp_path, "--only-cameras", "cam0*")[0]
     (out,) = tmp_path.glob("*/*")
-    assert json.loads((out / "report.json").read_bytes())["frames"][0]["cameras"] == len(footage_of(out).cameras) == 9
+    assert json.loads((out / "report.json").read_bytes())["frames"][0]["cameras"] == len(dataset_of(out).cameras) == 9
     assert "other settings (skip_cameras" in volucap(*command, "--out", out)[1]
 
 

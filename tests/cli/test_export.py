@@ -14,12 +14,12 @@ from tests.support.stored_runs import STAGE_FROM_CALIBRATION, samples_of, write_
 from tests.support.takes import contents
 from volucap_gs import UserError, open_sequence
 from volucap_gs.cli.export import app, describe_sequence
-from volucap_gs.formats.ply import read_ply
 from volucap_gs.geometry.sh import basis
 from volucap_gs.geometry.transforms import Similarity, normalized
+from volucap_gs.io.splats.ply import read_ply
+from volucap_gs.runs.groups import write_vgs
+from volucap_gs.scene.box import parse_box
 from volucap_gs.scene.splats import Splats
-from volucap_gs.stages.export_options import parse_box
-from volucap_gs.stages.vgs_output import write_vgs
 
 FRAMES = list(moving_frames(500, 5, group=3))
 
@@ -63,7 +63,7 @@ def test_axes_and_units(run, tmp_path, flags, placed):
     assert_allclose(found.means.T, placed(*FRAMES[2].splats.means.T), atol=1e-3)
 
 
-def test_unity_gets_the_same_picture_in_left_handed_axes(run, tmp_path):
+def test_unity_gets_the_same_image_in_left_handed_axes(run, tmp_path):
     export(run, tmp_path / "one.ply", "--for", "unity", "--frames", "2")
     found, source, flip = read_ply(tmp_path / "one.ply"), FRAMES[1].splats, np.array([1, 1, -1])
     assert_allclose(found.means * flip, source.means, atol=1e-6)

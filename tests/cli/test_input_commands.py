@@ -10,8 +10,8 @@ from typer.testing import CliRunner
 from tests.support.masks import edit, truncate
 from tests.support.takes import contents, copy_of
 from volucap_gs.cli.app import app
-from volucap_gs.errors import UserError
-from volucap_gs.formats.ply import write_ply
+from volucap_gs.core.errors import UserError
+from volucap_gs.io.splats.ply import write_ply
 from volucap_gs.scene.splats import Splats
 
 
@@ -59,7 +59,7 @@ def test_inspect_names_what_would_stop_a_run(take):
         shutil.rmtree(take / name)
     with pytest.raises(UserError, match="no masks and no clean plate"):
         run("inspect", take)
-    assert "whole pictures" in run("inspect", take, "--masks", "none")
+    assert "whole images" in run("inspect", take, "--masks", "none")
 
 
 def test_inspect_hands_a_sequence_on(take, tmp_path):

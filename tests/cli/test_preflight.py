@@ -8,8 +8,8 @@ import pytest
 from tests.support.commands import QUICK, volucap
 from tests.support.imperfect import rewrite, roughen_masks, shake_cameras, turn_cameras
 from tests.support.takes import contents, copy_of
-from volucap_gs.stages import calib_preflight
-from volucap_gs.stages.run_footage import footage_of
+from volucap_gs.calibration import preflight
+from volucap_gs.sequences.run_dataset import dataset_of
 
 
 def trained(take, out, *arguments):
@@ -30,8 +30,8 @@ def take(small_take, tmp_path):
 @pytest.fixture
 def checks(monkeypatch):
     """Grows by one with each check."""
-    calls, check_take = [], calib_preflight.check_take
-    monkeypatch.setattr(calib_preflight, "check_take", lambda *given: calls.append(1) or check_take(*given))
+    calls, check_take = [], preflight.check_take
+    monkeypatch.setattr(preflight, "check_take", lambda *given: calls.append(1) or check_take(*given))
     return calls
 
 
@@ -81,7 +81,7 @@ def test_a_bumped_camera_stays_out_until_it_is_calibrated_again(take, tmp_path):
     turn_cameras(take / "calibration.xml", {"CAM03": (0, 2, 0)})
     printed, report = trained(take, out, "--frames", 1)
     assert "CAM03 has turned" in printed
-    assert "CAM03" not in [camera.name for camera in footage_of(out).cameras]
+    assert "CAM03" not in [camera.name for camera in dataset_of(out).cameras]
     _, report = trained(take, out, "--frames", "1-2", "--no-calib-check")
     assert (report["left_out"], cameras_by_frame(report)) == (["CAM03"], [15, 15])
     assert "CAM03 has turned" in report["warnings"][0]
@@ -90,7 +90,7 @@ def test_a_bumped_camera_stays_out_until_it_is_calibrated_again(take, tmp_path):
     assert (report["left_out"], cameras_by_frame(report), report["warnings"]) == ([], [16, 16], [])
 
 
-def test_a_camera_comes_back_when_its_masks_are_mended(take, tmp_path):
+def test_a_camera_comes_back_when_its_masks_are_fixed(take, tmp_path):
     right = {path: path.read_bytes() for path in take.glob("masks/CAM03/00000[23].png")}
     for path in right:
         rewrite(path, lambda mask: np.roll(mask, 10, 1))

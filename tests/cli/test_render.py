@@ -13,16 +13,16 @@ from tests.support.figures import BLUE, GREEN, RED, balls, figure, figure_frames
 from tests.support.stored_runs import write_run
 from tests.support.takes import contents
 from volucap_gs import UserError
-from volucap_gs.cli.see import app
-from volucap_gs.formats.ply import write_ply
+from volucap_gs.cli.view import app
 from volucap_gs.geometry.transforms import rigid
+from volucap_gs.io.splats.ply import write_ply
 from volucap_gs.scene.sequence import SequenceFacts, SplatSequence
 from volucap_gs.scene.splat_frame import SplatFrame
 from volucap_gs.scene.splats import Splats
 from volucap_gs.scene.viewpoint import Upright
-from volucap_gs.stages.exhibit import Exhibit
-from volucap_gs.stages.film import render_film
-from volucap_gs.stages.film_options import FilmOptions
+from volucap_gs.sequences.with_rig import SequenceWithRig
+from volucap_gs.video.options import VideoOptions
+from volucap_gs.video.renderer import render_video
 
 LEVEL = "--degrees", 0, "--elevation", 0
 
@@ -34,7 +34,7 @@ def render(source, out, *flags, size="96x128"):
     return result.output
 
 
-def pictures_in(out):
+def images_in(out):
     if out.suffix != ".mp4":
         return [np.asarray(Image.open(path)) for path in (sorted(out.iterdir()) if out.is_dir() else [out])]
     with av.open(out) as movie:
@@ -42,7 +42,7 @@ def pictures_in(out):
 
 
 def frames_in(out):
-    return [round(shown_frame(picture)) for picture in pictures_in(out)]
+    return [round(shown_frame(image)) for image in images_in(out)]
 
 
 @pytest.fixture(scope="module")
@@ -60,14 +60,14 @@ def test_a_movie_is_upright_h264_in_true_colours(run, tmp_path):
         luma, blue, red = (np.frombuffer(plane, np.uint8)[0] for plane in next(movie.decode(video)).planes)
     assert_allclose([luma, blue, red], [140, 173, 48], atol=1)  # BT.709 at video levels
     assert frames_in(tmp_path / "take.mp4") == [1, 2, 3, 4]
-    first = pictures_in(tmp_path / "take.mp4")[0]
+    first = images_in(tmp_path / "take.mp4")[0]
     head, hand, feet = (place_of(first, colour) for colour in (RED, GREEN, BLUE))
     assert head[1] < 15 and feet[1] > 113 and hand[0] > head[0] + 20
 
 
 def test_an_odd_size_is_kept_with_a_warning_and_2997_is_exact(run, tmp_path):
     assert "4:4:4" in render(run, tmp_path / "odd.mp4", "--fps", "29,97", size="97 X 129")
-    assert [picture.shape for picture in pictures_in(tmp_path / "odd.mp4")] == [(129, 97, 3)] * 5
+    assert [image.shape for image in images_in(tmp_path / "odd.mp4")] == [(129, 97, 3)] * 5
     with av.open(tmp_path / "odd.mp4") as movie:
         assert movie.streams.video[0].average_rate == Fraction(30000, 1001)
 
@@ -76,7 +76,7 @@ def test_pngs_have_straight_alpha_and_the_frames_numbers(run, tmp_path):
     render(run, tmp_path / "rgba", "--frames", "2-3", *LEVEL)
     render(run, tmp_path / "white.png", "--frames", "2", *LEVEL, "--background", "white")
     assert [path.name for path in sorted((tmp_path / "rgba").iterdir())] == ["REC001_000002.png", "REC001_000003.png"]
-    rgba, (white,) = pictures_in(tmp_path / "rgba")[0] / 255, pictures_in(tmp_path / "white.png")
+    rgba, (white,) = images_in(tmp_path / "rgba")[0] / 255, images_in(tmp_path / "white.png")
     assert rgba[0, 0, 3] == 0 and rgba[..., 3].max() > 0.95
     assert_allclose(255 * (rgba[..., :3] * rgba[..., 3:] + 1 - rgba[..., 3:]), white, atol=1.5)
 
@@ -111,14 +111,14 @@ def test_a_continuous_sequence_is_sampled_between_its_frames(tmp_path):
         def at(self, frame):
             return SplatFrame(int(frame), figure(frame))
 
-    options = FilmOptions(out=tmp_path / "out", size="192x256", fps=50, degrees=0, elevation=0, device="cpu")
-    render_film(Exhibit(Smooth(), tmp_path), options, lambda event: None)
-    assert_allclose([shown_frame(each) for each in pictures_in(tmp_path / "out")], [1, 1.5, 2, 2], atol=0.06)
+    options = VideoOptions(out=tmp_path / "out", size="192x256", fps=50, degrees=0, elevation=0, device="cpu")
+    render_video(SequenceWithRig(Smooth(), tmp_path), options, lambda event: None)
+    assert_allclose([shown_frame(each) for each in images_in(tmp_path / "out")], [1, 1.5, 2, 2], atol=0.06)
 
 
 def test_frozen_time_turns_once_round_and_keeps_the_figure_in_view(run, tmp_path):
     render(run, tmp_path / "out", "--freeze", 2, "--fps", 0.8, size="40x128")
-    across = [place_of(each, GREEN)[0] - place_of(each, RED)[0] for each in pictures_in(tmp_path / "out")]
+    across = [place_of(each, GREEN)[0] - place_of(each, RED)[0] for each in images_in(tmp_path / "out")]
     assert len(across) == 4 and across[0] > 20 > -20 > across[2] and np.abs(across[1::2]).max() < 3
 
 
@@ -131,9 +131,9 @@ def test_a_path_steers_the_camera_and_time(run, tmp_path):
     (tmp_path / "path.toml").write_text("".join(f"[[key]]\n{key}\n" for key in keys))
     render(run, tmp_path / "out", "--path", tmp_path / "path.toml")
     assert frames_in(tmp_path / "out") == [4, 3, 2, 2, 2]
-    focal, pictures = 64 / np.tan(np.radians(15)), pictures_in(tmp_path / "out")
-    assert_allclose(place_of(pictures[0], RED), [48, 64 - focal * 0.7 / 5], atol=0.5)
-    assert_allclose(place_of(pictures[-1], GREEN)[0], 48 - focal * 0.4 / 5, atol=0.5)
+    focal, images = 64 / np.tan(np.radians(15)), images_in(tmp_path / "out")
+    assert_allclose(place_of(images[0], RED), [48, 64 - focal * 0.7 / 5], atol=0.5)
+    assert_allclose(place_of(images[-1], GREEN)[0], 48 - focal * 0.4 / 5, atol=0.5)
 
 
 def test_a_rig_camera_sees_the_splats_where_its_mask_has_the_subject(small_take, small_frame, tmp_path):
@@ -141,26 +141,26 @@ def test_a_rig_camera_sees_the_splats_where_its_mask_has_the_subject(small_take,
     splats = balls(points, np.ones_like(points), 0.008)
     run = write_run_of(small_take, tmp_path / "run", [SplatFrame(1, splats, np.arange(len(points)))])
     render(run, tmp_path / "cam.png", "--camera", "3", "--as-shot", size=None)
-    drawn = pictures_in(tmp_path / "cam.png")[0][..., 3] > 127
+    drawn = images_in(tmp_path / "cam.png")[0][..., 3] > 127
     mask = np.asarray(Image.open(min((small_take / "masks" / "CAM03").iterdir())).convert("L")) > 127
     assert (drawn & mask).sum() / mask.sum() > 0.9 and (drawn & mask).sum() / drawn.sum() > 0.6
     render(run, tmp_path / "small", "--camera", "cam03", size="80")
-    assert [max(picture.shape) for picture in pictures_in(tmp_path / "small")] == [80]
+    assert [max(image.shape) for image in images_in(tmp_path / "small")] == [80]
     with pytest.raises(UserError, match="would mix with or replace the input"):
         render(run, small_take / "frames" / "CAM03")
 
 
 @pytest.mark.parametrize("roll", [0, 1, 2, 3])
-def test_a_camera_on_its_side_is_turned_upright_as_its_picture_would_be(small_frame, roll):
+def test_a_camera_on_its_side_is_turned_upright_as_its_image_would_be(small_frame, roll):
     camera = Upright.of(small_frame.views[0].camera).camera
     turn = np.linalg.matrix_power(np.array([[0.0, -1, 0], [1, 0, 0], [0, 0, 1]]), roll)
     rolled = replace(camera, cam_from_world=rigid(turn, np.zeros(3)) @ camera.cam_from_world)
     upright, lens = Upright.of(rolled), rolled.lens
     assert_allclose(upright.camera.rotation, camera.rotation, atol=1e-12)
     point = rolled.centre + np.append(lens.unproject(np.array([5.5, 9.5])), 1) @ rolled.rotation
-    picture = np.zeros((lens.height, lens.width))
-    picture[9, 5] = 1
-    expected = np.argwhere(np.rot90(picture, upright.turns))[:, ::-1] + 0.5
+    image = np.zeros((lens.height, lens.width))
+    image[9, 5] = 1
+    expected = np.argwhere(np.rot90(image, upright.turns))[:, ::-1] + 0.5
     assert_allclose(upright.camera.project(point[None])[0], expected)
 
 
@@ -190,7 +190,7 @@ def test_the_sound_stays_in_step_with_trimmed_and_looped_frames(tmp_path, channe
 def test_a_burn_in_counts_frames_and_leaves_the_rest_alone(run, tmp_path):
     render(run, tmp_path / "plain", *LEVEL, "--crop", "-1,1.5,-1,1,2,1", size="320x200")
     render(run, tmp_path / "burnt", *LEVEL, "--crop", "-1,1.5,-1,1,2,1", "--burn-in", size="320x200")
-    plain, (first, second, *_) = pictures_in(tmp_path / "plain")[0], pictures_in(tmp_path / "burnt")
+    plain, (first, second, *_) = images_in(tmp_path / "plain")[0], images_in(tmp_path / "burnt")
     assert place_of(plain, BLUE) is None and not plain[180:, :60].any()
     assert_array_equal(first[:180], plain[:180])
     assert first[180:, :60].any() and (first != second)[180:, 160:].any() and (first == second)[:, :160].all()
@@ -202,11 +202,11 @@ def test_an_empty_frame_and_a_far_stray_splat_spoil_nothing(tmp_path):
     for number, splats in enumerate([Splats.empty(1), crowd]):
         write_ply(tmp_path / "plys" / f"a{number}.ply", splats)
     render(tmp_path / "plys", tmp_path / "out", "--from-axes", "y-up", *LEVEL)
-    empty, full = pictures_in(tmp_path / "out")
+    empty, full = images_in(tmp_path / "out")
     assert not empty.any() and place_of(full, BLUE)[1] - place_of(full, RED)[1] > 90
 
 
-def test_nothing_is_replaced_unasked_and_no_stale_picture_is_left(run, tmp_path):
+def test_nothing_is_replaced_unasked_and_no_stale_image_is_left(run, tmp_path):
     render(run, tmp_path / "out")
     (tmp_path / "out" / "notes.png").write_text("mine")
     before = contents(tmp_path)
@@ -224,7 +224,7 @@ def test_nothing_is_replaced_unasked_and_no_stale_picture_is_left(run, tmp_path)
     [
         ("a.mov", [], "neither an .mp4"),
         ("a/%04d.png", [], "give a folder"),
-        ("a.png", ["--frames", "1-3"], "one picture only"),
+        ("a.png", ["--frames", "1-3"], "one image only"),
         ("a.mp4", ["--size", "big"], "--size big is not usable"),
         ("a.mp4", ["--size", "0x100"], "16 to 16384"),
         ("a.mp4", ["--speed", "0"], "--speed 0"),

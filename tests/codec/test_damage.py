@@ -14,7 +14,7 @@ from numpy.testing import assert_array_equal
 from tests.codec.test_version_1 import KEPT
 from volucap_gs import UserError, open_sequence
 from volucap_gs.codec.layout import MAX_SPLATS
-from volucap_gs.stages.vgs_output import decode_group, group_frames
+from volucap_gs.runs.groups import decode_group, group_frames
 
 SEEDED = settings(max_examples=50, derandomize=True, deadline=None, database=None)
 WHOLE = KEPT.read_bytes()

@@ -11,11 +11,11 @@ from volucap_gs.codec import encoder
 from volucap_gs.codec.fidelity import fidelity
 from volucap_gs.codec.group import Group
 from volucap_gs.codec.streams import Reader, Writer
-from volucap_gs.errors import UserError
+from volucap_gs.core.errors import UserError
 from volucap_gs.geometry.transforms import Similarity
+from volucap_gs.runs.groups import decode_group, encode_group
 from volucap_gs.scene.splat_frame import SplatFrame
 from volucap_gs.scene.splats import Splats
-from volucap_gs.stages.vgs_output import decode_group, encode_group
 
 SEEDED = settings(max_examples=30, derandomize=True, deadline=None, database=None)
 
@@ -80,7 +80,7 @@ def test_a_still_subject_stays_still():
 def test_threads_that_share_a_frame_give_the_same_bits(monkeypatch):
     blob = encode_group(moving_frames(500, 3, 2, drift=0.1))
     *_, whole = decode_group(blob)
-    monkeypatch.setattr("volucap_gs.codec.table._ROWS_AT_ONCE", 37)
+    monkeypatch.setattr("volucap_gs.codec.decoder_state._ROWS_AT_ONCE", 37)
     *_, shared = decode_group(blob)
     for name, array in vars(whole.splats).items():
         assert_array_equal(getattr(shared.splats, name), array)

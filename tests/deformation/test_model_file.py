@@ -15,18 +15,18 @@ from tests.support.stored_runs import write_counting_wav
 from volucap_gs import UserError, open_sequence
 from volucap_gs.cli.export import app
 from volucap_gs.deformation.model_file import write_model
-from volucap_gs.deformation.training import WindowRecipe, WindowTraining
-from volucap_gs.scene.excerpt import Box
+from volucap_gs.deformation.training import WindowOptions, WindowTraining
+from volucap_gs.scene.box import Box
 from volucap_gs.scene.sequence import SequenceFacts
-from volucap_gs.stages.sequence_summary import summarise
-from volucap_gs.train.from_scratch import Recipe
+from volucap_gs.sequences.summary import summarise
+from volucap_gs.train.from_scratch import TrainOptions
 
 WINDOWS = [1, 3, 5, 7], [5, 7, 9], [20, 21]
 SPLATS = next(moving_frames(300)).splats
 
 
 def random_model(frames, cpu):
-    training = WindowTraining(WindowRecipe(Recipe(1, 300), 1, 1, 1, 1), frames, 0.75, 0, cpu, [frames[0]])
+    training = WindowTraining(WindowOptions(TrainOptions(1, 300), 1, 1, 1, 1), frames, 0.75, 0, cpu, [frames[0]])
     model, rng = training.new_model(SPLATS, Box(SPLATS.means.min(0), SPLATS.means.max(0))), np.random.default_rng(0)
     state = model.state()
     for name, values in state.items():

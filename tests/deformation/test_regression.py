@@ -5,12 +5,12 @@ import pytest
 
 from tests.support.moving_splats import moving_frames
 from volucap_gs.deformation.field import Field
-from volucap_gs.deformation.guide import Guide
 from volucap_gs.deformation.regression import RegressionOptions, regress, steadied
 from volucap_gs.deformation.training import MOTION
+from volucap_gs.deformation.trajectories import Trajectories
 from volucap_gs.deformation.window import Window, packed
 from volucap_gs.geometry import quaternions
-from volucap_gs.scene.excerpt import Box
+from volucap_gs.scene.box import Box
 
 TRUTH = {frame.number: frame.splats for frame in moving_frames(3000, 9, turnover=0, drift=0)}
 TRAINED, CANONICAL, SIZE = [1, 3, 5, 7, 9], TRUTH[5], 0.75
@@ -24,7 +24,7 @@ def window(cpu):
         [quaternions.multiply(TRUTH[n].quats_wxyz, CANONICAL.quats_wxyz * [1, -1, -1, -1]) for n in TRAINED]
     )
     turns = np.swapaxes(turns * np.sign(turns[..., :1]), 0, 1)
-    guide = Guide(CANONICAL.means, shifts, turns, ~IS_BRIEF[:, None] | (np.array(TRAINED) >= 5))
+    guide = Trajectories(CANONICAL.means, shifts, turns, ~IS_BRIEF[:, None] | (np.array(TRAINED) >= 5))
     box, rng = Box(CANONICAL.means.min(0), CANONICAL.means.max(0)), np.random.default_rng(0)
     fitted, idle = (Field(box, TRAINED, SIZE, MOTION.finer(0.5), cpu, rng) for _ in range(2))
     regress(fitted, guide, TRAINED, SIZE, 800, cpu, rng, lambda share: None, RegressionOptions())

@@ -54,7 +54,7 @@ def test_what_the_sensor_did_not_see_is_unknown():
 
 
 @pytest.mark.parametrize("radial", [(-0.15,), (0.2,), (-0.6,)])
-def test_the_exported_picture_is_centred_and_wholly_seen(radial):
+def test_the_exported_image_is_centred_and_wholly_seen(radial):
     lens = Lens(800, 1200, 1100, 1100, 430, 570, radial=radial)
     pinhole = centred_pinhole(lens, 600)
     assert (pinhole.cx, pinhole.cy, pinhole.fx) == (pinhole.width / 2, pinhole.height / 2, 550)

@@ -23,8 +23,8 @@ class Scene:
 
     def __init__(self, folder):
         self.folder = folder
-        self.footage, frame = frame_of(folder, FRAME)
-        self.cameras = {camera.name: camera for camera in self.footage.cameras}
+        self.dataset, frame = frame_of(folder, FRAME)
+        self.cameras = {camera.name: camera for camera in self.dataset.cameras}
         self.names, self.points = list(self.cameras), frame.points.positions
 
     def true_mask(self, name):
@@ -51,7 +51,7 @@ class Scene:
         return self.points[inside], lost
 
     def cast_shadow(self, take, holders, side, blur):
-        """A disc of floor beside the feet, darkened in every picture. Gives its points."""
+        """A disc of floor beside the feet, darkened in every image. Gives its points."""
         offsets = np.mgrid[-20:21, -20:21].reshape(2, -1).T / 100
         feet = self.points[self.points[:, 1] < 0.1].mean(0)
         disc = np.insert(offsets[np.hypot(*offsets.T) < 0.2] + feet[[0, 2]] + [0.5 * side, 0], 1, 0, axis=1)
@@ -59,7 +59,7 @@ class Scene:
             subject = self.true_mask(name)
             region = covered_by(disc, camera, subject.shape, 0)
             light = 1 - 0.35 * cv2.GaussianBlur(np.float32(region), (0, 0), blur) * ~subject
-            edit([picture_path(take, name)], lambda picture, light=light: np.uint8(picture * light[..., None]))
+            edit([image_path(take, name)], lambda image, light=light: np.uint8(image * light[..., None]))
             if name in holders:
                 edit([mask_path(take, name)], lambda mask, region=region: np.maximum(mask, np.uint8(region) * 255))
         return disc
@@ -69,7 +69,7 @@ def mask_path(take, name):
     return take / f"masks/{name}/{FRAME:06d}.png"
 
 
-def picture_path(take, name):
+def image_path(take, name):
     return take / f"frames/{name}/{FRAME:06d}.jpg"
 
 
@@ -104,7 +104,7 @@ def test_masks_that_lack_a_part_are_repaired_and_the_right_ones_kept(scene, take
     assert warning.startswith(f"{len(named)} masks are repaired")
     assert "lack a part" in warning
     assert {name for name, region in lost.items() if region.sum() > 100} <= named <= lost.keys()
-    assert frame.mask_pictures.keys() == named
+    assert frame.mask_images.keys() == named
     assert_untouched(frame, take, set(scene.names) - named)
     assert frame.silhouettes.contain(points, 0.015).mean() > 0.9
 
@@ -114,12 +114,12 @@ def test_masks_that_lack_a_part_are_repaired_and_the_right_ones_kept(scene, take
 def test_a_part_that_the_photographs_lack_too_is_undecided(scene, take, lacking, has_plate):
     for name, region in scene.erase(take, "head", scene.names[lacking])[1].items():
         plate, gone = cv2.imread(str(take / f"cleanplate/{name}.jpg")), cv2.dilate(np.uint8(region), None)[..., None]
-        edit([picture_path(take, name)], lambda picture, plate=plate, gone=gone: np.where(gone, plate, picture))
+        edit([image_path(take, name)], lambda image, plate=plate, gone=gone: np.where(gone, plate, image))
     if not has_plate:
         shutil.rmtree(take / "cleanplate")
     _, frame = frame_of(take, FRAME)
     assert [warning.startswith("The masks are undecided") for warning in frame.warnings] == [True]
-    assert list(frame.mask_pictures) == ["undecided part"]
+    assert list(frame.mask_images) == ["undecided part"]
     assert_untouched(frame, take, scene.names)
 
 
@@ -150,7 +150,7 @@ def painted_like_the_floor(scene, take, is_part):
     for name, camera in scene.cameras.items():
         plate = cv2.imread(str(take / f"cleanplate/{name}.jpg"))
         part = covered_by(scene.points[is_part], camera, plate.shape, 2)[..., None]
-        edit([picture_path(take, name)], lambda picture, plate=plate, part=part: np.where(part, plate, picture))
+        edit([image_path(take, name)], lambda image, plate=plate, part=part: np.where(part, plate, image))
 
 
 def test_clothes_of_the_floors_colour_are_not_erased_with_a_shadow_behind_them(scene, take):
@@ -181,5 +181,5 @@ def test_a_lacking_hand_is_told_from_a_shadow_in_the_same_masks(scene, take):
 def test_few_photographs_are_read_while_the_masks_agree(scene):
     outlines = [Outline.of(camera, np.uint8(scene.true_mask(name)) * 255) for name, camera in scene.cameras.items()]
     asked = []
-    check_masks(outlines, scene.footage.take, scene.footage.stage, asked.append)
+    check_masks(outlines, scene.dataset.take, scene.dataset.stage, asked.append)
     assert len(asked) <= 4

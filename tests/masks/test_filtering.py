@@ -2,10 +2,10 @@ import cv2
 import numpy as np
 import pytest
 
-from tests.stages.test_frames import assert_same_shape
+from tests.dataset.test_frames import assert_same_shape
 from tests.support.masks import edit, overlap, read_mask, without_outstretched_arm
 from tests.support.takes import frame_of, request_for
-from volucap_gs.stages.prepare import prepare_take
+from volucap_gs.pipeline.prepare import prepare_take
 
 MASK = "masks/CAM05/000001.png"
 
@@ -36,7 +36,7 @@ FAULTS = {
 
 
 def test_right_masks_are_left_alone(prop_take, clean):
-    assert (clean.warnings, clean.mask_pictures, frame_of(prop_take, 3)[1].warnings) == ([], {}, [])
+    assert (clean.warnings, clean.mask_images, frame_of(prop_take, 3)[1].warnings) == ([], {}, [])
     assert np.array_equal(clean.mattes["CAM05"].levels() > 0, read_mask(prop_take / MASK))
 
 
@@ -46,7 +46,7 @@ def test_a_flawed_mask_is_repaired_and_shown(prop_take, take, clean, fault):
     edit([take / MASK], harm)
     _, frame = frame_of(take)
     assert [warning.startswith(f"CAM05's mask is repaired: it {words}") for warning in frame.warnings] == [True]
-    assert (len(frame.views), list(frame.mask_pictures)) == (16, ["CAM05"])
+    assert (len(frame.views), list(frame.mask_images)) == (16, ["CAM05"])
     truth, matte = read_mask(prop_take / MASK), frame.mattes["CAM05"]
     unknown = False if matte.unknown is None else matte.unknown >= 128
     wrong = ((matte.levels() >= 128) != truth) & np.logical_not(unknown)
@@ -64,7 +64,7 @@ def test_a_lacking_limb_is_unknown_to_training(take, clean):
     assert not view.valid[rows, columns].any()
 
 
-def test_a_picture_goes_when_its_mask_is_mended(prop_take, take, tmp_path):
+def test_an_image_goes_when_its_mask_is_fixed(prop_take, take, tmp_path):
     def prepare():
         prepare_take(request_for(take, tmp_path / "out", frames="1"), lambda event: None)
         return [path.relative_to(tmp_path / "out").as_posix() for path in tmp_path.glob("out/mask-checks/*/*")]

@@ -6,12 +6,12 @@ import pytest
 
 from tests.support.masks import edit, overlap, read_mask
 from tests.support.takes import frame_of
-from volucap_gs.errors import UserError
-from volucap_gs.formats.take_folder import open_take
+from volucap_gs.core.errors import UserError
+from volucap_gs.dataset import plate_cache
+from volucap_gs.dataset.dataset import Dataset
+from volucap_gs.io.takes.folder import open_take
 from volucap_gs.masks.plate import Evidence, Exposure, Plate
 from volucap_gs.masks.regions import large_pieces
-from volucap_gs.stages import backgrounds
-from volucap_gs.stages.footage import Footage
 from volucap_gs.synthetic.generate import JPEG_SETTINGS, DemoOptions, write_take
 
 
@@ -20,8 +20,8 @@ def mean_overlap(frame, truth):
     return np.mean([overlap(matte.levels() >= 128, read_mask(paths[name])) for name, matte in frame.mattes.items()])
 
 
-def filmed(picture, rng, noise, gain=1.0):
-    return np.clip(picture * gain + rng.normal(0, noise, picture.shape), 0, 255).astype(np.uint8)
+def filmed(image, rng, noise, gain=1.0):
+    return np.clip(image * gain + rng.normal(0, noise, image.shape), 0, 255).astype(np.uint8)
 
 
 def test_a_take_without_masks_uses_its_plate(prop_take, take):
@@ -39,10 +39,10 @@ def test_noise_exposure_shadows_and_a_passer_by(take):
         on_floor = camera.project(np.stack([0.2 + 0.5 * np.cos(turns), 0.35 * np.sin(turns), 0 * turns], 1))[0]
         shade = cv2.GaussianBlur(cv2.fillConvexPoly(shade, on_floor.astype(np.int32), 0.4), (0, 0), 4)
         shade *= ~read_mask(take / "masks" / camera.name / "000001.png")
-        picture = cv2.imread(str(path)) * (1 - shade[..., None])
+        image = cv2.imread(str(path)) * (1 - shade[..., None])
         if camera.name == "CAM05":
-            picture[5:60, 5:25] = 20, 200, 200
-        cv2.imwrite(str(path), filmed(picture, rng, 3, rng.uniform(0.9, 1.1, 3)))
+            image[5:60, 5:25] = 20, 200, 200
+        cv2.imwrite(str(path), filmed(image, rng, 3, rng.uniform(0.9, 1.1, 3)))
     edit(take.glob("cleanplate/*"), lambda plate: filmed(plate, rng, 3))
     _, frame = frame_of(take, masks="plate")
     assert not frame.mattes["CAM05"].levels()[5:60, 5:25].any()
@@ -52,9 +52,9 @@ def test_noise_exposure_shadows_and_a_passer_by(take):
 @pytest.mark.parametrize("grey", [25, 90])
 def test_a_subject_of_the_studios_own_hue_is_no_shadow(take, grey):
     for path in take.glob("frames/*/000001.jpg"):
-        picture = cv2.imread(str(path))
-        picture[read_mask(take / "masks" / path.parent.name / "000001.png")] = grey
-        cv2.imwrite(str(path), picture, JPEG_SETTINGS)
+        image = cv2.imread(str(path))
+        image[read_mask(take / "masks" / path.parent.name / "000001.png")] = grey
+        cv2.imwrite(str(path), image, JPEG_SETTINGS)
     assert mean_overlap(frame_of(take, masks="plate")[1], take) > 0.9
 
 
@@ -62,28 +62,28 @@ def test_many_plates_learn_a_flicker_and_forget_a_visitor():
     rng, studio = np.random.default_rng(0), np.full((60, 60, 3), 120.0)
 
     def shot(lamp):
-        picture = studio.copy()
-        picture[:15, :15, 0] += lamp
-        return filmed(picture, rng, 2)
+        image = studio.copy()
+        image[:15, :15, 0] += lamp
+        return filmed(image, rng, 2)
 
-    pictures = [shot(lamp) for lamp in np.linspace(-40, 40, 9)]
-    pictures[3][40:, 40:] = 200, 200, 30
-    picture = shot(45)
-    picture[25:35, 25:35] = 200, 60, 60
+    images = [shot(lamp) for lamp in np.linspace(-40, 40, 9)]
+    images[3][40:, 40:] = 200, 200, 30
+    image = shot(45)
+    image[25:35, 25:35] = 200, 60, 60
 
     def sure(plate):
-        exposure = Exposure.between(picture, plate)
-        return Evidence(picture, exposure.expected(picture, plate), plate.spread, exposure.noise).sure
+        exposure = Exposure.between(image, plate)
+        return Evidence(image, exposure.expected(image, plate), plate.spread, exposure.noise).sure
 
-    assert [sure(Plate.of(pictures))[at, at] for at in (5, 30, 50)] == [False, True, False]
-    assert [sure(Plate.of(pictures[3:4]))[at, at] for at in (5, 30, 50)] == [True, True, True]
+    assert [sure(Plate.of(images))[at, at] for at in (5, 30, 50)] == [False, True, False]
+    assert [sure(Plate.of(images[3:4]))[at, at] for at in (5, 30, 50)] == [True, True, True]
 
 
 def test_exposure_is_found_behind_a_close_up():
     plate = np.random.default_rng(0).integers(60, 200, (80, 80, 3), np.uint8)
-    picture = (plate * np.array([1.1, 1.0, 0.9])).round().astype(np.uint8)
-    picture[:, :50] = 130
-    assert Exposure.between(picture, Plate.of([plate])).gain == pytest.approx([1.1, 1.0, 0.9], abs=0.01)
+    image = (plate * np.array([1.1, 1.0, 0.9])).round().astype(np.uint8)
+    image[:, :50] = 130
+    assert Exposure.between(image, Plate.of([plate])).gain == pytest.approx([1.1, 1.0, 0.9], abs=0.01)
 
 
 def test_a_prop_that_the_masks_omit_is_reported_and_can_be_kept(prop_take, take, tmp_path):
@@ -92,7 +92,7 @@ def test_a_prop_that_the_masks_omit_is_reported_and_can_be_kept(prop_take, take,
     assert frame_of(take, 2)[1].warnings == []
     _, frame = frame_of(take, 3)
     assert ["--masks given+plate keeps it" in warning for warning in frame.warnings] == [True]
-    assert list(frame.mask_pictures) == ["omitted prop"]
+    assert list(frame.mask_images) == ["omitted prop"]
     _, kept = frame_of(take, 3, masks="given+plate")
     found = []
     for name, matte in kept.mattes.items():
@@ -115,16 +115,16 @@ def test_a_camera_without_a_usable_plate_is_named(take):
 
 
 def test_plates_are_kept_only_within_the_bound(prop_take, monkeypatch):
-    monkeypatch.setattr(backgrounds, "KEPT_BYTES", 3 * 4 * 240 * 320)
-    footage = Footage.of(open_take(prop_take))
-    first, second = ([footage.backgrounds.plate(each, (240, 320)) for each in footage.cameras] for _ in range(2))
+    monkeypatch.setattr(plate_cache, "KEPT_BYTES", 3 * 4 * 240 * 320)
+    dataset = Dataset.of(open_take(prop_take))
+    first, second = ([dataset.backgrounds.plate(each, (240, 320)) for each in dataset.cameras] for _ in range(2))
     assert [a is b for a, b in zip(first, second, strict=True)] == [True] * 3 + [False] * 13
 
 
 def test_another_plate_changes_the_fingerprint(take):
-    before = Footage.of(open_take(take)).fingerprint(1)
+    before = Dataset.of(open_take(take)).fingerprint(1)
     edit([take / "cleanplate/CAM07.jpg"], np.invert)
-    assert Footage.of(open_take(take)).fingerprint(1) != before
+    assert Dataset.of(open_take(take)).fingerprint(1) != before
 
 
 @pytest.mark.parametrize(

@@ -9,12 +9,12 @@ import pytest
 from tests.masks.test_plate import mean_overlap
 from tests.support.masks import read_mask
 from tests.support.takes import frame_of
-from volucap_gs.errors import UserError
+from volucap_gs.config.settings import Settings
+from volucap_gs.core.errors import UserError
+from volucap_gs.dataset import mask_sources
+from volucap_gs.dataset.frames import load_frame
 from volucap_gs.masks import sam
 from volucap_gs.masks.sam import Proposal
-from volucap_gs.stages import mask_sources
-from volucap_gs.stages.frames import load_frame
-from volucap_gs.stages.settings import Settings
 
 RED, GREEN, BLUE = range(3)
 
@@ -24,16 +24,16 @@ class ColourPicker:
 
     looks = 0
 
-    def __call__(self, picture):
+    def __call__(self, image):
         self.looks += 1
         things = []
         for channel in RED, GREEN:
-            others = np.delete(picture, channel, -1).max(-1)
-            count, labels = cv2.connectedComponents(np.uint8(picture[..., channel] > others + 100.0))
+            others = np.delete(image, channel, -1).max(-1)
+            count, labels = cv2.connectedComponents(np.uint8(image[..., channel] > others + 100.0))
             things += [labels == label for label in range(1, count)]
 
         def propose(prompt):
-            asked = np.zeros(picture.shape[:2], bool)
+            asked = np.zeros(image.shape[:2], bool)
             size = np.array(asked.shape[::-1])
             if prompt.box is not None:
                 left, top, right, bottom = (prompt.box * [*size, *size]).astype(int)
@@ -57,14 +57,14 @@ def picker(monkeypatch):
 def painted(take):
     """A grey studio, a red performer, and in CAM05 a green head."""
     for path in take.glob("*/**/*.jpg"):
-        picture = cv2.cvtColor(cv2.imread(str(path), cv2.IMREAD_GRAYSCALE), cv2.COLOR_GRAY2BGR)
+        image = cv2.cvtColor(cv2.imread(str(path), cv2.IMREAD_GRAYSCALE), cv2.COLOR_GRAY2BGR)
         if path.parent.name != "cleanplate":
             mask = read_mask(take / "masks" / path.parent.name / path.with_suffix(".png").name)
-            picture[mask] = 0, 0, 255
+            image[mask] = 0, 0, 255
             if path.parent.name == "CAM05":
                 mask[np.flatnonzero(mask.any(1))[28] :] = False
-                picture[mask] = 0, 255, 0
-        cv2.imwrite(str(path.with_suffix(".png")), picture)
+                image[mask] = 0, 255, 0
+        cv2.imwrite(str(path.with_suffix(".png")), image)
         path.unlink()
     return take
 
@@ -88,11 +88,11 @@ def test_prompts_find_the_performer_and_the_hull_what_was_overlooked(painted, pi
 def test_an_empty_stage_asks_nothing_and_a_frame_is_asked_for_once(painted, picker):
     for plate in painted.glob("cleanplate/*"):
         shutil.copy(plate, painted / "frames" / plate.stem / "000002.png")
-    footage, frame = frame_of(painted, 2, masks="sam")
+    dataset, frame = frame_of(painted, 2, masks="sam")
     assert (frame.warnings, picker.looks) == (["The stage is empty."], 0)
-    load_frame(footage, 1, Settings(masks="sam"))
+    load_frame(dataset, 1, Settings(masks="sam"))
     looks = picker.looks
-    load_frame(footage, 1, Settings(masks="sam"))
+    load_frame(dataset, 1, Settings(masks="sam"))
     assert 16 <= looks == picker.looks
 
 

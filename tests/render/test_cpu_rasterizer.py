@@ -31,15 +31,15 @@ def weights_for(rgba):
     ],
 )
 @pytest.mark.parametrize("blur", [0.3, 0.05])
-def test_pictures_and_gradients_match_the_twin(cpu, count, camera, sh_degree, blur):
+def test_images_and_gradients_match_the_twin(cpu, count, camera, sh_degree, blur):
     splats = random_splats(count, seed=count)
     ours, theirs = leaves(splats), leaves(splats, dtype=torch.float64)
     rendering = cpu.rasterize(ours, replace(DeviceCamera.of(camera, cpu.device), blur_px2=blur), sh_degree)
     expected, centres = twin.rasterize(theirs, camera, sh_degree, blur)
     assert expected[3].max() > 0.5
     assert relative_error(rendering.rgba, expected) < 1e-4
-    for picture in (rendering.rgba, expected):
-        (picture * weights_for(picture)).sum().backward()
+    for image in (rendering.rgba, expected):
+        (image * weights_for(image)).sum().backward()
     for name, mine, true in zip(SplatTensors._fields, ours, theirs, strict=True):
         assert relative_error(mine.grad, true.grad) < 2e-3, name
     assert relative_error(rendering.centre_grads(), centres.grad) < 2e-3
@@ -100,7 +100,7 @@ def test_the_thread_count_changes_no_bit():
     assert all(torch.equal(one, three) for one, three in zip(*results, strict=True))
 
 
-def test_no_splats_give_a_clear_picture(cpu):
+def test_no_splats_give_a_clear_image(cpu):
     rgba = rendered(cpu, leaves(Splats.empty(1)), side_camera(), 1).rgba
     rgba.sum().backward()
     assert rgba.shape == (4, 45, 70)

@@ -6,17 +6,17 @@ import torch
 
 from tests.support.stand_in import DEVICE, stand_in_gpu
 from tests.support.twin import leaves, random_splats, relative_error, side_camera
+from volucap_gs.config.settings import resolve
+from volucap_gs.core.choices import StrategyName
+from volucap_gs.metrics.scoring import score
 from volucap_gs.render import devices
 from volucap_gs.render.backend import DeviceCamera, SplatTensors
 from volucap_gs.render.loss import image_loss
-from volucap_gs.scene.choices import StrategyName
-from volucap_gs.scene.view import Backdrop, View
-from volucap_gs.stages.settings import resolve
+from volucap_gs.render.target import Target
+from volucap_gs.scene.view import PlateBackground, View
 from volucap_gs.train.device_memory import STEP_BYTES, expected_bytes
-from volucap_gs.train.from_scratch import Recipe, train_from_scratch
+from volucap_gs.train.from_scratch import TrainOptions, train_from_scratch
 from volucap_gs.train.model import splats_from_points
-from volucap_gs.train.scoring import score
-from volucap_gs.train.targets import Target
 
 
 @pytest.mark.parametrize(
@@ -34,7 +34,7 @@ def test_the_stand_in_catches_mix_ups(cpu, monkeypatch, mistake):
         mistake(torch.ones(3, device=DEVICE))
 
 
-def test_the_adapter_passes_pictures_and_gradients_through_gsplats_signature(cpu, monkeypatch):
+def test_the_adapter_passes_images_and_gradients_through_gsplats_signature(cpu, monkeypatch):
     splats, camera = random_splats(200), side_camera()
 
     def run(backend):
@@ -53,7 +53,7 @@ def test_the_adapter_passes_pictures_and_gradients_through_gsplats_signature(cpu
 
 @pytest.mark.parametrize("strategy", StrategyName)
 def test_a_frame_trains_on_the_stand_in_as_on_the_cpu(cpu, monkeypatch, small_frame, strategy):
-    frame, recipe = small_frame, Recipe(64, small_frame.splats, exact_count=True, strategy=strategy, sh_degree=1)
+    frame, recipe = small_frame, TrainOptions(64, small_frame.splats, exact_count=True, strategy=strategy, sh_degree=1)
 
     def quality(backend, on_progress):
         rng = np.random.default_rng(0)
@@ -68,15 +68,15 @@ def test_a_frame_trains_on_the_stand_in_as_on_the_cpu(cpu, monkeypatch, small_fr
 
 
 def test_padded_crops_train_as_they_would_apart(cpu, monkeypatch, small_frame):
-    views = [small_frame.views[0], small_frame.views[5].without_backdrop, small_frame.views[9], small_frame.views[12]]
+    views = [small_frame.views[0], small_frame.views[5].without_plate, small_frame.views[9], small_frame.views[12]]
     splats = splats_from_points(small_frame.points, 1)
     assert len({view.matte.shape for view in views}) > 2
 
     def run(backend):
         tensors, targets = leaves(splats, backend.device), [Target.of(view, backend.device) for view in views]
         renderings = backend.rasterize_crops(tensors, [each.camera for each in targets], 1)
-        pictures = [each.rgba for each in renderings], [each.pixels for each in targets]
-        loss = backend.crops_loss(*pictures, torch.full((3,), 0.3, device=backend.device), 0.2)
+        images = [each.rgba for each in renderings], [each.pixels for each in targets]
+        loss = backend.crops_loss(*images, torch.full((3,), 0.3, device=backend.device), 0.2)
         loss.backward()
         return [each.detach().cpu() for each in (loss, tensors.means.grad, renderings[2].centre_grads())]
 
@@ -89,7 +89,7 @@ def test_padded_crops_train_as_they_would_apart(cpu, monkeypatch, small_frame):
 @pytest.mark.parametrize(("on_gpu", "most"), [(False, 100), (True, 110)])
 def test_a_step_never_waits_and_starts_few_kernels(cpu, monkeypatch, small_frame, on_gpu, most):
     frame, counts = small_frame, []
-    recipe = Recipe(40, frame.splats, on_gpu=on_gpu)
+    recipe = TrainOptions(40, frame.splats, on_gpu=on_gpu)
     assert recipe.schedule(frame.views[0].subject_pixels, True).batch_at(1) == (4 if on_gpu else 1)
     with stand_in_gpu(cpu, monkeypatch) as (gpu, mode):
         arguments = recipe, gpu, np.random.default_rng(0), lambda share: counts.append((mode.waits, mode.operations))
@@ -106,13 +106,13 @@ def test_the_loss_needs_no_more_memory_than_the_plan_allows_for():
         image_loss(rgba, pixels, torch.zeros(3), 0.2).backward()
     events = sorted(profile.profiler.kineto_results.events(), key=lambda event: event.start_ns())
     peak = np.cumsum([event.nbytes() for event in events if event.name() == "[memory]"]).max()
-    assert 100 < peak / (200 * 300) < STEP_BYTES - 150, "the rest is for gsplat's pictures"
+    assert 100 < peak / (200 * 300) < STEP_BYTES - 150, "the rest is for gsplat's images"
 
 
 def test_production_fits_a_24_gb_card_at_6k():
-    # A performer who fills the frame's height with arms out: half of every picture.
+    # A performer who fills the frame's height with arms out: half of every image.
     half = np.broadcast_to(np.uint8(0), (6016, 4508 // 2))
-    view = View(side_camera(), half, half, half, (0, 0, 1, 1), True, Backdrop(half, half, half, half))
+    view = View(side_camera(), half, half, half, (0, 0, 1, 1), True, PlateBackground(half, half, half, half))
     settings, _ = resolve("production", {"res": "6k"})
     assert settings.max_splats == 3_000_000
     assert 10e9 < expected_bytes(settings.max_splats, settings.sh_degree, [view] * 42) < 22e9

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from volucap_gs.errors import DeviceMemoryError, UserError
+from volucap_gs.core.errors import DeviceMemoryError, UserError
 from volucap_gs.render import devices, gsplat_module
 
 

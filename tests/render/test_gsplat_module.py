@@ -12,7 +12,7 @@ import psutil
 import pytest
 import torch
 
-from volucap_gs.errors import UserError
+from volucap_gs.core.errors import UserError
 from volucap_gs.render import gsplat_build, gsplat_module
 from volucap_gs.render.gsplat_build import BuildError, cuda_home
 from volucap_gs.render.gsplat_compile import compiler_flags, for_msvc

@@ -11,7 +11,7 @@ from volucap_gs.render.cuda import CudaBackend
 BACKGROUND = torch.tensor([0.2, 0.9, 0.5])
 
 
-def pictures(height, width, planes=5):
+def images(height, width, planes=5):
     generator = torch.Generator().manual_seed(height)
     rgba = torch.rand(4, height, width, generator=generator)
     pixels = torch.randint(0, 256, (planes, height, width), generator=generator, dtype=torch.uint8)
@@ -26,7 +26,7 @@ def pictures(height, width, planes=5):
 @pytest.mark.parametrize("ssim_weight", [0.0, 0.2, 1.0])
 @pytest.mark.parametrize("planes", [5, 9])
 def test_the_fused_loss_matches_torch(cpu, size, ssim_weight, planes):
-    rgba, pixels = pictures(*size, planes)
+    rgba, pixels = images(*size, planes)
     fused, plain = (each(rgba, pixels, BACKGROUND, ssim_weight) for each in (cpu.image_loss, loss.image_loss))
     assert fused.item() == pytest.approx(plain.item(), rel=1e-4)
     assert relative_error(*(torch.autograd.grad(2 * each, rgba)[0] for each in (fused, plain))) < 1e-3
@@ -44,7 +44,9 @@ def test_the_worked_out_ssim_gradient_is_autograds():
 def test_half_a_pixel_over_the_plate_is_mixed_as_a_sensor_mixes_it(own, behind):
     light = np.mean([((level + 0.055) / 1.055) ** 2.4 for level in (own, behind)])
     pixels = torch.tensor([255 * (1.055 * light ** (1 / 2.4) - 0.055)] * 3 + [255] * 2 + [255 * behind] * 3 + [0])
-    render, photograph = loss.over_backdrop(torch.tensor([own / 2] * 3 + [0.5])[:, None, None], pixels[:, None, None])
+    render, photograph = loss.over_plate_background(
+        torch.tensor([own / 2] * 3 + [0.5])[:, None, None], pixels[:, None, None]
+    )
     assert 255 * (render - photograph).abs().max() < 2.5
 
 
@@ -55,7 +57,7 @@ def test_a_highlight_may_be_brighter_than_a_burnt_out_pixel(cpu):
 
 
 def test_unknown_pixels_do_not_train(cpu):
-    rgba, pixels = pictures(40, 60)
+    rgba, pixels = images(40, 60)
     cpu.image_loss(rgba, pixels, BACKGROUND, 0.2).backward()
     assert not rgba.grad[:, :10, :20].any()
     assert rgba.grad[:, 10:].all()
@@ -64,8 +66,8 @@ def test_unknown_pixels_do_not_train(cpu):
 def test_ssim_matches_the_textbook_formula():
     x, y = np.random.default_rng(0).random((2, 30, 40, 3))
 
-    def blur(picture):
-        return cv2.GaussianBlur(picture, (11, 11), 1.5, borderType=cv2.BORDER_CONSTANT)
+    def blur(image):
+        return cv2.GaussianBlur(image, (11, 11), 1.5, borderType=cv2.BORDER_CONSTANT)
 
     variances = blur(x * x) - blur(x) ** 2 + blur(y * y) - blur(y) ** 2
     expected = (2 * blur(x) * blur(y) + 1e-4) / (blur(x) ** 2 + blur(y) ** 2 + 1e-4)

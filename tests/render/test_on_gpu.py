@@ -5,11 +5,11 @@ import pytest
 import torch
 
 from tests.support.twin import leaves, random_splats, relative_error, side_camera
+from volucap_gs.core.choices import StrategyName
+from volucap_gs.metrics.scoring import score
 from volucap_gs.render.backend import AdamUpdate, DeviceCamera, SplatTensors
 from volucap_gs.render.devices import open_backend
-from volucap_gs.scene.choices import StrategyName
-from volucap_gs.train.from_scratch import Recipe, train_from_scratch
-from volucap_gs.train.scoring import score
+from volucap_gs.train.from_scratch import TrainOptions, train_from_scratch
 
 pytestmark = pytest.mark.cuda
 
@@ -22,7 +22,7 @@ def gpu():
 @pytest.mark.parametrize("camera", [side_camera(210, 150, 100, 80), side_camera(40, 30, cx=-8, cy=44)])
 @pytest.mark.parametrize("sh_degree", [0, 3])
 @pytest.mark.parametrize("planes", [5, 9])
-def test_pictures_losses_and_gradients_agree(cpu, gpu, camera, sh_degree, planes):
+def test_images_losses_and_gradients_agree(cpu, gpu, camera, sh_degree, planes):
     splats, size = random_splats(2000, sh_degree=sh_degree), (camera.lens.height, camera.lens.width)
     pixels = torch.randint(0, 256, (planes, *size), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
 
@@ -33,14 +33,14 @@ def test_pictures_losses_and_gradients_agree(cpu, gpu, camera, sh_degree, planes
         loss = backend.image_loss(rendering.rgba, pixels.to(backend.device), background, 0.2)
         loss.backward()
         grads = {name: part.grad for name, part in tensors._asdict().items() if part.numel()}
-        return {"picture": rendering.rgba, "loss": loss, "centres": rendering.centre_grads(), **grads}
+        return {"image": rendering.rgba, "loss": loss, "centres": rendering.centre_grads(), **grads}
 
     expected = run(cpu)
     for name, actual in run(gpu).items():
-        assert relative_error(actual, expected[name]) < (1e-3 if name in ("picture", "loss") else 2e-2), name
+        assert relative_error(actual, expected[name]) < (1e-3 if name in ("image", "loss") else 2e-2), name
 
 
-def test_padded_crops_are_the_pictures_of_their_own_cameras(gpu):
+def test_padded_crops_are_the_images_of_their_own_cameras(gpu):
     splats = SplatTensors.of(random_splats(2000), gpu.device)
     cameras = [
         DeviceCamera.of(each, gpu.device) for each in (side_camera(210, 90, 100, 45), side_camera(120, 150, 60, 80))
@@ -50,7 +50,7 @@ def test_padded_crops_are_the_pictures_of_their_own_cameras(gpu):
 
 
 @pytest.mark.parametrize(("count", "camera"), [(0, side_camera()), (9, side_camera(cx=-900))])
-def test_nothing_to_draw_gives_a_clear_picture_and_zero_gradients(gpu, count, camera):
+def test_nothing_to_draw_gives_a_clear_image_and_zero_gradients(gpu, count, camera):
     tensors = leaves(random_splats(count), gpu.device)
     rendering = gpu.rasterize(tensors, DeviceCamera.of(camera, gpu.device), 1)
     rendering.rgba.sum().backward()
@@ -70,7 +70,7 @@ def test_adam_agrees(cpu, gpu):
 
 @pytest.mark.parametrize("strategy", StrategyName)
 def test_a_frame_trains_as_well(cpu, gpu, small_frame, strategy):
-    frame, recipe = small_frame, Recipe(800, small_frame.splats, strategy=strategy)
+    frame, recipe = small_frame, TrainOptions(800, small_frame.splats, strategy=strategy)
 
     def quality(backend):
         rng = np.random.default_rng(0)

@@ -6,13 +6,13 @@ import pytest
 from tests.support.gsplat_kernels import gsplat_on_stand_in
 from tests.support.takes import request_for
 from tests.support.twin import leaves, random_splats, relative_error, side_camera
-from volucap_gs.errors import FrameError
+from volucap_gs.core.choices import Mode, StrategyName
+from volucap_gs.core.errors import FrameError
+from volucap_gs.pipeline import take as take_stage
 from volucap_gs.render.backend import DeviceCamera, SplatTensors
 from volucap_gs.runs.records import Plan
-from volucap_gs.scene.choices import Mode, StrategyName
-from volucap_gs.stages import take as take_stage
 from volucap_gs.synthetic.generate import DemoOptions, write_take
-from volucap_gs.train.from_scratch import Recipe, train_from_scratch
+from volucap_gs.train.from_scratch import TrainOptions, train_from_scratch
 
 
 def drawn(backend, splats, cameras, sh_degree):
@@ -29,7 +29,7 @@ def drawn(backend, splats, cameras, sh_degree):
 
 
 @pytest.mark.parametrize("sh_degree", [0, 1, 3])
-def test_pictures_and_gradients_are_the_cpus(cpu, monkeypatch, sh_degree):
+def test_images_and_gradients_are_the_cpus(cpu, monkeypatch, sh_degree):
     case = random_splats(200), [side_camera(), side_camera(cx=-8, cy=44)], sh_degree
     with gsplat_on_stand_in(monkeypatch) as (gpu, _):
         through_gsplat = drawn(gpu, *case)
@@ -47,7 +47,7 @@ def test_pictures_and_gradients_are_the_cpus(cpu, monkeypatch, sh_degree):
     ],
     ids=["no splats", "no columns", "no rows", "none in view"],
 )
-def test_nothing_to_draw_gives_clear_pictures_and_zero_gradients(monkeypatch, count, cameras):
+def test_nothing_to_draw_gives_clear_images_and_zero_gradients(monkeypatch, count, cameras):
     splats = random_splats(count)
     with gsplat_on_stand_in(monkeypatch) as (gpu, _):
         outputs = drawn(gpu, splats, cameras, 1)
@@ -61,7 +61,7 @@ def test_nothing_to_draw_gives_clear_pictures_and_zero_gradients(monkeypatch, co
 
 @pytest.mark.parametrize("strategy", StrategyName)
 def test_a_frame_that_loses_every_splat_fails_alone(monkeypatch, small_frame, strategy):
-    frame, recipe, rng = small_frame, Recipe(2, 100, strategy=strategy), np.random.default_rng(0)
+    frame, recipe, rng = small_frame, TrainOptions(2, 100, strategy=strategy), np.random.default_rng(0)
     views, nowhere = frame.views[:2], lambda means: np.zeros(len(means), bool)
     with gsplat_on_stand_in(monkeypatch) as (gpu, _), pytest.raises(FrameError):
         train_from_scratch(views, frame.points, nowhere, recipe, gpu, rng, id)

@@ -4,13 +4,21 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from volucap_gs.errors import UserError
-from volucap_gs.formats.metashape import read_metashape
+from volucap_gs.core.choices import Axes
+from volucap_gs.core.errors import UserError
 from volucap_gs.geometry.transforms import Similarity, invert_rigid, look_at, rigid
+from volucap_gs.io.rigs.metashape import read_metashape
 from volucap_gs.scene.camera import Rig
-from volucap_gs.scene.choices import Axes
 from volucap_gs.scene.holdout import choose_holdout, stereo_groups
-from volucap_gs.scene.stage import StageHints, find_focus, find_stage, find_up, hints_for, likely_slip, parse_up
+from volucap_gs.scene.stage import (
+    StageHints,
+    find_focus,
+    find_stage,
+    find_up,
+    hints_for,
+    likely_convention_error,
+    parse_up,
+)
 from volucap_gs.synthetic.generate import DemoOptions, build_rig
 
 CAMERAS = build_rig(DemoOptions()).cameras
@@ -117,8 +125,8 @@ def test_one_camera_far_off_moves_nothing():
 @pytest.mark.parametrize(("slip", "word"), [(invert_rigid, "inverted"), (np.diag([1, -1, -1, 1]).__matmul__, "-z")])
 def test_a_wrong_convention_is_named(slip, word):
     cameras = [replace(camera, cam_from_world=slip(camera.cam_from_world)) for camera in CAMERAS]
-    assert likely_slip(CAMERAS) is None
-    assert word in likely_slip(cameras)
+    assert likely_convention_error(CAMERAS) is None
+    assert word in likely_convention_error(cameras)
 
 
 @pytest.mark.parametrize(("asked", "given"), [(0, 0), (1, 2), (4, 4), (5, 6)])

@@ -10,8 +10,8 @@ from itertools import count
 import psutil
 
 from volucap_gs.batch.arguments import entries_for
-from volucap_gs.batch.night import Options, run_batch
-from volucap_gs.batch.workers import Worker
+from volucap_gs.batch.runner import BatchOptions, run_batch
+from volucap_gs.batch.workers.executor import Worker
 from volucap_gs.runs.folder import RunFolder
 
 PATIENCE = 600
@@ -87,7 +87,7 @@ class Threads:
     def submit(self, worker, job):
         return self._pool.submit(job)
 
-    def withdraw(self, worker, promise):
+    def withdraw(self, worker, future):
         pass
 
     def replace(self, worker):
@@ -115,6 +115,6 @@ class Watcher:
 def on_threads(takes, out, workers=1, on_line=lambda text: None, flags=(), **options):
     quick = {"steps": 12, "max_splats": 600, "colmap": False, "correct_cameras": False, "over_plate": False}
     flags = {"out_root": str(out), "overwrite": False, **quick, **dict(flags)}
-    watcher, options = Watcher(on_line), Options(out, **{"checks_calibration": False} | options)
+    watcher, options = Watcher(on_line), BatchOptions(out, **{"checks_calibration": False} | options)
     entries = entries_for([str(each) for each in takes], flags)
     return run_batch(entries, lambda: Threads(workers), options, watcher), watcher

@@ -3,7 +3,7 @@
 from typer.testing import CliRunner
 
 from volucap_gs.cli.app import app
-from volucap_gs.errors import UserError
+from volucap_gs.core.errors import UserError
 
 QUICK = "--steps", 8, "--max-splats", 500, "--device", "cpu"
 

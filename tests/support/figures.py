@@ -1,13 +1,13 @@
-"""Splats whose pictures say which way is up and which frame it is, and runs that hold them."""
+"""Splats whose images say which way is up and which frame it is, and runs that hold them."""
 
 import numpy as np
 
 from tests.support.stored_runs import write_run
-from volucap_gs.formats.take_folder import open_take
+from volucap_gs.dataset.dataset import Dataset
 from volucap_gs.geometry.sh import dc_from_colour
+from volucap_gs.io.takes.folder import open_take
 from volucap_gs.scene.splat_frame import SplatFrame
 from volucap_gs.scene.splats import Splats
-from volucap_gs.stages.footage import Footage
 
 RED, GREEN, BLUE = np.eye(3)
 
@@ -33,20 +33,20 @@ def figure_frames(length=4):
     return [SplatFrame(number, figure(number), np.arange(3)) for number in range(1, length + 1)]
 
 
-def place_of(picture, colour):
+def place_of(image, colour):
     """The column and row of what has this primary colour; None if nothing has."""
-    alpha = picture[..., 3] / 255 if picture.shape[2] == 4 else 1
-    rows, columns = np.nonzero(picture[..., :3] @ (2 * colour - 1) * alpha > 120)
+    alpha = image[..., 3] / 255 if image.shape[2] == 4 else 1
+    rows, columns = np.nonzero(image[..., :3] @ (2 * colour - 1) * alpha > 120)
     return np.array([columns.mean(), rows.mean()]) + 0.5 if len(rows) else None
 
 
-def shown_frame(picture):
+def shown_frame(image):
     """Of a `figure` seen level, by the hand's height between feet and head."""
-    head, hand, feet = (place_of(picture, colour)[1] for colour in (RED, GREEN, BLUE))
+    head, hand, feet = (place_of(image, colour)[1] for colour in (RED, GREEN, BLUE))
     return (0.1 + 1.6 * (feet - hand) / (feet - head) - hand_height(0)) / 0.2
 
 
 def write_run_of(take, path, frames, **plan):
-    folder = write_run(path, frames, Footage.of(open_take(take)).stage.from_calibration)
+    folder = write_run(path, frames, Dataset.of(open_take(take)).stage.from_calibration)
     folder.write_plan(folder.plan().model_copy(update={"source": str(take), **plan}))
     return path

@@ -1,6 +1,6 @@
 """Takes the place of gsplat's compiled module, so that all of gsplat's Python runs on the stand-in device.
 
-It draws with the twin, every splat against every pixel, so it suits tiny pictures only. Like the real module, it
+It draws with the twin, every splat against every pixel, so it suits tiny images only. Like the real module, it
 wants contiguous tensors, leaves rubbish in the rows of culled splats, and cannot take zero splats or zero pixels.
 """
 
@@ -58,13 +58,13 @@ def _shade(degree, coefficients, directions):
 
 
 def _blend(size, sorted_ids, *projected):
-    pictures, (cameras, count) = [], projected[0].shape[:2]
+    images, (cameras, count) = [], projected[0].shape[:2]
     for camera in range(cameras):
         rows = sorted_ids[sorted_ids // count == camera] % count
         centres, conics, colours, opacities = (each[camera][rows] for each in projected)
         covariances = torch.linalg.inv(conics[:, [0, 1, 1, 2]].reshape(-1, 2, 2))
-        pictures.append(twin.blend(centres, covariances, torch.arange(len(rows)) + 1, opacities, colours, *size))
-    return torch.stack(pictures).permute(0, 2, 3, 1).split([3, 1], 3)
+        images.append(twin.blend(centres, covariances, torch.arange(len(rows)) + 1, opacities, colours, *size))
+    return torch.stack(images).permute(0, 2, 3, 1).split([3, 1], 3)
 
 
 class Kernels:

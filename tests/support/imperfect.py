@@ -22,17 +22,17 @@ def turn_cameras(calibration, turns):
 
 
 def rewrite(path, change):
-    picture = change(cv2.imread(str(path), cv2.IMREAD_UNCHANGED))
+    image = change(cv2.imread(str(path), cv2.IMREAD_UNCHANGED))
     path.unlink()
     quality = cv2.IMWRITE_JPEG_QUALITY, 97, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444
-    cv2.imwrite(str(path), picture, quality if path.suffix == ".jpg" else ())
+    cv2.imwrite(str(path), image, quality if path.suffix == ".jpg" else ())
 
 
 def expose(take, name, gains, rng, noise=0.0):
     """`gains` are red, green and blue, on the stored levels of the frames and the plate alike."""
 
-    def exposed(picture):
-        return (picture * gains[::-1] + rng.normal(0, noise, picture.shape)).round().clip(0, 255).astype(np.uint8)
+    def exposed(image):
+        return (image * gains[::-1] + rng.normal(0, noise, image.shape)).round().clip(0, 255).astype(np.uint8)
 
     for path in (*sorted((take / "frames" / name).iterdir()), take / "cleanplate" / f"{name}.jpg"):
         rewrite(path, exposed)

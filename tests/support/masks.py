@@ -1,4 +1,4 @@
-"""Reading, harming and comparing masks and pictures, without the code under test."""
+"""Reading, harming and comparing masks and images, without the code under test."""
 
 import cv2
 import numpy as np
@@ -34,7 +34,7 @@ def without_outstretched_arm(mask):
 
 def covered_by(points, camera, shape, radius):
     """The pixels within `radius` of these points of the stage."""
-    picture = np.zeros(shape[:2], np.uint8)
+    image = np.zeros(shape[:2], np.uint8)
     for column, row in camera.project(points)[0].astype(int):
-        cv2.circle(picture, (column, row), radius, 1, -1)
-    return picture > 0
+        cv2.circle(image, (column, row), radius, 1, -1)
+    return image > 0

@@ -9,13 +9,13 @@ import numpy as np
 from volucap_gs.geometry import sh
 from volucap_gs.geometry.lens import Lens
 from volucap_gs.geometry.transforms import Similarity, look_at
-from volucap_gs.render.painter import Painter
-from volucap_gs.report.examination import examine
-from volucap_gs.report.witness import Photograph
+from volucap_gs.render.renderer import Renderer
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.splats import Splats
-from volucap_gs.scene.stage import Stage
+from volucap_gs.scene.stage import StageSpace
 from volucap_gs.scene.view import View
+from volucap_gs.wardrobe.outfit_metrics import measure_outfit
+from volucap_gs.wardrobe.view_comparison import Photograph
 
 BALL, BALL_RADIUS = np.array([0.42, 0.9, 0.0]), 0.16
 FOCUS, LENS = np.array([0.0, 0.7, 0.0]), Lens(128, 160, 250, 250, 64, 80)
@@ -36,12 +36,12 @@ def body(colours=((0.9, 0.85, 0.8), (0.15, 0.1, 0.2))):
     return _splats(means, np.array(colours)[(angles * 16 // math.tau + heights // 0.08).astype(int) % 2])
 
 
-def ball(colour=(0.5, 0.45, 0.4), sheen=0.0, opacity=0.99):
+def ball(colour=(0.5, 0.45, 0.4), specularity=0.0, opacity=0.99):
     turns, heights = np.arange(1600) * math.pi * (3 - 5**0.5), np.linspace(-1, 1, 1600)
     rings = np.sqrt(1 - heights**2)
     means = BALL + BALL_RADIUS * np.stack([rings * np.sin(turns), heights, rings * np.cos(turns)], 1)
     splats = _splats(means, np.tile(colour, (len(means), 1)), opacity)
-    splats.sh[:, 1:] = sheen
+    splats.sh[:, 1:] = specularity
     return splats
 
 
@@ -57,7 +57,7 @@ def rig(arc=math.tau, count=24):
 def photographed(prop, backend, cameras=None, figure=None, held_out=HELD_OUT, with_plates=True):
     """With sensor noise and a gain of its own in each camera. The masks hold all of the prop, however clear it is."""
     figure, rng, photographs = figure or body(), np.random.default_rng(0), []
-    truth, solid = (Painter(Splats.joined(figure, each), backend) for each in (prop, ball()))
+    truth, solid = (Renderer(Splats.joined(figure, each), backend) for each in (prop, ball()))
     for camera in cameras or rig():
         plate = cv2.resize(rng.uniform(0.25, 0.75, (40, 32)), (LENS.width, LENS.height))[..., None].repeat(3, 2)
         rgba, gain = truth.rgba(camera), rng.uniform(0.85, 1.1, 3)
@@ -77,4 +77,6 @@ def with_matte(photograph, matte):
 
 def examined(photographs, prop, backend, figure=None):
     """`prop` is the one in the reconstruction."""
-    return examine(photographs, Painter(Splats.joined(figure or body(), prop), backend), Stage(Similarity(), FOCUS, 3))
+    return measure_outfit(
+        photographs, Renderer(Splats.joined(figure or body(), prop), backend), StageSpace(Similarity(), FOCUS, 3)
+    )

@@ -89,7 +89,7 @@ class StandInBackend(CudaBackend):
 
 
 class _Relay(torch.autograd.Function):
-    """Passes the picture through, and hands the CPU kernels' gradient to gsplat's `means2d`."""
+    """Passes the image through, and hands the CPU kernels' gradient to gsplat's `means2d`."""
 
     @staticmethod
     def forward(ctx, centres, rendering, *parts):
@@ -130,8 +130,8 @@ def _fake_rasterization(cpu):
             raw = given["means"], given["scales"].log(), given["quats"], given["opacities"].logit(1e-7)
             parts = *raw, given["colors"][:, :1], given["colors"][:, 1:]
             centres = given["means"][None, :, :2].repeat(cameras, 1, 1) * 0
-            pictures, radii = zip(*(_draw(cpu, given, index, parts, centres) for index in range(cameras)), strict=True)
-            rgba = torch.stack(pictures).permute(0, 2, 3, 1)
+            images, radii = zip(*(_draw(cpu, given, index, parts, centres) for index in range(cameras)), strict=True)
+            rgba = torch.stack(images).permute(0, 2, 3, 1)
             meta = {"means2d": sent(centres), "radii": sent(torch.stack(radii))}
             return sent(rgba[..., :3]), sent(rgba[..., 3:]), meta
 

@@ -5,8 +5,8 @@ import wave
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from volucap_gs.formats.ply import write_ply
 from volucap_gs.geometry.transforms import Similarity
+from volucap_gs.io.splats.ply import write_ply
 from volucap_gs.runs.folder import RunFolder
 from volucap_gs.runs.records import FrameRecord, Plan, PlyRecord, StoredSimilarity
 from volucap_gs.runs.tracks import Track, write_track

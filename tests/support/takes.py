@@ -2,13 +2,13 @@
 
 import shutil
 
-from volucap_gs.formats.take_folder import open_take
-from volucap_gs.stages.events import FrameFinished
-from volucap_gs.stages.footage import Footage
-from volucap_gs.stages.frames import load_frame
-from volucap_gs.stages.run import Request
-from volucap_gs.stages.settings import resolve
-from volucap_gs.stages.take import train_take
+from volucap_gs.config.settings import resolve
+from volucap_gs.dataset.dataset import Dataset
+from volucap_gs.dataset.frames import load_frame
+from volucap_gs.io.takes.folder import open_take
+from volucap_gs.pipeline.take import train_take
+from volucap_gs.runs.config import RunConfig
+from volucap_gs.runs.events import FrameFinished
 from volucap_gs.synthetic.options import DemoOptions
 
 SMALL = DemoOptions(long_side=160, frames=3, cameras=16)
@@ -19,12 +19,12 @@ def copy_of(take, folder):
 
 
 def frame_of(take, number=1, held_out=(), **flags):
-    footage = Footage.of(open_take(take))
-    return footage, load_frame(footage, number, resolve(None, flags)[0], held_out)
+    dataset = Dataset.of(open_take(take))
+    return dataset, load_frame(dataset, number, resolve(None, flags)[0], held_out)
 
 
 def request_for(take, out, frames=None, overwrite=False, **flags):
-    return Request(open_take(take), *resolve(None, flags), out=out, frames=frames, device="cpu", overwrite=overwrite)
+    return RunConfig(open_take(take), *resolve(None, flags), out=out, frames=frames, device="cpu", overwrite=overwrite)
 
 
 def run_take(take, out, listener=lambda event: None, **flags):

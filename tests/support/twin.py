@@ -53,7 +53,7 @@ def blend(centres, covariances, depths, opacities, colours, width, height):
 
 
 def rasterize(splats, camera, sh_degree, blur=0.3):
-    """The picture [4, H, W], and the 2D centres with their gradient kept."""
+    """The image [4, H, W], and the 2D centres with their gradient kept."""
     pose, intrinsics = (splats.means.new_tensor(each) for each in (camera.cam_from_world, camera.lens.matrix))
     size = camera.lens.width, camera.lens.height
     scales = splats.log_scales.exp()
@@ -65,7 +65,7 @@ def rasterize(splats, camera, sh_degree, blur=0.3):
 
 
 def random_splats(count, seed=0, sh_degree=3):
-    """Small and large, faint and solid; some outside `side_camera`'s picture and some behind it."""
+    """Small and large, faint and solid; some outside `side_camera`'s image and some behind it."""
     rng = np.random.default_rng(seed)
     means = rng.normal(0, 0.5, (count, 3))
     means[::17] += (4, 1, 2)

@@ -7,19 +7,19 @@ import av
 _FINE = {"libx264": {"crf": "8", "g": "12"}, "mpeg4": {"qmax": "2"}}
 
 
-def write_video(path, pictures, rate=25, codec="libx264", times=None, timecode=None, colours=None):
+def write_video(path, images, rate=25, codec="libx264", times=None, timecode=None, colours=None):
     """`times` counts frames, so that one can be skipped. `colours` names the matrix, as ITU709."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, rate, _FINE.get(codec, {}))
-        stream.height, stream.width = pictures[0].shape[:2]
+        stream.height, stream.width = images[0].shape[:2]
         stream.pix_fmt = "yuv422p10le" if codec == "prores" else "yuv420p"
         if timecode:
             stream.metadata["timecode"] = timecode
         if colours:
             stream.codec_context.colorspace = 1
-        for time, picture in zip(times or range(len(pictures)), pictures, strict=True):
-            frame = av.VideoFrame.from_ndarray(picture, format="rgb24")
+        for time, image in zip(times or range(len(images)), images, strict=True):
+            frame = av.VideoFrame.from_ndarray(image, format="rgb24")
             frame = frame.reformat(format=stream.pix_fmt, dst_colorspace=colours)
             frame.pts, frame.time_base = time, 1 / Fraction(rate)
             container.mux(stream.encode(frame))

@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 import pytest
 
-from volucap_gs.errors import UserError
-from volucap_gs.formats.images import read_colour
-from volucap_gs.formats.take_folder import open_take
+from volucap_gs.core.errors import UserError
 from volucap_gs.geometry.transforms import transform_points
+from volucap_gs.io.media.images import read_colour
+from volucap_gs.io.takes.folder import open_take
 from volucap_gs.synthetic import generate
 from volucap_gs.synthetic.generate import DemoOptions, write_take, write_truth
 from volucap_gs.synthetic.scenarios import poses_of
@@ -68,11 +68,11 @@ def test_the_body_projects_into_every_mask(take, frame):
 
 def test_the_background_is_the_plate(take):
     for name, shot in take.shots[1].items():
-        plate, picture = read_colour(take.folder / "cleanplate" / f"{name}.jpg"), read_colour(shot.image)
+        plate, image = read_colour(take.folder / "cleanplate" / f"{name}.jpg"), read_colour(shot.image)
         mask = read_png(shot.mask)
         beyond_jpeg_blocks = cv2.dilate(mask, np.ones((25, 25), np.uint8)) == 0
-        np.testing.assert_array_equal(picture[beyond_jpeg_blocks], plate[beyond_jpeg_blocks])
-        assert cv2.absdiff(picture, plate)[mask > 0].mean() > 25
+        np.testing.assert_array_equal(image[beyond_jpeg_blocks], plate[beyond_jpeg_blocks])
+        assert cv2.absdiff(image, plate)[mask > 0].mean() > 25
         assert plate.std() > 15
 
 
@@ -104,7 +104,7 @@ def test_the_same_options_give_the_same_bytes_however_the_work_is_split(tmp_path
     assert all(together[name] != reseeded[name] for name in together)
 
 
-def test_progress_comes_once_a_picture_on_the_calling_thread(tmp_path):
+def test_progress_comes_once_an_image_on_the_calling_thread(tmp_path):
     callers = []
     write_take(tmp_path, TINY, lambda: callers.append(threading.current_thread()))
     assert callers == [threading.current_thread()] * 8

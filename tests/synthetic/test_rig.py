@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from volucap_gs.formats.metashape import read_metashape
+from volucap_gs.io.rigs.metashape import read_metashape
 from volucap_gs.scene.camera import centres_of
 from volucap_gs.synthetic.calibration_xml import write_calibration
 from volucap_gs.synthetic.generate import DemoOptions, build_rig

@@ -4,8 +4,8 @@ from scipy.spatial import KDTree
 
 from volucap_gs.geometry.transforms import transform_points
 from volucap_gs.synthetic.cast import Cast
+from volucap_gs.synthetic.images import cut_out
 from volucap_gs.synthetic.options import FPS, DemoOptions
-from volucap_gs.synthetic.pictures import cut_out
 from volucap_gs.synthetic.rig import truth_cameras
 from volucap_gs.synthetic.scenarios import poses_of
 from volucap_gs.synthetic.skeleton import LEFT_ARM, LEFT_LEG, RIGHT_ARM, RIGHT_LEG, Bone

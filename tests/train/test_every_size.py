@@ -9,17 +9,17 @@ from scipy.spatial.transform import Rotation
 from tests.support.takes import frame_of
 from volucap_gs.geometry.lens import Lens
 from volucap_gs.geometry.transforms import rigid
+from volucap_gs.metrics.scoring import mean_psnr, quarter_size_psnr
 from volucap_gs.render.backend import SplatTensors
-from volucap_gs.render.painter import Painter
+from volucap_gs.render.renderer import Renderer
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.points import Points
 from volucap_gs.scene.view import View, mean_subject_pixels
 from volucap_gs.synthetic.generate import write_take
 from volucap_gs.synthetic.options import DemoOptions
 from volucap_gs.train import schedule, solidity
-from volucap_gs.train.from_scratch import Recipe, train_from_scratch
-from volucap_gs.train.scoring import mean_psnr, quarter_size_psnr
-from volucap_gs.train.targets import Targets
+from volucap_gs.train.from_scratch import TrainOptions, train_from_scratch
+from volucap_gs.train.view_sampler import ShuffledViews
 
 
 def trained(cpu, views, points, recipe):
@@ -34,14 +34,14 @@ def trained(cpu, views, points, recipe):
     [(3e4, True, ()), (1.7e5, True, (2,)), (7e5, True, (4,)), (1.6e6, True, (3, 6)), (2.7e5, False, ())],
 )
 def test_the_smallest_level_shows_the_full_figure(pixels, is_masked, levels):
-    assert Recipe(100, 1000).schedule(pixels, is_masked).minified == levels
-    assert Recipe(100, 1000, as_published=True).schedule(pixels, is_masked).minified == ()
+    assert TrainOptions(100, 1000).schedule(pixels, is_masked).minified == levels
+    assert TrainOptions(100, 1000, as_published=True).schedule(pixels, is_masked).minified == ()
 
 
 def test_tracked_frames_keep_their_minified_steps(cpu, monkeypatch, small_frame):
-    targets = Targets(small_frame.views, cpu.device, np.random.default_rng(0))
+    targets = ShuffledViews(small_frame.views, cpu.device, np.random.default_rng(0))
     monkeypatch.setattr(schedule, "FULL_FIGURE_PX", targets.subject_pixels / 64)
-    refinement = Recipe(1000, 1000).refinement(targets, 60)
+    refinement = TrainOptions(1000, 1000).refinement(targets, 60)
     assert Counter(map(refinement.shrink_at, range(60))) == {1: 40, 4: 10, 8: 10}
 
 
@@ -50,7 +50,9 @@ def test_a_frame_still_looks_right_at_a_quarter_of_its_size(cpu, monkeypatch, tm
     frame = frame_of(tmp_path / "take", over_plate=False)[1]
 
     def scores():
-        splats = SplatTensors.of(trained(cpu, frame.views[2:], frame.points, Recipe(400, frame.splats)), cpu.device)
+        splats = SplatTensors.of(
+            trained(cpu, frame.views[2:], frame.points, TrainOptions(400, frame.splats)), cpu.device
+        )
         return mean_psnr(splats, frame.views[:2], cpu), quarter_size_psnr(splats, frame.views[:2], cpu)
 
     full_alone, small_alone = scores()
@@ -87,8 +89,8 @@ def test_a_printed_sheet_is_opaque_from_close_by(cpu, monkeypatch):
     points = Points(positions, np.full((400, 3), 150, np.uint8))
 
     def light_through():
-        splats = trained(cpu, views, points, Recipe(800, 500))
-        return 1 - Painter(splats, cpu).rgba(camera_on_sheet((10, 5), 192))[40:-40, 40:-40, 3].mean()
+        splats = trained(cpu, views, points, TrainOptions(800, 500))
+        return 1 - Renderer(splats, cpu).rgba(camera_on_sheet((10, 5), 192))[40:-40, 40:-40, 3].mean()
 
     held = light_through()
     monkeypatch.setattr(solidity, "_WEIGHT", 0)

@@ -10,7 +10,7 @@ import viser
 import zstandard
 from websockets.sync.client import connect
 
-from volucap_gs.viewer.rows import ROW
+from volucap_gs.viewer.splat_buffer import ROW
 
 PATIENCE = 120
 _CAMERA = {"wxyz": [0, 1, 0, 0], "position": [0, 1, 4], "look_at": [0, 1, 0], "up_direction": [0, 1, 0], "fov": 0.6}

@@ -8,10 +8,10 @@ from tests.support.figures import figure
 from tests.viewer.plain_page import plain_page
 from volucap_gs.cli import actions
 from volucap_gs.cli.app import app
+from volucap_gs.pipeline import live_preview
 from volucap_gs.render.backend import DeviceCamera, SplatTensors
+from volucap_gs.runs.events import FrameFailed, Previewed
 from volucap_gs.scene.viewpoint import Viewpoint
-from volucap_gs.stages import glimpses
-from volucap_gs.stages.events import FrameFailed, Glimpsed
 from volucap_gs.viewer.live import LiveView
 from volucap_gs.viewer.server import serving
 
@@ -25,7 +25,7 @@ def test_take_live_shows_training_and_changes_no_byte(small_take, tmp_path, monk
 
     def hear(live, event):
         really_hear(live, event)
-        if isinstance(event, Glimpsed) and not seen:
+        if isinstance(event, Previewed) and not seen:
             seen.append(pages[0].next_frame())
 
     seen, pages, really_hear = [], [], LiveView.hear
@@ -39,8 +39,8 @@ def test_take_live_shows_training_and_changes_no_byte(small_take, tmp_path, monk
 
 def test_only_training_steps_are_glimpsed_now_and_then_and_as_copies(cpu, monkeypatch):
     now, events = [100.0], []
-    monkeypatch.setattr(glimpses, "time", type("Clock", (), {"monotonic": lambda: now[0]}))
-    backend, splats = glimpses.glimpsed(cpu, events.append), SplatTensors.of(figure(1), cpu.device)
+    monkeypatch.setattr(live_preview, "time", type("Clock", (), {"monotonic": lambda: now[0]}))
+    backend, splats = live_preview.glimpsed(cpu, events.append), SplatTensors.of(figure(1), cpu.device)
     camera = DeviceCamera.of(Viewpoint(np.array([0, 1, 4.0]), np.array([0, 1, 0.0])).camera((16, 16)), cpu.device)
     backend.rasterize(splats, camera, 1)
     assert not events

@@ -15,19 +15,19 @@ from tests.support.figures import BLUE, GREEN, RED, figure_frames, hand_height, 
 from tests.support.stored_runs import write_run
 from tests.viewer.plain_page import plain_page
 from volucap_gs import UserError, open_sequence
-from volucap_gs.cli import see
+from volucap_gs.cli import view
 from volucap_gs.geometry.sh import BAND_1
-from volucap_gs.stages.exhibit import Exhibit
-from volucap_gs.stages.export_options import parse_box
-from volucap_gs.stages.path_file import read_path
-from volucap_gs.viewer.rows import unit_for
+from volucap_gs.scene.box import parse_box
+from volucap_gs.sequences.with_rig import SequenceWithRig
+from volucap_gs.video.path_file import read_path
 from volucap_gs.viewer.server import serving
 from volucap_gs.viewer.session import Viewer
+from volucap_gs.viewer.splat_buffer import unit_for
 
 
 @contextmanager
 def viewing(source):
-    viewer = Viewer(Exhibit(open_sequence(source), source), device="cpu")
+    viewer = Viewer(SequenceWithRig(open_sequence(source), source), device="cpu")
     with serving("127.0.0.1", 0, viewer.attend) as address, plain_page(address.url) as page:
         page.url, page.unit = address.url, unit_for(viewer.extent)
         page.next_frame()
@@ -110,7 +110,7 @@ def test_a_saved_path_is_one_that_render_reads(run, tmp_path):
 def test_a_jump_to_a_camera_shows_its_photograph_beside_its_render(small_take, tmp_path):
     take = shutil.copytree(small_take, tmp_path / "take")
     run = write_run_of(take, tmp_path / "run", figure_frames(3), held_out=["CAM02"])
-    cameras = Exhibit(open_sequence(run), run).cameras
+    cameras = SequenceWithRig(open_sequence(run), run).cameras
     next((take / "frames" / "CAM02").glob("*2.*")).write_bytes(b"damaged")
     with viewing(run) as page:
         page.set("Show rig")
@@ -146,8 +146,8 @@ def test_view_listens_on_loopback_alone_and_stops_at_ctrl_c(run, monkeypatch):
         raise KeyboardInterrupt
 
     seen = []
-    monkeypatch.setattr(see, "announce", watch_and_stop)
-    result = CliRunner().invoke(see.app, ["view", str(run), "--port", "0"], catch_exceptions=False)
+    monkeypatch.setattr(view, "announce", watch_and_stop)
+    result = CliRunner().invoke(view.app, ["view", str(run), "--port", "0"], catch_exceptions=False)
     assert (result.exit_code, len(seen[0])) == (0, 3)
 
 

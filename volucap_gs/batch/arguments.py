@@ -8,15 +8,15 @@ from datetime import datetime, time, timedelta
 from functools import partial
 from pathlib import Path
 
-from volucap_gs.batch.orders import Entry, Order, out_of, root_of
 from volucap_gs.batch.pairing import listed_entries
 from volucap_gs.batch.shot_list import read_shot_list
-from volucap_gs.errors import UserError
-from volucap_gs.formats.listing import natural_order
-from volucap_gs.formats.names import absolute, children, folded
-from volucap_gs.formats.take_layouts import FOOTAGE_FOLDERS, PLATE_FOLDERS
-from volucap_gs.formats.take_search import find_take, looks_like_take
-from volucap_gs.stages.requests import Flags
+from volucap_gs.batch.take_spec import QueueEntry, TakeSpec, out_of, root_of
+from volucap_gs.core.errors import UserError
+from volucap_gs.core.listing import natural_order
+from volucap_gs.core.names import absolute, children, folded
+from volucap_gs.io.takes.layouts import FOOTAGE_FOLDERS, PLATE_FOLDERS
+from volucap_gs.io.takes.search import find_take, looks_like_take
+from volucap_gs.pipeline.requests import Flags
 
 _LISTS, _WORKBOOKS = (".csv", ".tsv"), (".xlsx", ".xls", ".ods", ".numbers")
 _NOT_TAKES = {*PLATE_FOLDERS, "calibration", "calibrations", "calib"}
@@ -57,11 +57,11 @@ def _within(path: Path) -> list[Path]:
     return (list(filter(_is_shot_list, lists)) or lists or takes) if is_day else [path]
 
 
-def _order(path: Path, flags: Flags) -> Order:
-    return Order(str(absolute(find_take(str(path), root_of(flags)))), flags)
+def _order(path: Path, flags: Flags) -> TakeSpec:
+    return TakeSpec(str(absolute(find_take(str(path), root_of(flags)))), flags)
 
 
-def entries_for(arguments: Sequence[str], flags: Flags) -> list[Entry]:
+def entries_for(arguments: Sequence[str], flags: Flags) -> list[QueueEntry]:
     """`flags` hold absolute paths."""
     root = root_of(flags)
     typed = [path for argument in arguments for path in _expanded(argument, root)]
@@ -77,7 +77,7 @@ def entries_for(arguments: Sequence[str], flags: Flags) -> list[Entry]:
         remedy = 'save it as "CSV UTF-8"' if typed[0].suffix.lower() in _WORKBOOKS else "give folders or a .csv"
         raise UserError(f"{typed[0]} is neither a take's folder nor a shot list that can be read: {remedy}.")
     listed = [entry for path in lists for entry in listed_entries(path, flags)]
-    return listed or [Entry(absolute(path).name, partial(_order, path, flags)) for path in takes]
+    return listed or [QueueEntry(absolute(path).name, partial(_order, path, flags)) for path in takes]
 
 
 def deadline_of(text: str, now: datetime) -> datetime:

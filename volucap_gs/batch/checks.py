@@ -5,35 +5,35 @@ from functools import partial
 from importlib import metadata
 from pathlib import Path
 
-from volucap_gs.batch import tasks
-from volucap_gs.batch.dispatch import Dispatch, Job
-from volucap_gs.batch.findings import Device, Sight, Survey, Trial
-from volucap_gs.batch.ledger import Ledger, Say
-from volucap_gs.batch.line import Fault, Note, Outcome
-from volucap_gs.batch.orders import NotYet
 from volucap_gs.batch.retries import ATTEMPTS
 from volucap_gs.batch.summary import State, WorkerRow
-from volucap_gs.batch.workers import Worker
-from volucap_gs.errors import UserError
+from volucap_gs.batch.take_spec import NotYet
+from volucap_gs.batch.take_status import Say, TakeStatus
+from volucap_gs.batch.workers import tasks
+from volucap_gs.batch.workers.channel import JobFault, JobMessage, JobResult
+from volucap_gs.batch.workers.dispatch import Dispatch, Job
+from volucap_gs.batch.workers.executor import Worker
+from volucap_gs.batch.workers.results import Device, Preflight, TakeDigest, TimingProbe
+from volucap_gs.core.errors import UserError
 from volucap_gs.report.page import printable
 
-_NO_ONES_FAULT = Fault.STOPPED, Fault.AWAY, Fault.DISK
+_NO_ONES_FAULT = JobFault.STOPPED, JobFault.AWAY, JobFault.DISK
 
 
-def _is_seen(take: Ledger) -> bool:
-    return any(isinstance(sight, Sight) for sight in take.sights.values())
+def _is_seen(take: TakeStatus) -> bool:
+    return any(isinstance(sight, TakeDigest) for sight in take.sights.values())
 
 
 class Checks:
-    def __init__(self, takes: list[Ledger], dispatch: Dispatch, say: Say, checks_calibration: bool) -> None:
+    def __init__(self, takes: list[TakeStatus], dispatch: Dispatch, say: Say, checks_calibration: bool) -> None:
         self._takes, self._dispatch, self._say, self._checks_calibration = takes, dispatch, say, checks_calibration
         self.devices: dict[str, Device] = {}  # by worker's name
         self.are_passed = False  # the first round; training has begun
         self._proved: set[Worker] = set()
         self._faults: dict[Worker, str] = {}
-        self._deaths = Counter[str | tuple[str, Ledger]]()
-        self._trials: dict[Device, Trial | None] = {}
-        self._in_survey: set[Ledger] = set()
+        self._deaths = Counter[str | tuple[str, TakeStatus]]()
+        self._trials: dict[Device, TimingProbe | None] = {}
+        self._in_survey: set[TakeStatus] = set()
 
     def is_proved(self, worker: Worker) -> bool:
         return worker in self._proved
@@ -43,7 +43,7 @@ class Checks:
         present = self._dispatch.workers.present()
         return [worker for worker in present if worker.name in self.devices and worker not in self._faults]
 
-    def trials(self) -> list[Trial]:
+    def trials(self) -> list[TimingProbe]:
         """One for each worker."""
         return [trial for worker in self.usable() if (trial := self._trials.get(self.devices[worker.name]))]
 
@@ -85,11 +85,11 @@ class Checks:
             elif not (self._look(worker) or self._survey(worker)) and not self.are_passed:
                 self._time(worker)
 
-    def _pass_on(self, worker: Worker, note: Note) -> None:
+    def _pass_on(self, worker: Worker, note: JobMessage) -> None:
         if note.said:
             self._say(f"Worker {worker.name}: {note.said}", None)
 
-    def _probed(self, worker: Worker, outcome: Outcome) -> None:
+    def _probed(self, worker: Worker, outcome: JobResult) -> None:
         fault, ours = outcome.text or f"It {outcome.fault}.", metadata.version("volucap-gs")
         if outcome.fault is None and outcome.value.version == ours:
             self._proved.add(worker)
@@ -101,7 +101,7 @@ class Checks:
             if outcome.text:
                 self._say(f"Worker {worker.name} is not waited for. {outcome.text}", "warn")
             return
-        elif outcome.fault is not Fault.REFUSED:
+        elif outcome.fault is not JobFault.REFUSED:
             self._deaths[worker.name] += 1
             if self._deaths[worker.name] < ATTEMPTS:
                 return
@@ -119,8 +119,8 @@ class Checks:
                 return True
         return False
 
-    def _looked(self, take: Ledger, worker: Worker, outcome: Outcome) -> None:
-        if outcome.fault and outcome.fault is not Fault.REFUSED:
+    def _looked(self, take: TakeStatus, worker: Worker, outcome: JobResult) -> None:
+        if outcome.fault and outcome.fault is not JobFault.REFUSED:
             take.log(outcome.trace)
             self._deaths[worker.name, take] += outcome.fault not in _NO_ONES_FAULT
             if self._deaths[worker.name, take] < ATTEMPTS:
@@ -129,25 +129,25 @@ class Checks:
         if take.sight:
             self._warn_of_blindness(take, worker.name)
 
-    def _warn_of_blindness(self, take: Ledger, name: str) -> None:
+    def _warn_of_blindness(self, take: TakeStatus, name: str) -> None:
         if not take.is_seen_by(name):
             seen = take.sights[name]
             why = seen if isinstance(seen, str) else "It sees other files there than the other workers do."
             take.warn(f"Worker {name} gets none of it. {why}")
 
-    def _went_wrong(self, take: Ledger, worker: Worker, outcome: Outcome) -> None:
+    def _went_wrong(self, take: TakeStatus, worker: Worker, outcome: JobResult) -> None:
         if outcome.fault not in _NO_ONES_FAULT and take.is_open:
             take.log(outcome.trace)
             take.tell(take.retries.after(outcome, worker.name, None), "warn")
             if take.retries.verdict:
                 take.fail(take.retries.verdict)
 
-    def _agree_on_sight(self, take: Ledger) -> None:
+    def _agree_on_sight(self, take: TakeStatus) -> None:
         """What most workers see counts. Those that are training are not waited for."""
         asked = {*self._dispatch.workers.present()} - self._faults.keys() - self._dispatch.engaged
         if any(each.name not in take.sights for each in asked) and not (self.are_passed and _is_seen(take)):
             return
-        if votes := Counter(sight for sight in take.sights.values() if isinstance(sight, Sight)):
+        if votes := Counter(sight for sight in take.sights.values() if isinstance(sight, TakeDigest)):
             take.sight = max(votes, key=lambda sight: (votes[sight], sight.frames))
             for name in take.sights:
                 self._warn_of_blindness(take, name)
@@ -168,9 +168,9 @@ class Checks:
                 return True
         return False
 
-    def _surveyed(self, take: Ledger, worker: Worker, outcome: Outcome) -> None:
+    def _surveyed(self, take: TakeStatus, worker: Worker, outcome: JobResult) -> None:
         self._in_survey.remove(take)
-        if outcome.fault is Fault.REFUSED:
+        if outcome.fault is JobFault.REFUSED:
             take.fail(outcome.text)
         elif outcome.fault:
             self._went_wrong(take, worker, outcome)
@@ -181,7 +181,7 @@ class Checks:
             take.retries.progressed()
             take.tell("Finished earlier." if take.state is State.DONE else "Checked.")
 
-    def _twin(self, survey: Survey) -> Ledger | None:
+    def _twin(self, survey: Preflight) -> TakeStatus | None:
         return next((each for each in self._takes if each.survey and Path(each.survey.run) == Path(survey.run)), None)
 
     def _time(self, worker: Worker) -> None:
@@ -195,7 +195,7 @@ class Checks:
                 self._dispatch.start(Job(worker, "timing a few steps", work, on_end))
                 self._trials[device] = None
 
-    def _timed(self, take: Ledger, device: Device, outcome: Outcome) -> None:
+    def _timed(self, take: TakeStatus, device: Device, outcome: JobResult) -> None:
         self._trials[device] = outcome.value
         if outcome.fault and outcome.fault not in _NO_ONES_FAULT:
             take.warn(f"A trial on {device.description} {outcome.fault}, so its speed is not known. {outcome.text}")

@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from statistics import fmean, harmonic_mean
 
-from volucap_gs.batch.findings import Survey, Trial
+from volucap_gs.batch.workers.results import Preflight, TimingProbe
+from volucap_gs.core.choices import Mode
+from volucap_gs.runs.frame_plan import TRACKED_COST
 from volucap_gs.runs.records import FrameRecord
-from volucap_gs.scene.choices import Mode
-from volucap_gs.stages.chains import TRACKED_COST
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Estimate:
         return self.first + self.rest
 
 
-def _from_trial(survey: Survey, trial: Trial) -> tuple[float, float]:
+def _from_trial(survey: Preflight, trial: TimingProbe) -> tuple[float, float]:
     """Seconds for a frame from scratch and for a tracked one, taking work to grow as the splats do."""
     scale = survey.splats / max(1, trial.splats)
     tracked = scale * (trial.tracking_seconds + survey.tracked_steps * trial.step_seconds)
@@ -29,7 +29,7 @@ def _from_trial(survey: Survey, trial: Trial) -> tuple[float, float]:
 
 
 @dataclass
-class Pace:
+class Throughput:
     from_scratch: list[float] = field(default_factory=list)
     tracked: list[float] = field(default_factory=list)
 
@@ -38,7 +38,9 @@ class Pace:
             seconds = seconds or max(record.train_seconds, record.prepare_seconds)
             (self.tracked if record.parent else self.from_scratch).append(seconds)
 
-    def estimate(self, survey: Survey, frames: int, needs_opening: bool, trials: Collection[Trial]) -> Estimate | None:
+    def estimate(
+        self, survey: Preflight, frames: int, needs_opening: bool, trials: Collection[TimingProbe]
+    ) -> Estimate | None:
         is_tracked = survey.mode is not Mode.INDEPENDENT
         own = self.tracked if is_tracked else self.from_scratch
         if not frames:
@@ -59,7 +61,7 @@ class Pace:
         return Estimate((survey.load_seconds + scratch) * needs_opening, (frames - needs_opening) * each, source)
 
 
-def night_seconds(takes: Iterable[tuple[Estimate, int]], workers: int) -> float:
+def batch_seconds(takes: Iterable[tuple[Estimate, int]], workers: int) -> float:
     """Each take comes with the most workers that it can keep busy."""
     listed = list(takes)
     slowest = max((estimate.first + estimate.rest / max(1, most) for estimate, most in listed), default=0.0)

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from volucap_gs.batch.orders import Entry, NotYet, Order, absolute_flags
 from volucap_gs.batch.shot_list import Kind, Row, read_shot_list
-from volucap_gs.errors import UserError
-from volucap_gs.formats.calibration import find_calibration
-from volucap_gs.formats.names import absolute, child_named, folded
-from volucap_gs.formats.take_search import find_take
-from volucap_gs.stages.requests import Flags
+from volucap_gs.batch.take_spec import NotYet, QueueEntry, TakeSpec, absolute_flags
+from volucap_gs.core.errors import UserError
+from volucap_gs.core.names import absolute, child_named, folded
+from volucap_gs.io.rigs.calibration import find_calibration
+from volucap_gs.io.takes.search import find_take
+from volucap_gs.pipeline.requests import Flags
 
 _PRIORITIES = {
     "urgent": (0, 0.0),
@@ -56,7 +56,7 @@ class _Day:
             raise NotYet(f"Its clean plate {row.name} is not there yet: it is expected at {where}.")
         return self.folder_of(row)
 
-    def order(self, take: Row, calibration: Row | None, plate: Row | None) -> Order:
+    def order(self, take: Row, calibration: Row | None, plate: Row | None) -> TakeSpec:
         if not re.fullmatch(r"[\d\s,;\N{EN DASH}-]*", take.frames) or re.search(r"-\d+-", take.frames):
             raise UserError(
                 f"{self.path}, line {take.line}: the frames {take.frames!r} are not a range like 1-12; "
@@ -71,7 +71,7 @@ class _Day:
             flags["calibration"] = str(self.calibration(calibration))
         if plate:
             flags["cleanplate"] = str(self.plate(plate))
-        return Order(str(folder), flags)
+        return TakeSpec(str(folder), flags)
 
     def rank(self, row: Row) -> tuple[int, float]:
         if re.fullmatch(r"-?\d+([.,]\d+)?([eE]\+?\d+)?", row.priority):
@@ -114,7 +114,7 @@ def _require_own_names(path: Path, rows: list[Row]) -> None:
             )
 
 
-def listed_entries(path: Path, flags: Flags) -> list[Entry]:
+def listed_entries(path: Path, flags: Flags) -> list[QueueEntry]:
     path = absolute(path)
     rows = read_shot_list(path)
     _require_own_names(path, rows)
@@ -124,6 +124,6 @@ def listed_entries(path: Path, flags: Flags) -> list[Entry]:
     is_beside = not flags.get("root") or any(_holds(path.parent, take.name) for take, _, _ in takes)
     day = _Day(path, path.parent if is_beside else Path(flags["root"]), flags)
     return [
-        Entry(take.name, partial(day.order, take, calibration, plate), take.actor, take.notes, day.rank(take))
+        QueueEntry(take.name, partial(day.order, take, calibration, plate), take.actor, take.notes, day.rank(take))
         for take, calibration, plate in takes
     ]

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
-from volucap_gs.errors import UserError
+from volucap_gs.core.errors import UserError
 
 MAX_BYTES = 5_000_000
 _DELIMITERS = ",;\t|"
@@ -85,7 +85,7 @@ def _table(path: Path, lines: list[str], first: int, delimiter: str) -> Iterator
             yield line, [cell.strip() for cell in cells]
             line = first + reader.line_num + 1
     except csv.Error as error:
-        raise UserError(f"{path}, line {line}: {error}; mend it, or save the list from a spreadsheet.") from None
+        raise UserError(f"{path}, line {line}: {error}; fix it, or save the list from a spreadsheet.") from None
 
 
 def _header(path: Path, lines: list[str]) -> tuple[int, str]:

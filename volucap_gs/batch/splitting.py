@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import pairwise
 
-from volucap_gs.stages.chains import OVERLAP, TRACKED_COST, Gap, Timeline
+from volucap_gs.runs.frame_plan import OVERLAP, TRACKED_COST, MissingRange, Timeline
 
 # In tracked frames. A join's frames are tracked twice, and fitted for about as long again.
 _KEY_COST, _JOIN_COST = 1 / TRACKED_COST, 3 * OVERLAP
@@ -35,14 +35,14 @@ def width(parts: Collection[Part]) -> int:
     return sum(part.role is Role.ARM for part in parts)
 
 
-def _directions(gap: Gap, arms: int) -> str | None:
+def _directions(gap: MissingRange, arms: int) -> str | None:
     """Like `><>`: they alternate, and lead away from any finished side."""
     goes_back_first = gap.before is None and (arms % 2 == 1 if gap.after is not None else arms % 2 == 0)
     directions = ("<>" if goes_back_first else "><") * arms
     return None if gap.after is not None and arms > 1 and directions[arms - 1] == ">" else directions[:arms]
 
 
-def _cut(gap: Gap, directions: str) -> list[Part] | None:
+def _cut(gap: MissingRange, directions: str) -> list[Part] | None:
     """None if the gap is too short."""
     edges = f"{'<' * (gap.before is None)}{directions}{'>' * (gap.after is None)}"
     keys, joins = edges.count("<>"), directions.count("><")
@@ -71,7 +71,7 @@ def _linked(row: list[Part]) -> list[Part]:
     return linked
 
 
-def _duration(gap: Gap, parts: list[Part]) -> float:
+def _duration(gap: MissingRange, parts: list[Part]) -> float:
     """A take's first key frame is made alone, and any others together after it."""
     roles = [part.role for part in parts]
     key_rounds = min(roles.count(Role.KEY), 1 + (gap.before is None and gap.after is None))
@@ -79,7 +79,7 @@ def _duration(gap: Gap, parts: list[Part]) -> float:
     return _KEY_COST * key_rounds + longest + _JOIN_COST * (Role.JOIN in roles)
 
 
-def _quickest(gap: Gap, workers: int, is_tracked: bool) -> tuple[float, list[Part]]:
+def _quickest(gap: MissingRange, workers: int, is_tracked: bool) -> tuple[float, list[Part]]:
     frames = gap.frames
     if not is_tracked:
         count = min(workers, len(frames))
@@ -97,7 +97,11 @@ def split(
     timeline: Timeline, to_do: Collection[int], subjects: Collection[int], workers: int, is_tracked: bool
 ) -> list[Part]:
     """No wider than pays. `subjects` are the finished frames that are not empty."""
-    gaps = timeline.gaps(sorted(to_do), subjects) if is_tracked else [Gap(None, sorted(to_do), None)] * bool(to_do)
+    gaps = (
+        timeline.gaps(sorted(to_do), subjects)
+        if is_tracked
+        else [MissingRange(None, sorted(to_do), None)] * bool(to_do)
+    )
     shares = [1] * len(gaps)
     plans = [_quickest(gap, 1, is_tracked) for gap in gaps]
     for _ in range(workers - len(gaps) if gaps else 0):

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from volucap_gs.batch.desk import Desk
-from volucap_gs.errors import UserError
-from volucap_gs.runs.lock import is_held
+from volucap_gs.batch.batch_dir import BatchDir
+from volucap_gs.core.errors import UserError
+from volucap_gs.core.lock import is_held
 
 VERSION = 1
 ALL_DONE, SOME_FAILED, UNFINISHED = 0, 1, 3  # exit codes; 2 is a mistyped command
@@ -65,7 +65,7 @@ class TakeRow(BaseModel):
     cameras_left_out: list[str] = []
 
 
-class Summary(BaseModel):
+class BatchSummary(BaseModel):
     version: int = VERSION
     is_running: bool
     reason: str | None  # why it ended early
@@ -94,19 +94,19 @@ class Summary(BaseModel):
         return ALL_DONE if self.count(State.DONE) == len(self.takes) else UNFINISHED
 
 
-def _read(path: Path) -> Summary:
+def _read(path: Path) -> BatchSummary:
     try:
         fields = json.loads(path.read_bytes())
         if fields["version"] > VERSION:
             raise UserError(f"{path} was written by a newer volucap-gs: upgrade.")
-        return Summary.model_validate(fields)
+        return BatchSummary.model_validate(fields)
     except (ValueError, KeyError, TypeError):
         raise UserError(f"{path} is damaged: run the batch's command again, which writes it anew.") from None
 
 
-def status_of(out: Path) -> tuple[Summary, Desk]:
+def status_of(out: Path) -> tuple[BatchSummary, BatchDir]:
     """It writes nothing. A batch that was killed could not say so, but its lease is no longer renewed."""
-    desk = Desk(out.parent if Desk(out.parent).path == out and not Desk(out).path.is_dir() else out)
+    desk = BatchDir(out.parent if BatchDir(out.parent).path == out and not BatchDir(out).path.is_dir() else out)
     if not desk.json_path.is_file():
         raise UserError(f"No batch has run in {out}: give the folder that was its --out, or else its --out-root.")
     is_alive = _read(desk.json_path).is_running and is_held(desk.lease_path, _SIGN_OF_LIFE_SECONDS)

@@ -5,11 +5,11 @@ import io
 import re
 from typing import Any
 
-from volucap_gs.batch.desk import Desk
-from volucap_gs.batch.summary import VERSION, State, Summary, TakeRow
+from volucap_gs.batch.batch_dir import BatchDir
+from volucap_gs.batch.summary import VERSION, BatchSummary, State, TakeRow
+from volucap_gs.core.parsing import size_text
 from volucap_gs.report.page import duration_text, printable, render_page
 from volucap_gs.report.plots import bar_plot
-from volucap_gs.stages.quantities import size_text
 
 TONES = {State.DONE: "good", State.FAILED: "bad", State.HELD: "warn", State.STOPPED: "warn"}
 # Where the list separator is a semicolon, Excel also starts a cell after one, or on a new line, despite the quotes.
@@ -22,7 +22,7 @@ def _cell(value: Any) -> Any:
     return _FORMULA_START.sub("'", printable(text)) if isinstance(text, str) else text
 
 
-def csv_text(summary: Summary) -> str:
+def csv_text(summary: BatchSummary) -> str:
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow([*TakeRow.model_fields, "version"])
@@ -30,7 +30,7 @@ def csv_text(summary: Summary) -> str:
     return text.getvalue()
 
 
-def page_text(summary: Summary) -> str:
+def page_text(summary: BatchSummary) -> str:
     trained = [take for take in summary.takes if take.finished]
     times = {take.take: take.train_seconds for take in trained}
     scores = {take.take: take.psnr for take in trained if take.psnr is not None}
@@ -42,7 +42,7 @@ def page_text(summary: Summary) -> str:
     return render_page("volucap_gs.batch", "summary.html", title=summary.headline, **values)
 
 
-def write_summary(desk: Desk, summary: Summary, in_all_forms: bool) -> None:
+def write_summary(desk: BatchDir, summary: BatchSummary, in_all_forms: bool) -> None:
     desk.write(desk.json_path, summary.model_dump_json(indent=2))
     if in_all_forms:
         desk.write(desk.page_path, page_text(summary))

@@ -7,28 +7,28 @@ from pathlib import Path
 
 from volucap_gs.cli.display import Display
 from volucap_gs.cli.export import describe_sequence
-from volucap_gs.cli.see import announce
-from volucap_gs.errors import UserError
-from volucap_gs.formats.colmap import open_colmap
-from volucap_gs.formats.names import children
-from volucap_gs.formats.take_folder import with_options
-from volucap_gs.formats.take_overrides import PHOTOGRAPHS
-from volucap_gs.formats.take_search import looks_like_take
-from volucap_gs.stages.events import Event, Listener, Planned, Warned
-from volucap_gs.stages.inspection import inspect_take
-from volucap_gs.stages.mask import MaskRequest, write_overrides
-from volucap_gs.stages.prepare import prepare_take
-from volucap_gs.stages.quantities import frames_text, parse_resolution
-from volucap_gs.stages.requests import Flags, Opened, open_named, request_for, resolved_flags, take_options
-from volucap_gs.stages.run import Request
-from volucap_gs.stages.run_sequence import plan_of
-from volucap_gs.stages.studio import NO_STUDIO
+from volucap_gs.cli.view import announce
+from volucap_gs.config.studio import NO_STUDIO
+from volucap_gs.core.errors import UserError
+from volucap_gs.core.names import children
+from volucap_gs.core.parsing import frames_text, parse_resolution
+from volucap_gs.io.colmap.folder import open_colmap
+from volucap_gs.io.takes.folder import with_options
+from volucap_gs.io.takes.overrides import PHOTOGRAPHS
+from volucap_gs.io.takes.search import looks_like_take
+from volucap_gs.pipeline.inspection import inspect_take
+from volucap_gs.pipeline.mask_overrides import MaskRequest, write_overrides
+from volucap_gs.pipeline.prepare import prepare_take
+from volucap_gs.pipeline.requests import Flags, Opened, open_named, request_for, resolved_flags, take_options
+from volucap_gs.runs.config import RunConfig
+from volucap_gs.runs.events import Event, Listener, Planned, Warned
+from volucap_gs.sequences.run_sequence import plan_of
 
 
 def _fail_for(frames: list[int]) -> None:
     if frames:
         which = f"Frame{'s' * (len(frames) > 1)} {frames_text(sorted(frames))}"
-        raise UserError(f"{which} failed: mend what is named above, then run the same command again.")
+        raise UserError(f"{which} failed: fix what is named above, then run the same command again.")
 
 
 @contextmanager
@@ -50,8 +50,8 @@ def _watched(name: str, flags: Flags, listener: Listener) -> Iterator[Listener]:
         yield tell_both
 
 
-def _train(request: Request, flags: Flags) -> None:
-    from volucap_gs.stages.take import train_take
+def _train(request: RunConfig, flags: Flags) -> None:
+    from volucap_gs.pipeline.take import train_take
 
     with Display() as display, _watched(request.take.name, flags, display.show) as listener:
         trained = train_take(replace(request, live=bool(flags.get("live"))), listener)
@@ -107,17 +107,17 @@ def mask(name: str, root: Path | None, flags: Flags) -> None:
         masked = write_overrides(request, display.show)
         display.say(f"Masks in {masked.folder}: {len(masked.written)} written, {masked.kept} there already and kept.")
         if masked.written:
-            display.say(f"{PHOTOGRAPHS} there shows them. Paint the subject white; delete those that need no mending.")
+            display.say(f"{PHOTOGRAPHS} there shows them. Paint the subject white; delete those that need no fixing.")
         if is_named:
             display.say("Give the same --overrides to take or prepare.")
     _fail_for(masked.failures)
 
 
 def generate(folder: Path, size: str, length: int, cameras: int, flags: Flags) -> None:
-    from volucap_gs.stages.demo import ensure_demo_take
+    from volucap_gs.pipeline.demo import ensure_demo_take
     from volucap_gs.synthetic.generate import DemoOptions
 
-    resolved_flags(flags)  # a mistyped flag should not wait for the pictures
+    resolved_flags(flags)  # a mistyped flag should not wait for the images
     try:
         long_side = parse_resolution(size)
     except ValueError as error:

@@ -8,9 +8,9 @@ from typing import Annotated
 
 import typer
 
-from volucap_gs.cli import batch, bench, calib, export, flags, pages, see
+from volucap_gs.cli import batch, bench, calib, export, flags, report, view
 from volucap_gs.cli.flags import DEFAULT_OUT_ROOT
-from volucap_gs.errors import UserError
+from volucap_gs.core.errors import UserError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -51,10 +51,10 @@ def take(
     text: flags.Text = None,
     keep_images: flags.KeepImages = None,
     overwrite: flags.Overwrite = False,
-    live: see.Live = False,
-    host: see.Host = see.LOOPBACK,
-    port: see.Port = see.USUAL_PORT,
-    browser: see.Browser = True,
+    live: view.Live = False,
+    host: view.Host = view.LOOPBACK,
+    port: view.Port = view.USUAL_PORT,
+    browser: view.Browser = True,
 ) -> None:
     """Turn a take into a PLY sequence and a .vgs. The same command resumes."""
     from volucap_gs.cli import actions
@@ -77,7 +77,7 @@ def prepare(
     text: flags.Text = None,
     overwrite: flags.Overwrite = False,
 ) -> None:
-    """Write a COLMAP folder a frame, with pictures and masks, for Postshot or any trainer."""
+    """Write a COLMAP folder a frame, with images and masks, for Postshot or any trainer."""
     from volucap_gs.cli import actions
 
     actions.prepare(name, root, context.params)
@@ -96,10 +96,10 @@ def train(
     axes: flags.ExportAxes = None,
     pad_sh: flags.PadSh = None,
     overwrite: flags.Overwrite = False,
-    live: see.Live = False,
-    host: see.Host = see.LOOPBACK,
-    port: see.Port = see.USUAL_PORT,
-    browser: see.Browser = True,
+    live: view.Live = False,
+    host: view.Host = view.LOOPBACK,
+    port: view.Port = view.USUAL_PORT,
+    browser: view.Browser = True,
 ) -> None:
     """Train one COLMAP folder, from prepare or from another tool."""
     from volucap_gs.cli import actions
@@ -136,7 +136,7 @@ def mask(
     device: flags.Device = "auto",
     out_root: flags.OutRoot = DEFAULT_OUT_ROOT,
 ) -> None:
-    """Write masks to the overrides folder, to mend by hand. Those already there are kept."""
+    """Write masks to the overrides folder, to fix by hand. Those already there are kept."""
     from volucap_gs.cli import actions
 
     actions.mask(name, root, context.params)
@@ -146,7 +146,7 @@ def mask(
 def demo(
     context: typer.Context,
     folder: Annotated[Path, typer.Argument(help="Where the generated take goes.")] = Path("volucap-demo"),
-    size: Annotated[str, typer.Option(help="The pictures' long side.", metavar="1k|2k|4k|6k|PIXELS")] = "600",
+    size: Annotated[str, typer.Option(help="The images' long side.", metavar="1k|2k|4k|6k|PIXELS")] = "600",
     length: Annotated[int, typer.Option(help="How many frames to generate.")] = 2,
     cameras: Annotated[int, typer.Option(help="How many cameras, in stereo pairs.")] = 42,
     generate_only: Annotated[bool, typer.Option("--generate-only", help="Do not train.")] = False,
@@ -164,10 +164,10 @@ def demo(
     axes: flags.ExportAxes = None,
     colmap: flags.Colmap = None,
     overwrite: flags.Overwrite = False,
-    live: see.Live = False,
-    host: see.Host = see.LOOPBACK,
-    port: see.Port = see.USUAL_PORT,
-    browser: see.Browser = True,
+    live: view.Live = False,
+    host: view.Host = view.LOOPBACK,
+    port: view.Port = view.USUAL_PORT,
+    browser: view.Browser = True,
 ) -> None:
     """Generate a take of a moving figure, then run take on it."""
     from volucap_gs.cli import actions
@@ -177,7 +177,7 @@ def demo(
         actions.take(str(folder), None, context.params)
 
 
-for commands in (export, see, pages, batch, bench):
+for commands in (export, view, report, batch, bench):
     app.add_typer(commands.app)
 app.add_typer(calib.app, name="calib")
 

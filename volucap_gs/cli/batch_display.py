@@ -10,12 +10,12 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from volucap_gs.batch.desk import Desk
-from volucap_gs.batch.summary import State, Summary, TakeRow
+from volucap_gs.batch.batch_dir import BatchDir
+from volucap_gs.batch.summary import BatchSummary, State, TakeRow
 from volucap_gs.cli.display import plain
-from volucap_gs.formats.listing import listed
+from volucap_gs.core.listing import listed
+from volucap_gs.core.parsing import size_text
 from volucap_gs.report.page import duration_text
-from volucap_gs.stages.quantities import size_text
 
 LOG_SECONDS = 300
 _STYLES = {"good": "green", "warn": "yellow", "bad": "red"}
@@ -41,7 +41,7 @@ def _last_parts(path: str | None) -> str:
     return str(Path(*Path(path).parts[-2:])) if path else "-"
 
 
-def _outlook(summary: Summary) -> str:
+def _outlook(summary: BatchSummary) -> str:
     finished, frames = sum(take.finished for take in summary.takes), sum(take.frames for take in summary.takes)
     progress = f"{summary.headline}; {finished} of {frames} frames."
     if not summary.seconds_left:
@@ -76,13 +76,13 @@ class BatchDisplay:
             table.add_row(*map(plain, row))
         self._console.print(table)
 
-    def _show_workers(self, summary: Summary) -> None:
+    def _show_workers(self, summary: BatchSummary) -> None:
         for worker in summary.workers:
             doing = f": {worker.doing}" if worker.doing else ""
             found = f"not used. {worker.fault}" if worker.fault else f"{worker.device or 'starting'}{doing}"
             self.say(f"Worker {worker.name}, {found}", "bad" if worker.fault else None)
 
-    def _show_troubles(self, summary: Summary) -> None:
+    def _show_troubles(self, summary: BatchSummary) -> None:
         for take in summary.takes:
             if take.cameras_left_out:
                 self.say(f"{take.take} goes without {listed(take.cameras_left_out)}.", "warn")
@@ -91,7 +91,7 @@ class BatchDisplay:
         if summary.reason:
             self.say(summary.reason, "warn")
 
-    def checked(self, summary: Summary) -> None:
+    def checked(self, summary: BatchSummary) -> None:
         rows = [
             (
                 *(take.take, take.state, _last_parts(take.calibration), _last_parts(take.clean_plate)),
@@ -109,7 +109,7 @@ class BatchDisplay:
         self._show_troubles(summary)
         self.say(_outlook(summary), None)
 
-    def progressed(self, summary: Summary) -> None:
+    def progressed(self, summary: BatchSummary) -> None:
         if self._console.is_terminal:
             self._bar.update(_outlook(summary))
             self._bar.start()
@@ -117,12 +117,12 @@ class BatchDisplay:
             self._logged_at = time.monotonic()
             self.say(_outlook(summary), None)
 
-    def show_verdict(self, summary: Summary) -> None:
+    def show_verdict(self, summary: BatchSummary) -> None:
         if summary.reason:
             self.say(summary.reason, "bad")
         self.say("This was a dry run: nothing was trained.", None)
 
-    def show_results(self, summary: Summary, desk: Desk) -> None:
+    def show_results(self, summary: BatchSummary, desk: BatchDir) -> None:
         self._bar.stop()
         rows = [
             (

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from volucap_gs.batch.summary import status_of
 from volucap_gs.cli.batch_display import BatchDisplay
-from volucap_gs.errors import UserError
+from volucap_gs.core.errors import UserError
 
 
 def status(out: Path, as_json: bool) -> int:
@@ -19,7 +19,7 @@ def status(out: Path, as_json: bool) -> int:
 
 
 def doctor() -> None:
-    from volucap_gs.batch.doctor import examine
+    from volucap_gs.render.doctor import examine
 
     with BatchDisplay() as display:
         faults = 0

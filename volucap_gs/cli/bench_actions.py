@@ -6,16 +6,16 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from volucap_gs.bench.plan import listed_values
+from volucap_gs.bench.runner import FRAMES, run_bench
+from volucap_gs.bench.tables import CSV, PAGE, Bench
 from volucap_gs.cli.display import Display
-from volucap_gs.errors import UserError
+from volucap_gs.core.errors import UserError
+from volucap_gs.core.parallel import usable_cores
+from volucap_gs.core.parsing import parse_resolution, resolution_text
+from volucap_gs.pipeline.demo import ensure_demo_take
+from volucap_gs.pipeline.requests import Flags, open_named, request_for, resolved_flags
 from volucap_gs.render.devices import open_backend
-from volucap_gs.stages.bench import FRAMES, run_bench
-from volucap_gs.stages.bench_plan import listed_values
-from volucap_gs.stages.bench_tables import CSV, PAGE, Bench
-from volucap_gs.stages.demo import ensure_demo_take
-from volucap_gs.stages.footage import usable_cores
-from volucap_gs.stages.quantities import parse_resolution, resolution_text
-from volucap_gs.stages.requests import Flags, open_named, request_for, resolved_flags
 from volucap_gs.synthetic.options import DemoOptions
 
 STUDIO_FRAMES = 125
@@ -25,17 +25,17 @@ _WIDE_ENOUGH = 200
 
 def bench(name: str | None, root: Path | None, flags: Flags) -> None:
     usual = {**flags, "res": None, "max_splats": None}
-    for each in ("res", "max_splats"):  # a mistyped flag should not wait for the pictures
+    for each in ("res", "max_splats"):  # a mistyped flag should not wait for the images
         listed_values(each, flags[each], resolved_flags(usual)[0])
     if name and flags["size"]:
-        raise UserError("--size is for the generated take: leave it out, or use --res to cap your own pictures.")
+        raise UserError("--size is for the generated take: leave it out, or use --res to cap your own images.")
     opened = open_named(name, root, usual) if name else open_named(str(_generated(flags)), None, usual)
     with Display() as display:
         lists = flags["res"], flags["max_splats"]
         done = run_bench(request_for(opened, usual), *lists, display.show, None if name else STUDIO_FRAMES)
     _show(done, display)
     if any(row.failure for row in done.rows):
-        raise UserError("Some runs failed: mend what is named above or leave them out, then run this again.")
+        raise UserError("Some runs failed: fix what is named above or leave them out, then run this again.")
 
 
 def _generated(flags: Flags) -> Path:

@@ -16,7 +16,7 @@ ModelFolder = Annotated[
 ]
 Size = Annotated[
     str | None,
-    typer.Option(help="The pictures' size, if the file states none.", metavar="WxH", rich_help_panel=flags.INPUT),
+    typer.Option(help="The images' size, if the file states none.", metavar="WxH", rich_help_panel=flags.INPUT),
 ]
 CheckedFrames = Annotated[
     str | None,

@@ -9,15 +9,15 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from volucap_gs.calibration.export import export_calibration
+from volucap_gs.calibration.summary import point_text, summarise
 from volucap_gs.cli.display import Display, plain
-from volucap_gs.errors import UserError
-from volucap_gs.formats.listing import listed
+from volucap_gs.config.settings import Settings, resolve
+from volucap_gs.core.errors import UserError
+from volucap_gs.core.listing import listed
+from volucap_gs.runs.events import Planned, Warned
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.stage import StageHints
-from volucap_gs.stages.calib_export import export_calibration
-from volucap_gs.stages.calib_summary import point_text, summarise
-from volucap_gs.stages.events import Planned, Warned
-from volucap_gs.stages.settings import Settings, resolve
 
 Flags = Mapping[str, Any]
 
@@ -67,11 +67,11 @@ def export(path: Path, out: Path, flags: Flags) -> None:
 
 
 def check(name: str, root: Path | None, flags: Flags) -> None:
-    # These load the picture and mask libraries, which `show` and `export` can do without.
-    from volucap_gs.stages.calib_check import check_take, publish, typed_frames
-    from volucap_gs.stages.calib_pictures import SHEET_NAME, checked_folder
-    from volucap_gs.stages.requests import opened_take
-    from volucap_gs.stages.studio import read_studio
+    # These load the image and mask libraries, which `show` and `export` can do without.
+    from volucap_gs.calibration.check import check_take, publish, typed_frames
+    from volucap_gs.calibration.check_folder import SHEET_NAME, checked_folder
+    from volucap_gs.config.studio import read_studio
+    from volucap_gs.pipeline.requests import opened_take
 
     take = opened_take(name, root, flags)
     settings = _settings(flags, read_studio(take.folder, root).settings)
@@ -100,5 +100,5 @@ def check(name: str, root: Path | None, flags: Flags) -> None:
         names = listed(name for fault in checked.faults for name in fault.cameras)
         raise UserError(f"The calibration fits {take.name} apart from {names}, which take and batch will leave out.")
     if checked.problems:
-        raise UserError(f"The calibration does not fit {take.name}: mend what is named above, then check again.")
+        raise UserError(f"The calibration does not fit {take.name}: fix what is named above, then check again.")
     display.say("The calibration fits the footage.", "green")

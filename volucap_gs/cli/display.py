@@ -13,11 +13,11 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from rich.table import Table
 from tqdm import tqdm
 
+from volucap_gs.core.parsing import size_text
+from volucap_gs.runs.events import Event, FrameFailed, FrameFinished, Planned, Progressed, Warned
 from volucap_gs.runs.folder import RunFolder
 from volucap_gs.runs.records import FrameRecord
 from volucap_gs.runs.report import Report
-from volucap_gs.stages.events import Event, FrameFailed, FrameFinished, Planned, Progressed, Warned
-from volucap_gs.stages.quantities import size_text
 
 BAR_SECONDS, LOG_SECONDS = 0.2, 15
 CAMERAS_NAMED = 5
@@ -135,7 +135,7 @@ class Display:
         self._show_cameras(report)
         self.say(f"The results and report.json are in {folder}")
         if (page := RunFolder(folder, report.take).page_path).is_file():
-            self.say(f"For pictures and plots, open {page}")
+            self.say(f"For images and plots, open {page}")
 
     def _show_cameras(self, report: Report) -> None:
         remarks = [f"Check camera {name}: {each.remark}" for name, each in report.cameras.items() if each.remark]

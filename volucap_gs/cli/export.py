@@ -6,9 +6,9 @@ from typing import Annotated, Any
 import typer
 
 from volucap_gs.cli import flags
-from volucap_gs.errors import UserError
-from volucap_gs.scene.choices import Axes
-from volucap_gs.scene.export_choices import Format, Importer
+from volucap_gs.core.choices import Axes
+from volucap_gs.core.errors import UserError
+from volucap_gs.core.export_choices import Format, Importer
 
 app = typer.Typer()
 
@@ -58,9 +58,9 @@ def export(
 ) -> None:
     """Write a sequence as one small .vgs, or as PLY, SPZ or USD for another tool."""
     from volucap_gs.cli.display import Display
-    from volucap_gs.stages.export import export_sequence
-    from volucap_gs.stages.export_options import ExportOptions
-    from volucap_gs.stages.sequences import open_sequence
+    from volucap_gs.export.exporter import export_sequence
+    from volucap_gs.export.options import ExportOptions
+    from volucap_gs.sequences.opening import open_sequence
 
     options = ExportOptions(
         out,
@@ -88,8 +88,8 @@ def export(
 def describe_sequence(path: Path) -> None:
     """Prints what `inspect` says of a `.vgs`, a PLY, a folder of PLYs or a run. A damaged group is an error."""
     from volucap_gs.cli.display import Display
-    from volucap_gs.stages.events import Planned, Warned
-    from volucap_gs.stages.sequence_summary import summarise
+    from volucap_gs.runs.events import Planned, Warned
+    from volucap_gs.sequences.summary import summarise
 
     lines, faults = summarise(path)
     with Display() as display:

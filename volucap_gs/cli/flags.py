@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from volucap_gs.scene.choices import Axes, MaskSource, Mode, PointSource, StrategyName
+from volucap_gs.core.choices import Axes, MaskSource, Mode, PointSource, StrategyName
 
 INPUT, MASKS, TRAINING, FOUR_D, OUTPUT = "Input", "Masks", "Training", "Training with --mode 4dgs", "Output"
 DEFAULT_OUT_ROOT = Path("volucap-out")
@@ -38,9 +38,9 @@ MetresPerUnit = Annotated[
 Floor = Annotated[
     str | None, _flag(INPUT, "Its height along up, in the calibration's units. Default: found.", metavar="NUMBER")
 ]
-Pattern = Annotated[str | None, _flag(INPUT, 'Where the pictures are, like "shots/{frame}/img_{camera}.jpg".')]
+Pattern = Annotated[str | None, _flag(INPUT, 'Where the images are, like "shots/{frame}/img_{camera}.jpg".')]
 Undistorted = Annotated[
-    bool | None, _flag(INPUT, "The pictures are already free of lens distortion.", "--undistorted/--distorted")
+    bool | None, _flag(INPUT, "The images are already free of lens distortion.", "--undistorted/--distorted")
 ]
 Fps = Annotated[
     str | None,
@@ -73,11 +73,9 @@ Points = Annotated[
 
 Masks = Annotated[MaskSource | None, _flag(MASKS, "Default: auto, which is the given ones, or else the plate's.")]
 MaskPattern = Annotated[str | None, _flag(MASKS, "Where the given masks are, as in --pattern. Default: masks/.")]
-CleanPlate = Annotated[
-    Path | None, _flag(MASKS, "Pictures of the empty stage, kept outside the take.", metavar="FOLDER")
-]
+CleanPlate = Annotated[Path | None, _flag(MASKS, "Images of the empty stage, kept outside the take.", metavar="FOLDER")]
 Overrides = Annotated[
-    Path | None, _flag(MASKS, "Mended masks, which win. Default: <out root>/<take>/overrides.", metavar="FOLDER")
+    Path | None, _flag(MASKS, "Fixed masks, which win. Default: <out root>/<take>/overrides.", metavar="FOLDER")
 ]
 SamModel = Annotated[
     str | None,
@@ -146,7 +144,7 @@ PadSh = Annotated[bool | None, _flag(OUTPUT, "Pad to SH degree 3, for viewers th
 Colmap = Annotated[bool | None, _flag(OUTPUT, "Write a COLMAP model a frame (default).", "--colmap/--no-colmap")]
 Text = Annotated[bool | None, _flag(OUTPUT, "COLMAP models as text. Default: binary.", "--text/--binary")]
 KeepImages = Annotated[
-    bool | None, _flag(OUTPUT, "Also write undistorted pictures, as prepare does.", "--keep-images/--no-keep-images")
+    bool | None, _flag(OUTPUT, "Also write undistorted images, as prepare does.", "--keep-images/--no-keep-images")
 ]
 Overwrite = Annotated[bool, _flag(OUTPUT, "Replace results that were made with other settings.", "--overwrite")]
 

@@ -15,7 +15,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat
 
 from volucap_gs.codec.group import Group
 from volucap_gs.codec.layout import MAX_FRAME_NUMBER, MAX_GROUP_FRAMES, MAX_SPLATS, VERSION
-from volucap_gs.errors import UserError
+from volucap_gs.core.errors import UserError
 from volucap_gs.geometry.sh import MAX_DEGREE
 from volucap_gs.geometry.transforms import Similarity
 from volucap_gs.scene.sequence import SequenceFacts

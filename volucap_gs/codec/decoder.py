@@ -4,10 +4,10 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 
 import numpy as np
 
-from volucap_gs.codec.changes import Changes, read_changes
+from volucap_gs.codec.decoder_state import DecoderState
+from volucap_gs.codec.frame_delta import FrameDelta, read_delta
 from volucap_gs.codec.group import FrameEntry, Group, Ids
 from volucap_gs.codec.layout import NODE_PARTS, NODE_PLANE
-from volucap_gs.codec.table import Table
 from volucap_gs.codec.values import THREADS, splats_of
 from volucap_gs.scene.splat_frame import SplatFrame
 
@@ -18,9 +18,9 @@ class GroupDecoder:
         self._restart()
 
     def _restart(self) -> None:
-        self._table = Table(self.group.sh_degree)
+        self._table = DecoderState(self.group.sh_degree)
         self._played = self._born = 0
-        self._read_ahead: Future[Changes] | None = None
+        self._read_ahead: Future[FrameDelta] | None = None
 
     def frame(self, index: int) -> SplatFrame:
         """Quickest in order: an earlier frame replays the group from its start."""
@@ -40,10 +40,10 @@ class GroupDecoder:
 
     def _advance(self, pool: Executor) -> None:
         group, entry = self.group, self.group.entries[self._played]
-        changes = self._read_ahead.result() if self._read_ahead else read_changes(group, self._played)
+        changes = self._read_ahead.result() if self._read_ahead else read_delta(group, self._played)
         self._played += 1
         if self._played < len(group.entries):
-            self._read_ahead = pool.submit(read_changes, group, self._played)
+            self._read_ahead = pool.submit(read_delta, group, self._played)
         if changes.dead_rows is not None:
             self._table.remove(changes.dead_rows)
         if changes.defections:
@@ -52,7 +52,7 @@ class GroupDecoder:
         if changes.births:
             self._add_births(changes, entry)
 
-    def _change_survivors(self, changes: Changes, pool: Executor) -> None:
+    def _change_survivors(self, changes: FrameDelta, pool: Executor) -> None:
         table = self._table
         for part, step, values in zip(NODE_PARTS, self.group.node_steps.by_part, changes.node_parts, strict=True):
             table.nodes[:, part] += step * values
@@ -64,7 +64,7 @@ class GroupDecoder:
 
         list(pool.map(change, table.stretches()))
 
-    def _add_births(self, changes: Changes, entry: FrameEntry) -> None:
+    def _add_births(self, changes: FrameDelta, entry: FrameEntry) -> None:
         table, first = self._table, self._table.count
         table.append(entry.births)
         table.grow_nodes(entry.nodes)

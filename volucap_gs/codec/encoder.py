@@ -9,21 +9,21 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from volucap_gs.codec import layout, levels, nodes
+from volucap_gs.codec import layout, nodes, quantization
+from volucap_gs.codec.decoder_state import DecoderState, followed, step_of
 from volucap_gs.codec.group import FrameEntry, Grid, Group, Ids, NodeSteps
 from volucap_gs.codec.importance import Importance
 from volucap_gs.codec.layout import NODE, NODE_PLANE, POSITION_LEVEL, ROTATION, SHAPE_LEVEL, Plane
 from volucap_gs.codec.probe import BLUR, Effects, detail_size
 from volucap_gs.codec.streams import Writer
-from volucap_gs.codec.table import Table, followed, step_of
 from volucap_gs.codec.values import looks_of
-from volucap_gs.errors import UserError
+from volucap_gs.core.errors import UserError
 from volucap_gs.geometry import quaternions
 from volucap_gs.geometry.morton import morton_order
 from volucap_gs.scene.matching import rows_of
+from volucap_gs.scene.sanitize import is_finite, sanitized
 from volucap_gs.scene.splat_frame import SplatFrame
 from volucap_gs.scene.splats import Splats
-from volucap_gs.scene.tidy import is_finite, tidied
 
 _FARTHEST_CODE = 1 << 29
 # In steps. Above a half, a value that sits between two codes does not flicker from one to the other.
@@ -31,12 +31,12 @@ _CHANGE_DEAD_ZONE, _BIRTH_DEAD_ZONE = 0.65, 0.5
 # Of a splat's worth. The gap is wide, so that no splat blinks.
 _DIES_BELOW, _BORN_LATE_ABOVE = 0.25, 2.0
 _NODE_SHIFT_STEP = 6  # pixels, for a tolerance of 1
-_NODE_REACH = 4 * levels.UNITS_A_PIXEL  # at which a step of strain moves a splat as far as a step of shift
+_NODE_REACH = 4 * quantization.UNITS_A_PIXEL  # at which a step of strain moves a splat as far as a step of shift
 
 
 @dataclass(frozen=True)
 class EncodeOptions:
-    quality: float = levels.DEFAULT_QUALITY
+    quality: float = quantization.DEFAULT_QUALITY
     thrifty: bool = False  # drops the splats that matter least, and numbers the rest afresh in each group
 
 
@@ -67,12 +67,12 @@ def _residuals(codes: NDArray, wanted: NDArray, looks: NDArray, plane: Plane, de
 
 class _GroupEncoder:
     def __init__(self, first: SplatFrame, options: EncodeOptions) -> None:
-        self._is_thrifty, self._tolerance = options.thrifty, levels.tolerance_for(options.quality)
+        self._is_thrifty, self._tolerance = options.thrifty, quantization.tolerance_for(options.quality)
         self._sh_degree = first.splats.sh_degree
         self._ids = Ids.NONE if first.ids is None else Ids.COUNTED if options.thrifty else Ids.STORED
-        self._table, self._importance = Table(self._sh_degree), Importance()
+        self._table, self._importance = DecoderState(self._sh_degree), Importance()
         self._grid: Grid | None = None  # until a frame has splats
-        shift = max(1, round(_NODE_SHIFT_STEP * levels.UNITS_A_PIXEL * self._tolerance))
+        shift = max(1, round(_NODE_SHIFT_STEP * quantization.UNITS_A_PIXEL * self._tolerance))
         self._node_steps = NodeSteps(shift, (shift << layout.STRAIN_BITS) // _NODE_REACH)
         self._turns = np.zeros((0, 4))  # of the nodes, before rounding
         self._last_quats = np.zeros((0, 4), np.float32)  # the source's, row for row with the table
@@ -92,7 +92,7 @@ class _GroupEncoder:
             table.remove(np.flatnonzero(rows < 0))
             rows, self._last_quats = rows[rows >= 0], self._last_quats[rows >= 0]
         if table.count:
-            level_codes = levels.level_codes(source.levels[rows], table.looks[:, :ROTATION])
+            level_codes = quantization.level_codes(source.levels[rows], table.looks[:, :ROTATION])
             self._move_nodes(writer, source, rows, level_codes)
             self._change_survivors(writer, source, rows, level_codes)
         if len(born):
@@ -115,26 +115,28 @@ class _GroupEncoder:
             raise ValueError(f"frame {frame.number} cannot continue this group")
 
     def _studied(self, frame: SplatFrame) -> _Source:
-        splats = tidied(frame.splats)
+        splats = sanitized(frame.splats)
         if len(splats) and not self._grid:
             pixel, (x, y, z) = detail_size(splats), np.median(splats.means, 0).tolist()
-            self._grid = Grid((x, y, z), pixel / levels.UNITS_A_PIXEL, math.log(pixel * BLUR**0.5))
+            self._grid = Grid((x, y, z), pixel / quantization.UNITS_A_PIXEL, math.log(pixel * BLUR**0.5))
         grid = self._grid or Grid()
-        positions, pixel = (splats.means - grid.origin) / grid.unit, grid.unit * levels.UNITS_A_PIXEL
+        positions, pixel = (splats.means - grid.origin) / grid.unit, grid.unit * quantization.UNITS_A_PIXEL
         if np.abs(positions).max(initial=0) > _FARTHEST_CODE:
             raise UserError(
                 f"Frame {frame.number} has splats too far from the rest to store: cut them off with --crop."
             )
         ids = (frame.number << 32) + np.arange(len(splats)) if frame.ids is None else frame.ids
         effects = self._importance.of(splats, ids, pixel)
-        return _Source(splats, ids, positions, effects, levels.wanted_levels(splats, effects, pixel, self._tolerance))
+        return _Source(
+            splats, ids, positions, effects, quantization.wanted_levels(splats, effects, pixel, self._tolerance)
+        )
 
     def _survivors_and_births(self, source: _Source) -> tuple[NDArray, NDArray]:
         """The source's row for each of the table's, or -1 for a death; and the source's rows that are born."""
         rows, is_born = rows_of(self._table.ids, source.ids), np.ones(len(source.ids), bool)
         is_born[rows[rows >= 0]] = False
         if self._is_thrifty:
-            worth = levels.worth(source.effects, self._tolerance)
+            worth = quantization.worth(source.effects, self._tolerance)
             is_born &= worth > (_BORN_LATE_ABOVE if (rows >= 0).any() else 1)
             rows[np.append(worth, 0)[rows] < _DIES_BELOW] = -1
         return rows, np.flatnonzero(is_born)
@@ -175,7 +177,9 @@ class _GroupEncoder:
         table.grow_nodes(max(len(table.nodes), their_nodes[-1] + 1))
         self._turns = np.concatenate([self._turns, np.tile([1.0, 0, 0, 0], (len(table.nodes) - len(self._turns), 1))])
         places = np.column_stack([source.positions[born], their_nodes])
-        looks = self._looks(source, born, their_nodes, table.looks[first:], levels.level_codes(source.levels[born]))
+        looks = self._looks(
+            source, born, their_nodes, table.looks[first:], quantization.level_codes(source.levels[born])
+        )
         for plane in (NODE_PLANE, *layout.planes(self._sh_degree)):
             wanted = places if plane.in_places else looks
             changes = _residuals(table.codes(plane)[first:], wanted, table.looks[first:], plane, _BIRTH_DEAD_ZONE)

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from volucap_gs.codec.probe import Window, detail_size, directions, rendered
+from volucap_gs.scene.sanitize import sanitized
 from volucap_gs.scene.splats import Splats
-from volucap_gs.scene.tidy import tidied
 
 _FORWARDS = directions(5, turn=0.37)  # none that the encoder weighed the splats by
 _VISIBLE_ALPHA = 0.02
@@ -20,8 +20,8 @@ class Fidelity(NamedTuple):
     worst_psnr: float
 
 
-def _over_grey(picture: NDArray) -> NDArray:
-    return (picture[:, :3] + 0.5 * (1 - picture[:, 3:])).clip(0, 1)
+def _over_grey(image: NDArray) -> NDArray:
+    return (image[:, :3] + 0.5 * (1 - image[:, 3:])).clip(0, 1)
 
 
 def _psnr(source: Splats, coded: Splats) -> float:
@@ -37,5 +37,5 @@ def _psnr(source: Splats, coded: Splats) -> float:
 
 def fidelity(pairs: Iterable[tuple[Splats, Splats]]) -> Fidelity | None:
     """Of (source, coded) frames; None if every source is empty."""
-    scores = [_psnr(tidied(source), tidied(coded)) for source, coded in pairs if len(source)]
+    scores = [_psnr(sanitized(source), sanitized(coded)) for source, coded in pairs if len(source)]
     return Fidelity(float(np.mean(scores)), min(scores)) if scores else None

@@ -5,9 +5,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import cKDTree
 
+from volucap_gs.codec.decoder_state import node_centres
 from volucap_gs.codec.layout import NODE
-from volucap_gs.codec.levels import UNITS_A_PIXEL
-from volucap_gs.codec.table import node_centres
+from volucap_gs.codec.quantization import UNITS_A_PIXEL
 from volucap_gs.codec.values import THREADS
 from volucap_gs.geometry import quaternions
 from volucap_gs.geometry.morton import morton_order

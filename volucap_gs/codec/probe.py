@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import cKDTree
 
-from volucap_gs.codec.bands import BLUR as BLUR
-from volucap_gs.codec.bands import COLUMNS, OPACITY, REACH, RED, XX, XY, YY, effects_of, picture_of
+from volucap_gs.codec.probe_blend import BLUR as BLUR
+from volucap_gs.codec.probe_blend import COLUMNS, OPACITY, REACH, RED, XX, XY, YY, effects_of, image_of
 from volucap_gs.codec.values import THREADS
 from volucap_gs.geometry import quaternions, sh
 from volucap_gs.geometry.transforms import normalized
 from volucap_gs.scene.splats import Splats
 
-LARGEST_LOG_SCALE = 9.0  # in pixels: wider than any picture
+LARGEST_LOG_SCALE = 9.0  # in pixels: wider than any image
 _PIXELS_TO_EIGHTH_NEIGHBOUR = 2.4
 _LONGEST_SIDE, _MARGIN = 4096, 12
 _SAMPLE = 4000
@@ -26,7 +26,7 @@ _matrix = numba.njit(inline="always")(quaternions.rotation_terms)
 
 
 def detail_size(splats: Splats) -> float:
-    """About a pixel of the pictures that the splats were trained on, judged by how closely they stand."""
+    """About a pixel of the images that the splats were trained on, judged by how closely they stand."""
     stride = max(1, len(splats) // _SAMPLE)
     size = math.exp(np.clip(np.quantile(splats.log_scales[::stride].max(1), 0.9), -30, 30))
     tree = cKDTree(splats.means, balanced_tree=False, compact_nodes=False)
@@ -95,11 +95,11 @@ def _flat(splats: Splats, window: Window) -> NDArray:
 
 def rendered(splats: Splats, window: Window) -> NDArray:
     """Premultiplied RGBA. Quaternions must be unit."""
-    return picture_of(_flat(splats, window), window.shape)
+    return image_of(_flat(splats, window), window.shape)
 
 
 class Effects(NamedTuple):
-    """The squared error that a picture gains, summed over pixels, for a change of 1 in..."""
+    """The squared error that an image gains, summed over pixels, for a change of 1 in..."""
 
     tint: NDArray  # a colour channel
     cover: NDArray  # log opacity

@@ -12,6 +12,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from volucap_gs.codec.decoder_state import DecoderState
 from volucap_gs.codec.group import Grid
 from volucap_gs.codec.layout import (
     COLOUR,
@@ -24,7 +25,6 @@ from volucap_gs.codec.layout import (
     SIZE,
     SMALLEST_SIZE,
 )
-from volucap_gs.codec.table import Table
 from volucap_gs.geometry import quaternions, sh
 from volucap_gs.scene.splats import Splats
 
@@ -47,7 +47,7 @@ def _sphere_rule() -> NDArray:
 _SPHERE_RULE = _sphere_rule()
 
 
-def node_turns(table: Table) -> NDArray:
+def node_turns(table: DecoderState) -> NDArray:
     """[nodes, 4] unit quaternions."""
     w, x, y, z = table.nodes[:, NODE_TURN].astype(np.float64).T
     w = np.where(table.nodes[:, NODE_TURN].any(1), w, 1)
@@ -120,7 +120,7 @@ def _decode_colours(places: NDArray, looks: NDArray, rows: NDArray, mixes: NDArr
         start += size
 
 
-def splats_of(table: Table, grid: Grid, sh_degree: int, pool: Executor) -> Splats:
+def splats_of(table: DecoderState, grid: Grid, sh_degree: int, pool: Executor) -> Splats:
     table.require_known_nodes()
     shapes = (3,), (4,), (), (sh.coefficient_count(sh_degree), 3)
     arrays = np.empty((table.count, 3)), *(np.empty((table.count, *shape), np.float32) for shape in shapes)
@@ -179,7 +179,7 @@ def _encode_rows(
             looks[index, COLOUR + count + 2 * own + 1] = _code(LOOK_ONE * _PURPLE * (red + blue - 2 * green))
 
 
-def looks_of(splats: Splats, rows: NDArray, nodes: NDArray, held: NDArray, table: Table, grid: Grid) -> NDArray:
+def looks_of(splats: Splats, rows: NDArray, nodes: NDArray, held: NDArray, table: DecoderState, grid: Grid) -> NDArray:
     """The exact codes of `rows`, in the frames of their `nodes`. `held` has their codes so far."""
     turns, looks = node_turns(table), held.copy()
     arrays = splats.log_scales, splats.quats_wxyz, splats.opacity_logits, splats.sh

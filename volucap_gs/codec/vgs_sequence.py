@@ -8,9 +8,9 @@ from volucap_gs.codec.container import Listing, read_header
 from volucap_gs.codec.decoder import GroupDecoder
 from volucap_gs.codec.group import Group
 from volucap_gs.codec.streams import Damaged
-from volucap_gs.errors import UserError
-from volucap_gs.formats.listing import listed_ranges
-from volucap_gs.formats.stored_frames import place_of, sound_beside
+from volucap_gs.core.errors import UserError
+from volucap_gs.core.listing import listed_ranges
+from volucap_gs.io.splats.stored_frames import place_of, sound_beside
 from volucap_gs.scene.sequence import SplatSequence
 from volucap_gs.scene.splat_frame import SplatFrame
 

@@ -13,11 +13,11 @@ from volucap_gs.runs.records import CameraCorrection
 VERSION = 1
 
 
-class Standing(BaseModel):
+class WindowState(BaseModel):
     """How far a window has come."""
 
     version: int = VERSION
-    key: str  # of the settings and the pictures that it was trained on
+    key: str  # of the settings and the images that it was trained on
     canonical: int | None = None  # the frame that was warmed up, once one is
     size: float = 1.0  # the subject's
     thinnest: float = 0.0
@@ -31,7 +31,7 @@ class Standing(BaseModel):
 
 
 class Checkpoint(NamedTuple):
-    standing: Standing
+    standing: WindowState
     arrays: dict[str, NDArray]  # the warmed-up splats, or later the whole model's state
 
 
@@ -41,10 +41,10 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
     path.write_bytes(safetensors.numpy.save(arrays | {"standing": standing}))
 
 
-def read_standing(text: bytes, key: str) -> Standing | None:
+def read_window_state(text: bytes, key: str) -> WindowState | None:
     """None if it is damaged, or of another version or other work."""
     try:
-        standing = Standing.model_validate_json(text)
+        standing = WindowState.model_validate_json(text)
     except ValueError:
         return None
     return standing if (standing.version, standing.key) == (VERSION, key) else None
@@ -53,7 +53,7 @@ def read_standing(text: bytes, key: str) -> Standing | None:
 def read_checkpoint(path: Path, key: str) -> Checkpoint | None:
     try:
         arrays = safetensors.numpy.load(path.read_bytes())
-        standing = read_standing(arrays.pop("standing").tobytes(), key)
+        standing = read_window_state(arrays.pop("standing").tobytes(), key)
     except (FileNotFoundError, safetensors.SafetensorError, KeyError):
         return None
     return Checkpoint(standing, arrays) if standing else None

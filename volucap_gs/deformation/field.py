@@ -21,7 +21,7 @@ from volucap_gs.deformation.shape import (
     spline_weights,
 )
 from volucap_gs.render.backend import Backend
-from volucap_gs.scene.excerpt import Box
+from volucap_gs.scene.box import Box
 from volucap_gs.train.parameters import Parameters
 
 _MOST_NODES = 256  # along one axis of a plane
@@ -114,7 +114,7 @@ class Field:
 
 
 def _sharing(frames: Sequence[int], reach: float) -> NDArray:
-    """[frames, frames]: mixes the free rows, so that each picture also teaches the frames near it. Rows add up to 1."""
+    """[frames, frames]: mixes the free rows, so that each image also teaches the frames near it. Rows add up to 1."""
     near = np.exp(-0.5 * np.square(np.subtract.outer(frames, frames) / reach))
     return (1 - _OWN_SHARE) * near / near.sum(1, keepdims=True) + _OWN_SHARE * np.eye(len(frames))
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from volucap_gs.deformation.planes import inlined, kernel, sample, sample_backward
-from volucap_gs.render.cpu.lanes import LANES, load, maximum, spread, store, where
+from volucap_gs.render.cpu.simd import LANES, load, maximum, spread, store, where
 
 _BLOCK = 64  # points
 

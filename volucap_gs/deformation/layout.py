@@ -18,7 +18,7 @@ def cut_windows(frames: Sequence[int], longest: int) -> list[list[int]]:
 
 
 def shares_at(windows: Sequence[Sequence[int]], time: float) -> dict[int, float]:
-    """By window, its share of the picture. It changes evenly across the frames that two have in common."""
+    """By window, its share of the image. It changes evenly across the frames that two have in common."""
     inside = [index for index, frames in enumerate(windows) if frames[0] <= time <= frames[-1]]
     if not inside:  # the frame before a gap holds
         return {max(index for index, frames in enumerate(windows) if frames[-1] < time): 1.0}

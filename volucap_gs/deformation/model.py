@@ -13,7 +13,7 @@ from volucap_gs.deformation.shape import HEADS, ROWS_TO_A_GAP
 from volucap_gs.geometry.quaternions import product_terms, rotation_terms
 from volucap_gs.render.backend import Backend, SplatTensors
 from volucap_gs.scene.splats import Splats
-from volucap_gs.train.model import Rates, StaticModel
+from volucap_gs.train.model import LearningRates, StaticModel
 from volucap_gs.train.parameters import Parameters
 
 _SMOOTHING_INTERVAL = 4  # steps; one firmer pull stands for this many
@@ -21,7 +21,7 @@ _SMOOTHING_INTERVAL = 4  # steps; one firmer pull stands for this many
 
 @dataclass(frozen=True)
 class JointOptions:
-    rates: Rates = field(default_factory=lambda: Rates(2e-4, 1.5e-2, 8e-3, 3e-2, 6e-3, 6e-4, 0.1, 0.15))
+    rates: LearningRates = field(default_factory=lambda: LearningRates(2e-4, 1.5e-2, 8e-3, 3e-2, 6e-3, 6e-4, 0.1, 0.15))
     detail_rates: FieldRates = field(default_factory=lambda: FieldRates(4e-2, 8e-2, 4e-3))
     rate_left: float = 0.03
     warm_up: float = 0.02  # progress; Adam's first steps rest on one view each

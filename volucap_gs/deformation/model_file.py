@@ -11,12 +11,12 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, model_validator
 
 from volucap_gs.codec.layout import MAX_FRAME_NUMBER
+from volucap_gs.core.errors import UserError
+from volucap_gs.core.listing import listed_ranges
 from volucap_gs.deformation.blend import Blend
 from volucap_gs.deformation.window import Window
-from volucap_gs.errors import UserError
-from volucap_gs.formats.listing import listed_ranges
-from volucap_gs.formats.stored_frames import sound_beside
 from volucap_gs.geometry.sh import MAX_DEGREE
+from volucap_gs.io.splats.stored_frames import sound_beside
 from volucap_gs.runs.records import StoredSimilarity
 from volucap_gs.scene.sequence import SequenceFacts, SplatSequence
 from volucap_gs.scene.splat_frame import SplatFrame

@@ -6,7 +6,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from volucap_gs.render.cpu.lanes import LANES, load, store, total
+from volucap_gs.render.cpu.simd import LANES, load, store, total
 
 # Without reference counts, which cost more than the arithmetic here. So nothing in these kernels may allocate.
 kernel = njit(nogil=True, cache=True, error_model="numpy", _nrt=False)

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from volucap_gs.deformation.field import Field, FieldRates
-from volucap_gs.deformation.guide import Guide
 from volucap_gs.deformation.shape import HEADS, ROWS_TO_A_GAP, row_times, spline_weights
+from volucap_gs.deformation.trajectories import Trajectories
 from volucap_gs.render.backend import Backend
 
 ABSENT_LOGIT = -12.0  # added to the opacity of a splat that is not there
@@ -35,7 +35,7 @@ class RegressionOptions:
 
 def regress(
     field: Field,
-    guide: Guide,
+    guide: Trajectories,
     frames: Sequence[int],
     size: float,
     steps: int,
@@ -75,7 +75,7 @@ def steadied(tracks: np.ndarray, frames: Sequence[int], limit: float) -> np.ndar
     return tracks + changes * (limit / np.maximum(np.linalg.norm(changes, axis=2, keepdims=True), limit))
 
 
-def _lottery(guide: Guide, rng: np.random.Generator) -> np.ndarray:
+def _lottery(guide: Trajectories, rng: np.random.Generator) -> np.ndarray:
     """Rows to draw from. Hands and things that come and go are few splats, and the hardest, so they get half."""
     jolts = np.linalg.norm(np.diff(guide.shifts, 2, axis=1), axis=2).sum(1, dtype=np.float64) + 1e-9
     jolts += jolts.mean() * 3 * ~guide.present.all(1)

@@ -9,20 +9,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from volucap_gs.deformation.field import Field, FieldOptions
-from volucap_gs.deformation.guide import Follower
 from volucap_gs.deformation.model import DeformingModel, JointOptions
-from volucap_gs.deformation.reel import Reel, ReelDealer
 from volucap_gs.deformation.regression import RegressionOptions, regress
+from volucap_gs.deformation.trajectories import TrajectoryTracker
+from volucap_gs.deformation.view_cache import CachedViewSampler, ViewCache
 from volucap_gs.deformation.window import packed
 from volucap_gs.geometry.morton import morton_order
 from volucap_gs.render.backend import Backend
-from volucap_gs.scene.excerpt import Box
+from volucap_gs.scene.box import Box
 from volucap_gs.scene.splats import Splats
-from volucap_gs.train.from_scratch import Recipe, remove_useless
+from volucap_gs.train.from_scratch import TrainOptions, remove_useless
 from volucap_gs.train.loop import fit
 from volucap_gs.train.mcmc import grow_by_sharing
 from volucap_gs.train.schedule import rate_gain
-from volucap_gs.train.strategy import Growth
+from volucap_gs.train.strategy import DensifySchedule
 
 CHECKPOINT_INTERVAL = 500  # steps
 WARM_UP_SPLATS = 0.9  # of the count; the rest are left for what other frames show
@@ -40,8 +40,8 @@ _MARGIN = 0.03  # subject sizes, round the canonical splats
 
 
 @dataclass(frozen=True)
-class WindowRecipe:
-    frame: Recipe  # for one frame from scratch
+class WindowOptions:
+    frame: TrainOptions  # for one frame from scratch
     coarse_steps: int
     regression_steps: int
     steps: int
@@ -51,7 +51,7 @@ class WindowRecipe:
     joint: JointOptions = field(default_factory=JointOptions)
 
     @property
-    def warm_up(self) -> Recipe:
+    def warm_up(self) -> TrainOptions:
         splats = round(WARM_UP_SPLATS * self.frame.splats)
         return replace(self.frame, steps=self.coarse_steps, splats=splats, exact_count=False)
 
@@ -60,7 +60,7 @@ class WindowRecipe:
 class WindowTraining:
     """Each step draws from its own seed, so that a resumed run gives the same bytes as an unbroken one."""
 
-    recipe: WindowRecipe
+    recipe: WindowOptions
     frames: Sequence[int]  # that show a subject
     size: float
     thinnest: float
@@ -79,7 +79,7 @@ class WindowTraining:
         sizes, gain = (self.size, self.thinnest), min(1.0, rate_gain(self.recipe.steps))  # it starts nearly fitted
         return DeformingModel(splats, motion, detail, self.frames, *sizes, gain, self.backend, self.recipe.joint)
 
-    def guided(self, follower: Follower, on_progress: Callable[[float], None]) -> DeformingModel:
+    def guided(self, follower: TrajectoryTracker, on_progress: Callable[[float], None]) -> DeformingModel:
         splats, margin = follower.canonical, _MARGIN * self.size
         box = Box(splats.means.min(0) - margin, splats.means.max(0) + margin)
         model = self.new_model(splats.rows(morton_order(splats.means)), box)  # neighbours then read the same cells
@@ -94,13 +94,15 @@ class WindowTraining:
         return model
 
     def train(
-        self, model: DeformingModel, reel: Reel, on_progress: Callable[[float], None], save: Callable[[], None]
+        self, model: DeformingModel, reel: ViewCache, on_progress: Callable[[float], None], save: Callable[[], None]
     ) -> None:
-        """Splats and fields together, on every frame's pictures. `save` is called whenever a checkpoint is due."""
+        """Splats and fields together, on every frame's images. `save` is called whenever a checkpoint is due."""
         recipe, frame, backend, first_step = self.recipe, self.recipe.frame, self.backend, model.steps_done
         generator = backend.generator(self._seed_at(first_step))
         settled_by = min(1.0, max(1, recipe.densify_until) / recipe.steps)
-        growth = Growth(model.first_count, frame.splats, recipe.steps, frame.exact_count, 0.6 * settled_by, settled_by)
+        growth = DensifySchedule(
+            model.first_count, frame.splats, recipe.steps, frame.exact_count, 0.6 * settled_by, settled_by
+        )
         interval = recipe.opacity_reset_interval
         resets = tuple(step / recipe.steps for step in range(interval, recipe.steps, interval)) if interval else ()
         frame = replace(frame, adc=replace(frame.adc, reset_at=resets, min_recovery_steps=0))
@@ -114,7 +116,7 @@ class WindowTraining:
 
         order = islice(reel.order(recipe.batch, self._rng(3)), first_step * recipe.batch, None)
         with ThreadPoolExecutor(1, "reel") as reader:
-            dealer = ReelDealer(reel, order, backend.device, reader)
+            dealer = CachedViewSampler(reel, order, backend.device, reader)
             strategy = frame.strategy_for(model, growth, generator, dealer)
             schedule = frame.refinement(dealer, recipe.steps)
             schedule = replace(schedule, batch=recipe.batch, crops_that_fit=0, first_step=first_step)

@@ -18,7 +18,7 @@ def _series(coefficients: tuple[float, ...], r2: NDArray) -> NDArray:
 class Lens:
     """Pixels have a corner origin: the first pixel's centre is (0.5, 0.5).
 
-    Width and height are 0 where a calibration does not state them, until `sized` takes them from a picture.
+    Width and height are 0 where a calibration does not state them, until `sized` takes them from an image.
     """
 
     width: int
@@ -75,7 +75,7 @@ class Lens:
         return np.where(solved[..., None], rays, np.nan)
 
     def sized(self, width: int, height: int) -> Self:
-        """A lens without a size is taken to describe this picture's pixels; any other is unchanged."""
+        """A lens without a size is taken to describe this image's pixels; any other is unchanged."""
         return self if self.has_size else replace(self, width=width, height=height)
 
     def resized(self, width: int, height: int) -> Self:

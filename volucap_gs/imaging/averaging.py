@@ -1,4 +1,4 @@
-"""Averages a picture, its matte and its valid pixels down to any smaller size, in one pass."""
+"""Averages an image, its matte and its valid pixels down to any smaller size, in one pass."""
 
 import math
 

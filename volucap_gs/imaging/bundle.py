@@ -56,7 +56,7 @@ def _noise(grams: NDArray) -> float:
 def joint_turns(grams: NDArray, turns: NDArray) -> NDArray:
     """[C, 3]: the whole turns, from evidence taken with `turns` applied.
 
-    What the pictures leave open, such as the subject's exact place, goes to the calibration. That anchors the world.
+    What the images leave open, such as the subject's exact place, goes to the calibration. That anchors the world.
     """
     if not grams.any():
         return turns

@@ -33,8 +33,8 @@ class Correction(NamedTuple):
         if (self.gains != 1).any() and view.colour.size:
             table = (np.arange(256)[None, :, None] / self.gains).round().clip(0, 255).astype(np.uint8)
             table[:, 254:] = 255  # burnt out is not a level, and must not come back tinted
-            backdrop = view.backdrop and view.backdrop._replace(colour=cv2.LUT(view.backdrop.colour, table))
-            view = replace(view, colour=cv2.LUT(view.colour, table), backdrop=backdrop)
+            plate = view.plate and view.plate._replace(colour=cv2.LUT(view.plate.colour, table))
+            view = replace(view, colour=cv2.LUT(view.colour, table), plate=plate)
         return view
 
 
@@ -46,6 +46,6 @@ def pixel_motions(lens: Lens, pixels: NDArray) -> NDArray:
 
 
 def shift_px(lens: Lens, turn: NDArray) -> float:
-    """How far a turn moves the picture: the root mean square over its four quarters."""
+    """How far a turn moves the image: the root mean square over its four quarters."""
     quarters = np.array([[1, 1], [1, 3], [3, 1], [3, 3]]) * (lens.width / 4, lens.height / 4)
     return float(np.sqrt(np.square(pixel_motions(lens, quarters) @ turn).sum(1).mean()))

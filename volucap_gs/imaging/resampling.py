@@ -1,4 +1,4 @@
-"""Filters and resamples a picture along a smooth map in one pass, with no dense map and no copy between."""
+"""Filters and resamples an image along a smooth map in one pass, with no dense map and no copy between."""
 
 import numpy as np
 from numba import njit
@@ -55,13 +55,13 @@ def _taps(u: int, v: int, tables: tuple[int, int]) -> tuple[int, int, tuple[int,
 
 
 @njit(nogil=True, cache=True, _nrt=False)
-def _gather(picture: NDArray, column: int, row: int, patch: NDArray) -> None:
-    height, width, channels = picture.shape
+def _gather(image: NDArray, column: int, row: int, patch: NDArray) -> None:
+    height, width, channels = image.shape
     for j in range(TAPS):
         for i in range(TAPS):
             y, x = min(max(row + j, 0), height - 1), min(max(column + i, 0), width - 1)
             for channel in range(channels):
-                patch[j, i * channels + channel] = picture[y, x, channel]
+                patch[j, i * channels + channel] = image[y, x, channel]
 
 
 @njit(inline="always")
@@ -72,7 +72,7 @@ def _store(flat: NDArray, at: int, levels: int, channels: int) -> None:
 
 @njit(nogil=True, cache=True, _nrt=False)
 def _resample(
-    picture: NDArray,
+    image: NDArray,
     nodes: NDArray,
     grid: tuple[int, int, int],
     filters: tuple,
@@ -81,9 +81,9 @@ def _resample(
     shape: tuple[int, int],
 ) -> None:
     """Cell by cell. Places are whole numbers, so that a pixel comes out the same in whatever window it lies."""
-    (height, width, channels), (step_bits, left, top) = picture.shape, grid
+    (height, width, channels), (step_bits, left, top) = image.shape, grid
     step, (across, down) = 1 << step_bits, filters
-    start, stride, spare = np.intp(picture.ctypes.data), width * channels, np.intp(patch.ctypes.data)
+    start, stride, spare = np.intp(image.ctypes.data), width * channels, np.intp(patch.ctypes.data)
     tables = np.intp(across.ctypes.data), np.intp(down.ctypes.data)
     shift = _PLACE_BITS - PHASE_BITS + 2 * (step_bits + 1)
     for j in range(nodes.shape[0] - 1):
@@ -104,7 +104,7 @@ def _resample(
                 u, du = _along(nodes, j, i, 0, step, 2 * (y - y0) + halves, 2 * (first - x0) + halves)
                 v, dv = _along(nodes, j, i, 1, step, 2 * (y - y0) + halves, 2 * (first - x0) + halves)
                 if is_flat:
-                    flat[at : at + max(count, 0)] = picture[rows[0], columns[0], 0]
+                    flat[at : at + max(count, 0)] = image[rows[0], columns[0], 0]
                 elif is_inside and channels == 3:
                     for x in range(count):
                         column, row, weights = _taps(u + x * du >> shift, v + x * dv >> shift, tables)
@@ -114,28 +114,28 @@ def _resample(
                         column, row, weights = _taps(u + x * du >> shift, v + x * dv >> shift, tables)
                         pixels = start + row * stride + channels * column, stride
                         if not is_inside:
-                            _gather(picture, column, row, patch)
+                            _gather(image, column, row, patch)
                             pixels = spare, LANES
                         levels = grey(*pixels, *weights) if channels == 1 else colour(*pixels, *weights)
                         _store(flat, at + channels * x, levels, channels)
 
 
 def resampled(
-    picture: NDArray,
+    image: NDArray,
     nodes: NDArray,
     grid: tuple[int, int, int],
     shape: tuple[int, int],
     ratios: NDArray,
     is_sharp: bool,
 ) -> NDArray:
-    """uint8, grey or RGB; beyond its edges the picture repeats them.
+    """uint8, grey or RGB; beyond its edges the image repeats them.
 
-    `grid` is (b, left, top). `nodes[j, i]` is the place in the picture of the output's point
+    `grid` is (b, left, top). `nodes[j, i]` is the place in the image of the output's point
     ((i - 0.5) * 2^b - left, (j - 0.5) * 2^b - top). `ratios` are its pixels to an output pixel, up to 2.
     """
-    source = np.ascontiguousarray(np.atleast_3d(picture)).view()
+    source = np.ascontiguousarray(np.atleast_3d(image)).view()
     if source.dtype != np.uint8 or source.shape[2] not in (1, 3) or not source.size:
-        raise ValueError(f"a {source.dtype} picture of shape {picture.shape} cannot be resampled")
+        raise ValueError(f"a {source.dtype} image of shape {image.shape} cannot be resampled")
     source.flags.writeable = False  # so that the kernel is compiled once
     far = 2 * max(source.shape)
     places = np.rint(np.nan_to_num(nodes).clip(-far, far) * 2**_PLACE_BITS).astype(np.int64)
@@ -144,4 +144,4 @@ def resampled(
     out = np.empty((*shape, source.shape[2]), np.uint8)
     filters = weight_tables(across, down, is_sharp, source.shape[2])
     _resample(source, places, grid, filters, np.zeros((TAPS, LANES), np.uint8), out.reshape(-1), shape)
-    return out.reshape(*shape, *picture.shape[2:])
+    return out.reshape(*shape, *image.shape[2:])

@@ -8,7 +8,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from volucap_gs.imaging.parallel import in_parallel
+from volucap_gs.core.parallel import in_parallel
 from volucap_gs.imaging.views import shrunk
 from volucap_gs.scene.camera import centres_of
 from volucap_gs.scene.view import View

@@ -1,4 +1,4 @@
-"""Resamples a window of a distorted picture as a pinhole camera would have seen it."""
+"""Resamples a window of a distorted image as a pinhole camera would have seen it."""
 
 import math
 from functools import lru_cache
@@ -22,7 +22,7 @@ class Coverage(NamedTuple):
 
     inner: Box  # seen throughout
     outer: Box  # nothing outside it is seen
-    radius: float  # past this, a polynomial lens model may fold back into the picture
+    radius: float  # past this, a polynomial lens model may fold back into the image
 
 
 def edge_rays(lens: Lens, box: Box) -> NDArray:
@@ -57,7 +57,7 @@ def box_in_pixels(rays: Box, pinhole: Lens) -> Box:
 
 
 def centred_pinhole(lens: Lens, long_side: int | None) -> Lens:
-    """The largest centred picture with no unseen pixel: other trainers ignore cx and cy, and train on every pixel."""
+    """The largest centred image with no unseen pixel: other trainers ignore cx and cy, and train on every pixel."""
     capped = lens.capped(long_side)
     left, top, right, bottom = coverage(lens).inner
     width = max(0, min(capped.width, math.floor(2 * capped.fx * min(-left, right) + 1e-6)))
@@ -68,7 +68,7 @@ def centred_pinhole(lens: Lens, long_side: int | None) -> Lens:
 class Warp:
     """Where each pixel of the pinhole `window` lies on the sensor of `lens`.
 
-    Windows that are cut from one pinhole picture give the same pixels where they overlap.
+    Windows that are cut from one pinhole image give the same pixels where they overlap.
     """
 
     def __init__(self, lens: Lens, window: Lens) -> None:
@@ -99,18 +99,18 @@ class Warp:
         _mark_outside(outside, self._grid, valid)
         return valid
 
-    def apply(self, picture: NDArray, interpolation: int, scale: tuple[float, float] | None = None) -> NDArray:
-        """uint8, grey or RGB. `scale` is the picture's pixels to each of the sensor's; by default it spans the sensor.
+    def apply(self, image: NDArray, interpolation: int, scale: tuple[float, float] | None = None) -> NDArray:
+        """uint8, grey or RGB. `scale` is the image's pixels to each of the sensor's; by default it spans the sensor.
 
         `interpolation` is cv2.INTER_CUBIC, or cv2.INTER_LINEAR, which never overshoots.
         """
         lens, window = self._lens, self._window
-        zoom = np.array(scale or np.divide(picture.shape[1::-1], (lens.width, lens.height)))
+        zoom = np.array(scale or np.divide(image.shape[1::-1], (lens.width, lens.height)))
         nodes, ratios = self._nodes * zoom, zoom * (lens.fx / window.fx, lens.fy / window.fy)
-        if (halvings := int(math.log2(max(1, min(1.02 * ratios.min(), *picture.shape[:2]))))) > 0:
-            picture, nodes = _halved(picture, nodes, halvings)
+        if (halvings := int(math.log2(max(1, min(1.02 * ratios.min(), *image.shape[:2]))))) > 0:
+            image, nodes = _halved(image, nodes, halvings)
         shape, is_sharp = (window.height, window.width), interpolation == cv2.INTER_CUBIC
-        return resampled(picture, nodes, self._grid, shape, ratios / 2**halvings, is_sharp)
+        return resampled(image, nodes, self._grid, shape, ratios / 2**halvings, is_sharp)
 
 
 @njit(nogil=True, cache=True)
@@ -129,14 +129,14 @@ def _mark_outside(outside: NDArray, grid: tuple[int, int, int], valid: NDArray) 
                     valid[y, x] = before + (after - before) * (x - x0) / step < 0
 
 
-def _halved(picture: NDArray, nodes: NDArray, halvings: int) -> tuple[NDArray, NDArray]:
+def _halved(image: NDArray, nodes: NDArray, halvings: int) -> tuple[NDArray, NDArray]:
     """Only the part that the nodes span, and the nodes on that part."""
     factor = 1 << halvings
-    size, nodes = np.array(picture.shape[1::-1]) // factor, nodes / factor
+    size, nodes = np.array(image.shape[1::-1]) // factor, nodes / factor
     least, most = np.reshape(bounds(nodes), (2, 2))
     first = np.clip(least - TAPS, 0, size - 1).astype(int)
     (left, top), (right, bottom) = factor * first, factor * np.clip(most + TAPS, first + 1, size).astype(int)
-    patch = picture[top:bottom, left:right]
+    patch = image[top:bottom, left:right]
     for _ in range(halvings):
         patch = cv2.resize(patch, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
     return patch, nodes - first

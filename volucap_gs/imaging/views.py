@@ -18,7 +18,7 @@ _FAINT = 16  # matte levels up to this do not widen the crop
 
 
 def subject_window(lens: Lens, matte: NDArray, long_side: int | None, unknown: NDArray | None = None) -> Lens:
-    """The part of the undistorted picture that holds the subject; of no pixels if there is none."""
+    """The part of the undistorted image that holds the subject; of no pixels if there is none."""
     pinhole = lens.capped(long_side).without_distortion()
     boxes = [box for box in (_box_above(matte, _FAINT, lens), _box_above(unknown, _FAINT, lens)) if box]
     if not boxes:  # outside the window, the stage counts as empty
@@ -73,15 +73,15 @@ def shrunk(view: View, factor: float) -> View:
     if size == (lens.width, lens.height) or not view.matte.size:
         return view
     colour, matte, valid = averaged(view.colour, view.matte, view.valid, size)
-    if backdrop := view.backdrop:  # the edge is then meant to be mixed with the studio
+    if plate := view.plate:  # the edge is then meant to be mixed with the studio
         full = np.full_like(view.matte, 255)
-        colour, behind = (averaged(each, full, view.valid, size)[0] for each in (view.colour, backdrop.colour))
-        backdrop = backdrop._replace(colour=behind)
+        colour, behind = (averaged(each, full, view.valid, size)[0] for each in (view.colour, plate.colour))
+        plate = plate._replace(colour=behind)
     across, down = size[0] / lens.width, size[1] / lens.height
     left, top, right, bottom = view.seen_box
     seen_box = left * across, top * down, right * across, bottom * down
     camera = view.camera.with_lens(lens.resized(*size))
-    return View(camera, colour, matte, valid, seen_box, view.is_masked, backdrop)
+    return View(camera, colour, matte, valid, seen_box, view.is_masked, plate)
 
 
 def shrunk_to(view: View, subject_pixels: float) -> View:

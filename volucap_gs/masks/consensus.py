@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from volucap_gs.masks.ballot import Ballot
 from volucap_gs.masks.disputes import disputed_parts
 from volucap_gs.masks.floor_patches import FloorSearch
 from volucap_gs.masks.outline import Outline
@@ -14,7 +13,8 @@ from volucap_gs.masks.photo_evidence import Photograph, Photographs
 from volucap_gs.masks.plate_mattes import SHADOW_HEIGHT
 from volucap_gs.masks.regions import pieces_touching, thick_pieces
 from volucap_gs.masks.rulings import Arbiter, RuledPart, Ruling
-from volucap_gs.scene.stage import Stage
+from volucap_gs.masks.voxel_vote import VoxelVote
+from volucap_gs.scene.stage import StageSpace
 
 MIN_FAULT_SHARE, MIN_FAULT_PIXELS = 0.004, 6  # of the subject's area: about a hand
 MIN_CAMERAS_TO_REPAIR = 6
@@ -23,11 +23,11 @@ _DISPUTED_SHARE = 0.5  # of the least fault: a smaller region counts where sever
 
 
 class Consensus:
-    """Masks are named by their index in `outlines`. Regions are [H, W] bool, in that outline's picture."""
+    """Masks are named by their index in `outlines`. Regions are [H, W] bool, in that outline's image."""
 
-    def __init__(self, outlines: Sequence[Outline], stage: Stage, photographs: Photographs) -> None:
+    def __init__(self, outlines: Sequence[Outline], stage: StageSpace, photographs: Photographs) -> None:
         self.outlines, self._stage, self._photographs = outlines, stage, photographs
-        self.ballot = ballot = Ballot(outlines, stage)
+        self.ballot = ballot = VoxelVote(outlines, stage)
         self.footprints = [ballot.footprint(outline) for outline in outlines]
         self.least_area = max(MIN_FAULT_PIXELS, MIN_FAULT_SHARE * float(np.median([each.area for each in outlines])))
         self.can_repair = len(outlines) >= MIN_CAMERAS_TO_REPAIR and len(ballot.cells) >= MIN_CELLS
@@ -139,7 +139,7 @@ class Consensus:
         return photograph is not None and all(photograph.shading(region))
 
 
-def _floor_height(ballot: Ballot, stage: Stage) -> float:
+def _floor_height(ballot: VoxelVote, stage: StageSpace) -> float:
     """Where the calibration does not give it, the subject is taken to stand on it."""
     if stage.has_floor:
         return 0.0

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from volucap_gs.imaging.silhouettes import Silhouettes
-from volucap_gs.masks.ballot import TOLERANCE, Ballot, subdivided
 from volucap_gs.masks.outline import Outline
 from volucap_gs.masks.regions import thick_pieces
-from volucap_gs.scene.stage import Stage
+from volucap_gs.masks.voxel_vote import TOLERANCE, VoxelVote, subdivided
+from volucap_gs.scene.stage import StageSpace
 
 MIN_HOLDERS = 2
 MAX_PARTS = 12  # in a frame: bounds the time spent on ragged masks
@@ -23,13 +23,13 @@ _SUPPORT_SHARE = 0.5  # of its holders, this many must have unexplained pixels n
 
 @dataclass(frozen=True, eq=False)
 class DisputedPart:
-    ballot: Ballot  # on the cells that it may fill
+    ballot: VoxelVote  # on the cells that it may fill
     holders: dict[int, NDArray]  # by index in the outlines: the pixels of each mask that only this part explains
     seed: NDArray  # its best supported point
 
 
 def disputed_parts(
-    ballot: Ballot, outlines: Sequence[Outline], unexplained: Sequence[NDArray], stage: Stage, least_area: float
+    ballot: VoxelVote, outlines: Sequence[Outline], unexplained: Sequence[NDArray], stage: StageSpace, least_area: float
 ) -> Iterator[DisputedPart]:
     """The best supported first. `unexplained` is what each mask holds beyond the shape that no camera denies."""
     left = {index: region for index, region in enumerate(unexplained) if region.any()}
@@ -55,7 +55,7 @@ def _distances(regions: Silhouettes, points: NDArray) -> NDArray:
     return np.array([regions.distances(points, index) for index in range(len(regions.views))])
 
 
-def _best_supported(regions: Silhouettes, size: float, stage: Stage) -> tuple[NDArray, int]:
+def _best_supported(regions: Silhouettes, size: float, stage: StageSpace) -> tuple[NDArray, int]:
     """The point that lies in most cameras' regions, and in how many."""
 
     def best(cells: NDArray, slack: float) -> NDArray:
@@ -68,7 +68,7 @@ def _best_supported(regions: Silhouettes, size: float, stage: Stage) -> tuple[ND
     return cells[0], int(np.count_nonzero(_distances(regions, cells[:1]) <= size))
 
 
-def _cells_round(seed: NDArray, regions: Silhouettes, quorum: float, finest: float, stage: Stage) -> NDArray:
+def _cells_round(seed: NDArray, regions: Silhouettes, quorum: float, finest: float, stage: StageSpace) -> NDArray:
     """The cells that are joined to the seed, and fall on or beside so many of the regions."""
 
     def is_near(cells: NDArray, slack: float) -> NDArray:

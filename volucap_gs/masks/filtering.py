@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from volucap_gs.errors import FrameError
+from volucap_gs.core.errors import FrameError
 from volucap_gs.masks.consensus import MIN_CELLS, Consensus
 from volucap_gs.masks.outline import Outline
 from volucap_gs.masks.photo_evidence import Photographs
-from volucap_gs.masks.repairs import MAX_BLAMED_SHARE, Finding, beyond_repair, repairs
+from volucap_gs.masks.repairs import MAX_BLAMED_SHARE, MaskRepair, beyond_repair, repairs
 from volucap_gs.masks.rulings import Ruling
-from volucap_gs.scene.stage import Stage
+from volucap_gs.scene.stage import StageSpace
 from volucap_gs.scene.take import Take
 
 # A mask is outvoted if it holds less of the shape than the first, or the shape explains less of it than the second.
@@ -23,34 +23,34 @@ MIN_SHAPE_HELD, MIN_MASK_EXPLAINED = 0.6, 0.3
 class Undecided:
     """What some masks hold and others lack, where the evidence does not say which are right."""
 
-    held: dict[str, NDArray]  # by camera: [H, W] bool, in its outline's picture
+    held: dict[str, NDArray]  # by camera: [H, W] bool, in its outline's image
     lacking: list[str]
 
 
 @dataclass(frozen=True, eq=False)
-class Verdict:
-    findings: list[Finding] = field(default_factory=list)
+class MaskCheck:
+    findings: list[MaskRepair] = field(default_factory=list)
     undecided: Undecided | None = None
     emptiness: str | None = None  # why the frame has no subject
 
 
 def check_masks(
-    outlines: Sequence[Outline], take: Take, stage: Stage, photographs: Photographs, trusted: Collection[str] = ()
-) -> Verdict:
+    outlines: Sequence[Outline], take: Take, stage: StageSpace, photographs: Photographs, trusted: Collection[str] = ()
+) -> MaskCheck:
     """The `trusted` cameras vote, but are never blamed. While the masks agree, only a few photographs are read."""
     if sum(map(_looks_inverted, outlines)) > len(outlines) / 2:
         raise FrameError(f"the masks in {take.folder} are white all round; make the subject white on black")
     consensus = Consensus(outlines, stage, photographs)
     wrong = _outvoted(consensus)
     if wrong is None:
-        return Verdict(emptiness=_emptiness(outlines, take))
+        return MaskCheck(emptiness=_emptiness(outlines, take))
     left_out = [each for each, is_wrong in zip(outlines, wrong, strict=True) if is_wrong and each.name not in trusted]
     if left_out:
         consensus = Consensus([each for each in outlines if each not in left_out], stage, photographs)
     findings = [beyond_repair(each, consensus.ballot.footprint(each), consensus.agreed) for each in left_out]
     if not consensus.can_repair:
-        return Verdict(findings)
-    return Verdict(findings + repairs(consensus, trusted), _undecided(consensus))
+        return MaskCheck(findings)
+    return MaskCheck(findings + repairs(consensus, trusted), _undecided(consensus))
 
 
 def _undecided(consensus: Consensus) -> Undecided | None:
@@ -94,6 +94,6 @@ def _emptiness(outlines: Sequence[Outline], take: Take) -> str:
     if showing > len(outlines) / 2:
         raise FrameError(
             f"its masks agree on no shape; check that {take.calibration} is this take's calibration "
-            "and that each camera's pictures bear its name"
+            "and that each camera's images bear its name"
         )
     return "Too few cameras see anything: the frame is empty." if showing else "The stage is empty."

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from volucap_gs.masks.ballot import Footprint
 from volucap_gs.masks.outline import Outline
 from volucap_gs.masks.photo_evidence import Photographs
 from volucap_gs.masks.regions import grown, thick_pieces
+from volucap_gs.masks.voxel_vote import VoxelProjection
 
 MIN_WITNESSES = 3
 PROBES = 4  # cameras whose photographs are read when no mask is known to hold shadow
@@ -21,7 +21,7 @@ class FloorSearch:
     """Cells are given as [N] bool, of those in the footprints."""
 
     outlines: Sequence[Outline]
-    footprints: Sequence[Footprint]
+    footprints: Sequence[VoxelProjection]
     photographs: Photographs
     low: NDArray  # the shape's cells that a shadow may have added
     raised: NDArray  # its others

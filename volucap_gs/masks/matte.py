@@ -8,27 +8,27 @@ import numpy as np
 import zstandard
 from numpy.typing import NDArray
 
-MADE_SIDE = 2048  # masks are made on pictures halved until they fit this
+MADE_SIDE = 2048  # masks are made on images halved until they fit this
 
 
 def made_size(width: int, height: int, long_side: int) -> tuple[int, int]:
-    """The size at which to make the mask of a picture that will be used at `long_side`."""
+    """The size at which to make the mask of an image that will be used at `long_side`."""
     longest, halvings = max(width, height), 0
     while longest >> halvings > MADE_SIDE or longest >> halvings >= 2 * long_side:
         halvings += 1
     return max(1, width >> halvings), max(1, height >> halvings)
 
 
-def fitted(picture: NDArray, shape: tuple[int, ...]) -> NDArray:
+def fitted(image: NDArray, shape: tuple[int, ...]) -> NDArray:
     """The same field of view on `shape` pixels."""
     height, width = shape[:2]
-    if picture.shape[:2] == (height, width):
-        return picture
-    if width > picture.shape[1]:
-        return cv2.resize(picture, (width, height), interpolation=cv2.INTER_LINEAR)
-    while picture.shape[1] >= 2 * width and not any(side % 2 for side in picture.shape[:2]):  # OpenCV's quick case
-        picture = cv2.resize(picture, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-    return cv2.resize(picture, (width, height), interpolation=cv2.INTER_AREA)
+    if image.shape[:2] == (height, width):
+        return image
+    if width > image.shape[1]:
+        return cv2.resize(image, (width, height), interpolation=cv2.INTER_LINEAR)
+    while image.shape[1] >= 2 * width and not any(side % 2 for side in image.shape[:2]):  # OpenCV's quick case
+        image = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    return cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA)
 
 
 @dataclass(frozen=True, eq=False)

@@ -36,7 +36,7 @@ def _undistortion(lens: Lens) -> tuple[Lens, Warp, NDArray]:
 
 @lru_cache(maxsize=_CACHED_LENSES)
 def _distortion_nodes(lens: Lens) -> NDArray:
-    """Where a coarse grid on the small sensor lies in the undistorted picture."""
+    """Where a coarse grid on the small sensor lies in the undistorted image."""
     small = lens.capped(OUTLINE_SIDE)
     xs, ys = ((np.arange(-1, size // _NODE_STEP + 2) + 0.5) * _NODE_STEP for size in (small.width, small.height))
     rays = small.unproject(np.stack(np.meshgrid(xs, ys), -1))
@@ -44,16 +44,16 @@ def _distortion_nodes(lens: Lens) -> NDArray:
 
 
 def on_sensor(region: NDArray, lens: Lens) -> NDArray:
-    """A region of an outline's picture, as uint8 on the small distorted one."""
+    """A region of an outline's image, as uint8 on the small distorted one."""
     (height, width), step = region.shape, _NODE_STEP
     places = cv2.resize(_distortion_nodes(lens), None, fx=step, fy=step)[step : step + height, step : step + width]
     return cv2.remap(as_levels(region), places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
 
-def undistorted(picture: NDArray, lens: Lens) -> NDArray:
-    """A uint8 picture of any size that spans the sensor, on an outline's pixels."""
+def undistorted(image: NDArray, lens: Lens) -> NDArray:
+    """A uint8 image of any size that spans the sensor, on an outline's pixels."""
     _, warp, valid = _undistortion(lens)
-    small = fitted(picture, valid.shape)
+    small = fitted(image, valid.shape)
     return small if lens.is_pinhole else warp.apply(small, cv2.INTER_LINEAR)
 
 

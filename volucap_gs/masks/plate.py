@@ -1,4 +1,4 @@
-"""A statistical model of one camera's empty stage, and what a picture shows against it."""
+"""A statistical model of one camera's empty stage, and what an image shows against it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from volucap_gs.masks.matte import fitted
 
 SIGMAS = 4.5
-LEAST_CHANGE = 9.0  # in 8-bit levels; what compression and bounced light do to a noiseless picture
+LEAST_CHANGE = 9.0  # in 8-bit levels; what compression and bounced light do to a noiseless image
 EDGE_SHARE = 0.25  # of the plate's local contrast: a camera trembles, and JPEG rings
 HINT_SHARE = 0.65  # of the allowed change: enough in hue alone, or where the other cameras expect the subject
 MAX_GAIN = 1.3
@@ -32,12 +32,12 @@ class Plate:
     spread: NDArray  # [H, W] uint8: how far each pixel wanders by itself, as under a flickering lamp
 
     @classmethod
-    def of(cls, pictures: Sequence[NDArray]) -> Self:
-        """Medians, so that someone who walks through a few of the pictures leaves no trace."""
-        if len(pictures) == 1:
-            return cls(pictures[0], np.zeros(pictures[0].shape[:2], np.uint8))
-        colour = median(pictures)
-        wanderings = [_brightest(cv2.absdiff(cv2.blur(each, (3, 3)), cv2.blur(colour, (3, 3)))) for each in pictures]
+    def of(cls, images: Sequence[NDArray]) -> Self:
+        """Medians, so that someone who walks through a few of the images leaves no trace."""
+        if len(images) == 1:
+            return cls(images[0], np.zeros(images[0].shape[:2], np.uint8))
+        colour = median(images)
+        wanderings = [_brightest(cv2.absdiff(cv2.blur(each, (3, 3)), cv2.blur(colour, (3, 3)))) for each in images]
         return cls(colour, cv2.convertScaleAbs(median(wanderings), alpha=1.48 * _SPREAD_UNITS))
 
     def fitted(self, shape: tuple[int, ...]) -> Self:
@@ -47,9 +47,9 @@ class Plate:
         return type(self)(self.colour[rows, columns], self.spread[rows, columns])
 
 
-def median(pictures: Sequence[NDArray]) -> NDArray:
+def median(images: Sequence[NDArray]) -> NDArray:
     """By a sorting network, which is many times quicker than NumPy's median across a short axis."""
-    if len(ranked := list(pictures)) == 1:
+    if len(ranked := list(images)) == 1:
         return ranked[0]
     for turn in range(len(ranked)):
         for at in range(turn % 2, len(ranked) - 1, 2):
@@ -67,15 +67,15 @@ def dot(first: NDArray, second: NDArray) -> NDArray:
 
 @dataclass(frozen=True, eq=False)
 class Exposure:
-    """How a picture differs from the plate where nothing is in the way."""
+    """How an image differs from the plate where nothing is in the way."""
 
     gain: NDArray  # [3]
     noise: float  # in levels, for one channel
 
     @classmethod
-    def between(cls, picture: NDArray, plate: Plate) -> Self:
+    def between(cls, image: NDArray, plate: Plate) -> Self:
         step = max(1, round((plate.spread.size / _SAMPLES) ** 0.5))
-        seen, known = (each[::step, ::step].reshape(-1, 3).astype(np.float32) for each in (picture, plate.colour))
+        seen, known = (each[::step, ::step].reshape(-1, 3).astype(np.float32) for each in (image, plate.colour))
         usable = (np.minimum(seen, known).min(1) > 16) & (np.maximum(seen, known).max(1) < _CLIPPED)
         ratios = np.log(seen[usable] / known[usable])
         ratios = ratios[(np.abs(ratios) < np.log(MAX_GAIN) + 0.1).all(1)]
@@ -88,24 +88,24 @@ class Exposure:
                 centre = ratios[gaps <= np.quantile(gaps, share)].mean(0)
             gain = np.clip(np.exp(centre), 1 / MAX_GAIN, MAX_GAIN)
         # Between neighbours, so that a broad shadow does not pass for noise.
-        beside, known_beside = (each[::step, 1::step].astype(np.float32) for each in (picture, plate.colour))
+        beside, known_beside = (each[::step, 1::step].astype(np.float32) for each in (image, plate.colour))
         here = (seen - gain * known).reshape(len(beside), -1, 3)[:, : beside.shape[1]]
         steps = np.abs(here - (beside - gain * known_beside))
         return cls(gain, float(np.quantile(steps, 0.4) / 0.74) if steps.size else 0.0)
 
-    def expected(self, picture: NDArray, plate: Plate) -> NDArray:
-        """[H, W, 3] float32: the plate as this picture would have shown it."""
+    def expected(self, image: NDArray, plate: Plate) -> NDArray:
+        """[H, W, 3] float32: the plate as this image would have shown it."""
         levels = np.minimum(np.arange(256, dtype=np.float32)[:, None, None] * self.gain, 255)
         expected = cv2.LUT(plate.colour, levels.astype(np.float32))
         # A lamp that burns out in the plate may still do so at a lower exposure.
-        return np.maximum(expected, picture, out=expected, where=plate.colour >= _CLIPPED)
+        return np.maximum(expected, image, out=expected, where=plate.colour >= _CLIPPED)
 
 
 class Evidence:
-    """What a picture shows against what was expected there. Each part is [H, W] bool."""
+    """What an image shows against what was expected there. Each part is [H, W] bool."""
 
-    def __init__(self, picture: NDArray, expected: NDArray, spread: NDArray, noise: float) -> None:
-        seen: NDArray = picture.astype(np.float32)
+    def __init__(self, image: NDArray, expected: NDArray, spread: NDArray, noise: float) -> None:
+        seen: NDArray = image.astype(np.float32)
         if SIGMAS * noise > LEAST_CHANGE:
             # Averaging leaves 0.375 of independent noise, but a sensor's and a JPEG's is partly shared by neighbours.
             seen, expected = (cv2.GaussianBlur(each, (3, 3), 0) for each in (seen, expected))

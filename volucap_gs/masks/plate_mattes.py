@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from volucap_gs.masks.ballot import TOLERANCE, Ballot
 from volucap_gs.masks.matte import fitted
 from volucap_gs.masks.outline import Outline, on_sensor, outline_shape
 from volucap_gs.masks.plate import DEEPEST_SHADOW, MAX_GAIN, Evidence, Exposure, Plate, dot
@@ -23,13 +22,14 @@ from volucap_gs.masks.regions import (
     pieces_touching,
     worn,
 )
+from volucap_gs.masks.voxel_vote import TOLERANCE, VoxelVote
 from volucap_gs.scene.camera import Camera
-from volucap_gs.scene.stage import Stage
+from volucap_gs.scene.stage import StageSpace
 
 SHADOW_HEIGHT = 0.06  # of the cameras' distance: so thick a shadow on the floor can look to them
 SURE_SHARE = 0.75  # of the cameras that see a cell near the floor
 _FOOT_REACH = 1.2  # of the shadows' height
-_SPECK_SHARE = 3e-5  # of a picture
+_SPECK_SHARE = 3e-5  # of an image
 _CONTACT_SHARE = 0.015  # of its long side: how far a contact shadow reaches
 _BLEND_COSINE = 0.8
 _EDGE_HARDNESS = 4
@@ -38,14 +38,14 @@ _GAMMA = 2.2
 _LIGHT_SAMPLES = 64
 
 
-def coarse_evidence(camera: Camera, picture: NDArray, plate: Plate) -> Evidence:
+def coarse_evidence(camera: Camera, image: NDArray, plate: Plate) -> Evidence:
     shape = outline_shape(camera.lens)
-    picture, plate = fitted(picture, shape), plate.fitted(shape)
-    exposure = Exposure.between(picture, plate)
-    return Evidence(picture, exposure.expected(picture, plate), plate.spread, exposure.noise)
+    image, plate = fitted(image, shape), plate.fitted(shape)
+    exposure = Exposure.between(image, plate)
+    return Evidence(image, exposure.expected(image, plate), plate.spread, exposure.noise)
 
 
-def above_shadows(heights: NDArray, is_solid: NDArray, stage: Stage) -> NDArray:
+def above_shadows(heights: NDArray, is_solid: NDArray, stage: StageSpace) -> NDArray:
     """A shadow's hull is a double cone, so the lowest cell of all may lie well under the floor."""
     lowest, thickness = heights.min(initial=np.inf), SHADOW_HEIGHT * stage.radius
     feet = min(heights[is_solid].min(initial=np.inf), lowest + 2 * thickness)
@@ -53,26 +53,26 @@ def above_shadows(heights: NDArray, is_solid: NDArray, stage: Stage) -> NDArray:
 
 
 @dataclass(frozen=True, eq=False)
-class Sighting:
-    """One camera's picture against its plate, which is of the same size."""
+class PlateObservation:
+    """One camera's image against its plate, which is of the same size."""
 
-    picture: NDArray
+    image: NDArray
     plate: Plate
     sure: Outline
     possible: Outline
 
     @classmethod
-    def of(cls, camera: Camera, picture: NDArray, plate: Plate) -> Self:
-        evidence = coarse_evidence(camera, picture, plate)
+    def of(cls, camera: Camera, image: NDArray, plate: Plate) -> Self:
+        evidence = coarse_evidence(camera, image, plate)
         sure, possible = (Outline.of(camera, as_levels(each)) for each in (evidence.sure, evidence.possible))
-        return cls(picture, plate, sure, possible)
+        return cls(image, plate, sure, possible)
 
 
 class Subject:
     """What stands on the stage, as opposed to shadows on it, noise, and whatever moves behind it."""
 
-    def __init__(self, sightings: Sequence[Sighting], stage: Stage) -> None:
-        self._ballot = ballot = Ballot([each.possible for each in sightings], stage)
+    def __init__(self, sightings: Sequence[PlateObservation], stage: StageSpace) -> None:
+        self._ballot = ballot = VoxelVote([each.possible for each in sightings], stage)
         seeing, sure, possible = np.zeros((3, len(ballot.cells)))
         for each in sightings:
             footprint = ballot.footprint(each.possible)
@@ -92,9 +92,9 @@ class Subject:
         self._body = self._cells & (possible >= (1 - TOLERANCE) * seeing)
         self._core = is_raised & (possible >= (1 - TOLERANCE / 3) * seeing)
 
-    def matte(self, sighting: Sighting) -> NDArray:
-        """[H, W] uint8, at the size of the sighting's picture."""
-        footprint, matte = self._ballot.footprint(sighting.possible), np.zeros(sighting.picture.shape[:2], np.uint8)
+    def matte(self, sighting: PlateObservation) -> NDArray:
+        """[H, W] uint8, at the size of the sighting's image."""
+        footprint, matte = self._ballot.footprint(sighting.possible), np.zeros(sighting.image.shape[:2], np.uint8)
         small = (
             footprint.covered(self._cells, 2),
             footprint.covered(self._body),
@@ -106,18 +106,18 @@ class Subject:
             return matte
         box = around(regions[0], max(matte.shape) // 50)
         zones = _Zones(*(region[box] for region in regions))
-        picture, plate = sighting.picture[box], sighting.plate.part(*box)
-        exposure = Exposure.between(sighting.picture, sighting.plate)
-        expected = _in_local_light(picture, exposure.expected(picture, plate), ~zones.near)
-        evidence = Evidence(picture, expected, plate.spread, exposure.noise)
+        image, plate = sighting.image[box], sighting.plate.part(*box)
+        exposure = Exposure.between(sighting.image, sighting.plate)
+        expected = _in_local_light(image, exposure.expected(image, plate), ~zones.near)
+        evidence = Evidence(image, expected, plate.spread, exposure.noise)
         shadow_reach = round(_CONTACT_SHARE * max(matte.shape))
         found = _subject_pixels(evidence, zones, max(3, _SPECK_SHARE * matte.size), shadow_reach)
-        matte[box] = _with_true_edges(found, picture, expected)
+        matte[box] = _with_true_edges(found, image, expected)
         return matte
 
 
 class _Zones(NamedTuple):
-    """Where all the cameras together put the subject in one picture. Each is [H, W] bool."""
+    """Where all the cameras together put the subject in one image. Each is [H, W] bool."""
 
     near: NDArray  # it is nowhere else
     body: NDArray
@@ -140,10 +140,10 @@ def _subject_pixels(evidence: Evidence, zones: _Zones, speck: float, shadow_reac
     return found | worn(near, 2) & ~large_pieces(~found, speck)
 
 
-def _in_local_light(picture: NDArray, expected: NDArray, is_empty: NDArray) -> NDArray:
+def _in_local_light(image: NDArray, expected: NDArray, is_empty: NDArray) -> NDArray:
     """The plate with the shade that the subject casts round itself, carried on behind it."""
     step = max(1, max(is_empty.shape) // _LIGHT_SAMPLES)
-    seen, known = picture[::step, ::step] + np.float32(1), expected[::step, ::step] + 1
+    seen, known = image[::step, ::step] + np.float32(1), expected[::step, ::step] + 1
     shares = seen / known
     weights = (is_empty[::step, ::step] & ((shares > DEEPEST_SHADOW) & (shares < MAX_GAIN)).all(-1)).astype(np.float32)
     light = np.ones_like(shares)
@@ -153,9 +153,9 @@ def _in_local_light(picture: NDArray, expected: NDArray, is_empty: NDArray) -> N
     return expected * fitted(light, is_empty.shape)
 
 
-def _with_true_edges(found: NDArray, picture: NDArray, expected: NDArray) -> NDArray:
+def _with_true_edges(found: NDArray, image: NDArray, expected: NDArray) -> NDArray:
     """Any trace of the subject changes a pixel, so `found` is too fat: its rim gets the share that is covered."""
-    seen, behind = (cv2.pow(each * np.float32(1 / 255), _GAMMA) for each in (picture, expected))  # light mixes linearly
+    seen, behind = (cv2.pow(each * np.float32(1 / 255), _GAMMA) for each in (image, expected))  # light mixes linearly
     change = seen - behind
     inner = worn(found, 1)
     weights = cv2.GaussianBlur(inner.astype(np.float32), (5, 5), 0.8)

@@ -5,17 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from volucap_gs.masks.ballot import Ballot
 from volucap_gs.masks.outline import Outline
 from volucap_gs.masks.plate_mattes import above_shadows
 from volucap_gs.masks.regions import grown, large_pieces, worn
-from volucap_gs.scene.stage import Stage
+from volucap_gs.masks.voxel_vote import VoxelVote
+from volucap_gs.scene.stage import StageSpace
 
 PROP_CAMERAS = 10  # enough to tell a thing from a shadow, and few enough to ask in every frame
 MIN_PROP_SHARE, MIN_PROP_PIXELS = 0.004, 6  # of the subject's area
 
 
-def omitted_prop(masks: Sequence[Outline], changes: Sequence[Outline], stage: Stage) -> tuple[int, NDArray] | None:
+def omitted_prop(masks: Sequence[Outline], changes: Sequence[Outline], stage: StageSpace) -> tuple[int, NDArray] | None:
     """The index of the camera that shows it best, and its region there. `changes` are what differs from the plate."""
     least = max(MIN_PROP_PIXELS, MIN_PROP_SHARE * float(np.median([mask.area for mask in masks])))
     extras = [
@@ -27,7 +27,7 @@ def omitted_prop(masks: Sequence[Outline], changes: Sequence[Outline], stage: St
         Outline(mask.sensor, mask.camera, mask.solid | each.solid, mask.touched | each.touched, mask.valid)
         for mask, each in zip(masks, changes, strict=True)
     ]
-    ballot = Ballot(both, stage)
+    ballot = VoxelVote(both, stage)
     footprints = [ballot.footprint(outline) for outline in both]
     showing = np.zeros(len(ballot.cells))
     for footprint, extra in zip(footprints, extras, strict=True):

@@ -1,4 +1,4 @@
-"""Operations on [H, W] bool pictures."""
+"""Operations on [H, W] bool images."""
 
 import cv2
 import numpy as np

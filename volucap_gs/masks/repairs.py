@@ -7,10 +7,10 @@ from enum import Enum, auto
 import numpy as np
 from numpy.typing import NDArray
 
-from volucap_gs.masks.ballot import Footprint
 from volucap_gs.masks.consensus import Consensus
 from volucap_gs.masks.outline import Outline
 from volucap_gs.masks.regions import grown, large_pieces, pieces_touching, thick_pieces, worn
+from volucap_gs.masks.voxel_vote import VoxelProjection
 
 MISPLACED_SHARE = 0.04  # a mask that both lacks and adds this much is in the wrong place
 MAX_BLAMED_SHARE = 0.3
@@ -23,8 +23,8 @@ class Fault(Enum):
 
 
 @dataclass(frozen=True, eq=False)
-class Finding:
-    """What is wrong with one mask. The regions are [H, W] bool, in its outline's picture."""
+class MaskRepair:
+    """What is wrong with one mask. The regions are [H, W] bool, in its outline's image."""
 
     outline: Outline
     lacking: NDArray
@@ -33,12 +33,12 @@ class Finding:
     faults: Collection[Fault] = ()  # that were repaired
 
 
-def beyond_repair(outline: Outline, footprint: Footprint, agreed: NDArray) -> Finding:
+def beyond_repair(outline: Outline, footprint: VoxelProjection, agreed: NDArray) -> MaskRepair:
     shape = footprint.silhouette(agreed)
-    return Finding(outline, shape & ~outline.solid, outline.solid & ~shape)
+    return MaskRepair(outline, shape & ~outline.solid, outline.solid & ~shape)
 
 
-def repairs(consensus: Consensus, trusted: Collection[str]) -> list[Finding]:
+def repairs(consensus: Consensus, trusted: Collection[str]) -> list[MaskRepair]:
     strays = [_stray(consensus, index) for index in range(len(consensus.outlines))]
     # What many masks hold and the shape lacks is no one mask's fault: a stand, say, that too few cameras see.
     usual = np.quantile([np.count_nonzero(stray) for stray in strays], 1 - MAX_BLAMED_SHARE)
@@ -76,7 +76,7 @@ def _lacking(consensus: Consensus, index: int) -> NDArray:
     return lacking | consensus.denied(index) & ~outline.touched & outline.valid
 
 
-def _repair(consensus: Consensus, index: int, regions: dict[Fault, NDArray]) -> Finding:
+def _repair(consensus: Consensus, index: int, regions: dict[Fault, NDArray]) -> MaskRepair:
     outline, footprint, agreed = consensus.outlines[index], consensus.footprints[index], consensus.agreed
     lacking, stray = regions[Fault.LACKING], regions[Fault.STRAY]
     if min(np.count_nonzero(lacking), np.count_nonzero(stray)) > MISPLACED_SHARE * outline.area:
@@ -89,4 +89,4 @@ def _repair(consensus: Consensus, index: int, regions: dict[Fault, NDArray]) -> 
     rim = grown(stray, 6 * reach) & outline.touched & ~worn(shape, reach)
     erased = grown(stray | rim, 1) & ~grown(shape, 1) & ~consensus.protected(index) | bare
     faults = [fault for fault, region in regions.items() if region.any()]
-    return Finding(outline, gap & grown(shape, 1), erased, gap | (rim & footprint.covered(agreed) & ~bare), faults)
+    return MaskRepair(outline, gap & grown(shape, 1), erased, gap | (rim & footprint.covered(agreed) & ~bare), faults)

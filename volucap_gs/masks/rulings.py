@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from volucap_gs.masks.ballot import TOLERANCE, Ballot, Footprint
 from volucap_gs.masks.disputes import MIN_HOLDERS, DisputedPart
 from volucap_gs.masks.outline import Outline
 from volucap_gs.masks.photo_evidence import Photograph, Photographs
 from volucap_gs.masks.plate_mattes import SHADOW_HEIGHT
 from volucap_gs.masks.regions import grown, thick_pieces
-from volucap_gs.scene.stage import Stage
+from volucap_gs.masks.voxel_vote import TOLERANCE, VoxelProjection, VoxelVote
+from volucap_gs.scene.stage import StageSpace
 
 WITNESSES = 7  # of the holders, whose photographs give the part's colours
 MIN_HOLDERS_FOR_HEIGHT = 10  # the hull of fewer masks is too tall to tell a shoe from a shadow
@@ -34,15 +34,15 @@ class RuledPart:
     ruling: Ruling
     holders: dict[int, NDArray]  # as in `DisputedPart`
     deniers: Sequence[int] = ()  # whose masks lack it
-    ballot: Ballot | None = None  # on its cells, if it is the subject
+    ballot: VoxelVote | None = None  # on its cells, if it is the subject
 
 
 @dataclass(frozen=True, eq=False)
 class Arbiter:
     outlines: Sequence[Outline]
-    footprints: Sequence[Footprint]  # of the shape that most masks hold
+    footprints: Sequence[VoxelProjection]  # of the shape that most masks hold
     photographs: Photographs
-    stage: Stage
+    stage: StageSpace
     floor: float  # its height
     least_area: float  # of a fault that is named
 
@@ -75,7 +75,9 @@ class Arbiter:
             return RuledPart(Ruling.SHADOW if is_shadow else Ruling.UNDECIDED, holders, deniers)
         return RuledPart(Ruling.SUBJECT, holders, deniers, kept)
 
-    def _carved_by_right_masks(self, ballot: Ballot, holders: dict[int, NDArray], shown: Sequence[NDArray]) -> NDArray:
+    def _carved_by_right_masks(
+        self, ballot: VoxelVote, holders: dict[int, NDArray], shown: Sequence[NDArray]
+    ) -> NDArray:
         """The photographs pass too many cells, so the masks that are right carve them again.
 
         A mask is right if the holders can do without the cells that it denies, and its photograph shows little there.
@@ -107,7 +109,7 @@ class Arbiter:
         cells = _least_denied(part, footprints, _counted(ballot.against[list(part.holders)]))
         return not cells.any() or self._is_flat(ballot.cells[cells], ballot.size)
 
-    def _shown(self, index: int, ballot: Ballot, footprint: Footprint, palette: KDTree) -> NDArray:
+    def _shown(self, index: int, ballot: VoxelVote, footprint: VoxelProjection, palette: KDTree) -> NDArray:
         """Where a camera's photograph shows the part, and its mask does not."""
         outline = self.outlines[index]
         if ballot.against[index].any() and (photograph := self.photographs(outline)):
@@ -130,7 +132,7 @@ def _counted(against: NDArray) -> NDArray:
     return np.minimum(against.sum(0), 254).astype(np.uint8)
 
 
-def _least_denied(part: DisputedPart, footprints: dict[int, Footprint], dissent: NDArray) -> NDArray:
+def _least_denied(part: DisputedPart, footprints: dict[int, VoxelProjection], dissent: NDArray) -> NDArray:
     """Which disputed cells are needed to account for the holders' pixels, and pass the vote."""
     needed = np.concatenate(
         [footprints[index].least(dissent)[footprints[index].lie_in(held)] for index, held in part.holders.items()]
@@ -140,7 +142,7 @@ def _least_denied(part: DisputedPart, footprints: dict[int, Footprint], dissent:
 
 
 def _share_covered(
-    holders: dict[int, NDArray], footprints: dict[int, Footprint], cells: NDArray | None = None
+    holders: dict[int, NDArray], footprints: dict[int, VoxelProjection], cells: NDArray | None = None
 ) -> float:
     """Of the holders' pixels."""
     covered = [footprints[index].covered(cells)[held] for index, held in holders.items()]

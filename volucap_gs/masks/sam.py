@@ -12,15 +12,14 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from volucap_gs.errors import UserError
+from volucap_gs.core.errors import UserError
 
-DEFAULT_MODEL = "facebook/sam2.1-hiera-tiny"
 _MEAN, _DEVIATION = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True, eq=False)
 class Prompt:
-    """In shares of the picture's width and height."""
+    """In shares of the image's width and height."""
 
     box: NDArray | None  # left, top, right, bottom
     points: NDArray  # [N, 2], on the subject
@@ -28,12 +27,12 @@ class Prompt:
 
 @dataclass(frozen=True, eq=False)
 class Proposal:
-    logits: NDArray  # [h, w] float32, spanning the picture; above 0 is subject
+    logits: NDArray  # [h, w] float32, spanning the image; above 0 is subject
     confidence: float
 
 
 Proposer = Callable[[Prompt], list[Proposal]]
-Segmenter = Callable[[NDArray], Proposer]  # looking at a picture is slow; prompting it afterwards is quick
+Segmenter = Callable[[NDArray], Proposer]  # looking at an image is slow; prompting it afterwards is quick
 
 
 def require_sam() -> None:
@@ -78,12 +77,12 @@ class _Sam:
     def __init__(self, model: Any) -> None:
         self._model, self._side = model, model.config.prompt_encoder_config.image_size
 
-    def look(self, picture: NDArray) -> Proposer:
+    def look(self, image: NDArray) -> Proposer:
         import torch
 
         model, side = self._model, self._side
-        interpolation = cv2.INTER_AREA if min(picture.shape[:2]) > side else cv2.INTER_LINEAR
-        square = (cv2.resize(picture, (side, side), interpolation=interpolation) / np.float32(255) - _MEAN) / _DEVIATION
+        interpolation = cv2.INTER_AREA if min(image.shape[:2]) > side else cv2.INTER_LINEAR
+        square = (cv2.resize(image, (side, side), interpolation=interpolation) / np.float32(255) - _MEAN) / _DEVIATION
         with torch.inference_mode():
             embeddings = model.get_image_embeddings(torch.from_numpy(square).permute(2, 0, 1)[None].to(model.device))
 

@@ -7,20 +7,20 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from volucap_gs.masks.ballot import TOLERANCE, Ballot
-from volucap_gs.masks.cues import Cue
 from volucap_gs.masks.matte import fitted
 from volucap_gs.masks.outline import Outline, on_sensor
 from volucap_gs.masks.regions import around, as_levels, grown, labelled, large_pieces, pieces_touching, worn
 from volucap_gs.masks.sam import Prompt, Proposal, Proposer, Segmenter
+from volucap_gs.masks.sam_prompts import SamPrompt
+from volucap_gs.masks.voxel_vote import TOLERANCE, VoxelVote
 from volucap_gs.scene.camera import Camera
-from volucap_gs.scene.stage import Stage
+from volucap_gs.scene.stage import StageSpace
 
 MAX_SUBJECTS, MAX_POINTS = 4, 5
 SECOND_LOOK_SHARE = 0.02  # of a mask's area
 _JOIN_PIXELS = 10  # patches of a cue this near each other are one subject
 _LEAST_SUBJECT = 0.1  # of the largest one's cue; less is a reflection or a shadow more often than a prop
-_CROP_MARGIN, _LEAST_MARGIN = 0.15, 0.05  # of the cue's size, and of the picture's
+_CROP_MARGIN, _LEAST_MARGIN = 0.15, 0.05  # of the cue's size, and of the image's
 _MIN_CUE_PIXELS = 30
 _FIRM_LOGIT = 1.5
 
@@ -28,30 +28,32 @@ _FIRM_LOGIT = 1.5
 @dataclass(frozen=True, eq=False)
 class Scene:
     camera: Camera
-    picture: NDArray
-    cue: Cue
+    image: NDArray
+    cue: SamPrompt
 
 
 def sam_mattes(
-    scenes: Sequence[Scene], stage: Stage, segmenter: Segmenter, silent: Collection[str], may_be_still: bool
+    scenes: Sequence[Scene], stage: StageSpace, segmenter: Segmenter, silent: Collection[str], may_be_still: bool
 ) -> list[NDArray]:
     """A uint8 mask for each scene. The `silent` cameras do not vote. Without a plate, a subject `may_be_still`."""
     cues = _agreed_cues(scenes, stage, silent)
     if may_be_still and np.median([np.count_nonzero(cue.likely) for cue in cues]) < _MIN_CUE_PIXELS:
-        cues = [Cue.at_centre(scene.camera, stage) for scene in scenes]
-    mattes = [_segment(scene.picture, cue, segmenter) for scene, cue in zip(scenes, cues, strict=True)]
+        cues = [SamPrompt.at_centre(scene.camera, stage) for scene in scenes]
+    mattes = [_segment(scene.image, cue, segmenter) for scene, cue in zip(scenes, cues, strict=True)]
     voting = [index for index, scene in enumerate(scenes) if scene.camera.name not in silent]
     overlooked = _overlooked([Outline.of(scenes[index].camera, mattes[index]) for index in voting], stage)
     for index, region in zip(voting, overlooked, strict=True):
         if region.any():
-            part = _segment(scenes[index].picture, Cue(region, worn(region, 2)), segmenter, may_widen=False)
+            part = _segment(scenes[index].image, SamPrompt(region, worn(region, 2)), segmenter, may_widen=False)
             mattes[index] = np.maximum(mattes[index], np.minimum(part, fitted(as_levels(grown(region, 4)), part.shape)))
     return mattes
 
 
-def _overlooked(outlines: Sequence[Outline], stage: Stage) -> list[NDArray]:
+def _overlooked(outlines: Sequence[Outline], stage: StageSpace) -> list[NDArray]:
     """For each camera, where the hull has a part that its mask lacks: SAM takes a hat or a bag for another thing."""
-    ballot = Ballot(outlines, stage, max(TOLERANCE, 1.01 / max(4, len(outlines))))  # even in a small rig, one may err
+    ballot = VoxelVote(
+        outlines, stage, max(TOLERANCE, 1.01 / max(4, len(outlines)))
+    )  # even in a small rig, one may err
     footprints = [ballot.footprint(outline) for outline in outlines]
     agreed, regions = ballot.agreed(outlines, footprints), []
     for outline, footprint, against in zip(outlines, footprints, ballot.against, strict=True):
@@ -60,36 +62,38 @@ def _overlooked(outlines: Sequence[Outline], stage: Stage) -> list[NDArray]:
     return regions
 
 
-def _agreed_cues(scenes: Sequence[Scene], stage: Stage, silent: Collection[str]) -> list[Cue]:
+def _agreed_cues(scenes: Sequence[Scene], stage: StageSpace, silent: Collection[str]) -> list[SamPrompt]:
     """Without whatever moves beyond the stage."""
     outlines = [Outline.of(scene.camera, as_levels(grown(scene.cue.likely, 3))) for scene in scenes]
-    ballot = Ballot([outline for outline in outlines if outline.name not in silent], stage)
+    ballot = VoxelVote([outline for outline in outlines if outline.name not in silent], stage)
     stages = (on_sensor(ballot.footprint(each).covered(margin=4), each.sensor) >= 128 for each in outlines)
-    return [Cue(each.cue.likely & area, each.cue.certain & area) for each, area in zip(scenes, stages, strict=True)]
+    return [
+        SamPrompt(each.cue.likely & area, each.cue.certain & area) for each, area in zip(scenes, stages, strict=True)
+    ]
 
 
-def _subjects(cue: Cue) -> list[Cue]:
+def _subjects(cue: SamPrompt) -> list[SamPrompt]:
     count, labels = labelled(grown(cue.likely, _JOIN_PIXELS))
     areas = np.bincount(labels[cue.likely], minlength=count)
     largest = [label for label in np.argsort(-areas)[:MAX_SUBJECTS] if areas[label] >= _LEAST_SUBJECT * areas.max()]
-    return [Cue(cue.likely & (labels == label), cue.certain & (labels == label)) for label in largest]
+    return [SamPrompt(cue.likely & (labels == label), cue.certain & (labels == label)) for label in largest]
 
 
-def _segment(picture: NDArray, cue: Cue, segmenter: Segmenter, may_widen: bool = True) -> NDArray:
+def _segment(image: NDArray, cue: SamPrompt, segmenter: Segmenter, may_widen: bool = True) -> NDArray:
     """SAM's answer is coarse, so it is shown only the subject's surroundings, unless the subject reaches beyond."""
-    matte = np.zeros(picture.shape[:2], np.uint8)
+    matte = np.zeros(image.shape[:2], np.uint8)
     if np.count_nonzero(cue.likely) < _MIN_CUE_PIXELS:
         return matte
     subjects = _subjects(cue)
     wanted = fitted(as_levels(np.any([each.likely for each in subjects], 0)), matte.shape) > 0
     margin = round(max(_CROP_MARGIN * max(wanted[around(wanted, 0)].shape), _LEAST_MARGIN * max(matte.shape)))
     for box in (around(wanted, margin), (slice(0, None), slice(0, None))):
-        propose = segmenter(np.ascontiguousarray(picture[box]))
+        propose = segmenter(np.ascontiguousarray(image[box]))
         for subject in subjects:
             likely, certain = (
                 fitted(as_levels(part), matte.shape)[box] >= 128 for part in (subject.likely, subject.certain)
             )
-            matte[box] = np.maximum(matte[box], _best(propose, Cue(likely, certain)))
+            matte[box] = np.maximum(matte[box], _best(propose, SamPrompt(likely, certain)))
         beyond = grown(matte >= 128, 2)
         beyond[box] = False
         if not (may_widen and beyond.any()):
@@ -108,7 +112,7 @@ def _box_of(region: NDArray) -> NDArray:
     return np.array([columns.start / width, rows.start / height, columns.stop / width, rows.stop / height])
 
 
-def _best(propose: Proposer, cue: Cue) -> NDArray:
+def _best(propose: Proposer, cue: SamPrompt) -> NDArray:
     """A box may cut off what has not moved, and a point may have missed or mean a sleeve: each is tried alone too."""
     height, width = cue.likely.shape
     box, points = _box_of(cue.likely), _points_in(cue.certain) / (width, height)
@@ -118,7 +122,7 @@ def _best(propose: Proposer, cue: Cue) -> NDArray:
         solid = proposal.logits > 0
         likely, certain = (fitted(as_levels(part), solid.shape) >= 128 for part in (cue.likely, cue.certain))
         beyond = solid & ~likely
-        rim = np.concatenate([beyond[0], beyond[-1], beyond[:, 0], beyond[:, -1]])  # a wall runs off the picture
+        rim = np.concatenate([beyond[0], beyond[-1], beyond[:, 0], beyond[:, -1]])  # a wall runs off the image
         held = [np.mean(solid[part]) for part in (likely, certain) if part.any()]
         return float(_sureness(proposal) + 0.5 * sum(held) - 4 * rim.mean())
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from volucap_gs.render.contract import BLUR_PX2
+from volucap_gs.render.gsplat_constants import BLUR_PX2
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.splats import Splats
 
@@ -64,7 +64,7 @@ class Rendering(Protocol):
         """[4, H, W], premultiplied."""
 
     def radii(self) -> Tensor:
-        """[N]: how far each splat reaches, in pixels; 0 if it is not in the picture."""
+        """[N]: how far each splat reaches, in pixels; 0 if it is not in the image."""
 
     def centre_grads(self) -> Tensor:
         """[N, 2], after the backward pass: the gradient by each splat's position in pixels."""

@@ -13,7 +13,7 @@ from volucap_gs.geometry.lens import Lens
 from volucap_gs.geometry.sh import coefficient_count
 from volucap_gs.render import loss
 from volucap_gs.render.backend import ADAM_BETAS, ADAM_EPSILON, AdamUpdate, DeviceCamera, SplatTensors
-from volucap_gs.render.contract import NEAR_PLANE
+from volucap_gs.render.gsplat_constants import NEAR_PLANE
 from volucap_gs.render.ssim import WINDOW_RADIUS
 
 
@@ -42,7 +42,7 @@ def _side_by_side(crops: Sequence[Tensor]) -> Tensor:
 
 
 def _blank_renderings(splats: SplatTensors, lenses: Sequence[Lens]) -> list[_CudaRendering]:
-    """Transparent pictures that still belong to the graph, so that a backward pass gives every input zeros."""
+    """Transparent images that still belong to the graph, so that a backward pass gives every input zeros."""
     needs_grads = any(part.requires_grad for part in splats)
     centres = torch.zeros(len(lenses), len(splats.means), 2, device=splats.means.device, requires_grad=needs_grads)
     zero = torch.stack([part[:0].sum() for part in (*splats, centres)]).sum()
@@ -105,7 +105,7 @@ class CudaBackend:
     def crops_loss(
         self, rgbas: Sequence[Tensor], pixels: Sequence[Tensor], background: Tensor, ssim_weight: float
     ) -> Tensor:
-        """Crops with the same planes go through the loss as one picture."""
+        """Crops with the same planes go through the loss as one image."""
         losses = []
         for planes in sorted(set(map(len, pixels))):
             alike = [pair for pair in zip(rgbas, pixels, strict=True) if len(pair[1]) == planes]

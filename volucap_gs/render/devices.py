@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import torch
 
-from volucap_gs.errors import DeviceMemoryError, UserError
+from volucap_gs.core.errors import DeviceMemoryError, UserError
 from volucap_gs.geometry.lens import Lens
 from volucap_gs.render.backend import Backend, DeviceCamera, SplatTensors
 from volucap_gs.render.gsplat_build import OnProgress

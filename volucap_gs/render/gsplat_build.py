@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from volucap_gs.errors import UserError
+from volucap_gs.core.errors import UserError
 from volucap_gs.render import gsplat_compile
 
 HEARTBEAT_SECONDS = 1.0

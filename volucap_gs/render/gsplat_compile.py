@@ -21,15 +21,15 @@ def compiler_flags(is_windows: bool) -> tuple[list[str], list[str]]:
 
 
 def for_msvc(source: Path, folder: Path) -> Path:
-    """The source, or a mended copy in `folder` if it instantiates a template with `const` on a tensor that has none.
+    """The source, or a fixed copy in `folder` if it instantiates a template with `const` on a tensor that has none.
 
     That is the same signature in C++, but MSVC gives it another symbol, and the link fails.
     """
     definition, macro, instances = source.read_text(encoding="utf-8").partition("#define __INS__")
-    mended = re.sub(r"const (at::Tensor \w+)", lambda it: it[0 if it[0] in definition else 1], instances)
-    if mended == instances:
+    fixed = re.sub(r"const (at::Tensor \w+)", lambda it: it[0 if it[0] in definition else 1], instances)
+    if fixed == instances:
         return source
-    (folder / source.name).write_text(definition + macro + mended, encoding="utf-8")
+    (folder / source.name).write_text(definition + macro + fixed, encoding="utf-8")
     return folder / source.name
 
 

@@ -19,7 +19,7 @@ import gsplat
 import torch
 from filelock import FileLock, Timeout
 
-from volucap_gs.errors import UserError
+from volucap_gs.core.errors import UserError
 from volucap_gs.render import gsplat_build
 from volucap_gs.render.gsplat_build import OnProgress
 from volucap_gs.render.gsplat_compile import MODULE_NAME

@@ -1,4 +1,4 @@
-"""The picture loss, L1 + SSIM, in torch. It runs as it is on CUDA, and defines what the CPU kernel fuses."""
+"""The image loss, L1 + SSIM, in torch. It runs as it is on CUDA, and defines what the CPU kernel fuses."""
 
 import torch
 from torch import Tensor
@@ -13,12 +13,12 @@ BURNT_OUT = 248  # a level from here up says only that there was at least this m
 def over_background(rgba: Tensor, pixels: Tensor, background: Tensor) -> tuple[Tensor, Tensor]:
     """The render and the photograph over one colour. Where the photograph is unknown, the two are equal."""
     levels = pixels / 255
-    backdrop = background[:, None, None]
-    photograph = torch.lerp(backdrop, levels[:3], levels[3])
-    return torch.lerp(photograph, rgba[:3] + (1 - rgba[3]) * backdrop, levels[4]), photograph
+    plate = background[:, None, None]
+    photograph = torch.lerp(plate, levels[:3], levels[3])
+    return torch.lerp(photograph, rgba[:3] + (1 - rgba[3]) * plate, levels[4]), photograph
 
 
-def over_backdrop(rgba: Tensor, pixels: Tensor) -> tuple[Tensor, Tensor]:
+def over_plate_background(rgba: Tensor, pixels: Tensor) -> tuple[Tensor, Tensor]:
     """The render as the camera would have seen it, and the photograph.
 
     A sensor adds light, not encoded levels. Light is taken as the square of the level, which mixes within about two
@@ -40,14 +40,14 @@ def alpha_errors(rgba: Tensor, pixels: Tensor) -> Tensor:
 def as_photographed(rgba: Tensor, pixels: Tensor, is_masked: bool) -> tuple[Tensor, Tensor]:
     """Over the backdrop if there is one, or else over grey; over black if there is no mask."""
     if len(pixels) > PLAIN_PLANES:
-        return over_backdrop(rgba, pixels)
+        return over_plate_background(rgba, pixels)
     return over_background(rgba, pixels, torch.full((3,), 0.5 * is_masked, device=rgba.device))
 
 
 def image_loss(rgba: Tensor, pixels: Tensor, background: Tensor, ssim_weight: float) -> Tensor:
-    has_backdrop = len(pixels) > PLAIN_PLANES
-    render, photograph = over_backdrop(rgba, pixels) if has_backdrop else over_background(rgba, pixels, background)
+    has_plate = len(pixels) > PLAIN_PLANES
+    render, photograph = over_plate_background(rgba, pixels) if has_plate else over_background(rgba, pixels, background)
     loss = (render - photograph).abs().sum() * ((1 - ssim_weight) / 3)
     if ssim_weight:
         loss = loss + dissimilarity(render, photograph) * (ssim_weight / 3)
-    return loss + alpha_errors(rgba, pixels).sum() if has_backdrop else loss
+    return loss + alpha_errors(rgba, pixels).sum() if has_plate else loss

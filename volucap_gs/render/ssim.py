@@ -34,7 +34,7 @@ def ssim_map(x: Tensor, y: Tensor) -> Tensor:
 
 
 class _Dissimilarity(torch.autograd.Function):
-    """Autograd would keep a dozen pictures and blur the photograph's terms back too."""
+    """Autograd would keep a dozen images and blur the photograph's terms back too."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, y: Tensor) -> Tensor:

@@ -48,7 +48,7 @@ def cameras_round(positions: NDArray, angles: list[float], elevation: float, siz
 
 
 def window_on(positions: NDArray, camera: Camera, long_side: int, with_window: Lens | None = None) -> Lens | None:
-    """The part of the undistorted picture that holds these points and another such window; None if there is none."""
+    """The part of the undistorted image that holds these points and another such window; None if there is none."""
     pinhole = camera.lens.capped(long_side).without_distortion()
     pixels, depths = camera.with_lens(pinhole).project(positions)
     boxes: list[Box] = []

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from volucap_gs.errors import UserError
-from volucap_gs.runs.lock import Lock
-from volucap_gs.runs.publish import published, rename
+from volucap_gs.core.errors import UserError
+from volucap_gs.core.lock import Lock
+from volucap_gs.core.publish import published, rename
 from volucap_gs.runs.records import FrameRecord, Plan, PlyRecord, read_stored
 
 MASK_CHECKS = "mask-checks"

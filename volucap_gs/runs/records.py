@@ -10,7 +10,7 @@ from typing import Any, Literal, Self, TypeVar
 import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from volucap_gs.errors import UserError
+from volucap_gs.core.errors import UserError
 from volucap_gs.geometry.transforms import Similarity
 
 VERSION = 1
@@ -89,7 +89,7 @@ class CameraCorrection(_Stored):
 
     gains: tuple[float, float, float]  # red, green, blue: its levels over the typical camera's
     turn_degrees: tuple[float, float, float]  # about its own right, down and forward
-    shift_px: float  # how far that turn moves the subject in its stored pictures
+    shift_px: float  # how far that turn moves the subject in its stored images
 
     @property
     def remark(self) -> str | None:

@@ -7,7 +7,7 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from volucap_gs.errors import UserError
+from volucap_gs.core.errors import UserError
 from volucap_gs.runs.records import VERSION
 from volucap_gs.scene.splats import Splats
 
@@ -17,7 +17,7 @@ _OFFSTAGE = "offstage."
 class Track(NamedTuple):
     ids: NDArray  # [N] int64
     velocities: NDArray  # [N, 3], on the stage, for each frame of the take's own forward time
-    # What a crop cut from the PLY, in the last rows of the two above. The next frame's pictures still show it.
+    # What a crop cut from the PLY, in the last rows of the two above. The next frame's images still show it.
     offstage: Splats | None = None
 
 

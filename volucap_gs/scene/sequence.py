@@ -7,10 +7,10 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
+from volucap_gs.core.choices import Axes
 from volucap_gs.geometry.transforms import Similarity
-from volucap_gs.scene.choices import Axes
 from volucap_gs.scene.splat_frame import SplatFrame
-from volucap_gs.scene.stage import Stage
+from volucap_gs.scene.stage import StageSpace
 from volucap_gs.scene.timecode import later_timecode
 
 USUAL_FPS = 25.0
@@ -27,7 +27,7 @@ class SequenceFacts:
         return replace(self, start_timecode=later_timecode(self.start_timecode, frames, self.fps))
 
     def export_from_stage(self, axes: Axes | str) -> Similarity:
-        return Stage(self.stage_from_calibration, np.zeros(3), 0).export_from_stage(Axes(axes))
+        return StageSpace(self.stage_from_calibration, np.zeros(3), 0).export_from_stage(Axes(axes))
 
 
 class Sound(NamedTuple):

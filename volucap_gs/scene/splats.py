@@ -46,7 +46,7 @@ class Splats:
         return replace(self, sh=np.pad(kept, ((0, 0), (0, count - kept.shape[1]), (0, 0))))
 
     def moved(self, new_from_world: Similarity) -> Self:
-        """The same picture in another world. Means come back as float64, for worlds far from their origin."""
+        """The same image in another world. Means come back as float64, for worlds far from their origin."""
         turn = quaternions.from_matrix(new_from_world.rotation).astype(np.float32)
         sh_turn = sh.rotation_matrices(new_from_world.rotation, self.sh.shape[1]).astype(np.float32)
         return type(self)(

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from volucap_gs.errors import UserError
+from volucap_gs.core.choices import Axes
+from volucap_gs.core.errors import UserError
 from volucap_gs.geometry.transforms import Similarity, normalized
 from volucap_gs.scene.camera import Camera, Rig, centres_of
-from volucap_gs.scene.choices import Axes
-from volucap_gs.scene.slips import AXES_SLIPS, INVERTED, LOOKS_BACK, POSE_SLIPS, TRANSPOSED
+from volucap_gs.scene.convention_errors import AXES_SLIPS, INVERTED, LOOKS_BACK, POSE_SLIPS, TRANSPOSED
 
 METRIC_RADII = 0.25, 25.0  # cameras this far from their subject are taken to be in metres
 POSSIBLE_RADII = 0.05, 150.0  # in metres; past these a stated unit is a slip
@@ -68,7 +68,7 @@ def hints_for(rig: Rig, given: StageHints) -> StageHints:
 
 
 @dataclass(frozen=True, eq=False)
-class Stage:
+class StageSpace:
     """Right-handed, Y up."""
 
     from_calibration: Similarity
@@ -114,17 +114,17 @@ def _surround(cameras: Sequence[Camera]) -> float:
     return 1 - float(np.linalg.norm(np.mean([camera.rotation[2] for camera in cameras], 0)))
 
 
-def likely_slip(cameras: Sequence[Camera]) -> str | None:
+def likely_convention_error(cameras: Sequence[Camera]) -> str | None:
     """The mistake of convention, if any, that keeps these cameras from standing round a subject."""
-    mends = POSE_SLIPS | AXES_SLIPS
-    surrounds = {slip: _surround(list(map(mends[slip], cameras))) for slip in (INVERTED, LOOKS_BACK, TRANSPOSED)}
+    fixes = POSE_SLIPS | AXES_SLIPS
+    surrounds = {slip: _surround(list(map(fixes[slip], cameras))) for slip in (INVERTED, LOOKS_BACK, TRANSPOSED)}
     best = max(surrounds, key=surrounds.__getitem__)
     # Inverted poses of a level ring do converge, but as a huddle that faces one way.
     return best if surrounds[best] > _surround(cameras) + 0.4 else None
 
 
 def find_up(cameras: Sequence[Camera]) -> NDArray:
-    """Cameras are mounted level, in landscape or portrait: up is square to one picture axis of each."""
+    """Cameras are mounted level, in landscape or portrait: up is square to one image axis of each."""
     rotations = np.array([camera.rotation for camera in cameras])
     hint = np.mean([_EXIF_UP.get(camera.exif_orientation, _EXIF_UP[1]) @ camera.rotation for camera in cameras], 0)
 
@@ -144,12 +144,12 @@ def find_up(cameras: Sequence[Camera]) -> NDArray:
     else:
         starts = rotations[:: max(1, len(cameras) // 16), :2].reshape(-1, 3)
         up = min(map(refined, starts), key=lambda each: np.abs(level_axes(each) @ each).mean())
-    # Where the pictures' tops do not say, more cameras look down than up.
+    # Where the images' tops do not say, more cameras look down than up.
     vote = hint @ up if abs(hint @ up) > 0.3 else -rotations[:, 2].mean(0) @ up
     return up if vote >= 0 else -up
 
 
-def find_stage(cameras: Sequence[Camera], focus: NDArray, hints: StageHints = NO_HINTS) -> Stage:
+def find_stage(cameras: Sequence[Camera], focus: NDArray, hints: StageHints = NO_HINTS) -> StageSpace:
     """Give it a rig's `stage_cameras` and their focus: then every take of one calibration has one stage."""
     radius = float(np.median(np.linalg.norm(centres_of(list(cameras)) - focus, axis=1)))
     scale = _metres_per_unit(radius, hints.metres_per_unit)
@@ -164,7 +164,7 @@ def find_stage(cameras: Sequence[Camera], focus: NDArray, hints: StageHints = NO
     right = normalized(sideways - (sideways @ up) * up)
     rotation = np.stack([right, up, np.cross(right, up)])
     from_calibration = Similarity(scale, rotation, -scale * rotation @ origin)
-    return Stage(from_calibration, from_calibration.apply(focus), scale * radius, floor is not None)
+    return StageSpace(from_calibration, from_calibration.apply(focus), scale * radius, floor is not None)
 
 
 def _snapped(up: NDArray) -> NDArray:

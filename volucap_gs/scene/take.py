@@ -1,4 +1,4 @@
-"""Where a take's pictures are. Nothing here loads one."""
+"""Where a take's images are. Nothing here loads one."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ class Layout(StrEnum):
 
 
 @dataclass(frozen=True)
-class Shot:
+class ImageFiles:
     """One camera's files for one frame."""
 
     image: Path
@@ -35,12 +35,12 @@ class Take:
     name: str
     folder: Path
     calibration: Path  # the file or model folder that the rig came from
-    rig: Rig  # in the calibration's world; only cameras that have pictures
-    shots: Mapping[int, Mapping[str, Shot]]  # by frame number, then camera name; a camera may lack a frame
+    rig: Rig  # in the calibration's world; only cameras that have images
+    shots: Mapping[int, Mapping[str, ImageFiles]]  # by frame number, then camera name; a camera may lack a frame
     layout: Layout = Layout.CAMERA_FOLDERS
     masked: bool = True  # whether it came with masks
-    plates: Mapping[str, tuple[Shot, ...]] = field(default_factory=dict)  # pictures of the empty stage, by camera
-    overrides: Path | None = None  # the folder of mended masks, which need not exist yet
+    plates: Mapping[str, tuple[ImageFiles, ...]] = field(default_factory=dict)  # images of the empty stage, by camera
+    overrides: Path | None = None  # the folder of fixed masks, which need not exist yet
     points: Points | None = None  # those that came with the calibration's COLMAP model
     models: Mapping[int, Path] = field(default_factory=dict)  # by frame, where each has a COLMAP model of its own
     undistorted: bool = False

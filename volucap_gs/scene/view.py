@@ -1,4 +1,4 @@
-"""One camera's picture of one frame, ready to train on."""
+"""One camera's image of one frame, ready to train on."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +13,7 @@ from volucap_gs.scene.camera import Camera
 Box = tuple[float, float, float, float]  # left, top, right, bottom
 
 
-class Backdrop(NamedTuple):
+class PlateBackground(NamedTuple):
     """What lies behind the subject, so that the photograph itself can say how much shows through.
 
     All but the colour are coarse maps, of any size that spans the view.
@@ -29,17 +29,17 @@ class Backdrop(NamedTuple):
 class View:
     """Undistorted and cropped to the subject. A camera that sees no subject has a view of no pixels."""
 
-    camera: Camera  # a pinhole whose picture is the crop
+    camera: Camera  # a pinhole whose image is the crop
     colour: NDArray  # [H, W, 3] uint8 RGB, not premultiplied
     matte: NDArray  # [H, W] uint8
     valid: NDArray  # [H, W] bool; False where the sensor saw nothing: unknown, not empty
     seen_box: Box  # in the crop's pixels: outside the crop but inside this box, the stage is known to be empty
     is_masked: bool = True  # if not, the matte is full and says nothing about what is solid
-    backdrop: Backdrop | None = None
+    plate: PlateBackground | None = None
 
     @property
-    def without_backdrop(self) -> "View":
-        return replace(self, backdrop=None) if self.backdrop else self
+    def without_plate(self) -> "View":
+        return replace(self, plate=None) if self.plate else self
 
     @cached_property
     def subject_pixels(self) -> int:

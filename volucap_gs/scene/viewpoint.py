@@ -1,4 +1,4 @@
-"""Cameras that the rig lacks, and where to put one so that the subject fills its picture."""
+"""Cameras that the rig lacks, and where to put one so that the subject fills its image."""
 
 import math
 from collections.abc import Iterable
@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 
 from volucap_gs.geometry.lens import Lens
 from volucap_gs.geometry.transforms import look_at, normalized, rigid
+from volucap_gs.scene.box import Box
 from volucap_gs.scene.camera import Camera
-from volucap_gs.scene.excerpt import Box
 from volucap_gs.scene.splats import Splats
 
 UP = np.array([0.0, 1.0, 0.0])
 USUAL_FOV = 30.0  # degrees from top to bottom: a portrait lens, which does not swell what is near
 USUAL_ELEVATION = 5.0
-FILL = 0.9  # of the picture's tighter side
+FILL = 0.9  # of the image's tighter side
 _SAMPLE, _CLUMP = 5000, 0.02
 
 Size = tuple[int, int]  # width, height
@@ -72,7 +72,7 @@ class Extent:
         self.size = float((self.box.high - self.box.low).max()) or 1.0
 
     def distance(self, aspect: float, angles: Iterable[float], elevation: float = USUAL_ELEVATION) -> float:
-        """The least from which all of it is in the picture, at each of these angles."""
+        """The least from which all of it is in the image, at each of these angles."""
         reach = FILL * math.tan(math.radians(USUAL_FOV) / 2) * np.array([aspect, 1])
         needed = [self.size]
         for angle in angles:
@@ -90,7 +90,7 @@ class Upright:
     """A pinhole camera that is mounted on its side or its head, as if it were not."""
 
     camera: Camera
-    turns: int  # quarter turns to the left, as `np.rot90` gives its pictures
+    turns: int  # quarter turns to the left, as `np.rot90` gives its images
 
     @classmethod
     def of(cls, camera: Camera) -> Self:
@@ -110,7 +110,7 @@ def _turned_left(camera: Camera) -> Camera:
 
 
 def refitted(lens: Lens, size: Size) -> Lens:
-    """The whole of a pinhole's picture, centred on this many pixels. Another shape sees more, and is not stretched."""
+    """The whole of a pinhole's image, centred on this many pixels. Another shape sees more, and is not stretched."""
     width, height = size
     scale = min(width / lens.width, height / lens.height)
     cx, cy = width / 2 + scale * (lens.cx - lens.width / 2), height / 2 + scale * (lens.cy - lens.height / 2)

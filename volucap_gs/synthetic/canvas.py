@@ -66,13 +66,13 @@ def zigzag(distance: NDArray, period: float) -> NDArray:
     return np.abs(2 * ((distance / period + 0.5) % 1) - 1)
 
 
-def coat(picture: NDArray, colour: NDArray, cover: NDArray) -> None:
-    cover = np.broadcast_to(cover, picture.shape[:2])
+def coat(image: NDArray, colour: NDArray, cover: NDArray) -> None:
+    cover = np.broadcast_to(cover, image.shape[:2])
     rows = np.flatnonzero(cover.max(1) > 1e-3)
     if rows.size:
         touched = slice(rows[0], rows[-1] + 1)
-        picture[touched] += (colour - picture[touched]) * cover[touched, :, None]
+        image[touched] += (colour - image[touched]) * cover[touched, :, None]
 
 
-def shade(picture: NDArray, change: NDArray) -> None:
-    picture *= np.maximum(1 + change, 0.1)[..., None]
+def shade(image: NDArray, change: NDArray) -> None:
+    image *= np.maximum(1 + change, 0.1)[..., None]

@@ -1,4 +1,4 @@
-"""Writes a generated take, and true pictures of it from cameras that its rig lacks."""
+"""Writes a generated take, and true images of it from cameras that its rig lacks."""
 
 import json
 import os
@@ -10,12 +10,12 @@ from pathlib import Path
 import cv2
 from numpy.typing import NDArray
 
-from volucap_gs.formats.images import write_image
+from volucap_gs.io.media.images import write_image
 from volucap_gs.scene.camera import Camera
 from volucap_gs.synthetic.calibration_xml import write_calibration
 from volucap_gs.synthetic.cast import Cast, Surface
+from volucap_gs.synthetic.images import cut_out, mask_of, over_plate
 from volucap_gs.synthetic.options import DemoOptions, Scenario
-from volucap_gs.synthetic.pictures import cut_out, mask_of, over_plate
 from volucap_gs.synthetic.rig import build_rig, in_take_units, studio_cameras, truth_cameras
 from volucap_gs.synthetic.studio import Studio
 
@@ -28,7 +28,7 @@ JPEG_SETTINGS = (cv2.IMWRITE_JPEG_QUALITY, 97, cv2.IMWRITE_JPEG_SAMPLING_FACTOR,
 
 
 def write_take(folder: Path, options: DemoOptions, on_view: Callable[[], None] | None = None) -> None:
-    """`on_view` is called on this thread after each camera's picture of each frame."""
+    """`on_view` is called on this thread after each camera's image of each frame."""
     folder.mkdir(parents=True, exist_ok=True)
     cast, studio, cameras = Cast(options), Studio(options.seed), studio_cameras(options)
     batch_size = _cameras_in_hand(options)
@@ -76,12 +76,12 @@ def _thread_pool(options: DemoOptions) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS, _cameras_in_hand(options)))
 
 
-def _write(path: Path, picture: NDArray) -> None:
+def _write(path: Path, image: NDArray) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.suffix == ".jpg":
-        path.write_bytes(cv2.imencode(".jpg", cv2.cvtColor(picture, cv2.COLOR_RGB2BGR), JPEG_SETTINGS)[1].data)
+        path.write_bytes(cv2.imencode(".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR), JPEG_SETTINGS)[1].data)
     else:
-        write_image(path, picture)
+        write_image(path, image)
 
 
 def _write_plate(folder: Path, studio: Studio, camera: Camera) -> NDArray:

@@ -61,37 +61,37 @@ def _emboss_head(canvas: Canvas) -> NDArray:
 
 
 def _paint_hair(outfit: Outfit, canvas: Canvas) -> NDArray:
-    picture = canvas.filled(dye(outfit.hair))
-    shade(picture, 0.3 * canvas.noise(0.002, 0.05) + 0.2 * canvas.noise(0.009, 0.1))
-    return picture
+    image = canvas.filled(dye(outfit.hair))
+    shade(image, 0.3 * canvas.noise(0.002, 0.05) + 0.2 * canvas.noise(0.009, 0.1))
+    return image
 
 
 def _paint_head(outfit: Outfit, canvas: Canvas) -> NDArray:
-    picture = paint_skin(outfit, canvas)
+    image = paint_skin(outfit, canvas)
     x, z = np.abs(canvas.sideways), canvas.height
-    coat(picture, dye(outfit.lips), 0.35 * bump(x - 0.046, z - 1.602, 0.018, 0.015))
-    coat(picture, dye(outfit.skin) * 0.3, 0.8 * bump(x - 0.008, z - NOSE_HEIGHT + 0.009, 0.004, 0.002))
-    _paint_eyes(picture, outfit, x - EYE_OFFSET, z - EYE_HEIGHT)
-    _paint_smile(picture, outfit, x, z - MOUTH_HEIGHT)
+    coat(image, dye(outfit.lips), 0.35 * bump(x - 0.046, z - 1.602, 0.018, 0.015))
+    coat(image, dye(outfit.skin) * 0.3, 0.8 * bump(x - 0.008, z - NOSE_HEIGHT + 0.009, 0.004, 0.002))
+    _paint_eyes(image, outfit, x - EYE_OFFSET, z - EYE_HEIGHT)
+    _paint_smile(image, outfit, x, z - MOUTH_HEIGHT)
     hair = above(_above_hairline(canvas) + 0.0015 * canvas.noise(0.002, 0.05), 0.003)
-    return picture + (_paint_hair(outfit, canvas) - picture) * hair[..., None]
+    return image + (_paint_hair(outfit, canvas) - image) * hair[..., None]
 
 
-def _paint_eyes(picture: NDArray, outfit: Outfit, x: NDArray, z: NDArray) -> None:
+def _paint_eyes(image: NDArray, outfit: Outfit, x: NDArray, z: NDArray) -> None:
     dark = dye("1c1412")
-    coat(picture, dye(outfit.skin) * 0.6, 0.6 * bump(x, z - 0.004, 0.019, 0.011))
+    coat(image, dye(outfit.skin) * 0.6, 0.6 * bump(x, z - 0.004, 0.019, 0.011))
     upper_lid, lower_lid = 0.0072 - 34 * x * x, -0.006 + 26 * x * x
     opening = above(upper_lid - z) * above(z - lower_lid)
-    coat(picture, dye("ece6e0"), opening)
-    coat(picture, dye(outfit.eyes), opening * oval(x, z - 0.001, 0.0074, 0.0074))
-    coat(picture, dark, oval(x, z - 0.001, 0.0037, 0.0037))
-    coat(picture, dye("ffffff"), oval(x - 0.002, z - 0.0035, 0.0013, 0.0013))
-    coat(picture, dark, band(z - upper_lid, 0.0012) * band(x - 0.001, 0.016))
-    coat(picture, dye(outfit.hair), oval(x - 0.002, z - 0.021 + 12 * (x - 0.003) ** 2, 0.02, 0.0028))
+    coat(image, dye("ece6e0"), opening)
+    coat(image, dye(outfit.eyes), opening * oval(x, z - 0.001, 0.0074, 0.0074))
+    coat(image, dark, oval(x, z - 0.001, 0.0037, 0.0037))
+    coat(image, dye("ffffff"), oval(x - 0.002, z - 0.0035, 0.0013, 0.0013))
+    coat(image, dark, band(z - upper_lid, 0.0012) * band(x - 0.001, 0.016))
+    coat(image, dye(outfit.hair), oval(x - 0.002, z - 0.021 + 12 * (x - 0.003) ** 2, 0.02, 0.0028))
 
 
-def _paint_smile(picture: NDArray, outfit: Outfit, x: NDArray, z: NDArray) -> None:
+def _paint_smile(image: NDArray, outfit: Outfit, x: NDArray, z: NDArray) -> None:
     from_curve = z - 11 * x * x
-    coat(picture, dye(outfit.lips), oval(x, from_curve + 0.001, 0.027, 0.0085))
-    coat(picture, dye(outfit.lips) * 0.25, oval(x, from_curve, 0.027, 0.0036))
-    coat(picture, dye("f0ebe2"), oval(x, from_curve - 0.0004, 0.019, 0.0028))
+    coat(image, dye(outfit.lips), oval(x, from_curve + 0.001, 0.027, 0.0085))
+    coat(image, dye(outfit.lips) * 0.25, oval(x, from_curve, 0.027, 0.0036))
+    coat(image, dye("f0ebe2"), oval(x, from_curve - 0.0004, 0.019, 0.0028))

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from volucap_gs.errors import UserError
+from volucap_gs.core.errors import UserError
 
 Scenario = Literal["solo", "duo", "prop", "exit", "spin"]
 
@@ -19,7 +19,7 @@ class DemoOptions:
     frames: int = 3
     cameras: int = 42
     seed: int = 0
-    units_per_metre: float = 1.0  # changes the calibration only; the pictures stay the same
+    units_per_metre: float = 1.0  # changes the calibration only; the images stay the same
     scenario: Scenario = "solo"
 
     def __post_init__(self) -> None:

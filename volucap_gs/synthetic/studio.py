@@ -40,9 +40,9 @@ class Studio:
         hit_x, hit_y, hit_z = x + distance * dx, y + distance * dy, z + distance * dz
         wall = _look_up(self._wall, (np.arctan2(hit_y, hit_x) + math.pi) * WALL_RADIUS, hit_z)
         floor = _look_up(self._floor, hit_x + WALL_RADIUS, hit_y + WALL_RADIUS)
-        picture = cv2.copyTo(floor, (to_floor < to_wall).astype(np.uint8), wall)
+        image = cv2.copyTo(floor, (to_floor < to_wall).astype(np.uint8), wall)
         resampling = cv2.INTER_AREA if lens.height > height else cv2.INTER_LINEAR
-        return cv2.resize(picture, (width, height), interpolation=resampling)
+        return cv2.resize(image, (width, height), interpolation=resampling)
 
 
 def _rays(lens: Lens) -> list[NDArray]:

@@ -29,13 +29,13 @@ def paint_textures(parts: Iterable[tuple[Part, int]], texel_size: float) -> Text
 
 def _painted(part: Part, seed: int, texel_size: float) -> NDArray:
     width, height = round(part.loft.girth / texel_size), round(part.loft.length / texel_size)
-    picture = part.paint(part.loft.canvas((np.arange(width) + 0.5) / width, (np.arange(height) + 0.5) / height, seed))
-    return (np.clip(picture, 0, 1) * WHITE).astype(np.uint16)
+    image = part.paint(part.loft.canvas((np.arange(width) + 0.5) / width, (np.arange(height) + 0.5) / height, seed))
+    return (np.clip(image, 0, 1) * WHITE).astype(np.uint16)
 
 
-def _halvings(picture: NDArray) -> Iterator[NDArray]:
+def _halvings(image: NDArray) -> Iterator[NDArray]:
     for _ in range(LEVELS):
-        yield picture
-        size = max(2, picture.shape[1] // 2), max(2, picture.shape[0] // 2)
+        yield image
+        size = max(2, image.shape[1] // 2), max(2, image.shape[0] // 2)
         # Averaging alone would leave moire from the regular threads in the smaller levels.
-        picture = cv2.resize(cv2.GaussianBlur(picture, (5, 5), 0.8), size, interpolation=cv2.INTER_AREA)
+        image = cv2.resize(cv2.GaussianBlur(image, (5, 5), 0.8), size, interpolation=cv2.INTER_AREA)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from volucap_gs.render.backend import Rendering
 from volucap_gs.train.model import StaticModel
-from volucap_gs.train.strategy import DEAD_OPACITY, Growth, rotation_matrices, turned
+from volucap_gs.train.strategy import DEAD_OPACITY, DensifySchedule, rotation_matrices, turned
 
 
 @dataclass(frozen=True)
@@ -21,11 +21,13 @@ class AdcOptions:
     split_shrink: float = 1.6
     reset_opacity: float = 0.01
     reset_at: tuple[float, ...] = (0.2, 0.4)  # progress
-    min_recovery_steps: int = 150  # a shorter wait would leave the picture faded, so the reset is skipped
+    min_recovery_steps: int = 150  # a shorter wait would leave the image faded, so the reset is skipped
 
 
 class Adc:
-    def __init__(self, model: StaticModel, growth: Growth, generator: torch.Generator, options: AdcOptions) -> None:
+    def __init__(
+        self, model: StaticModel, growth: DensifySchedule, generator: torch.Generator, options: AdcOptions
+    ) -> None:
         self._model, self._growth, self._generator, self._options = model, growth, generator, options
         resets = (round(progress * growth.steps) for progress in options.reset_at)
         self._resets = {step for step in resets if step >= options.min_recovery_steps}

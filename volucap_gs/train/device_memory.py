@@ -11,12 +11,12 @@ _RUNTIME_BYTES = 1.2e9  # CUDA's context, and what the allocator holds in reserv
 _COPIES_OF_A_SPLAT = 8
 _PROJECTED_BYTES = 400  # a splat: its ellipse and their gradients, and sort keys for about six tiles
 STEP_BYTES = 500  # a pixel of the largest crop: the render, the loss and their gradients
-_BACKDROP_PLANES = 4
+_PLATE_PLANES = 4
 
 
 def expected_bytes(splats: int, sh_degree: int, views: Sequence[View]) -> float:
     floats = 11 + 3 * coefficient_count(sh_degree)
-    pictures = sum(view.matte.size * (PLAIN_PLANES + _BACKDROP_PLANES * bool(view.backdrop)) for view in views)
-    pictures += pictures // 3  # their smaller levels
+    images = sum(view.matte.size * (PLAIN_PLANES + _PLATE_PLANES * bool(view.plate)) for view in views)
+    images += images // 3  # their smaller levels
     a_step = STEP_BYTES * max(view.matte.size for view in views)
-    return _RUNTIME_BYTES + splats * (4 * floats * _COPIES_OF_A_SPLAT + _PROJECTED_BYTES) + pictures + a_step
+    return _RUNTIME_BYTES + splats * (4 * floats * _COPIES_OF_A_SPLAT + _PROJECTED_BYTES) + images + a_step

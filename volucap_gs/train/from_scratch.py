@@ -7,30 +7,37 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import torch
 
-from volucap_gs.errors import FrameError
-from volucap_gs.imaging.backdrop import SUBJECT_SIDE
+from volucap_gs.config.budget import STARTING_SHARE
+from volucap_gs.core.choices import StrategyName
+from volucap_gs.core.errors import FrameError
+from volucap_gs.imaging.plate_background import SUBJECT_SIDE
+from volucap_gs.metrics.scoring import score, spread_sample
 from volucap_gs.render.backend import Backend
-from volucap_gs.scene.choices import StrategyName
 from volucap_gs.scene.points import Points
 from volucap_gs.scene.splats import Splats
 from volucap_gs.scene.view import View, mean_subject_pixels, subject_size
 from volucap_gs.train import schedule as schedules
 from volucap_gs.train.adc import Adc, AdcOptions
-from volucap_gs.train.alignment import Alignment
+from volucap_gs.train.camera_refiner import CameraRefiner
 from volucap_gs.train.loop import fit
 from volucap_gs.train.mcmc import Mcmc, McmcOptions, grow_by_sharing
-from volucap_gs.train.model import PUBLISHED_RATES, Rates, StaticModel, splats_from_points, splats_from_wisps
+from volucap_gs.train.model import (
+    PUBLISHED_RATES,
+    LearningRates,
+    StaticModel,
+    splats_from_hair_seeds,
+    splats_from_points,
+)
 from volucap_gs.train.schedule import Schedule
-from volucap_gs.train.scoring import score, spread_sample
-from volucap_gs.train.sheen import sheen_of
-from volucap_gs.train.strategy import DEAD_OPACITY, Growth, Strategy, WithChores
-from volucap_gs.train.targets import Dealer, Targets
+from volucap_gs.train.specularity import specularity_of
+from volucap_gs.train.strategy import DEAD_OPACITY, DensifySchedule, Strategy, WithChores
+from volucap_gs.train.view_sampler import ShuffledViews, ViewSampler
 
 MAX_LOGIT = 15.0
 _STEPS_TO_SHOW_PROGRESS = 200
 _STEPS_TO_SURVEY = 500  # before, the splats are too rough to judge a camera or a surface by
 _ALIGN_AT = 0.03, 0.06, 0.1, 0.14, 0.2, 0.4  # progress
-_SHEEN_VIEWS = 21
+_SPECULARITY_VIEWS = 21
 _OPACITY_GAIN = 3  # on the paper's regulariser: it clears the hull's concavities, where few cameras object
 _THINNEST_PX, _THINNEST_MINIFIED_PX = (0.25, 0.7), 0.175
 _WIDEST = 0.025  # subject sizes
@@ -40,7 +47,7 @@ Belongs = Callable[[np.ndarray], np.ndarray]  # which of these positions could b
 
 
 @dataclass(frozen=True)
-class Recipe:
+class TrainOptions:
     steps: int
     splats: int
     exact_count: bool = False
@@ -50,7 +57,7 @@ class Recipe:
     coarse_to_fine: bool = True
     on_gpu: bool = False  # small crops are then trained several a step
     as_published: bool = False  # 3DGS's own rates and schedule, to compare with
-    rates: Rates = field(default_factory=Rates)
+    rates: LearningRates = field(default_factory=LearningRates)
     mcmc: McmcOptions = field(default_factory=McmcOptions)
     adc: AdcOptions = field(default_factory=AdcOptions)
 
@@ -67,7 +74,7 @@ class Recipe:
             solid_from=0.5 if is_masked else math.inf,  # sooner, it would set a shape that is still wrong
         )
 
-    def refinement(self, targets: Dealer, steps: int) -> Schedule:
+    def refinement(self, targets: ViewSampler, steps: int) -> Schedule:
         """For splats that are nearly right already."""
         whole = self.schedule(targets.subject_pixels, targets.are_masked)
         solid_from = 0.0 if whole.solid_from < 1 else math.inf
@@ -85,18 +92,20 @@ class Recipe:
             return math.inf
         return size * max(_WIDEST, _WIDEST_IN_WIDTHS / self.splats**0.5)
 
-    def strategy_for(self, model: StaticModel, growth: Growth, generator: torch.Generator, targets: Dealer) -> Strategy:
+    def strategy_for(
+        self, model: StaticModel, growth: DensifySchedule, generator: torch.Generator, targets: ViewSampler
+    ) -> Strategy:
         if self.strategy is StrategyName.ADC:
             return Adc(model, growth, generator, self.adc)
         return Mcmc(model, growth, generator, self._regularisers(targets))
 
-    def _regularisers(self, targets: Dealer) -> McmcOptions:
+    def _regularisers(self, targets: ViewSampler) -> McmcOptions:
         mcmc = self.mcmc
         if not targets.are_masked:  # a whole scene needs splats far larger than the usual, for its walls and sky
             return replace(mcmc, scale_weight=mcmc.scale_weight / 20)
         if self.as_published:
             return mcmc
-        # Larger pictures resist them less: at 4K, the full weight on scale shrinks half of the splats to dots.
+        # Larger images resist them less: at 4K, the full weight on scale shrinks half of the splats to dots.
         shrink = self.schedule(targets.subject_pixels, True).most_minified
         opacity_weight = mcmc.opacity_weight * max(1, _OPACITY_GAIN / shrink)
         return replace(mcmc, scale_weight=mcmc.scale_weight / shrink**2, opacity_weight=opacity_weight)
@@ -106,25 +115,25 @@ def train_from_scratch(
     views: Sequence[View],
     points: Points,
     belongs: Belongs,
-    recipe: Recipe,
+    recipe: TrainOptions,
     backend: Backend,
     rng: np.random.Generator,
     on_progress: Callable[[float], None],
-    wisps: Points | None = None,
-    alignment: Alignment | None = None,
+    hair_seeds: Points | None = None,
+    alignment: CameraRefiner | None = None,
 ) -> Splats:
     """With an `alignment`, the cameras' corrections are learned on the way and left in it."""
-    chosen = np.sort(rng.permutation(len(points))[: max(1, round(schedules.STARTING_SHARE * recipe.splats))])
+    chosen = np.sort(rng.permutation(len(points))[: max(1, round(STARTING_SHARE * recipe.splats))])
     start = splats_from_points(Points(points.positions[chosen], points.colours[chosen]), recipe.sh_degree)
     size = subject_size(views, points.positions)
     thinnest = recipe.thinnest(views, size)
-    if wisps:
-        start = Splats.joined(start, splats_from_wisps(wisps, recipe.sh_degree, size / SUBJECT_SIDE))
+    if hair_seeds:
+        start = Splats.joined(start, splats_from_hair_seeds(hair_seeds, recipe.sh_degree, size / SUBJECT_SIDE))
     rates, gain = (PUBLISHED_RATES, 1) if recipe.as_published else (recipe.rates, schedules.rate_gain(recipe.steps))
     model = StaticModel(start, backend, rates, size, gain, thinnest, recipe.widest(views[0].is_masked, size))
     generator = backend.generator(int(rng.integers(2**62)))
-    growth = Growth(len(model), recipe.splats, recipe.steps, recipe.exact_count)
-    targets, witnesses = Targets(views, backend.device, rng), spread_sample(views, 2)
+    growth = DensifySchedule(len(model), recipe.splats, recipe.steps, recipe.exact_count)
+    targets, witnesses = ShuffledViews(views, backend.device, rng), spread_sample(views, 2)
     strategy = recipe.strategy_for(model, growth, generator, targets)
 
     before = score(model.splats(), witnesses, backend)
@@ -145,7 +154,7 @@ def train_from_scratch(
 
 
 def _surveys(
-    model: StaticModel, targets: Targets, schedule: Schedule, alignment: Alignment | None, backend: Backend
+    model: StaticModel, targets: ShuffledViews, schedule: Schedule, alignment: CameraRefiner | None, backend: Backend
 ) -> list[tuple[int, Callable[[], None]]]:
     """Cameras are matched before the SH joins in, since it would hide their differences."""
 
@@ -154,11 +163,11 @@ def _surveys(
         targets.replace_views([])  # at 6K, two corrected copies are gigabytes
         targets.replace_views(alignment.improve(model.splats(), backend))
 
-    def find_sheen() -> None:
-        model.set_sheen(sheen_of(model.splats(), spread_sample(targets.views, _SHEEN_VIEWS), backend))
+    def find_specularity() -> None:
+        model.set_specularity(specularity_of(model.splats(), spread_sample(targets.views, _SPECULARITY_VIEWS), backend))
 
     chores = [(progress, align) for progress in _ALIGN_AT if alignment]
-    chores += [(schedule.sh_complete, find_sheen)] * bool(schedule.sh_degree)
+    chores += [(schedule.sh_complete, find_specularity)] * bool(schedule.sh_degree)
     return [(round(progress * schedule.steps), chore) for progress, chore in chores]
 
 

@@ -7,30 +7,30 @@ from operator import attrgetter
 import numpy as np
 import torch
 
-from volucap_gs.errors import FrameError
+from volucap_gs.core.errors import FrameError
 from volucap_gs.render.backend import Backend, Rendering
 from volucap_gs.train import solidity
 from volucap_gs.train.model import Model
 from volucap_gs.train.schedule import MINIFIED_WEIGHT, Schedule
 from volucap_gs.train.strategy import Strategy
-from volucap_gs.train.targets import Dealer
+from volucap_gs.train.view_sampler import ViewSampler
 
 CHECK_INTERVAL = 100  # reading the loss makes the host wait for a GPU
 
 
 def fit(
     model: Model,
-    targets: Dealer,
+    targets: ViewSampler,
     schedule: Schedule,
     strategy: Strategy,
     backend: Backend,
     rng: np.random.Generator,
     on_progress: Callable[[float], None],
 ) -> None:
-    # A step on a smaller picture is quicker in about this proportion, which keeps an ETA honest.
+    # A step on a smaller image is quicker in about this proportion, which keeps an ETA honest.
     work_done = np.cumsum([1 / schedule.shrink_at(step) for step in range(schedule.steps)])
     # A new colour behind every step: only the right alpha matches the photograph on all of them.
-    # Pictures with no mask have no right alpha, and get the black that viewers show.
+    # Images with no mask have no right alpha, and get the black that viewers show.
     backgrounds = torch.tensor(rng.random((schedule.steps, 3), np.float32) * targets.are_masked, device=backend.device)
     losses = torch.zeros((), device=backend.device)
     for step in range(schedule.first_step, schedule.steps):
@@ -42,14 +42,14 @@ def fit(
         for time, together in groupby(dealt, attrgetter("time")):
             cameras = [solidity.close_up(each.camera) if is_close_up else each.camera for each in together]
             renderings += backend.rasterize_crops(model.splats_at(time), cameras, schedule.sh_degree_at(progress))
-        # By the subject's pixels, not the picture's, so that neither crop nor resolution shifts the penalties.
+        # By the subject's pixels, not the image's, so that neither crop nor resolution shifts the penalties.
         loss_scale = shrink**2 / (targets.subject_pixels * len(dealt))
         if shrink > schedule.level_at(step):
             loss_scale *= MINIFIED_WEIGHT
-        pictures = [each.rgba for each in renderings], [target.pixels for target in dealt]
-        loss = backend.crops_loss(*pictures, backgrounds[step], schedule.ssim_weight)
+        images = [each.rgba for each in renderings], [target.pixels for target in dealt]
+        loss = backend.crops_loss(*images, backgrounds[step], schedule.ssim_weight)
         if is_close_up:
-            for rgba, pixels in zip(*pictures, strict=True):
+            for rgba, pixels in zip(*images, strict=True):
                 loss = loss + solidity.solidity_loss(rgba, pixels, targets.subject_pixels / shrink**2)
         loss = loss * loss_scale + model.penalty() + strategy.penalty()
         loss.backward()

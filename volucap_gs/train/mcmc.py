@@ -9,7 +9,7 @@ from torch import Tensor
 
 from volucap_gs.render.backend import Rendering
 from volucap_gs.train.model import StaticModel
-from volucap_gs.train.strategy import DEAD_OPACITY, Growth, rotation_matrices, turned
+from volucap_gs.train.strategy import DEAD_OPACITY, DensifySchedule, rotation_matrices, turned
 
 _MAX_COPIES = 32
 _BINOMIALS = [
@@ -38,7 +38,7 @@ def shared_shape(opacities: Tensor, copies: Tensor) -> tuple[Tensor, Tensor]:
 
 @torch.no_grad()
 def grow_by_sharing(model: StaticModel, count: int, generator: torch.Generator) -> None:
-    """Adds splats on top of others, drawn by opacity, and leaves the picture as it was."""
+    """Adds splats on top of others, drawn by opacity, and leaves the image as it was."""
     if count <= 0 or not len(model):
         return
     splats = model.splats()
@@ -55,7 +55,9 @@ def grow_by_sharing(model: StaticModel, count: int, generator: torch.Generator) 
 
 
 class Mcmc:
-    def __init__(self, model: StaticModel, growth: Growth, generator: torch.Generator, options: McmcOptions) -> None:
+    def __init__(
+        self, model: StaticModel, growth: DensifySchedule, generator: torch.Generator, options: McmcOptions
+    ) -> None:
         self._model, self._growth, self._generator, self._options = model, growth, generator, options
 
     def penalty(self) -> Tensor:

@@ -24,14 +24,14 @@ class Model(Protocol):
     def splats_at(self, time: float) -> SplatTensors: ...
 
     def penalty(self) -> Tensor | float:
-        """Added to the picture loss, after `splats_at`."""
+        """Added to the image loss, after `splats_at`."""
 
     def step(self, progress: float) -> None:
         """Follows the gradients; `progress` runs from 0 to 1."""
 
 
 @dataclass(frozen=True)
-class Rates:
+class LearningRates:
     """Adam's first learning rates, and the share of them that is left at the end."""
 
     means: float = 1.3e-3  # of the subject's size
@@ -53,7 +53,7 @@ class Rates:
 
 
 # Kerbl et al. give 1.6e-4 of the rig's radius for the means; a person is about a quarter of that.
-PUBLISHED_RATES = Rates(7e-4, 5e-3, 1e-3, 5e-2, 2.5e-3, 1.25e-4, means_left=0.01, others_left=1, settling=0)
+PUBLISHED_RATES = LearningRates(7e-4, 5e-3, 1e-3, 5e-2, 2.5e-3, 1.25e-4, means_left=0.01, others_left=1, settling=0)
 
 
 class StaticModel:
@@ -61,7 +61,7 @@ class StaticModel:
         self,
         splats: Splats,
         backend: Backend,
-        rates: Rates,
+        rates: LearningRates,
         subject_size: float,
         gain: float = 1.0,
         thinnest: float = 0,
@@ -70,7 +70,7 @@ class StaticModel:
         self.parameters = Parameters(SplatTensors.of(splats, backend.device)._asdict(), backend)
         self.device, self.subject_size = backend.device, subject_size
         self._rates, self._gain = rates, gain
-        self._sheen: Tensor | None = None
+        self._specularity: Tensor | None = None
         self._row_gains: dict[str, Tensor] = {}
         self._log_scale_limits = math.log(thinnest) if thinnest else -math.inf, math.log(widest)
 
@@ -89,9 +89,9 @@ class StaticModel:
         return self.splats()
 
     def penalty(self) -> Tensor | float:
-        if self._sheen is None:
+        if self._specularity is None:
             return 0.0
-        return _SHINY_OPACITY_WEIGHT * (self._sheen * self.parameters["opacity_logits"].sigmoid()).mean()
+        return _SHINY_OPACITY_WEIGHT * (self._specularity * self.parameters["opacity_logits"].sigmoid()).mean()
 
     def rates(self, progress: float) -> dict[str, float]:
         return self._rates.at(progress, self.subject_size, self._gain)
@@ -110,13 +110,13 @@ class StaticModel:
 
     def _take_rows(self, rows: Tensor) -> None:
         self.parameters.take_rows(rows)
-        if self._sheen is not None:
-            self.set_sheen(self._sheen[rows])
+        if self._specularity is not None:
+            self.set_specularity(self._specularity[rows])
 
-    def set_sheen(self, sheen: Tensor) -> None:
+    def set_specularity(self, specularity: Tensor) -> None:
         """[N], from 0 for dull to 1. A reflection lies behind its mirror, so shiny splats must also travel."""
-        self._sheen = sheen
-        self._row_gains = {name: 1 + (gain - 1) * sheen for name, gain in _SHINY_GAINS.items()}
+        self._specularity = specularity
+        self._row_gains = {name: 1 + (gain - 1) * specularity for name, gain in _SHINY_GAINS.items()}
 
     def keep(self, mask: Tensor) -> None:
         self._take_rows(mask.nonzero()[:, 0])
@@ -148,7 +148,7 @@ def splats_from_points(
     return dc_only.with_sh_degree(sh_degree)
 
 
-def splats_from_wisps(wisps: Points, sh_degree: int, width: float) -> Splats:
+def splats_from_hair_seeds(hair_seeds: Points, sh_degree: int, width: float) -> Splats:
     """Faint and thin, whatever their spacing."""
-    splats = splats_from_points(wisps, sh_degree, opacity=0.3)
+    splats = splats_from_points(hair_seeds, sh_degree, opacity=0.3)
     return replace(splats, log_scales=np.full_like(splats.log_scales, math.log(0.4 * width)))

@@ -1,31 +1,16 @@
-"""How many splats and steps a frame gets, and what changes as the steps go by."""
+"""The resolution, batch size and SH degree of each training step."""
 
 import math
 from dataclasses import dataclass
 
-SPLATS_PER_DETAIL = 22
-DETAIL_EXPONENT = 0.75  # each doubling of resolution finds less new detail than the last
-MIN_SPLATS = 500
-STARTING_SHARE = 0.7  # of the final count
 SMALLEST_SUBJECT_PX = 25_000  # a coarse level with fewer says too little about the shape
 FULL_FIGURE_PX = 45_000  # what a performer covers who is about 550 pixels tall on a screen
 MINIFIED_INTERVAL = 3  # steps
 MINIFIED_WEIGHT = 1.8  # on such a step's loss
-_SUBJECT_SHARE = 1 / 7  # of a whole picture
+_SUBJECT_SHARE = 1 / 7  # of a whole image
 RATES_SUIT_STEPS = 700, 3000
 MAX_CROPS = 4  # a step
 _CARD_FILLING_PIXELS, _CARD_FILLING_SPLATS = 4e5, 1.5e6  # of the subject, and projected, in a step
-
-
-def splat_count(subject_pixels: float, density: float, ceiling: int, fill: bool) -> int:
-    wanted = max(MIN_SPLATS, round(density * SPLATS_PER_DETAIL * subject_pixels**DETAIL_EXPONENT))
-    return ceiling if fill else min(wanted, ceiling)
-
-
-def automatic_steps(splats: int, on_gpu: bool) -> int:
-    """More splats take longer to settle, and a GPU can afford to polish."""
-    steps = (8000 if on_gpu else 4000) * min(1.0, splats / 30_000) ** 0.5 * max(1.0, splats / 300_000) ** 0.2
-    return max(1000, int(round(steps, -2)))
 
 
 def crops_that_fit(subject_pixels: float, splats: int) -> float:
@@ -63,7 +48,7 @@ class Schedule:
     steps: int
     sh_degree: int
     ssim_weight: float
-    coarse: tuple[tuple[float, int], ...] = ()  # (until this progress, pictures shrunk by this), in order
+    coarse: tuple[tuple[float, int], ...] = ()  # (until this progress, images shrunk by this), in order
     sh_complete: float = 0.0  # the progress by which the bands have joined in, one after another
     batch: int = 1  # views a step, at least
     crops_that_fit: float = 0.0  # at full size, in the time that a GPU takes over one; see `crops_that_fit`

@@ -1,6 +1,6 @@
 """Holds the inside of the silhouette opaque, from closer than any camera stood.
 
-A sheet of paper is one layer of splats. The picture loss lets it draw dark print as gaps, which the rasterizer's
+A sheet of paper is one layer of splats. The image loss lets it draw dark print as gaps, which the rasterizer's
 dilation hides at the cameras' distance. So every few steps the splats are drawn with a close-up's dilation, and light
 that passes through them is penalised. A thick body has layers behind, and lets none pass.
 """
@@ -10,13 +10,13 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from volucap_gs.imaging.backdrop import FIRM
+from volucap_gs.imaging.plate_background import FIRM
 from volucap_gs.render.backend import DeviceCamera
 from volucap_gs.render.loss import PLAIN_PLANES
 
 INTERVAL = 6  # steps; a multiple of the minified steps' interval, so that the two never meet
 _MAGNIFICATION = 2.5
-_WEIGHT = 8.0  # beside the picture loss
+_WEIGHT = 8.0  # beside the image loss
 # Below the first, the other cameras dispute the mask. Above the second, more opacity would only blur.
 _LEAST_ALPHA, _SOLID_ALPHA = 0.3, 0.97
 _EDGE_SHARE, _LEAST_EDGE_PX = 0.008, 2  # of the subject's side: a mask's edge is no surer than this

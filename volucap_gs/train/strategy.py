@@ -21,7 +21,7 @@ class Strategy(Protocol):
         """`loss_scale` is what the loss, summed over pixels, was multiplied by."""
 
 
-class Unchanging:
+class NoDensification:
     """The strategy that adds and removes nothing."""
 
     def penalty(self) -> float:
@@ -48,13 +48,13 @@ class WithChores:
 
 
 @dataclass(frozen=True)
-class Growth:
+class DensifySchedule:
     """When splats are rearranged, and how many there may be each time."""
 
     first_count: int
     last_count: int
     steps: int
-    exact: bool = False  # reach `last_count` even if the pictures ask for fewer
+    exact: bool = False  # reach `last_count` even if the images ask for fewer
     full_by: float = 0.55
     settled_by: float = 0.8
 

@@ -6,12 +6,11 @@ from itertools import combinations, product
 
 import numpy as np
 
-from volucap_gs.errors import UserError
-from volucap_gs.scene.excerpt import Box
+from volucap_gs.core.errors import UserError
+from volucap_gs.scene.box import Box, parse_box
 from volucap_gs.scene.viewpoint import Extent
-from volucap_gs.stages.export_options import parse_box
-from volucap_gs.viewer.marks import Marks
-from volucap_gs.viewer.server import Visit, set_value
+from volucap_gs.viewer.server import ClientSession, set_value
+from volucap_gs.viewer.state import ViewerState
 
 _LABELS = "X, across", "Y, up", "Z, in depth"
 _MARGIN, _REACH = 0.1, 0.6  # beyond the subject, in its own sizes: the first box, and the sliders' ends
@@ -29,7 +28,7 @@ def _edges(box: Box) -> np.ndarray:
 
 
 class CropBox:
-    def __init__(self, visit: Visit, extent: Extent, marks: Marks) -> None:
+    def __init__(self, visit: ClientSession, extent: Extent, marks: ViewerState) -> None:
         self._marks, gui, calls = marks, visit.client.gui, visit.calls
         self._digits = 2 - math.floor(math.log10(extent.size))
         self._box, reach = marks.crop or self._grown(extent, _MARGIN), self._grown(extent, _REACH)

@@ -2,14 +2,14 @@
 
 from html import escape
 
+from volucap_gs.core.colours import USUAL_BACKGROUND
+from volucap_gs.runs.events import Event, FrameFailed, FrameFinished, Previewed, Progressed
+from volucap_gs.scene.sanitize import drawable
 from volucap_gs.scene.splats import Splats
-from volucap_gs.scene.tidy import drawable
 from volucap_gs.scene.viewpoint import Extent
-from volucap_gs.stages.colours import USUAL_BACKGROUND
-from volucap_gs.stages.events import Event, FrameFailed, FrameFinished, Glimpsed, Progressed
-from volucap_gs.viewer.rows import rows_of, unit_for
-from volucap_gs.viewer.screen import Screen
-from volucap_gs.viewer.server import Visit, set_value
+from volucap_gs.viewer.scene_view import SceneView
+from volucap_gs.viewer.server import ClientSession, set_value
+from volucap_gs.viewer.splat_buffer import rows_of, unit_for
 
 _LOOK_SECONDS = 0.5
 
@@ -23,7 +23,7 @@ class LiveView:
 
     def hear(self, event: Event) -> None:
         match event:
-            case Glimpsed(splats):
+            case Previewed(splats):
                 self._splats = splats
             case Progressed():
                 self._progress = event
@@ -39,8 +39,8 @@ class LiveView:
         text = "<br>".join(escape(line) for line in lines if line)
         return f'<div style="padding: 0.5em 0.75em; font-size: 0.85em; line-height: 1.6">{text}</div>'
 
-    def attend(self, visit: Visit) -> None:
-        screen, gui = Screen(visit, f"{self._name}, in training", USUAL_BACKGROUND), visit.client.gui
+    def attend(self, visit: ClientSession) -> None:
+        screen, gui = SceneView(visit, f"{self._name}, in training", USUAL_BACKGROUND), visit.client.gui
         status, bar = gui.add_html(self._status()), gui.add_progress_bar(0)
         screen.add_controls()
         shown, extent = None, Extent([])

@@ -4,11 +4,11 @@ import numpy as np
 import viser
 
 from volucap_gs.scene.camera_path import CameraPath, Key
-from volucap_gs.stages.path_file import path_text
-from volucap_gs.viewer.marks import Marks
+from volucap_gs.video.path_file import path_text
 from volucap_gs.viewer.playhead import Playhead
-from volucap_gs.viewer.screen import Screen
-from volucap_gs.viewer.server import Visit
+from volucap_gs.viewer.scene_view import SceneView
+from volucap_gs.viewer.server import ClientSession
+from volucap_gs.viewer.state import ViewerState
 
 _PLAYS, _KEYED = "Plays", "As at each key"
 _GREEN = 110, 220, 150
@@ -16,7 +16,9 @@ _SAMPLES_A_KEY = 24
 
 
 class PathKeys:
-    def __init__(self, visit: Visit, screen: Screen, playhead: Playhead, marks: Marks, name: str) -> None:
+    def __init__(
+        self, visit: ClientSession, screen: SceneView, playhead: Playhead, marks: ViewerState, name: str
+    ) -> None:
         self._client, self._screen, self._playhead, self._keys = visit.client, screen, playhead, marks.keys
         self._file_name, gui, calls = f"{name}_path.toml", visit.client.gui, visit.calls
         self._gap = gui.add_number("Seconds", 2.0, min=0.1, max=600.0, step=0.1, hint="Since the key before.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from volucap_gs.scene.moments import looped, moment_at
+from volucap_gs.scene.timing import looped, moment_at
 
 _MOST_STEPS = 4  # a .vgs decodes the frames that are skipped too, so longer leaps would only make it later
 

@@ -11,9 +11,9 @@ from viser.transforms import SO3
 
 from volucap_gs.scene.camera import Camera, centres_of
 from volucap_gs.scene.viewpoint import Extent, Upright, Viewpoint, bearing
-from volucap_gs.stages.exhibit import Exhibit
-from volucap_gs.viewer.screen import Screen
-from volucap_gs.viewer.server import Visit, set_value
+from volucap_gs.sequences.with_rig import SequenceWithRig
+from volucap_gs.viewer.scene_view import SceneView
+from volucap_gs.viewer.server import ClientSession, set_value
 
 PHOTOGRAPH_PX = 2048
 _PANEL_PX, _GAP_PX, _LEAST_SHOWN_PX = 560, 8, 900
@@ -28,7 +28,7 @@ def _fov(camera: Camera) -> float:
     return 2 * math.atan(camera.lens.height / 2 / camera.lens.fy)
 
 
-def side_by_side(exhibit: Exhibit, name: str, frame: int, paint: Paint) -> NDArray:
+def side_by_side(exhibit: SequenceWithRig, name: str, frame: int, paint: Paint) -> NDArray:
     """Both upright, pixel for pixel."""
     view = exhibit.photograph(name, frame, PHOTOGRAPH_PX)
     turns = Upright.of(view.camera).turns
@@ -39,7 +39,7 @@ def side_by_side(exhibit: Exhibit, name: str, frame: int, paint: Paint) -> NDArr
 
 
 class RigPanel:
-    def __init__(self, visit: Visit, screen: Screen, exhibit: Exhibit, extent: Extent) -> None:
+    def __init__(self, visit: ClientSession, screen: SceneView, exhibit: SequenceWithRig, extent: Extent) -> None:
         self._visit, self._screen, self._exhibit, self._extent = visit, screen, exhibit, extent
         self._cameras, gui = exhibit.cameras, visit.client.gui
         self.name: str | None = None  # the camera whose photograph is wanted
@@ -49,7 +49,7 @@ class RigPanel:
         self._choice.on_update(visit.calls(self._jump))
         self._rig: viser.FrameHandle | None = None
         self._panel: viser.PanelHandle | None = None
-        self._picture: viser.GuiImageHandle
+        self._image: viser.GuiImageHandle
 
     def _show_rig(self, is_shown: bool) -> None:
         if is_shown:
@@ -101,15 +101,15 @@ class RigPanel:
 
     def show_photograph(self, frame: int, paint: Paint) -> None:
         assert self.name
-        picture, gui = side_by_side(self._exhibit, self.name, frame, paint), self._visit.client.gui
+        image, gui = side_by_side(self._exhibit, self.name, frame, paint), self._visit.client.gui
         held_out = ", held out of training" * (self.name in self._exhibit.held_out)
         label = f"{self.name}{held_out}, frame {frame}: photograph left, render right"
         if self._panel:
-            self._picture.image, self._picture.label = picture, label
+            self._image.image, self._image.label = image, label
         else:
             self._panel = gui.add_panel()
             with self._panel.add_tab("Photograph and render"):
-                self._picture = gui.add_image(picture, label=label, format="jpeg", jpeg_quality=97)
+                self._image = gui.add_image(image, label=label, format="jpeg", jpeg_quality=97)
                 gui.add_button("Close", color="gray").on_click(self._visit.calls(lambda _: self._jump(_FREE)))
             self._panel.dock_left()
             self._panel.set_width(min(_PANEL_PX, self._screen.size[0] / 2))

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 
 import viser
 
-from volucap_gs.errors import UserError
+from volucap_gs.core.errors import UserError
 
 _PATIENCE_SECONDS = 10  # for a page's thread to finish its frame or still, when the server stops
 
@@ -24,7 +24,7 @@ class Address(NamedTuple):
     is_public: bool
 
 
-class Visit:
+class ClientSession:
     """One open page. What the user does there is handled in order, on the page's own thread."""
 
     def __init__(self, client: viser.ClientHandle) -> None:
@@ -97,7 +97,7 @@ def _usable_address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
     return address
 
 
-def _attend_to(visit: Visit, attend: Callable[[Visit], None]) -> None:
+def _attend_to(visit: ClientSession, attend: Callable[[ClientSession], None]) -> None:
     try:
         attend(visit)
     except RuntimeError:
@@ -106,7 +106,7 @@ def _attend_to(visit: Visit, attend: Callable[[Visit], None]) -> None:
 
 
 @contextmanager
-def serving(host: str, port: int, attend: Callable[[Visit], None]) -> Iterator[Address]:
+def serving(host: str, port: int, attend: Callable[[ClientSession], None]) -> Iterator[Address]:
     """`attend` runs on a new thread for each page, and returns once the visit is over."""
     address = _usable_address(host)
     warnings.filterwarnings("ignore", "Queued a .* on a closed connection")  # a page may close at any moment
@@ -116,12 +116,12 @@ def serving(host: str, port: int, attend: Callable[[Visit], None]) -> Iterator[A
     server.scene.set_up_direction("+y")
     server.scene.configure_environment_map(None)
     server.scene.configure_default_lights(enabled=False, cast_shadow=False)
-    visits: dict[int, tuple[Visit, threading.Thread]] = {}
+    visits: dict[int, tuple[ClientSession, threading.Thread]] = {}
 
     @server.on_client_connect
     async def _(client: viser.ClientHandle) -> None:
         if server.is_own_page(client):
-            visit = Visit(client)
+            visit = ClientSession(client)
             thread = threading.Thread(target=_attend_to, args=(visit, attend), daemon=True)
             visits[client.client_id] = visit, thread
             thread.start()

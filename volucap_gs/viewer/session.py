@@ -6,23 +6,24 @@ from typing import TYPE_CHECKING
 
 from numpy.typing import NDArray
 
-from volucap_gs.errors import UserError
-from volucap_gs.formats.file_names import file_name
-from volucap_gs.imaging.parallel import usable_cores
+from volucap_gs.core.colours import USUAL_BACKGROUND, Colour, parse_colour
+from volucap_gs.core.errors import UserError
+from volucap_gs.core.file_names import file_name
+from volucap_gs.core.parallel import usable_cores
+from volucap_gs.core.parsing import select_frames
+from volucap_gs.scene.box import Box
 from volucap_gs.scene.camera import Camera
-from volucap_gs.scene.excerpt import Box, Excerpt
 from volucap_gs.scene.splats import Splats
-from volucap_gs.stages.colours import USUAL_BACKGROUND, Colour, parse_colour
-from volucap_gs.stages.exhibit import Exhibit, extent_of
-from volucap_gs.stages.quantities import select_frames
+from volucap_gs.sequences.slicing import SequenceSlice
+from volucap_gs.sequences.with_rig import SequenceWithRig, extent_of
 from volucap_gs.viewer.crop_box import CropBox
-from volucap_gs.viewer.marks import Marks
 from volucap_gs.viewer.path_keys import PathKeys
 from volucap_gs.viewer.playhead import Playhead
 from volucap_gs.viewer.rig import RigPanel
-from volucap_gs.viewer.rows import RowStore, unit_for
-from volucap_gs.viewer.screen import Screen
-from volucap_gs.viewer.server import Visit
+from volucap_gs.viewer.scene_view import SceneView
+from volucap_gs.viewer.server import ClientSession
+from volucap_gs.viewer.splat_buffer import RowStore, unit_for
+from volucap_gs.viewer.state import ViewerState
 from volucap_gs.viewer.stills import Stills
 from volucap_gs.viewer.transport import Transport
 
@@ -35,9 +36,9 @@ _SETTLE_SECONDS = 0.15  # a photograph is fetched once the user has stopped scru
 
 class Viewer:
     def __init__(
-        self, exhibit: Exhibit, frames: str | None = None, background: str | None = None, device: str = "auto"
+        self, exhibit: SequenceWithRig, frames: str | None = None, background: str | None = None, device: str = "auto"
     ) -> None:
-        self.exhibit, self.marks, self._device = exhibit, Marks(), device
+        self.exhibit, self.marks, self._device = exhibit, ViewerState(), device
         self.frames = select_frames(frames, exhibit.sequence.frames)
         self.background = USUAL_BACKGROUND if background is None else parse_colour(background)
         self.extent = extent_of(exhibit.sequence, self.frames, _FRAMES_MEASURED)
@@ -46,26 +47,26 @@ class Viewer:
         self._backend: Backend | None = None
         self._painting = Lock()
 
-    def picture(self, splats: Splats, camera: Camera, background: Colour | None) -> NDArray:
+    def image(self, splats: Splats, camera: Camera, background: Colour | None) -> NDArray:
         # torch, and a card's memory, are only for those who want one
         from volucap_gs.render.devices import open_backend
-        from volucap_gs.render.painter import Painter
+        from volucap_gs.render.renderer import Renderer
 
         with self._painting:
             self._backend = self._backend or open_backend(self._device, usable_cores())
-            return Painter(splats, self._backend).picture(camera, background)
+            return Renderer(splats, self._backend).image(camera, background)
 
-    def attend(self, visit: Visit) -> None:
+    def attend(self, visit: ClientSession) -> None:
         page = _Page(self, visit)
         while not visit.is_over:
             page.take_turn()
 
 
 class _Page:
-    def __init__(self, viewer: Viewer, visit: Visit) -> None:
+    def __init__(self, viewer: Viewer, visit: ClientSession) -> None:
         self._viewer, self._visit, sequence = viewer, visit, viewer.exhibit.sequence
         self._playhead = Playhead(viewer.frames, sequence.fps, sequence.is_continuous)
-        self._screen = Screen(visit, sequence.facts.name, viewer.background)
+        self._screen = SceneView(visit, sequence.facts.name, viewer.background)
         self._screen.set_stage(viewer.extent)
         self._add_controls(file_name(sequence.facts.name))
         self._shown: tuple | None = None
@@ -84,14 +85,14 @@ class _Page:
         with gui.add_folder("Crop box"):
             self._crop = CropBox(visit, viewer.extent, viewer.marks)
         with gui.add_folder("Still"):
-            Stills(visit, screen, self._picture, lambda: f"{name}_{int(self._playhead.moment):06d}")
+            Stills(visit, screen, self._image, lambda: f"{name}_{int(self._playhead.moment):06d}")
         with gui.add_folder("Camera path", expand_by_default=False):
             PathKeys(visit, screen, self._playhead, viewer.marks, name)
 
-    def _picture(self, camera: Camera, background: Colour | None) -> NDArray:
+    def _image(self, camera: Camera, background: Colour | None) -> NDArray:
         whole, box = self._viewer.exhibit.sequence, self._crop.box
-        splats = Excerpt(whole, whole.frames, crop=[box] if box else []).at(self._playhead.moment).splats
-        return self._viewer.picture(splats, camera, background)
+        splats = SequenceSlice(whole, whole.frames, crop=[box] if box else []).at(self._playhead.moment).splats
+        return self._viewer.image(splats, camera, background)
 
     @property
     def _content(self) -> tuple:
@@ -135,4 +136,4 @@ class _Page:
             self._compared = None
         elif self._rig and wanted != self._compared and time.monotonic() - self._changed_at >= _SETTLE_SECONDS:
             self._compared, background = wanted, self._screen.background
-            self._rig.show_photograph(int(self._playhead.moment), lambda camera: self._picture(camera, background))
+            self._rig.show_photograph(int(self._playhead.moment), lambda camera: self._image(camera, background))

@@ -1,4 +1,4 @@
-"""A full-quality picture of what the page shows. The server writes no file: the browser saves it."""
+"""A full-quality image of what the page shows. The server writes no file: the browser saves it."""
 
 import io
 from collections.abc import Callable
@@ -7,10 +7,10 @@ import viser
 from numpy.typing import NDArray
 from PIL import Image
 
+from volucap_gs.core.colours import Colour
 from volucap_gs.scene.camera import Camera
-from volucap_gs.stages.colours import Colour
-from volucap_gs.viewer.screen import Screen
-from volucap_gs.viewer.server import Visit
+from volucap_gs.viewer.scene_view import SceneView
+from volucap_gs.viewer.server import ClientSession
 
 _LONG_SIDES = {"As the window": None, "2K": 2048, "4K": 4096}
 _SHARE_SHOWN, _WIDEST_PX = 0.7, 800
@@ -18,7 +18,11 @@ _SHARE_SHOWN, _WIDEST_PX = 0.7, 800
 
 class Stills:
     def __init__(
-        self, visit: Visit, screen: Screen, paint: Callable[[Camera, Colour | None], NDArray], name: Callable[[], str]
+        self,
+        visit: ClientSession,
+        screen: SceneView,
+        paint: Callable[[Camera, Colour | None], NDArray],
+        name: Callable[[], str],
     ) -> None:
         self._visit, self._screen, self._paint, self._name = visit, screen, paint, name
         self._panel: viser.PanelHandle | None = None
@@ -40,18 +44,18 @@ class Stills:
         finally:
             self._button.disabled = False
 
-    def _offer(self, picture: NDArray, file_name: str) -> None:
+    def _offer(self, image: NDArray, file_name: str) -> None:
         client, calls = self._visit.client, self._visit.calls
 
         def save(_: object) -> None:
-            Image.fromarray(picture).save(file := io.BytesIO(), "PNG")
+            Image.fromarray(image).save(file := io.BytesIO(), "PNG")
             client.send_file_download(file_name, file.getvalue(), save_immediately=True)
 
         self._close()
-        (height, width), shown_px = picture.shape[:2], _SHARE_SHOWN * self._screen.size[0]
+        (height, width), shown_px = image.shape[:2], _SHARE_SHOWN * self._screen.size[0]
         self._panel = client.gui.add_panel()
         with self._panel.add_tab("Still"):
-            client.gui.add_image(picture, label=f"{file_name}, {width} x {height}", format="png")
+            client.gui.add_image(image, label=f"{file_name}, {width} x {height}", format="png")
             client.gui.add_button("Save PNG", icon=viser.Icon.DOWNLOAD).on_click(calls(save))
             client.gui.add_button("Close the still", color="gray").on_click(calls(lambda _: self._close()))
         self._panel.float(x=20, y=20, width=min(shown_px, _WIDEST_PX))

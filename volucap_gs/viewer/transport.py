@@ -6,14 +6,14 @@ from functools import partial
 import viser
 
 from volucap_gs.viewer.playhead import Playhead
-from volucap_gs.viewer.server import Visit, set_value
+from volucap_gs.viewer.server import ClientSession, set_value
 
 _SPEEDS = {f"{speed:g}\N{MULTIPLICATION SIGN}": speed for speed in (0.1, 0.25, 0.5, 1.0, 2.0)}
 _STEPS = {"Back": -1, "Forward": 1}
 
 
 class Transport:
-    def __init__(self, visit: Visit, playhead: Playhead) -> None:
+    def __init__(self, visit: ClientSession, playhead: Playhead) -> None:
         self._playhead, gui, calls = playhead, visit.client.gui, visit.calls
         first, last = playhead.frames[0], playhead.frames[-1]
         self._button = gui.add_button("Play", icon=viser.Icon.PLAYER_PLAY)

@@ -5,7 +5,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from volucap_gs.render.backend import ADAM_BETAS, ADAM_EPSILON
-from volucap_gs.render.cpu.threads import claim
+from volucap_gs.render.cpu.kernel_pool import claim
 
 _BATCH = 1 << 13
 _TINY = np.float32(1e-32)

@@ -16,8 +16,8 @@ from volucap_gs.render.cpu import projection
 from volucap_gs.render.cpu.adam import adam_step
 from volucap_gs.render.cpu.blending import blend, blend_backward
 from volucap_gs.render.cpu.fused_loss import fused_loss, patch_count
+from volucap_gs.render.cpu.kernel_pool import KernelPool
 from volucap_gs.render.cpu.projection import Pinhole, SplatRows
-from volucap_gs.render.cpu.threads import Crew
 from volucap_gs.render.cpu.tiles import list_by_tile
 from volucap_gs.scene.camera import Camera
 
@@ -37,7 +37,13 @@ def _pinhole(camera: Camera, blur_px2: float) -> Pinhole:
 class _Rasterize(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, crew: Crew, camera: Pinhole, terms: int, ellipses: NDArray, centre_grads: NDArray, *splats: Tensor
+        ctx: Any,
+        crew: KernelPool,
+        camera: Pinhole,
+        terms: int,
+        ellipses: NDArray,
+        centre_grads: NDArray,
+        *splats: Tensor,
     ) -> Tensor:
         crew.run(projection.project, _rows(splats), camera, terms, ellipses)
         tiles = list_by_tile(crew, ellipses, camera.width, camera.height)
@@ -62,7 +68,9 @@ class _Rasterize(torch.autograd.Function):
 
 class _ImageLoss(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, crew: Crew, rgba: Tensor, pixels: Tensor, background: Tensor, ssim_weight: float) -> Tensor:
+    def forward(
+        ctx: Any, crew: KernelPool, rgba: Tensor, pixels: Tensor, background: Tensor, ssim_weight: float
+    ) -> Tensor:
         if rgba.shape[1:] != pixels.shape[1:]:
             raise ValueError(f"the render is {tuple(rgba.shape)} but the photograph is {tuple(pixels.shape)}")
         losses, ctx.grad = np.zeros(patch_count(*rgba.shape[1:])), torch.zeros(rgba.shape)
@@ -92,10 +100,10 @@ class CpuBackend:
     def __init__(self, threads: int) -> None:
         self.device = torch.device("cpu")
         self.description = f"CPU, {threads} thread{'s' * (threads > 1)}"
-        self._crew = Crew(threads)
+        self._crew = KernelPool(threads)
         # torch's idle threads spin on the cores that the kernels need.
         torch.set_num_threads(1)
-        # oneDNN keeps a compiled convolution for every picture size, and each frame's crops have new ones.
+        # oneDNN keeps a compiled convolution for every image size, and each frame's crops have new ones.
         torch.backends.mkldnn.enabled = False  # type: ignore[assignment]
 
     def generator(self, seed: int) -> torch.Generator:

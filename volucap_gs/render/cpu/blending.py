@@ -1,4 +1,4 @@
-"""Blends sorted ellipses into a picture, and the gradient of that.
+"""Blends sorted ellipses into an image, and the gradient of that.
 
 A thread takes one tile at a time. Each splat visits only the 4 x 4 blocks that it reaches, so small splats waste
 few lanes, and its gradient sums stay in registers until it leaves the tile.
@@ -7,9 +7,22 @@ few lanes, and its gradient sums stay in registers until it leaves the tile.
 import numpy as np
 from numpy.typing import NDArray
 
-from volucap_gs.render.contract import MAX_ALPHA, MIN_ALPHA, MIN_TRANSMITTANCE
 from volucap_gs.render.cpu.columns import Lanes, Vector, dot, plus, times
-from volucap_gs.render.cpu.lanes import (
+from volucap_gs.render.cpu.kernel_pool import claim
+from volucap_gs.render.cpu.projection import (
+    BLUE,
+    CONIC_XX,
+    CONIC_XY,
+    CONIC_YY,
+    ELLIPSE_WIDTH,
+    GREEN,
+    OPACITY,
+    RED,
+    SUMS_WIDTH,
+    U,
+    V,
+)
+from volucap_gs.render.cpu.simd import (
     LANES,
     LOG2_E,
     any_lane,
@@ -24,21 +37,8 @@ from volucap_gs.render.cpu.lanes import (
     total,
     where,
 )
-from volucap_gs.render.cpu.projection import (
-    BLUE,
-    CONIC_XX,
-    CONIC_XY,
-    CONIC_YY,
-    ELLIPSE_WIDTH,
-    GREEN,
-    OPACITY,
-    RED,
-    SUMS_WIDTH,
-    U,
-    V,
-)
-from volucap_gs.render.cpu.threads import claim
 from volucap_gs.render.cpu.tiles import BLOCK, BLOCKS, TILE, TileLists
+from volucap_gs.render.gsplat_constants import MAX_ALPHA, MIN_ALPHA, MIN_TRANSMITTANCE
 
 # A block's state is six vectors: RGBA (or its gradient), the transmittance, and, going backward, what the splats
 # still to come add to the loss.
@@ -162,7 +162,7 @@ def _load_gradient(state: NDArray, rgba: NDArray, rgba_grad: NDArray, left: int,
 def blend_backward(
     counter: NDArray, ellipses: NDArray, tiles: TileLists, rgba: NDArray, rgba_grad: NDArray, sums: NDArray
 ) -> None:
-    """Goes front to back like `blend`: what lies behind a splat is the finished picture less what came before."""
+    """Goes front to back like `blend`: what lies behind a splat is the finished image less what came before."""
     state = _new_state()
     across, starts, entries, _, blocks = tiles
     while True:

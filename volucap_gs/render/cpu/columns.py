@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from volucap_gs.render.cpu.lanes import LANES, inlined, load, store
+from volucap_gs.render.cpu.simd import LANES, inlined, load, store
 
 Lanes = Any
 Vector = Any  # three lanes or numbers

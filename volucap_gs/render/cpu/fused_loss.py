@@ -5,8 +5,8 @@ from numba import njit
 from numpy.typing import NDArray
 
 from volucap_gs.render.cpu.columns import Lanes
-from volucap_gs.render.cpu.lanes import LANES, absolute, inlined, kernel, load, spread, store, total, where
-from volucap_gs.render.cpu.threads import claim
+from volucap_gs.render.cpu.kernel_pool import claim
+from volucap_gs.render.cpu.simd import LANES, absolute, inlined, kernel, load, spread, store, total, where
 from volucap_gs.render.loss import ALPHA_FLOOR, BURNT_OUT, LIGHT_FLOOR, PLAIN_PLANES
 from volucap_gs.render.ssim import MEAN_FLOOR, VARIANCE_FLOOR, WINDOW, WINDOW_RADIUS
 
@@ -56,7 +56,7 @@ def _seen_over(colour: float, alpha: float, behind: float) -> tuple:
 
 
 @kernel
-def _compose(scratch: NDArray, rgba: NDArray, pixels: NDArray, channel: int, backdrop: float, box: tuple) -> bool:
+def _compose(scratch: NDArray, rgba: NDArray, pixels: NDArray, channel: int, plate: float, box: tuple) -> bool:
     """Fills the patch and its halo with render and photograph, and says whether they differ anywhere."""
     left, top, right, bottom = box
     first, last = max(left - _HALO, 0), min(right + _HALO, rgba.shape[2])
@@ -79,8 +79,8 @@ def _compose(scratch: NDArray, rgba: NDArray, pixels: NDArray, channel: int, bac
             continue
         for signed_x in range(first, last):
             x = np.uintp(signed_x)
-            photograph = backdrop + pixels[3, y, x] * _LEVEL * (pixels[channel, y, x] * _LEVEL - backdrop)
-            render = rgba[channel, y, x] + (_ONE - rgba[3, y, x]) * backdrop
+            photograph = plate + pixels[3, y, x] * _LEVEL * (pixels[channel, y, x] * _LEVEL - plate)
+            render = rgba[channel, y, x] + (_ONE - rgba[3, y, x]) * plate
             error = pixels[4, y, x] * _LEVEL * (render - photograph)
             scratch[np.uintp(_X + start + signed_x)] = photograph + error
             scratch[np.uintp(_Y + start + signed_x)] = photograph
@@ -89,7 +89,7 @@ def _compose(scratch: NDArray, rgba: NDArray, pixels: NDArray, channel: int, bac
 
 
 @kernel
-def _ssim_slopes(scratch: NDArray, width: int, height: int, picture: tuple) -> float:
+def _ssim_slopes(scratch: NDArray, width: int, height: int, image: tuple) -> float:
     """Returns the patch's summed 1 - SSIM; leaves SSIM's slopes by each blurred term, blurred along rows."""
     for at in range(0, (height + 2 * _HALO) * _STRIDE, LANES):
         x, y = load(scratch, _X + at), load(scratch, _Y + at)
@@ -110,7 +110,7 @@ def _ssim_slopes(scratch: NDArray, width: int, height: int, picture: tuple) -> f
             ssim = a * b * inverse
             x, y = column - WINDOW_RADIUS, row - WINDOW_RADIUS
             dissimilarity += where(_within(x, y, (0, 0, width, height)) > 0.0, 1.0 - ssim, 0.0)
-            inverse = 2.0 * inverse * _within(x, y, picture)
+            inverse = 2.0 * inverse * _within(x, y, image)
             store(scratch, _SLOPES + at, inverse * (mean_y * (b - a) - mean_x * ssim * (d - c)))
             store(scratch, _SLOPES + _PLANE + at, -inverse * ssim * c)
             store(scratch, _SLOPES + 2 * _PLANE + at, inverse * a)
@@ -138,7 +138,7 @@ def _patch_gradient(scratch: NDArray, width: int, height: int, ssim_weight: floa
 
 @kernel
 def _pass_back(
-    scratch: NDArray, rgba: NDArray, pixels: NDArray, channel: int, backdrop: float, box: tuple, rgba_grad: NDArray
+    scratch: NDArray, rgba: NDArray, pixels: NDArray, channel: int, plate: float, box: tuple, rgba_grad: NDArray
 ) -> None:
     """From the gradient by the composed render to that by colour and alpha."""
     left, top, right, bottom = box
@@ -161,7 +161,7 @@ def _pass_back(
             x = np.uintp(signed_x)
             grad = scratch[np.uintp(start + signed_x)] * pixels[4, y, x] * np.float32(1 / (3 * 255))
             rgba_grad[channel, y, x] = grad
-            rgba_grad[3, y, x] -= grad * backdrop
+            rgba_grad[3, y, x] -= grad * plate
 
 
 @njit(nogil=True, cache=True, fastmath={"reassoc"})
@@ -199,14 +199,14 @@ def fused_loss(
         left, top = patch % across * _PATCH_WIDTH, patch // across * _PATCH_HEIGHT
         right, bottom = min(left + _PATCH_WIDTH, width), min(top + _PATCH_HEIGHT, height)
         for channel in range(3):
-            backdrop = background[channel]
-            if not _compose(scratch, rgba, pixels, channel, backdrop, (left, top, right, bottom)):
+            plate = background[channel]
+            if not _compose(scratch, rgba, pixels, channel, plate, (left, top, right, bottom)):
                 continue
             if ssim_weight:
-                picture = -left, -top, width - left, height - top
-                patch_losses[patch] += ssim_weight * _ssim_slopes(scratch, right - left, bottom - top, picture) / 3
+                image = -left, -top, width - left, height - top
+                patch_losses[patch] += ssim_weight * _ssim_slopes(scratch, right - left, bottom - top, image) / 3
             l1 = _patch_gradient(scratch, right - left, bottom - top, ssim_weight)
             patch_losses[patch] += (1 - ssim_weight) * l1 / 3
-            _pass_back(scratch, rgba, pixels, channel, backdrop, (left, top, right, bottom), rgba_grad)
+            _pass_back(scratch, rgba, pixels, channel, plate, (left, top, right, bottom), rgba_grad)
         if len(pixels) > PLAIN_PLANES:
             patch_losses[patch] += _hold_to_matte(rgba, pixels, (left, top, right, bottom), rgba_grad)

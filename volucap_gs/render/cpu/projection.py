@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from volucap_gs.geometry import quaternions
-from volucap_gs.render.contract import JACOBIAN_MARGIN, MAX_SIGMAS, MIN_ALPHA, NEAR_PLANE
 from volucap_gs.render.cpu.columns import (
     Lanes,
     Vector,
@@ -21,21 +20,10 @@ from volucap_gs.render.cpu.columns import (
     times,
     vector,
 )
-from volucap_gs.render.cpu.lanes import (
-    LANES,
-    absolute,
-    exp,
-    inlined,
-    kernel,
-    log,
-    maximum,
-    minimum,
-    spread,
-    sqrt,
-    where,
-)
+from volucap_gs.render.cpu.kernel_pool import claim
 from volucap_gs.render.cpu.shading import TERMS, shade, shade_backward
-from volucap_gs.render.cpu.threads import claim
+from volucap_gs.render.cpu.simd import LANES, absolute, exp, inlined, kernel, log, maximum, minimum, spread, sqrt, where
+from volucap_gs.render.gsplat_constants import JACOBIAN_MARGIN, MAX_SIGMAS, MIN_ALPHA, NEAR_PLANE
 
 # A row of the ellipse table. A culled splat has no reach.
 U, V, CONIC_XX, CONIC_XY, CONIC_YY, OPACITY, RED, GREEN, BLUE, DEPTH, REACH_X, REACH_Y = range(12)

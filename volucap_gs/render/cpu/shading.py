@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from volucap_gs.geometry import sh
 from volucap_gs.geometry.sh import BAND_1, BAND_2, BAND_3, DC
 from volucap_gs.render.cpu.columns import Vector, column, dot, mix, plus, put, times, vector
-from volucap_gs.render.cpu.lanes import inlined, maximum, spread, sqrt
+from volucap_gs.render.cpu.simd import inlined, maximum, spread, sqrt
 
 _directional_terms = inlined(sh.directional_terms)
 TERMS = 15

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from volucap_gs.render.cpu.lanes import inlined, kernel, prefetch
+from volucap_gs.render.cpu.kernel_pool import KernelPool, claim
 from volucap_gs.render.cpu.projection import DEPTH, REACH_X, REACH_Y, U, V
-from volucap_gs.render.cpu.threads import Crew, claim
+from volucap_gs.render.cpu.simd import inlined, kernel, prefetch
 
 TILE = 32  # a tile's pixels stay in the first-level cache
 BLOCK = 4  # 4 x 4 pixels fill the lanes
@@ -24,7 +24,7 @@ class TileLists(NamedTuple):
     blocks: NDArray  # [N, 4]: the first and last column, then row, of the blocks that a splat reaches
 
 
-def list_by_tile(crew: Crew, ellipses: NDArray, width: int, height: int) -> TileLists:
+def list_by_tile(crew: KernelPool, ellipses: NDArray, width: int, height: int) -> TileLists:
     across, down = -(-width // TILE), -(-height // TILE)
     keys, starts, first_slots, blocks = _measure(ellipses, width, height, across, down)
     keys.sort()  # numpy's vectorised sort is several times faster than numba's

@@ -1,0 +1,58 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from volucap_gs.core import publish
+from volucap_gs.core.errors import UserError
+from volucap_gs.core.publish import published
+from volucap_gs.runs.records import Plan, fingerprint, read_stored
+
+
+def test_a_failed_write_leaves_the_old_file_and_no_litter(tmp_path):
+    target = tmp_path / "a.txt"
+    target.write_text("old")
+    with pytest.raises(OSError, match="full"), published(target, tmp_path) as draft:
+        draft.write_text("half")
+        raise OSError("disk full")
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("a.txt", "old")]
+
+
+def test_a_folder_is_replaced_whole(tmp_path):
+    (tmp_path / "model").mkdir()
+    (tmp_path / "model" / "stale.bin").touch()
+    with published(tmp_path / "model", tmp_path) as draft:
+        draft.mkdir()
+        (draft / "new.txt").touch()
+    assert [path.name for path in (tmp_path / "model").iterdir()] == ["new.txt"]
+
+
+def test_a_rename_that_a_viewer_blocks_is_retried(tmp_path, monkeypatch):
+    refusals, replace = [PermissionError(), PermissionError()], Path.replace
+
+    def held(source, target):
+        if refusals:
+            raise refusals.pop()
+        return replace(source, target)
+
+    monkeypatch.setattr(Path, "replace", held)
+    monkeypatch.setattr(publish, "RETRY_SECONDS", (0, 0, 0))
+    with published(tmp_path / "a.txt", tmp_path) as draft:
+        draft.write_text("new")
+    assert (tmp_path / "a.txt").read_text() == "new"
+
+
+def test_a_fingerprint_follows_the_files_not_their_place(tmp_path):
+    (tmp_path / "here").mkdir()
+    (tmp_path / "here" / "a").write_text("1")
+    first = fingerprint([tmp_path / "here" / "a"], tmp_path / "here")
+    moved = (tmp_path / "here").rename(tmp_path / "there")
+    assert fingerprint([moved / "a"], moved) == first
+    os.utime(moved / "a", (1, 1))
+    assert fingerprint([moved / "a"], moved) != first
+
+
+def test_a_newer_format_is_refused_not_overwritten(tmp_path):
+    (tmp_path / "plan.json").write_text('{"version": 99}')
+    with pytest.raises(UserError, match="newer"):
+        read_stored(Plan, tmp_path / "plan.json")

@@ -1,0 +1,1 @@
+"""Runs a batch's jobs in local processes or on a Dask cluster."""

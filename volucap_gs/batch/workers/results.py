@@ -1,0 +1,59 @@
+"""What the checks find. Workers send these back, so nothing here needs torch."""
+
+from dataclasses import dataclass, field
+
+from volucap_gs.core.choices import Mode
+from volucap_gs.runs.records import CalibrationCheck, FrameRecord
+
+
+@dataclass(frozen=True)
+class Device:
+    """One that has rendered a splat."""
+
+    host: str
+    description: str
+    memory: int  # 0 for a CPU
+    version: str  # of volucap-gs
+
+
+@dataclass(frozen=True)
+class TakeDigest:
+    """A take as one worker sees it."""
+
+    frames: int
+    digest: str  # of its files' names, sizes and times, and of the settings
+
+
+@dataclass(frozen=True)
+class Preflight:
+    name: str
+    run: str  # its folder
+    mode: Mode
+    calibration: str
+    plates: str | None
+    scored_on: str
+    all_frames: list[int]
+    frames: list[int]  # those asked for
+    to_do: list[int]
+    records: list[FrameRecord]  # of the other frames
+    is_delivered: bool  # nothing at all is left to do
+    warnings: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)  # cameras, by choice or by the check
+    calibration_check: CalibrationCheck | None = None  # for every job on the take
+    # The rest are judged from one frame, and only if there are frames to do.
+    sample: int | None = None
+    splats: int = 0
+    steps: int = 0
+    tracked_steps: int = 0
+    load_seconds: float = 0.0
+    bytes_needed: float = 0.0
+    bytes_if_split: float = 0.0
+
+
+@dataclass(frozen=True)
+class TimingProbe:
+    """Two frames of a take, trained for a few steps with a clock on them."""
+
+    splats: int
+    step_seconds: float
+    tracking_seconds: float  # a tracked frame's work apart from its steps

@@ -1,0 +1,1 @@
+"""The bench command: time, size and quality at several settings."""

@@ -1,0 +1,100 @@
+"""Which runs a `bench` needs. Combinations that would train alike share one."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from volucap_gs.config.settings import MAX_SPLATS, Settings, validated
+from volucap_gs.core.choices import Mode
+from volucap_gs.core.errors import FrameError, UserError
+from volucap_gs.core.parsing import count_text, resolution_text
+from volucap_gs.dataset.dataset import Dataset
+from volucap_gs.dataset.frames import load_frame
+from volucap_gs.metrics.scoring import spread_sample
+from volucap_gs.runs.events import Listener, Progressed
+from volucap_gs.scene.view import View
+from volucap_gs.tracking.births import HEADROOM
+
+SCORED_FRAMES, SCORED_VIEWS = 5, 8
+
+
+def listed_values(name: str, text: str | None, usual: Settings) -> list[int]:
+    """`res` or `max_splats` as typed, like 1k,2k,4k, in rising order. 500,000 and 1,5m make no list, and are counts."""
+    if text is None:
+        return [getattr(usual, name)]
+    parts = re.split(r"[,;]|(?<=[\dkKmM]) +(?=\d)", text)
+    try:
+        values = [validated(Settings, {name: part.strip()}, None, [name]) for part in parts if part.strip()]
+    except UserError:
+        with suppress(UserError):
+            return [getattr(validated(Settings, {name: text}, None, [name]), name)]
+        raise
+    if not values:
+        raise UserError(f"--{name.replace('_', '-')} is empty: give values with commas between, or leave it out.")
+    return sorted({getattr(each, name) for each in values})
+
+
+@dataclass(frozen=True)
+class Combination:
+    res: int  # as asked for
+    max_splats: int
+    trained: Settings  # at the images' own size at most, and with no ceiling where this one is not reached
+
+    @property
+    def label(self) -> str:
+        return f"{resolution_text(self.res)}, {count_text(self.max_splats)}"
+
+    @property
+    def is_limited(self) -> bool:
+        return self.trained.max_splats == self.max_splats
+
+
+@dataclass
+class BenchPlan:
+    combinations: list[Combination] = field(default_factory=list)
+    judges: dict[int, list[View]] = field(default_factory=dict)  # by frame: held-out views that score every run
+    scored_res: int = 0
+
+
+def plan_bench(
+    dataset: Dataset,
+    frames: Sequence[int],
+    usual: Settings,
+    held_out: Sequence[str],
+    asked: tuple[list[int], list[int]],
+    listener: Listener,
+) -> BenchPlan:
+    """`asked` is the resolutions and the ceilings. The automatic count is found by reading the frames."""
+    resolutions, ceilings = asked
+    longest = _longest_side(dataset, frames)
+    sizes = sorted({min(res, longest) for res in resolutions})
+    plan, most = BenchPlan(scored_res=sizes[-1]), dict.fromkeys(sizes, 0)
+    judged = frames[:: -(-len(frames) // SCORED_FRAMES)]
+    reads = [(res, n) for res in sizes for n in frames if not usual.fill_budget or (res == sizes[-1] and n in judged)]
+    faults = []
+    for done, (res, number) in enumerate(reads):
+        listener(Progressed(f"counting splats, {done + 1} of {len(reads)}", 0))
+        try:
+            free = usual.model_copy(update={"res": res, "max_splats": MAX_SPLATS, "fill_budget": False})
+            frame = load_frame(dataset, number, free, held_out, with_images=False)
+        except FrameError as error:
+            faults.append(f"Frame {number} cannot be read: {error}")
+            continue
+        most[res] = max(most[res], round(frame.splats * (HEADROOM if usual.mode is Mode.TRACKED else 1)))
+        if res == plan.scored_res and number in judged and (views := spread_sample(frame.held_out, SCORED_VIEWS)):
+            plan.judges[number] = views
+    if faults or not plan.judges:
+        fault = faults[0].rstrip(".") if faults else "No held-out camera sees the subject"
+        raise UserError(f"{fault}. Choose other --frames.")
+    for res in resolutions:
+        for ceiling in ceilings:
+            is_reached = usual.fill_budget or ceiling < most[min(res, longest)]
+            trained = {"res": min(res, longest), "max_splats": ceiling if is_reached else MAX_SPLATS}
+            plan.combinations.append(Combination(res, ceiling, usual.model_copy(update=trained)))
+    return plan
+
+
+def _longest_side(dataset: Dataset, frames: Sequence[int]) -> int:
+    sides, _ = dataset.each_view(frames[0], lambda camera, _: max(camera.lens.width, camera.lens.height))
+    return max(sides.values(), default=max(max(each.lens.width, each.lens.height) for each in dataset.cameras))

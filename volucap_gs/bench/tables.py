@@ -1,0 +1,179 @@
+"""A bench's results as a table for people, a CSV and a page with plots."""
+
+import csv
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from markupsafe import Markup
+
+from volucap_gs.bench.measure import Measured
+from volucap_gs.bench.plan import Combination
+from volucap_gs.config.settings import Settings
+from volucap_gs.core.errors import UserError
+from volucap_gs.core.parsing import count_text, frames_text, resolution_text, size_text
+from volucap_gs.core.publish import published
+from volucap_gs.report.page import duration_text, figure_text, render_page
+from volucap_gs.report.plots import bar_plot, line_plot
+from volucap_gs.runs.records import VERSION
+
+CSV, PAGE, _MARKER = "bench.csv", "bench.html", "bench.json"
+_NONE = figure_text(None)
+_FIGURES = (
+    *("splats", "first_seconds", "later_seconds", "prepare_seconds", "train_seconds"),
+    *("ply_bytes", "vgs_bytes", "peak_device_bytes", "psnr", "ssim"),
+)
+
+
+@dataclass(frozen=True)
+class Row:
+    combination: Combination
+    measured: Measured | None
+    failure: str | None
+    same_as: Combination | None  # an earlier row with the very same run
+
+    @classmethod
+    def for_all(cls, combinations: Sequence[Combination], outcomes: Mapping[Settings, Measured | str]) -> list[Self]:
+        rows, firsts = [], dict[Settings, Combination]()
+        for each in combinations:
+            if outcome := outcomes.get(each.trained):
+                measured, failure = (None, outcome) if isinstance(outcome, str) else (outcome, None)
+                rows.append(cls(each, measured, failure, firsts.get(each.trained)))
+                firsts.setdefault(each.trained, each)
+        return rows
+
+    @property
+    def note(self) -> str:
+        if self.failure:
+            return f"Failed: {self.failure}"
+        return f"As {self.same_as.label}" if self.same_as else ""
+
+
+@dataclass
+class Bench:
+    folder: Path
+    take: str
+    device: str
+    settings: Settings
+    frames: list[int]
+    take_frames: int
+    held_out: list[str]
+    scored_res: int
+    rows: list[Row] = field(default_factory=list)
+
+    def table(self) -> dict[str, list[str]]:
+        """By heading. Columns with nothing to say are left out."""
+
+        def column(value: Callable[[Measured], Any], text: Callable[[Any], str]) -> list[str]:
+            values = (row.measured and value(row.measured) for row in self.rows)
+            return [_NONE if each is None else text(each) for each in values]
+
+        columns = {
+            "Res": [_res_text(row.combination) for row in self.rows],
+            "Max splats": [count_text(row.combination.max_splats) for row in self.rows],
+            "Splats": column(lambda run: run.splats, figure_text),
+            "First frame": column(lambda run: run.first_seconds, duration_text),
+            "Later frames": column(lambda run: run.later_seconds, duration_text),
+            "Estimated take": column(lambda run: run.take_seconds(self.take_frames), duration_text),
+            "PLY": column(lambda run: run.ply_bytes, size_text),
+            ".vgs": column(lambda run: run.vgs_bytes, size_text),
+            "GPU memory": column(lambda run: run.peak_device_bytes, size_text),
+            "PSNR": column(lambda run: run.psnr, "{:.2f}".format),
+            "SSIM": column(lambda run: run.ssim, "{:.3f}".format),
+        }
+        return {heading: cells for heading, cells in columns.items() if set(cells) != {_NONE}}
+
+    def remarks(self) -> list[str]:
+        combinations = [row.combination for row in self.rows]
+        remarks = [
+            f"Splats and sizes are a frame's. The whole take, {self.take_frames} frames, is estimated from the times.",
+            f"Quality is on held-out cameras ({', '.join(self.held_out)}), at {self.scored_res} px in every row.",
+        ]
+        if any(each.trained.res < each.res for each in combinations):
+            remarks.append(f"The images are {self.scored_res} px on their long side, and are never enlarged.")
+        if len({each.max_splats for each in combinations}) > 1 and not all(each.is_limited for each in combinations):
+            remarks.append("Ceilings above the automatic count train alike; --fill-budget trains each exact count.")
+        return remarks
+
+
+def _res_text(combination: Combination) -> str:
+    asked, trained = resolution_text(combination.res), combination.trained.res
+    return asked if trained == combination.res else f"{asked} ({trained})"
+
+
+def claim_folder(folder: Path) -> None:
+    if not (folder / _MARKER).is_file():
+        if taken := next((name for name in (CSV, PAGE) if (folder / name).exists()), None):
+            raise UserError(f"{folder / taken} was not made by bench: move it away, or choose another --out.")
+        with published(folder / _MARKER, folder) as draft:
+            draft.write_text(json.dumps({"version": VERSION}), encoding="utf-8")
+
+
+def publish_tables(bench: Bench) -> None:
+    table = bench.table()
+    page = render_page(
+        "volucap_gs.report",
+        "bench.html",
+        title=bench.take,
+        bench=bench,
+        frames=frames_text(bench.frames),
+        headings=list(table),
+        lines=zip(zip(*table.values(), strict=True), bench.rows, strict=True),
+        plots=_plots(bench),
+    )
+    with published(bench.folder / PAGE, bench.folder) as draft:
+        draft.write_text(page, encoding="utf-8")
+    with (
+        published(bench.folder / CSV, bench.folder) as draft,
+        draft.open("w", encoding="utf-8-sig", newline="") as file,
+    ):
+        lines = [_csv_line(bench, row) for row in bench.rows]
+        writer = csv.DictWriter(file, list(lines[0]))
+        writer.writeheader()
+        writer.writerows(lines)
+
+
+def _csv_line(bench: Bench, row: Row) -> dict[str, Any]:
+    asked, run = row.combination, row.measured
+    figures = {name: run and getattr(run, name) for name in _FIGURES}
+    figures["estimated_take_seconds"] = run and run.take_seconds(bench.take_frames)
+    return {
+        "res": asked.res,
+        "trained_res": asked.trained.res,
+        "max_splats": asked.max_splats,
+        "limits_splats": "yes" if asked.is_limited else "no",
+        **{name: value and round(value, 4) for name, value in figures.items()},
+        "scored_res": bench.scored_res,
+        "device": bench.device,
+        "run": run and run.folder.relative_to(bench.folder).as_posix(),
+        "note": row.note,
+        "version": VERSION,
+    }
+
+
+def _plots(bench: Bench) -> list[Markup]:
+    """Against the splats that a run really has, since a ceiling may lie far above them."""
+    runs = [(row.combination, row.measured) for row in bench.rows if row.measured and not row.same_as]
+    values: dict[str, Callable[[Measured], float | None]] = {
+        "First frame, seconds": lambda run: run.first_seconds,
+        "Later frames, seconds each": lambda run: run.later_seconds,
+        "PLY, MB a frame": lambda run: run.ply_bytes / 1e6,
+        ".vgs, MB a frame": lambda run: run.vgs_bytes / 1e6,
+        "Held-out PSNR, dB": lambda run: run.psnr,
+        "Held-out SSIM": lambda run: run.ssim,
+    }
+    plots = []
+    for title, value in values.items():
+        lines: dict[str, dict[float, float | None]] = {}
+        for combination, run in runs:
+            if value(run) is not None:
+                lines.setdefault(resolution_text(combination.trained.res), {})[run.splats / 1000] = value(run)
+        if any(len(line) > 1 for line in lines.values()):
+            plots.append(line_plot(title, lines, "Splats, thousands", from_zero=not title.startswith("Held-out")))
+        elif len(lines) > 1:
+            plots.append(
+                bar_plot(title, {name: max(each or 0 for each in line.values()) for name, line in lines.items()})
+            )
+    return plots

@@ -1,0 +1,1 @@
+"""Summarises and exports a calibration, and checks it against the silhouettes."""

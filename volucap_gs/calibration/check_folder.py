@@ -1,0 +1,72 @@
+"""The folder that a calibration check leaves: an overlay a camera, a contact sheet, and the findings."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from volucap_gs.calibration.consensus import SilhouetteConsensus
+from volucap_gs.calibration.diagnosis import CameraDiagnosis, Verdict
+from volucap_gs.calibration.masks import CheckedMasks
+from volucap_gs.calibration.overlay import contact_sheet, overlay, thumbnail
+from volucap_gs.core.errors import UserError
+from volucap_gs.core.names import children
+from volucap_gs.core.parallel import in_parallel
+from volucap_gs.core.publish import published
+from volucap_gs.io.colmap.writer import image_names
+from volucap_gs.io.media.images import UnreadableImage, write_image
+from volucap_gs.scene.camera import Camera
+from volucap_gs.scene.stage import StageSpace
+from volucap_gs.scene.take import Take
+
+REPORT_NAME, SHEET_NAME, OVERLAYS_NAME = "calibration-check.json", "sheet.jpg", "overlays"
+
+
+def checked_folder(out: Path, take: Take) -> Path:
+    """Only an earlier check's files are ever replaced."""
+    if out.resolve().is_relative_to(take.folder.resolve()):
+        raise UserError(f"The images in {out} would mix with the input {take.folder}: choose another --out.")
+    if out.exists() and not out.is_dir():
+        raise UserError(f"{out} is a file: give --out a folder.")
+    names = {child.name.lower() for child in children(out)} if out.exists() else set()
+    if REPORT_NAME not in names and names & {SHEET_NAME, OVERLAYS_NAME}:
+        raise UserError(f"{out} already holds {SHEET_NAME} or {OVERLAYS_NAME} from elsewhere: choose another --out.")
+    return out
+
+
+def publish_check(
+    folder: Path,
+    report: Mapping[str, Any],
+    masks: CheckedMasks,
+    findings: Mapping[str, CameraDiagnosis],
+    consensus: SilhouetteConsensus,
+    stage: StageSpace | None,
+) -> None:
+    with published(folder / REPORT_NAME, folder) as draft:
+        draft.write_text(json.dumps(report, indent=1), encoding="utf-8")
+    usable = sorted(consensus.frames) or range(len(masks.frames))
+    index = usable[len(usable) // 2]
+    shots, shape = masks.dataset.take.shots[masks.frames[index]], consensus.surface(index)
+    names = image_names([camera.name for camera in masks.cameras], ".jpg")
+
+    def draw(camera: Camera) -> NDArray:
+        size = camera.lens.width, camera.lens.height
+        try:
+            image = masks.dataset.reader.resized(shots[camera.name], size)
+        except (KeyError, UnreadableImage):  # the masks were still checked, and can be drawn on black
+            image = np.zeros((size[1], size[0], 3), np.uint8)
+        drawn = overlay(image, masks.mattes[camera.name][index], camera, shape, stage)
+        with published(folder / OVERLAYS_NAME / names[camera.name], folder) as draft:
+            write_image(draft, drawn)
+        verdict = findings[camera.name].verdict if findings else None
+        is_faulty = verdict not in (None, Verdict.FINE, Verdict.ROUGH)
+        return thumbnail(
+            drawn, f"{camera.name} {verdict}" if verdict not in (None, Verdict.FINE) else camera.name, is_faulty
+        )
+
+    sheet = contact_sheet(in_parallel(draw, masks.cameras))
+    with published(folder / SHEET_NAME, folder) as draft:
+        write_image(draft, sheet)

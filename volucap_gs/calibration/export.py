@@ -1,0 +1,88 @@
+"""A calibration as a COLMAP model, in the file's own world."""
+
+import re
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from volucap_gs.core.errors import UserError
+from volucap_gs.core.listing import listed
+from volucap_gs.core.names import children, without_image_suffix
+from volucap_gs.core.publish import published
+from volucap_gs.io.colmap.lens import nearest_colmap_lens, terms_colmap_lacks
+from volucap_gs.io.colmap.reader import is_model_file
+from volucap_gs.io.colmap.writer import image_names, write_model
+from volucap_gs.io.rigs.calibration import calibration_files, read_calibration
+from volucap_gs.io.rigs.validation import check_cameras
+from volucap_gs.scene.camera import Camera
+from volucap_gs.scene.points import Points
+
+NO_POINTS = Points(np.zeros((0, 3)), np.zeros((0, 3), np.uint8))
+
+
+def export_calibration(
+    path: Path, mapping: str | None, out: Path, size: str | None, text: bool, overwrite: bool
+) -> tuple[int, list[str]]:
+    """How many cameras were written, and the warnings."""
+    rig = read_calibration(path, mapping)
+    cameras, warnings = _as_colmap_holds(_sized(path, rig.cameras, size))
+    stale = _model_in(out, calibration_files(path, mapping), overwrite)
+    out.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        write_model(Path(scratch), cameras, _image_names(cameras), NO_POINTS, text)
+        for file in stale:  # a .bin or frames.txt left behind would override the new model
+            file.unlink()
+        for file in sorted(Path(scratch).iterdir(), reverse=True):  # cameras last: without it, this is no model yet
+            with published(out / file.name, out) as draft:
+                draft.write_bytes(file.read_bytes())
+    return len(cameras), [*rig.warnings, *warnings]
+
+
+def _sized(path: Path, cameras: Sequence[Camera], size: str | None) -> list[Camera]:
+    unsized = [camera.name for camera in cameras if not camera.lens.has_size]
+    if size is None:
+        if unsized:
+            raise UserError(f"{path} states no image size for {listed(unsized)}: give it, like --size 1920x1080.")
+        return list(cameras)
+    if not unsized:
+        raise UserError(f"{path} states its own image sizes: leave out --size.")
+    if not (sides := re.fullmatch(r"\s*([1-9][0-9]{0,8})\s*[xX\u00d7*,]\s*([1-9][0-9]{0,8})\s*", size)):
+        raise UserError(f"--size {size} is not usable: give the width and height in pixels, like 1920x1080.")
+    sized = [camera.with_lens(camera.lens.sized(int(sides[1]), int(sides[2]))) for camera in cameras]
+    check_cameras(path, sized)
+    return sized
+
+
+def _as_colmap_holds(cameras: Sequence[Camera]) -> tuple[list[Camera], list[str]]:
+    nearest = {lens: nearest_colmap_lens(lens) for lens in {camera.lens for camera in cameras}}
+    warnings = []
+    if changed := [camera for camera in cameras if terms_colmap_lacks(camera.lens)]:
+        terms = sorted({term for camera in changed for term in terms_colmap_lacks(camera.lens)})
+        worst = max(error for _, error in nearest.values())
+        warnings.append(
+            f"COLMAP cannot express {' or '.join(terms)}, so the nearest lens is written, up to {worst:.2g} px off "
+            f"(prepare writes exactly undistorted images instead): {listed(camera.name for camera in changed)}."
+        )
+    return [camera.with_lens(nearest[camera.lens][0]) for camera in cameras], warnings
+
+
+def _model_in(out: Path, inputs: Sequence[Path], overwrite: bool) -> list[Path]:
+    if out.exists() and not out.is_dir():
+        raise UserError(f"{out} is a file: give --out a folder.")
+    found = list(filter(is_model_file, children(out))) if out.exists() else []
+    if any(file.samefile(source) for file in found for source in inputs):
+        raise UserError(f"{out} holds the calibration itself: give --out another folder.")
+    if found and not overwrite:
+        raise UserError(f"{out} already holds a COLMAP model: give --out another folder, or add --overwrite.")
+    return found
+
+
+def _image_names(cameras: Sequence[Camera]) -> dict[str, str]:
+    """A label that is an image's name stays one; any other gains .jpg."""
+    stems = {camera.name: without_image_suffix(camera.name) for camera in cameras}
+    if len(set(stems.values())) < len(stems):
+        stems = {name: name for name in stems}
+    safe = image_names(list(stems.values()), "")
+    return {name: safe[stem] + (name.removeprefix(stem) or ".jpg") for name, stem in stems.items()}

@@ -1,0 +1,86 @@
+"""The masks that a calibration is checked against: each camera's own, never fixed by the other cameras."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from volucap_gs.config.settings import Settings
+from volucap_gs.core.choices import MaskSource
+from volucap_gs.core.errors import UserError
+from volucap_gs.dataset.dataset import Dataset
+from volucap_gs.dataset.mask_sources import MaskProvider, chosen_source
+from volucap_gs.geometry.transforms import Similarity
+from volucap_gs.masks.matte import fitted
+from volucap_gs.masks.plate import Evidence, Exposure
+from volucap_gs.masks.regions import as_levels, grown, worn
+from volucap_gs.runs.events import Listener, Progressed
+from volucap_gs.scene.camera import Camera
+from volucap_gs.scene.stage import StageSpace
+from volucap_gs.scene.take import ImageFiles, Take
+
+WORKING_SIDE = 1280  # a shrunk mask's soft edge still places its outline to a pixel of a 6K image
+READING_SHARE = 0.5  # of the check's time
+
+
+@dataclass(frozen=True, eq=False)
+class CheckedMasks:
+    dataset: Dataset
+    source: MaskSource
+    frames: list[int]
+    cameras: list[Camera]  # in the calibration's world, at the mattes' size
+    zoom: dict[str, float]  # the image's pixels to each of the mattes'
+    mattes: dict[str, list[NDArray | None]]  # by camera, one a frame
+    warnings: list[str]
+
+
+def read_masks(take: Take, settings: Settings, frames: list[int], device: str, tell: Listener) -> CheckedMasks:
+    if settings.masks is MaskSource.NONE or (settings.masks is MaskSource.AUTO and not (take.masked or take.plates)):
+        raise UserError(
+            f"The check compares the subject's outlines: give {take.folder} masks or a clean plate, "
+            "or choose --masks sam."
+        )
+    source = chosen_source(take, settings.masks)
+    if source is MaskSource.SAM or take.models:
+        dataset = Dataset.of(take, device)
+    else:  # no stage is sought, since a wrong calibration has none
+        dataset = Dataset(take, StageSpace(Similarity(), np.zeros(3), 1.0), take.rig.cameras)
+    found: dict[str, tuple[Camera, float]] = {}
+    mattes: dict[str, list[NDArray | None]] = {camera.name: [None] * len(frames) for camera in take.rig.cameras}
+    warnings = []
+    for index, frame in enumerate(frames):
+        tell(Progressed(f"Reading frame {frame}", READING_SHARE * index / len(frames)))
+        read, faults = _frame_masks(dataset, frame, source, settings)
+        warnings += faults
+        for name, (camera, matte) in read.items():
+            small = camera.moved(dataset.stage.from_calibration.inverse()).with_lens(camera.lens.capped(WORKING_SIDE))
+            lens = found.setdefault(name, (small, camera.lens.fx / small.lens.fx))[0].lens
+            mattes[name][index] = fitted(matte, (lens.height, lens.width))
+    cameras = [found[name][0] for name in mattes if name in found]
+    zoom = {name: each for name, (_, each) in found.items()}
+    return CheckedMasks(dataset, source, frames, cameras, zoom, mattes, list(dict.fromkeys(warnings)))
+
+
+def _frame_masks(
+    dataset: Dataset, frame: int, source: MaskSource, settings: Settings
+) -> tuple[dict[str, tuple[Camera, NDArray]], list[str]]:
+    if source is MaskSource.SAM:
+        small = settings.model_copy(update={"res": min(settings.res, WORKING_SIDE)})
+        drafts, faults = MaskProvider(dataset, frame, dataset.model_of(frame)[0], small, ()).drafts(source)
+        return {name: (draft.camera, draft.matte.levels()) for name, draft in drafts.items()}, faults
+
+    def read(camera: Camera, shot: ImageFiles) -> tuple[Camera, NDArray]:
+        lens = camera.lens.capped(WORKING_SIDE)
+        if source is MaskSource.PLATE and not shot.override:
+            return camera, _against_plate(dataset, camera, shot, (lens.width, lens.height))
+        return camera, fitted(dataset.stored_matte(camera, shot), (lens.height, lens.width))
+
+    return dataset.each_view(frame, read)
+
+
+def _against_plate(dataset: Dataset, camera: Camera, shot: ImageFiles, size: tuple[int, int]) -> NDArray:
+    image, plate = dataset.reader.resized(shot, size), dataset.backgrounds.plate(camera, size)
+    exposure = Exposure.between(image, plate)
+    evidence = Evidence(image, exposure.expected(image, plate), plate.spread, exposure.noise)
+    reach = max(2, max(size) // 200)
+    return as_levels(worn(grown(evidence.possible & grown(evidence.sure, reach), reach), reach))

@@ -1,0 +1,1 @@
+"""Settings, profiles and the studio settings file."""

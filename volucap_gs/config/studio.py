@@ -1,0 +1,79 @@
+"""The studio settings file: what the takes under one folder share."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from volucap_gs.config.settings import InputSettings, Options, Rate, Text, read_table, validated
+from volucap_gs.core.errors import UserError
+from volucap_gs.core.names import absolute, child_named
+from volucap_gs.io.takes.options import Sources
+
+FILE_NAME = "volucap-studio.toml"
+
+
+class _StudioFile(InputSettings):
+    calibration: Text | None = None
+    mapping: Text | None = None
+    cleanplate: Text | None = None
+    pattern: Text | None = None
+    mask_pattern: Text | None = None
+    fps: Rate | None = None
+
+
+class _Typed(Options):
+    fps: Rate | None = None
+
+
+@dataclass(frozen=True)
+class Studio:
+    files: list[Path]
+    sources: Sources
+    settings: dict[str, Any]
+
+
+NO_STUDIO = Studio([], Sources(), {})
+
+
+def typed_sources(flags: Mapping[str, Any]) -> Sources:
+    values: dict[str, Any] = {each.name: flags.get(each.name) for each in fields(Sources)}
+    values["fps"] = validated(_Typed, {"fps": values["fps"]}, None, ["fps"]).fps
+    values.update({name: Path(values[name]) for name in ("calibration", "cleanplate") if values[name]})
+    return Sources(**values)
+
+
+def read_studio(take: Path, root: Path | None) -> Studio:
+    """From the root down to the folder that holds the take; the nearer file wins."""
+    above = absolute(take).parents
+    depth = above.index(absolute(root)) + 1 if root and absolute(root) in above else 1
+    files = [file for folder in reversed(above[:depth]) if (file := _file_in(folder))]
+    values: dict[str, Any] = {}
+    for file in files:
+        values |= _read(file)
+    sources = Sources(**{each.name: values.pop(each.name) for each in fields(Sources) if each.name in values})
+    return Studio(files, sources, values)
+
+
+def _file_in(folder: Path) -> Path | None:
+    try:
+        # Notepad adds .txt, and Explorer hides it.
+        return child_named(folder, FILE_NAME) or child_named(folder, f"{FILE_NAME}.txt")
+    except UserError:  # a share may open a take and not the folder above it
+        return None
+
+
+def _read(file: Path) -> dict[str, Any]:
+    values = validated(_StudioFile, read_table(file, "studio settings file"), str(file)).model_dump(exclude_unset=True)
+    for name in ("calibration", "cleanplate", "mapping", "sam_model"):
+        if name in values:
+            path = absolute(file.parent / values[name].replace("\\", "/"))
+            if name in ("calibration", "cleanplate"):
+                if not path.exists():
+                    raise UserError(
+                        f"In {file}, the {name} {path} does not exist: give its path from that file's folder."
+                    )
+                values[name] = path
+            elif path.is_file() if name == "mapping" else path.is_dir():  # or else it is a name
+                values[name] = str(path)
+    return values

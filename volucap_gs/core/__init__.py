@@ -1,0 +1,1 @@
+"""Errors, names, parsing, threads and safe file output, for every other package."""

@@ -1,0 +1,94 @@
+"""Matching camera labels and file names as people and other systems spell them."""
+
+import os
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+from volucap_gs.core.errors import UserError
+from volucap_gs.core.listing import natural_order
+
+IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp"})
+
+Spelling = Callable[[str], str]
+
+
+def folded(name: str) -> str:
+    """Without letter case, and with an umlaut as one character: macOS stores it as two."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def without_image_suffix(name: str) -> str:
+    """`A.JPG` loses its suffix; `cam.01` has none."""
+    stem, dot, suffix = name.rpartition(".")
+    return stem if stem and dot + suffix.lower() in IMAGE_SUFFIXES else name
+
+
+def is_image(path: Path) -> bool:
+    return path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith(".")
+
+
+def absolute(path: Path) -> Path:
+    """With a real name even for `.`, but still on the drive letter or link that the operator typed."""
+    return Path(os.path.normpath(path.absolute()))
+
+
+def children(folder: Path) -> list[Path]:
+    """In natural order, without hidden files such as the `._` twins that macOS leaves."""
+    try:
+        found = [child for child in folder.iterdir() if not child.name.startswith(".")]
+    except OSError as error:
+        raise UserError(f"{folder} cannot be listed ({error.strerror}): check the path and its permissions.") from error
+    return sorted(found, key=lambda child: natural_order(child.name))
+
+
+def child_named(folder: Path, name: str) -> Path | None:
+    """In any letter case; the exact spelling wins."""
+    found = [child for child in children(folder) if folded(child.name) == folded(name)]
+    return min(found, key=lambda child: child.name != name, default=None)
+
+
+def match_names(labels: Collection[str], folders: Collection[str]) -> dict[str, str]:
+    """Each label's folder, by the strictest spelling that points to one label and one folder alone."""
+    spellings: list[tuple[Spelling, Spelling]] = [
+        (str, str),
+        (folded, folded),
+        (_file_part, _file_part),
+        (_folder_part, _file_part),
+        (lambda label: _unpadded(_file_part(label)), lambda folder: _unpadded(_file_part(folder))),
+        (lambda label: _unpadded(_folder_part(label)), lambda folder: _unpadded(_file_part(folder))),
+    ]
+    matches: dict[str, str] = {}
+    for spell_label, spell_folder in spellings:
+        folder_by_key = _unambiguous(folders, spell_folder)
+        free = set(folders) - set(matches.values())
+        for key, label in _unambiguous(labels, spell_label).items():
+            if label not in matches and folder_by_key.get(key) in free:
+                matches[label] = folder_by_key[key]
+    return matches
+
+
+def _unambiguous(names: Collection[str], spell: Spelling) -> dict[str, str]:
+    groups = defaultdict(list)
+    for name in names:
+        groups[spell(name)].append(name)
+    return {key: group[0] for key, group in groups.items() if key and len(group) == 1}
+
+
+def _path_parts(label: str) -> list[str]:
+    return re.split(r"[\\/]+", folded(label).strip().rstrip("\\/"))
+
+
+def _file_part(label: str) -> str:
+    return without_image_suffix(_path_parts(label)[-1])
+
+
+def _folder_part(label: str) -> str:
+    """CAM01, for a camera labelled by its photo's path: `frames/CAM01/000001.jpg`."""
+    return ["", *_path_parts(label)][-2]
+
+
+def _unpadded(name: str) -> str:
+    return re.sub(r"[0-9]+", lambda digits: str(int(digits[0])), name)

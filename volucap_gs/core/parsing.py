@@ -1,0 +1,85 @@
+"""Counts, resolutions and frame ranges as operators type them."""
+
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+from itertools import groupby
+from typing import Any
+
+from volucap_gs.core.errors import UserError
+
+RESOLUTIONS = {"1k": 1024, "2k": 2048, "4k": 4096, "6k": 6144, "8k": 8192}
+_MULTIPLIERS = {"": 1, "k": 1000, "m": 1_000_000}
+
+
+def parse_count(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    text = value.strip().lower()
+    if re.fullmatch(r"\d{1,3}([,. _'])\d{3}(\1\d{3})*", text):
+        return int(re.sub(r"\D", "", text))
+    # Three digits after a mark could be thousands or decimals, so 1.500k is refused.
+    if match := re.fullmatch(r"(\d+(?:[.,]\d{1,2})?) ?([km]?)", text):
+        count = Decimal(match[1].replace(",", ".")) * _MULTIPLIERS[match[2]]
+        if count == int(count):
+            return int(count)
+    raise ValueError("write a whole number such as 3000k, 3m or 3000000")
+
+
+def parse_resolution(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    text = value.strip().lower().removesuffix("px").strip()
+    if text not in RESOLUTIONS and not text.isdecimal():
+        raise ValueError("write 1k, 2k, 4k, 6k or the pixels on the long side")
+    return RESOLUTIONS.get(text) or int(text)
+
+
+def parse_decimal(value: Any) -> Any:
+    """A decimal comma is read where it cannot be a thousands mark."""
+    if isinstance(value, bool):
+        raise ValueError("write a number")
+    is_decimal = isinstance(value, str) and re.fullmatch(r"-?(0,\d+|\d+,(\d{1,2}|\d{4,}))", value.strip())
+    return value.replace(",", ".") if is_decimal else value
+
+
+def parse_rate(value: Any) -> Any:
+    """Frames a second, as 25, 29.97 or 30000/1001."""
+    if isinstance(value, str) and (match := re.fullmatch(r"\s*(\d{1,9})\s*/\s*([1-9]\d{0,8})\s*", value)):
+        return int(match[1]) / int(match[2])
+    return parse_decimal(value.lower().strip().removesuffix("fps") if isinstance(value, str) else value)
+
+
+def count_text(count: int) -> str:
+    return f"{count // 1000}k" if count % 1000 == 0 else str(count)
+
+
+def resolution_text(pixels: int) -> str:
+    return next((name for name, value in RESOLUTIONS.items() if value == pixels), f"{pixels}px")
+
+
+def size_text(size: float) -> str:
+    unit, name = next(pair for pair in ((1e9, "GB"), (1e6, "MB"), (1e3, "kB")) if size >= pair[0] or pair[0] == 1e3)
+    return f"{size / unit:.1f} {name}"
+
+
+def frames_text(frames: Sequence[int]) -> str:
+    runs = ([frame for _, frame in run] for _, run in groupby(enumerate(frames), lambda pair: pair[1] - pair[0]))
+    return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
+
+
+def select_frames(text: str | None, available: Sequence[int]) -> list[int]:
+    """`text` is like 1-12, 7, 1-3,8 or 100-. A range may span frames that the take lacks, but not miss them all."""
+    if text is None:
+        return list(available)
+    chosen: set[int] = set()
+    for part in re.split(r"[,;]", text.replace("\N{EN DASH}", "-")):
+        match = re.fullmatch(r"\s*(\d+)\s*(-\s*(\d*))?\s*", part)
+        if not match:
+            raise UserError(f"--frames {text!r} is not understood: write it like 7, 1-12, 1-3,8 or 100-.")
+        first = int(match[1])
+        last = int(match[3] or available[-1]) if match[2] else first
+        if not (found := [frame for frame in available if first <= frame <= last]):
+            raise UserError(f"--frames {part.strip()} matches no frame: choose from {frames_text(available)}.")
+        chosen.update(found)
+    return sorted(chosen)

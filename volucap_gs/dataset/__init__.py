@@ -1,0 +1,1 @@
+"""Loads a take's frames as training views, masks and initial points."""

@@ -1,0 +1,153 @@
+"""Each way to come by a frame's masks, before the cameras check each other."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from numpy.typing import NDArray
+
+from volucap_gs.config.settings import Settings
+from volucap_gs.core.choices import MaskSource
+from volucap_gs.core.errors import UserError
+from volucap_gs.core.parallel import in_parallel
+from volucap_gs.dataset.dataset import Dataset
+from volucap_gs.io.media.images import UnreadableImage
+from volucap_gs.masks.matte import Matte, made_size
+from volucap_gs.masks.outline import Outline, outline_shape
+from volucap_gs.masks.plate_mattes import PlateObservation, Subject, with_props
+from volucap_gs.masks.sam import load_sam, require_sam
+from volucap_gs.masks.sam_mattes import Scene, sam_mattes
+from volucap_gs.masks.sam_prompts import SamPrompt
+from volucap_gs.scene.camera import Camera
+from volucap_gs.scene.take import ImageFiles, Layout, Take
+
+_REMEMBERED_FRAMES = 4
+
+
+def chosen_source(take: Take, wanted: MaskSource) -> MaskSource:
+    """Never AUTO, and never one that the take lacks the files for."""
+    if wanted is MaskSource.AUTO:
+        if take.masked or take.plates:
+            return MaskSource.GIVEN if take.masked else MaskSource.PLATE
+        if take.layout is Layout.COLMAP:  # its points give whole images a start
+            return MaskSource.NONE
+        raise UserError(
+            f"{take.folder} has no masks and no clean plate: add masks/<camera>/000001.png or cleanplate/<camera>.jpg, "
+            "or choose --masks sam or --masks none."
+        )
+    if wanted.reads_given and not take.masked:
+        raise UserError(
+            f"{take.folder} has no masks, and its frames have no transparency: "
+            "put them in masks/<camera>/000001.png and so on, or choose other --masks."
+        )
+    if wanted in (MaskSource.PLATE, MaskSource.GIVEN_AND_PLATE) and not take.plates:
+        raise UserError(
+            f"{take.folder} has no clean plate: put one in cleanplate/<camera>.jpg, or name it with --cleanplate."
+        )
+    if wanted is MaskSource.SAM:
+        require_sam()
+    return wanted
+
+
+@dataclass(frozen=True, eq=False)
+class RawMask:
+    camera: Camera  # its lens fitted to the image
+    matte: Matte
+    outline: Outline
+
+    @classmethod
+    def of(cls, camera: Camera, levels: NDArray) -> Self:
+        return cls(camera, Matte.of(levels), Outline.of(camera, levels))
+
+
+Drafts = tuple[dict[str, RawMask], list[str]]  # by camera, and warnings
+
+
+@dataclass(frozen=True, eq=False)
+class MaskProvider:
+    dataset: Dataset
+    number: int
+    cameras: Sequence[Camera]
+    settings: Settings
+    held_out: Collection[str]
+
+    def drafts(self, source: MaskSource) -> Drafts:
+        if source is MaskSource.SAM:
+            return self._with_overrides(*self._from_sam())
+        if source is MaskSource.PLATE:
+            return self._with_overrides(*self._from_plates())
+        made, warnings = self._from_plates() if source is MaskSource.GIVEN_AND_PLATE else ({}, {})
+
+        def stored(camera: Camera, shot: ImageFiles) -> RawMask:
+            levels = self.dataset.stored_matte(camera, shot)
+            has_props = camera.name in made and not shot.override
+            return RawMask.of(camera, with_props(levels, made[camera.name].matte.levels()) if has_props else levels)
+
+        drafts, faults = self.dataset.each_view(self.number, stored, self.cameras)
+        shots = self.dataset.take.shots[self.number]
+        plain = [name for name in warnings if name in drafts and not shots[name].override]
+        return drafts, faults + [f"{name} keeps its given mask alone: {warnings[name]}" for name in plain]
+
+    def _with_overrides(self, made: dict[str, RawMask], faults: dict[str, str]) -> Drafts:
+        def final(camera: Camera, shot: ImageFiles) -> RawMask:
+            if shot.override:
+                return RawMask.of(camera, self.dataset.stored_matte(camera, shot))
+            if camera.name not in made:
+                raise UnreadableImage(faults.get(camera.name, "its mask could not be made."))
+            return made[camera.name]
+
+        return self.dataset.each_view(self.number, final, self.cameras)
+
+    def _image(self, camera: Camera, shot: ImageFiles) -> NDArray:
+        return self.dataset.reader.resized(shot, made_size(camera.lens.width, camera.lens.height, self.settings.res))
+
+    def _from_plates(self) -> tuple[dict[str, RawMask], dict[str, str]]:
+        faults = {}
+
+        def sight(camera: Camera, shot: ImageFiles) -> tuple[Camera, PlateObservation] | None:
+            try:
+                image = self._image(camera, shot)
+                plate = self.dataset.backgrounds.plate(camera, (image.shape[1], image.shape[0]))
+            except UnreadableImage as error:
+                faults[camera.name] = str(error)
+                return None
+            return camera, PlateObservation.of(camera, image, plate)
+
+        sighted, _ = self.dataset.each_view(self.number, sight, self.cameras)
+        faults = dict(sorted(faults.items()))
+        if not (voters := [sighting for name, (_, sighting) in sighted.items() if name not in self.held_out]):
+            return {}, faults
+        subject = Subject(voters, self.dataset.stage)
+        drafts = in_parallel(lambda each: RawMask.of(each[0], subject.matte(each[1])), sighted.values())
+        return dict(zip(sighted, drafts, strict=True)), faults
+
+    def _from_sam(self) -> tuple[dict[str, RawMask], dict[str, str]]:
+        dataset, recent, faults = self.dataset, self.dataset.recent_mattes, {}
+        neighbour = recent.get(self.number - 1) or recent.get(self.number + 1) or {}
+
+        def scene(camera: Camera, shot: ImageFiles) -> Scene | None:
+            try:
+                image = self._image(camera, shot)
+            except UnreadableImage as error:
+                faults[camera.name] = str(error)
+                return None
+            try:
+                cue = SamPrompt.from_plate(
+                    camera, image, dataset.backgrounds.plate(camera, outline_shape(camera.lens)[::-1])
+                )
+            except UnreadableImage:
+                cue = SamPrompt.from_motion(camera, image, dataset.backgrounds.other_frames(camera))
+                cue = cue.after(neighbour[camera.name].levels()) if camera.name in neighbour else cue
+            return Scene(camera, image, cue)
+
+        scenes, _ = dataset.each_view(self.number, scene, self.cameras)
+        if not scenes.keys() - set(self.held_out):
+            return {}, faults
+        if not scenes.keys() <= recent.get(self.number, {}).keys():
+            segmenter = load_sam(self.settings.sam_model, dataset.device)
+            made = sam_mattes(list(scenes.values()), dataset.stage, segmenter, self.held_out, not dataset.take.plates)
+            recent[self.number] = {name: Matte.of(levels) for name, levels in zip(scenes, made, strict=True)}
+        mattes = recent[self.number]
+        for number in list(recent)[:-_REMEMBERED_FRAMES]:
+            del recent[number]
+        return {name: RawMask.of(each.camera, mattes[name].levels()) for name, each in scenes.items()}, faults

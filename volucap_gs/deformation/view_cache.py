@@ -1,0 +1,83 @@
+"""A window's views, kept on disk and dealt to the training loop one at a time."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+import safetensors.numpy
+import torch
+
+from volucap_gs.imaging.views import shrunk
+from volucap_gs.render.target import Target
+from volucap_gs.scene.view import PlateBackground, View
+
+_READ_AHEAD = 4  # views
+_IMAGES, _BEHIND = ("colour", "matte", "valid"), "backdrop."
+_NOTHING = np.empty(0)
+
+
+class ViewCache:
+    """Reading a view back costs far less than decoding, masking and undistorting its image again."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._husks: dict[int, list[View]] = {}  # by frame: the views that see the subject, without their pixels
+        self._subject_pixels: list[int] = []
+        self.are_masked = True
+
+    def add(self, frame: int, views: Sequence[View]) -> None:
+        for view in views:
+            if view.subject_pixels:
+                arrays = {name: getattr(view, name) for name in _IMAGES}
+                arrays |= {
+                    _BEHIND + name: part for name, part in zip(PlateBackground._fields, view.plate or (), strict=False)
+                }
+                husks, blob = self._husks.setdefault(frame, []), {n: np.ascontiguousarray(a) for n, a in arrays.items()}
+                self._path(frame, len(husks)).write_bytes(safetensors.numpy.save(blob))
+                husks.append(replace(view, colour=_NOTHING, matte=_NOTHING, valid=_NOTHING, plate=None))
+                self._subject_pixels.append(view.subject_pixels)
+                self.are_masked &= view.is_masked
+
+    def _path(self, frame: int, index: int) -> Path:
+        return self._folder / f"{frame}_{index}.safetensors"
+
+    def view(self, frame: int, index: int) -> View:
+        arrays = safetensors.numpy.load(self._path(frame, index).read_bytes())
+        colour, matte, valid = (arrays.pop(name) for name in _IMAGES)
+        plate = PlateBackground(*(arrays[_BEHIND + name] for name in PlateBackground._fields)) if arrays else None
+        return replace(self._husks[frame][index], colour=colour, matte=matte, valid=valid, plate=plate)
+
+    @property
+    def subject_pixels(self) -> float:
+        return fmean(self._subject_pixels)
+
+    def order(self, batch: int, rng: np.random.Generator) -> Iterator[tuple[int, int]]:
+        """Frames in shuffled rounds, and each frame's views likewise. A batch is of one frame."""
+
+        def rounds(count: int) -> Iterator[int]:
+            while True:
+                yield from rng.permutation(count).tolist()
+
+        frames = sorted(self._husks)
+        views = [rounds(len(self._husks[frame])) for frame in frames]
+        for place in rounds(len(frames)):
+            yield from ((frames[place], index) for index in islice(views[place], batch))
+
+
+class CachedViewSampler:
+    def __init__(
+        self, reel: ViewCache, order: Iterator[tuple[int, int]], device: torch.device, reader: Executor
+    ) -> None:
+        self.subject_pixels, self.are_masked, self._device = reel.subject_pixels, reel.are_masked, device
+        self._reads = ((frame, reader.submit(reel.view, frame, index)) for frame, index in order)
+        self._ahead = deque(islice(self._reads, _READ_AHEAD))
+
+    def next(self, shrink: int) -> Target:
+        self._ahead.append(next(self._reads))
+        frame, read = self._ahead.popleft()
+        return replace(Target.of(shrunk(read.result(), shrink), self._device), time=frame)

@@ -1,1 +1,0 @@
-"""Splats that move: tracking from frame to frame."""

@@ -1,0 +1,1 @@
+"""The export command: a sequence in another tool's format."""

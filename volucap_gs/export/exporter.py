@@ -1,0 +1,166 @@
+"""`export`: a sequence in the form that another tool opens."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from volucap_gs.codec.encoder import EncodeOptions
+from volucap_gs.codec.vgs_sequence import VgsSequence
+from volucap_gs.core.errors import UserError
+from volucap_gs.core.export_choices import Format
+from volucap_gs.core.listing import listed_ranges
+from volucap_gs.core.parsing import select_frames, size_text
+from volucap_gs.export import vgs
+from volucap_gs.export.mirror import mirrored_in_z
+from volucap_gs.export.options import ExportOptions
+from volucap_gs.export.target import Target
+from volucap_gs.geometry.sh import MAX_DEGREE
+from volucap_gs.geometry.transforms import Similarity
+from volucap_gs.io.media.audio import require_sound
+from volucap_gs.io.splats.compressed_ply import write_compressed_ply
+from volucap_gs.io.splats.ply import write_ply
+from volucap_gs.io.splats.spz import write_spz
+from volucap_gs.io.splats.usd import UsdWorld, load_usd, write_usd
+from volucap_gs.io.splats.usd_rows import row_counts, usd_rows
+from volucap_gs.runs.events import Listener, Planned, Progressed, Warned
+from volucap_gs.runs.groups import require_quality, write_sidecar
+from volucap_gs.scene.box import parse_box
+from volucap_gs.scene.sequence import SplatSequence
+from volucap_gs.scene.splat_frame import SplatFrame
+from volucap_gs.scene.splats import Splats
+from volucap_gs.sequences.opening import at_rate
+from volucap_gs.sequences.resampled import Resampled
+from volucap_gs.sequences.slicing import SequenceSlice
+
+_FARTHEST_FOR_FLOAT32 = 300  # in the subject's own sizes: beyond, a float's step is a tenth of a 4K pixel
+
+
+def export_sequence(whole: SplatSequence, source: Path, options: ExportOptions, listener: Listener) -> Path:
+    """`source` is where the sequence came from, which is never written to. Returns the file or folder made."""
+    crop = [parse_box("--crop", text) for text in options.crop]
+    remove = [parse_box("--remove", text) for text in options.remove]
+    source_fps, (whole, frames) = whole.fps, _timed(whole, source, options)
+    sequence = SequenceSlice(whole, frames, options.sh_degree, crop, remove)
+    target = Target(options.out, options.chosen_format, whole.facts.name, sequence.frames)
+    sound = sequence.sound
+    if sound and target.sidecar.resolve() == sound.path.resolve():
+        if (sequence.frames[0], sequence.frames[-1]) != (sound.first_frame, whole.frames[-1]):
+            raise UserError(f"The trimmed sound would replace the input's {sound.path}: choose another --out.")
+        sound = None  # it is there already
+    target.require_free(source, sound is not None, options.overwrite)
+    if sound:
+        require_sound(sound.path)
+    if options.chosen_format is Format.USD:
+        load_usd()
+    with target.drafts() as drafts:
+        lines = _Job(sequence, options, listener).write(drafts)
+    size = size_text(sum(path.stat().st_size for path in target.files))
+    lines = {
+        "Wrote": f"{target.path}: {options.chosen_format}, {size}, frames {listed_ranges(sequence.frames)}"
+    } | lines
+    if sound:
+        if warning := write_sidecar(sound, target.sidecar, sequence.frames, sequence.fps):
+            listener(Warned(warning))
+        lines["Sound"] = str(target.sidecar)
+    if sequence.is_continuous and sequence.fps > source_fps:
+        lines["Speed"] = f"{sequence.fps / source_fps:.3g} times slower when played at {source_fps:g} fps"
+    if options.expectation and options.chosen_format is options.expectation.format:
+        lines["To open"] = options.expectation.advice
+    listener(Planned(lines))
+    return target.path
+
+
+def _timed(whole: SplatSequence, source: Path, options: ExportOptions) -> tuple[SplatSequence, list[int]]:
+    """The sequence at the rate that was asked for, and its chosen frames. `--frames` counts the source's own."""
+    frames = select_frames(options.frames, whole.frames)
+    timed = whole if options.fps is None else at_rate(whole, source, options.fps)
+    if isinstance(timed, Resampled) and not (frames := timed.frames_within(frames)):
+        raise UserError(f"At --fps {options.fps}, no frame falls within --frames {options.frames}: choose more.")
+    return timed, frames
+
+
+class _Job:
+    def __init__(self, sequence: SplatSequence, options: ExportOptions, listener: Listener) -> None:
+        self._sequence, self._options, self._tell = sequence, options, listener
+        self._from_stage = Similarity(options.scale or 1) @ sequence.facts.export_from_stage(options.chosen_axes)
+        self._sh_degree = MAX_DEGREE if options.pads else sequence.sh_degree
+        self._passes = self._splats_seen = 0
+        self._usual_passes = 3 if options.target_mb else 2 if options.chosen_format is Format.USD else 1
+        self._needs_doubles: bool | None = None  # decided once, so that the files have one header
+
+    def write(self, drafts: list[Path]) -> dict[str, str]:
+        options = self._options
+        if options.chosen_format is Format.VGS:
+            return self._write_vgs(drafts[0])
+        if options.chosen_format is Format.USD:
+            self._write_usd(drafts[0])
+        else:
+            for frame, draft in zip(self._in_export_space(), drafts, strict=True):
+                self._write_frame(draft, frame.splats)
+        mirror = ", mirrored in Z for a left-handed host" if options.mirrors else ""
+        scale = f", scaled by {options.scale:g}" if options.scale else ""
+        return {
+            "Axes": f"{options.chosen_axes}{mirror}{scale}; SH degree {self._sh_degree}; {self._sequence.fps:g} fps"
+        }
+
+    def _watched(self, sequence: SplatSequence) -> Iterator[SplatFrame]:
+        self._passes, self._splats_seen = self._passes + 1, 0
+        passes = max(self._passes, self._usual_passes)
+        for index, frame in enumerate(sequence):
+            doing = f"pass {self._passes}, " * (passes > 1) + f"frame {frame.number}"
+            self._tell(Progressed(doing, (self._passes - 1 + index / len(sequence)) / passes))
+            self._splats_seen += len(frame.splats)
+            yield frame
+        if sequence is self._sequence and not self._splats_seen and (self._options.crop or self._options.remove):
+            raise UserError("--crop and --remove leave no splats: boxes are in metres with Y up, as inspect shows.")
+
+    def _in_export_space(self) -> Iterator[SplatFrame]:
+        for frame in self._watched(self._sequence):
+            splats = frame.splats.moved(self._from_stage).with_sh_degree(self._sh_degree)
+            self._check_precision(splats)
+            yield replace(frame, splats=mirrored_in_z(splats) if self._options.mirrors else splats)
+
+    def _check_precision(self, splats: Splats) -> None:
+        if self._needs_doubles is not None or not len(splats):
+            return
+        size = max(np.ptp(splats.means, axis=0).max(), self._from_stage.scale)
+        self._needs_doubles = bool(np.abs(np.median(splats.means, 0)).max() > _FARTHEST_FOR_FLOAT32 * size)
+        if self._needs_doubles and self._options.chosen_format is not Format.PLY:
+            raise UserError(
+                f"In {self._options.chosen_axes} axes the splats are too far from the origin for "
+                f"{self._options.chosen_format}: choose other --axes, or --format ply."
+            )
+        if self._needs_doubles:
+            self._tell(
+                Warned("The origin is too far away for float32, so positions are doubles, which some viewers refuse.")
+            )
+
+    def _write_frame(self, path: Path, splats: Splats) -> None:
+        match self._options.chosen_format:
+            case Format.PLY:
+                write_ply(path, splats, bool(self._needs_doubles))
+            case Format.COMPRESSED_PLY:
+                write_compressed_ply(path, splats)
+            case Format.SPZ:
+                write_spz(path, splats)
+
+    def _write_usd(self, path: Path) -> None:
+        up = self._from_stage.rotation[:, 1]
+        world = UsdWorld("Z" if abs(up[2]) > abs(up[1]) else "Y", 1 / self._from_stage.scale)
+        counts = row_counts(self._watched(self._sequence))
+        write_usd(path, usd_rows(self._in_export_space(), counts), self._sequence.facts, self._sh_degree, world)
+
+    def _write_vgs(self, path: Path) -> dict[str, str]:
+        sequence, target_mb = self._sequence, self._options.target_mb
+        if target_mb is None:
+            quality = require_quality(self._options.quality)
+            vgs.write_at_quality(path, sequence, EncodeOptions(quality), self._watched)
+        else:
+            quality = vgs.write_to_size(path, sequence, target_mb * 1e6, self._watched)
+            if path.stat().st_size < vgs.SIZE_WINDOW * target_mb * 1e6:
+                self._tell(Warned(f"The file is well under {target_mb:g} MB: no finer one was found that fits."))
+        return {"Quality": f"{quality:.0f}" if quality > -0.5 else "below 0"} | vgs.loss_lines(
+            sequence, VgsSequence(path), self._splats_seen
+        )

@@ -1,0 +1,1 @@
+"""COLMAP models and training folders."""

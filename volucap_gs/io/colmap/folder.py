@@ -1,0 +1,114 @@
+"""A COLMAP training folder, ours or another tool's: images/, sparse/ and perhaps masks/."""
+
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+from volucap_gs.core.errors import UserError
+from volucap_gs.core.listing import listed
+from volucap_gs.core.names import absolute, child_named, folded, is_image, without_image_suffix
+from volucap_gs.io.colmap.reader import model_suffix, read_model
+from volucap_gs.io.media.images import alpha_holds_mattes
+from volucap_gs.scene.camera import Rig
+from volucap_gs.scene.take import ImageFiles, Layout, Take
+
+PREPARED_DIGITS = 6
+
+
+class ImageIndex:
+    """The images under a folder by relative path, found even if a copy changed their case or Unicode form."""
+
+    def __init__(self, folder: Path | None) -> None:
+        paths = sorted(filter(is_image, folder.rglob("*"))) if folder else []
+        self.exact = {path.relative_to(folder).as_posix(): path for path in paths if folder}
+        self.loose = {folded(name): path for name, path in self.exact.items()}
+
+    def find(self, *names: str) -> Path | None:
+        found = (self.exact.get(name) or self.loose.get(folded(name)) for name in names)
+        return next(filter(None, found), None)
+
+
+def open_colmap(folder: Path, reads_masks: bool = True) -> Take:
+    """A take of one frame. Cameras are named by their image, without its suffix."""
+    folder = absolute(folder)
+    model_folder = find_model(folder)
+    cameras, points = read_model(model_folder)
+    image_names = [camera.name for camera in cameras]
+    if repeated := [name for name, count in Counter(image_names).items() if count > 1]:
+        raise UserError(f"The COLMAP model in {model_folder} poses {listed(repeated)} twice: export it again.")
+    warnings: list[str] = []
+    shots, masked = with_mattes(folder, _find_images(folder, image_names, warnings), reads_masks, warnings)
+    names = _camera_names(image_names)
+    calibrated = tuple(replace(camera, name=names[camera.name]) for camera in cameras)
+    pictured = {names[image] for image in shots}
+    name, frame = (take_name(folder), int(folder.name)) if folder.name.isdecimal() else (folder.name, 1)
+    return Take(
+        name=name,
+        folder=folder,
+        calibration=model_folder,
+        rig=Rig(tuple(each for each in calibrated if each.name in pictured), format="COLMAP", calibrated=calibrated),
+        shots={frame: {names[image]: shot for image, shot in shots.items()}},
+        layout=Layout.COLMAP,
+        masked=masked,
+        points=points,
+        warnings=tuple(warnings),
+    )
+
+
+def model_in(folder: Path) -> Path | None:
+    sparse = child_named(folder, "sparse")
+    return next(filter(model_suffix, (sparse / "0", sparse)), None) if sparse else None
+
+
+def find_model(folder: Path) -> Path:
+    if model := model_in(folder):
+        return model
+    raise UserError(
+        f"{folder} has no COLMAP model (cameras, images and points3D, as .bin or .txt, in sparse/0 or sparse): "
+        "give the folder that holds images/ and sparse/."
+    )
+
+
+def _find_images(folder: Path, image_names: list[str], warnings: list[str]) -> dict[str, Path]:
+    index = ImageIndex(child_named(folder, "images"))
+    images = {name: path for name in image_names if (path := index.find(name.removeprefix("./")))}
+    if not images:
+        raise UserError(f"{folder / 'images'} has none of the model's images ({listed(image_names)}): copy them there.")
+    if missing := [name for name in image_names if name not in images]:
+        warnings.append(f"Left out, in the model but not in images/: {listed(missing)}.")
+    return images
+
+
+def with_mattes(
+    folder: Path, images: dict[str, Path], reads_masks: bool, warnings: list[str]
+) -> tuple[dict[str, ImageFiles], bool]:
+    masks_folder = child_named(folder, "masks") if reads_masks else None
+    index = ImageIndex(masks_folder)
+    if not index.exact:
+        is_cut_out = reads_masks and alpha_holds_mattes(list(images.values()))
+        return {name: ImageFiles(path) for name, path in images.items()}, is_cut_out
+    shots = {}
+    for name, path in images.items():
+        plain = name.removeprefix("./")
+        if mask := index.find(f"{plain}.png", f"{without_image_suffix(plain)}.png", plain):
+            shots[name] = ImageFiles(path, mask)
+    if not shots:
+        raise UserError(
+            f"No mask in {masks_folder} matches an image: name the mask of a.jpg either a.jpg.png or a.png."
+        )
+    if missing := [name for name in images if name not in shots]:
+        warnings.append(f"Left out, with no mask: {listed(missing)}.")
+    return shots, True
+
+
+def _camera_names(image_names: list[str]) -> dict[str, str]:
+    stems = {name: without_image_suffix(name) for name in image_names}
+    return stems if len(set(stems.values())) == len(stems) else {name: name for name in image_names}
+
+
+def take_name(frame_folder: Path) -> str:
+    above = [parent.name for parent in frame_folder.parents if parent.name]
+    # `prepare` writes <take>/<settings>/colmap/000001.
+    if len(frame_folder.name) == PREPARED_DIGITS and len(above) >= 3 and above[0] == "colmap":
+        return above[2]
+    return next((name for name in above if folded(name) != "colmap"), frame_folder.name)

@@ -1,0 +1,112 @@
+"""What a meshing tool exports: one COLMAP folder a frame, each with its own images, masks, cameras and points."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+
+from volucap_gs.core.errors import UserError
+from volucap_gs.core.listing import listed, listed_ranges
+from volucap_gs.core.names import child_named, children, folded, is_image, without_image_suffix
+from volucap_gs.io.colmap.folder import ImageIndex, find_model, model_in, open_colmap, take_name, with_mattes
+from volucap_gs.io.colmap.reader import read_model
+from volucap_gs.io.takes.layouts import ending_number, require_few_files, without_frame_number
+from volucap_gs.scene.camera import Camera, Rig
+from volucap_gs.scene.points import Points
+from volucap_gs.scene.take import ImageFiles, Layout, Take
+
+
+def open_colmap_take(folder: Path, reads_masks: bool) -> Take | None:
+    """None unless the folder is a COLMAP folder, or holds one for each frame."""
+    images = child_named(folder, "images")
+    if images and images.is_dir() and any(map(is_image, children(images))) and model_in(folder):
+        return open_colmap(folder, reads_masks)
+    for holder in filter(None, (folder, child_named(folder, "colmap"), child_named(folder, "frames"))):
+        numbered = (
+            [each for each in children(holder) if ending_number(each.name) is not None] if holder.is_dir() else []
+        )
+        if any(each.is_dir() and child_named(each, "sparse") for each in numbered[:3]):
+            return _open_sequence(folder, [each for each in numbered if each.is_dir()], reads_masks)
+    return None
+
+
+def read_frame_model(model: Path, frame: int) -> tuple[dict[str, Camera], Points | None]:
+    """A frame's cameras, by their `folded` names."""
+    cameras, points = read_model(model)
+    names = _camera_names([camera.name.removeprefix("./") for camera in cameras], frame)
+    return {folded(name): replace(camera, name=name) for camera, name in zip(cameras, names, strict=True)}, points
+
+
+def _camera_names(image_names: Collection[str], frame: int) -> list[str]:
+    return without_frame_number([without_image_suffix(name) for name in image_names], frame)
+
+
+def _open_sequence(folder: Path, frame_folders: list[Path], reads_masks: bool) -> Take:
+    """Reads a model only where a frame brings a new camera: models are large, and each is read with its frame."""
+    shots: dict[int, dict[str, ImageFiles]] = {}
+    models: dict[int, Path] = {}
+    cameras: dict[str, Camera] = {}
+    looked_up: set[str] = set()
+    masked_frames, first_points, count = set(), None, 0
+    warnings: list[str] = []
+    for frame, frame_folder in _by_number(frame_folders).items():
+        try:
+            model = find_model(frame_folder)
+            found, is_masked = _shots_in(frame_folder, frame, reads_masks)
+            if found.keys() - looked_up:
+                posed, points = read_frame_model(model, frame)
+                looked_up |= found.keys()
+                cameras = posed | cameras
+                first_points = first_points if models else points
+        except UserError as error:
+            warnings.append(f"Frame {frame} is left out: {error}")
+            continue
+        shots[frame] = {cameras[key].name: shot for key, shot in found.items() if key in cameras}
+        models[frame] = model
+        masked_frames |= {frame} if is_masked else set()
+        count += len(found)
+        require_few_files(folder, count)
+    if not models:
+        raise UserError(f"No frame in {folder} is usable. {warnings[0]}")
+    if unposed := sorted(looked_up - cameras.keys()):
+        warnings.append(f"Left out, in images/ but not in the model: {listed(unposed)}.")
+    if masked_frames and (unmasked := shots.keys() - masked_frames):
+        warnings.append(f"Left out, with no masks: frames {listed_ranges(unmasked)}.")
+        shots = {frame: each for frame, each in shots.items() if frame in masked_frames}
+    pictured = {name for each in shots.values() for name in each}
+    if missing := [camera.name for camera in cameras.values() if camera.name not in pictured]:
+        warnings.append(f"Left out, in the model but with no image or no mask: {listed(missing)}.")
+    return Take(
+        name=take_name(frame_folders[0]) if folded(folder.name) == "colmap" else folder.name,
+        folder=folder,
+        calibration=models[min(models)],
+        rig=Rig(
+            tuple(camera for camera in cameras.values() if camera.name in pictured),
+            format="COLMAP",
+            calibrated=tuple(cameras.values()),
+        ),
+        shots=shots,
+        layout=Layout.COLMAP,
+        masked=bool(masked_frames),
+        points=first_points,
+        models=models,
+        warnings=tuple(warnings),
+    )
+
+
+def _by_number(folders: list[Path]) -> dict[int, Path]:
+    numbered: dict[int, Path] = {}
+    for folder in folders:
+        frame = ending_number(folder.name) or 0
+        if (first := numbered.setdefault(frame, folder)) != folder:
+            raise UserError(f"{first} and {folder.name} are both frame {frame}: move one of them away.")
+    return dict(sorted(numbered.items()))
+
+
+def _shots_in(folder: Path, frame: int, reads_masks: bool) -> tuple[dict[str, ImageFiles], bool]:
+    """By the cameras' `folded` names. A view that lacks its mask is named when its frame is read."""
+    images = ImageIndex(child_named(folder, "images")).exact
+    if not images:
+        raise UserError(f"{folder / 'images'} holds no images: export it again.")
+    shots, is_masked = with_mattes(folder, images, reads_masks, [])
+    names = dict(zip(images, _camera_names(images, frame), strict=True))
+    return {folded(names[image]): shot for image, shot in shots.items()}, is_masked

@@ -1,0 +1,195 @@
+"""Image files, always as their stored pixels: a calibration does not follow the EXIF orientation."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from volucap_gs.core.errors import UserError
+from volucap_gs.io.media.large_jpeg import decode_large
+from volucap_gs.io.media.mask_levels import full_range, without_ringing
+from volucap_gs.scene.take import ImageFiles
+
+JPEG_QUALITY = 97
+ALPHA_PROBES = 3
+MAX_PIXELS = 250_000_000
+MAX_BYTES = 2**31 - 1  # all that OpenCV's decoder takes
+DAMAGED = "it is damaged, cut short or not an 8- or 16-bit image"
+
+_FORMATS = "JPEG", "PNG", "TIFF", "BMP", "WEBP"
+_LARGE_PIXELS = 2_000_000
+_SAMPLE_STEP = 4
+_PURE_SHARE = 0.9  # the rest is a mask's soft edge
+_JPEG_START = b"\xff\xd8"
+_SHRINK_FLAGS = {
+    1: 0,
+    2: cv2.IMREAD_REDUCED_GRAYSCALE_2,  # the size bits alone: the colour flag is added to them
+    4: cv2.IMREAD_REDUCED_GRAYSCALE_4,
+    8: cv2.IMREAD_REDUCED_GRAYSCALE_8,
+}
+
+
+class UnreadableImage(UserError):
+    """One image is unusable; the other views of its frame may be fine."""
+
+
+def require_usual_size(path: Path, width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise UnreadableImage(f"{path} is {width}x{height}, over {MAX_PIXELS // 10**6} megapixels: export it smaller.")
+
+
+def image_size(path: Path) -> tuple[int, int]:
+    """Stored width and height, from the header alone."""
+    with _opened(path) as image:
+        return (image.height, image.width) if _forced_orientation(image) >= 5 else image.size
+
+
+def read_colour(path: Path, shrink: int = 1, rows: int | None = None, buffer: NDArray | None = None) -> NDArray:
+    """[H, W, 3] uint8 RGB. A JPEG comes back at ceil(size / shrink), for 1, 2, 4 or 8; other files at full size.
+
+    A large JPEG may end soon after its first `rows` stored rows, and may be held in `buffer`.
+    """
+    with _opened(path) as image:
+        data, orientation = path.read_bytes(), _forced_orientation(image)
+        if data.startswith(_JPEG_START):
+            # An interrupted copy can end in zeros, which the decoder would take for image data.
+            data, is_quick = data.rstrip(b"\0"), _is_large(image) and image.mode in ("RGB", "L")
+            quick = decode_large(data, image.size, shrink, rows, buffer) if is_quick else None
+            return _decode(path, data, _SHRINK_FLAGS[shrink]) if quick is None else quick
+        pixels = np.array(image.convert("RGB")) if _troubles_opencv(image) else _decode(path, data)
+    return _as_stored(pixels, orientation)
+
+
+def read_matte(shot: ImageFiles) -> NDArray:
+    """[H, W] uint8 at the file's own size: 0 is background and 255 is subject."""
+    # Pillow finds the alpha of palette, TIFF and grey files, and keeps libpng's remarks off the terminal.
+    with _opened(shot.mask or shot.image) as image:
+        is_large_png = image.format == "PNG" and _is_large(image)
+        if shot.mask and is_large_png and (plain := _plain_png(shot.mask)) is not None:
+            return full_range(plain)
+        orientation, alpha = _forced_orientation(image), _alpha(image)
+        if shot.mask is None:
+            if alpha is None:
+                raise UnreadableImage(f"{shot.image} has no alpha channel and no mask: add a mask for it.")
+            matte = full_range(alpha)
+        elif alpha is not None and alpha.min() < 255:
+            matte = full_range(alpha)
+            if _is_white_on_black(image):  # an eraser has made part of it transparent
+                matte = np.minimum(matte, full_range(_brightness(image)))
+        elif image.format == "JPEG":
+            matte = without_ringing(_brightness(image))
+        else:
+            matte = full_range(_brightness(image))
+    return _as_stored(matte, orientation)
+
+
+def alpha_holds_mattes(paths: Sequence[Path]) -> bool:
+    """Whether these images are cut out. Many tools write an alpha channel that is opaque all over."""
+    # More than one probe, since a close-up can be all subject and any one file can be damaged.
+    for path in paths[:: max(1, len(paths) // ALPHA_PROBES)][:ALPHA_PROBES]:
+        with suppress(UnreadableImage), _opened(path) as image:
+            if (alpha := _alpha(image)) is not None and alpha.min() < 255:
+                return True
+    return False
+
+
+def write_image(path: Path, pixels: NDArray) -> None:
+    """Grey [H, W], RGB or RGBA, in the format that the suffix names."""
+    suffix = path.suffix.lower()
+    if pixels.ndim == 3 and pixels.shape[2] > 1:
+        pixels = cv2.cvtColor(pixels, cv2.COLOR_RGBA2BGRA if pixels.shape[2] == 4 else cv2.COLOR_RGB2BGR)
+    options = [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY] if suffix in (".jpg", ".jpeg") else []
+    encoded, data = cv2.imencode(suffix, pixels, options)
+    if not encoded:
+        raise UserError(f"{path} cannot hold an image of shape {pixels.shape}: choose another format.")
+    path.write_bytes(data.data)
+
+
+def _is_large(image: Image.Image) -> bool:
+    return image.width * image.height >= _LARGE_PIXELS
+
+
+def _plain_png(path: Path) -> NDArray | None:
+    from volucap_gs.io.media.png_masks import read_plain_mask  # numba takes a while to load
+
+    return read_plain_mask(path)
+
+
+def _unreadable(path: Path, reason: str | None) -> UnreadableImage:
+    return UnreadableImage(f"{path} cannot be read ({reason or DAMAGED}): copy or export it again.")
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    """Pixels load lazily, so faults inside the block are the file's too."""
+    Image.MAX_IMAGE_PIXELS = None  # its limit would warn about a 100 MP still; ours is checked below
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise UnreadableImage(f"{path} is over 2 GB, too large for one image: export it again.")
+        with path.open("rb") as file, Image.open(file, formats=_FORMATS) as image:
+            require_usual_size(path, *image.size)
+            yield image
+    except (UnidentifiedImageError, SyntaxError, ValueError, EOFError) as error:
+        raise _unreadable(path, DAMAGED) from error
+    except OSError as error:
+        raise _unreadable(path, error.strerror) from error
+
+
+def _decode(path: Path, data: bytes, size_flag: int = 0) -> NDArray:
+    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+    flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION | size_flag
+    try:
+        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+    except cv2.error as error:
+        raise _unreadable(path, DAMAGED) from error
+    if pixels is None:
+        raise _unreadable(path, DAMAGED)
+    return pixels
+
+
+def _troubles_opencv(image: Image.Image) -> bool:
+    """It multiplies a TIFF's colours by their alpha, and lets libpng complain about colour profiles on every file."""
+    if image.format == "TIFF":
+        return image.has_transparency_data
+    return image.mode in ("RGB", "RGBA") and "icc_profile" in image.info
+
+
+def _alpha(image: Image.Image) -> NDArray | None:
+    if not image.has_transparency_data:
+        return None
+    return np.array((image if "A" in image.getbands() else image.convert("RGBA")).getchannel("A"))
+
+
+def _brightness(image: Image.Image) -> NDArray:
+    """The brightest channel, so that a mask painted in red is as solid as a white one."""
+    if image.mode in ("L", "F") or image.mode.startswith("I"):
+        return np.array(image)
+    if image.mode == "1":
+        return np.array(image.convert("L"))
+    red, green, blue = (np.asarray(channel) for channel in image.convert("RGB").split())
+    return np.maximum(np.maximum(red, green), blue)
+
+
+def _is_white_on_black(image: Image.Image) -> bool:
+    """Whether its opaque part is a mask already, and not a cut-out photograph or a shape of one colour."""
+    sample = image.resize([-(-side // _SAMPLE_STEP) for side in image.size], Image.Resampling.NEAREST)
+    levels = full_range(_brightness(sample))[_alpha(sample) == 255]
+    black, white = np.count_nonzero(levels == 0), np.count_nonzero(levels == 255)
+    return bool(black and white and black + white > _PURE_SHARE * levels.size)
+
+
+def _forced_orientation(image: Image.Image) -> int:
+    """Both decoders turn a TIFF by its tag whatever they are asked. Pillow forgets the tag once it has loaded."""
+    return image.getexif().get(ExifTags.Base.Orientation, 1) if image.format == "TIFF" else 1
+
+
+def _as_stored(pixels: NDArray, orientation: int) -> NDArray:
+    if 5 <= orientation <= 8:
+        pixels = pixels.swapaxes(0, 1)
+    rows = -1 if orientation in (3, 4, 6, 7) else 1
+    columns = -1 if orientation in (2, 3, 7, 8) else 1
+    return np.ascontiguousarray(pixels[::rows, ::columns])

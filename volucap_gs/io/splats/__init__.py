@@ -1,0 +1,1 @@
+"""Splat file formats: PLY, compressed PLY, SPZ and USD."""

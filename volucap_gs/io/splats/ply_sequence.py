@@ -1,0 +1,62 @@
+"""One PLY, or a folder of numbered ones, from any trainer."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from volucap_gs.core.choices import Axes
+from volucap_gs.core.errors import UserError
+from volucap_gs.core.listing import listed
+from volucap_gs.core.names import absolute, children, folded
+from volucap_gs.geometry.sh import MAX_DEGREE
+from volucap_gs.io.splats.ply import ply_sh_degree, read_ply
+from volucap_gs.io.splats.stored_frames import place_of, sound_beside
+from volucap_gs.scene.sanitize import drawable
+from volucap_gs.scene.sequence import SequenceFacts, SplatSequence
+from volucap_gs.scene.splat_frame import SplatFrame
+
+
+def ply_files(folder: Path) -> list[Path]:
+    return [path for path in children(folder) if path.suffix.lower() == ".ply" and path.is_file()]
+
+
+def _numbered(paths: list[Path]) -> tuple[str, dict[int, Path]]:
+    """The files' common name, and each frame's file. The frame is the one number in which the names differ."""
+    pieces = [re.split(r"([0-9]+)", path.stem) for path in paths]  # text at even places, numbers at odd ones
+    wordings = {tuple(map(folded, each[::2])): path.name for each, path in zip(pieces, paths, strict=True)}
+    folder = paths[0].parent
+    if len(wordings) > 1:
+        raise UserError(
+            f"{folder} mixes differently named PLY files ({listed(wordings.values())}): keep one sequence in a folder."
+        )
+    if len(paths) == 1 and not pieces[0][-1] and len(pieces[0]) > 1:
+        varying = [len(pieces[0]) - 2]
+    elif len(paths) == 1:
+        return paths[0].stem, {1: paths[0]}
+    else:
+        varying = [at for at in range(1, len(pieces[0]), 2) if len({int(each[at]) for each in pieces}) > 1]
+    if len(varying) == 1:
+        frames = {int(each[varying[0]]): path for each, path in zip(pieces, paths, strict=True)}
+        if len(frames) == len(paths):
+            return "".join(pieces[0][: varying[0]]).rstrip("_-. "), dict(sorted(frames.items()))
+    raise UserError(
+        f"The frame numbers in {folder} are ambiguous ({listed(path.name for path in paths)}): "
+        "name the files so that they differ in one number, and no two have the same."
+    )
+
+
+class PlySequence(SplatSequence):
+    """Its frames are unrelated. The files' own coordinates count as its calibration's."""
+
+    def __init__(self, path: Path, axes: Axes) -> None:
+        self._path = path
+        name, self._files = _numbered(ply_files(path) if path.is_dir() else [path])
+        facts = SequenceFacts(name or absolute(self._files[min(self._files)]).parent.name)
+        self.facts = replace(facts, stage_from_calibration=facts.export_from_stage(axes).inverse())
+        self.frames = list(self._files)
+        self.sh_degree = min(MAX_DEGREE, max(map(ply_sh_degree, self._files.values())))
+        self.sound = sound_beside(path, self.frames[0])
+
+    def at(self, frame: float) -> SplatFrame:
+        splats = drawable(read_ply(place_of(frame, self._files, self._path)).with_sh_degree(self.sh_degree))
+        return SplatFrame(int(frame), splats.moved(self.facts.stage_from_calibration))

@@ -1,0 +1,93 @@
+"""A sequence as one time-sampled ParticleField3DGaussianSplat."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from volucap_gs.core.errors import UserError
+from volucap_gs.io.splats.usd_rows import Sample
+from volucap_gs.scene.sanitize import sanitized
+from volucap_gs.scene.sequence import SequenceFacts
+
+_SIGMAS_IN_EXTENT = 3
+
+
+class UsdWorld(NamedTuple):
+    up_axis: str  # Y or Z
+    metres_per_unit: float
+
+
+def load_usd() -> Any:
+    try:
+        import pxr
+        import pxr.Sdf
+        import pxr.Usd
+        import pxr.UsdGeom
+        import pxr.UsdVol
+        import pxr.Vt
+        from pxr.UsdVol import ParticleField3DGaussianSplat  # noqa: F401
+    except ImportError:
+        raise UserError(
+            'USD export needs usd-core 26.3 or newer: run pip install --upgrade "usd-core>=26.3".'
+        ) from None
+    return pxr
+
+
+def write_usd(path: Path, samples: Iterable[Sample], facts: SequenceFacts, sh_degree: int, world: UsdWorld) -> None:
+    pxr = load_usd()
+    try:
+        _write(pxr, pxr.Usd.Stage.CreateNew(str(path)), samples, facts, sh_degree, world, path.suffix == ".usda")
+    except pxr.Tf.ErrorException as error:
+        reason = error.args[0].commentary.strip().rstrip(".")
+        raise UserError(
+            f"{path.name} cannot be written ({reason}): check the folder's permissions and free space."
+        ) from None
+
+
+def _write(
+    pxr: Any,
+    stage: Any,
+    samples: Iterable[Sample],
+    facts: SequenceFacts,
+    sh_degree: int,
+    world: UsdWorld,
+    is_text: bool,
+) -> None:
+    name = re.sub(r"\W|^(?=\d)|^$", "_", facts.name, flags=re.ASCII)
+    field = pxr.UsdVol.ParticleField3DGaussianSplat.Define(stage, f"/{name}")
+    field.CreateRadianceSphericalHarmonicsDegreeAttr(sh_degree)
+    stage.SetDefaultPrim(field.GetPrim())
+    pxr.UsdGeom.SetStageUpAxis(stage, world.up_axis)
+    pxr.UsdGeom.SetStageMetersPerUnit(stage, world.metres_per_unit)
+    stage.SetTimeCodesPerSecond(facts.fps)
+    stage.SetFramesPerSecond(facts.fps)
+    if facts.start_timecode:
+        stage.GetRootLayer().customLayerData = {"startTimecode": facts.start_timecode}
+    for index, sample in enumerate(samples):
+        if index == 0:
+            stage.SetStartTimeCode(sample.number)
+        stage.SetEndTimeCode(sample.number)
+        _add_sample(pxr, field, sample)
+        if not is_text:  # a binary layer appends what is new and lets go of it, so memory stays flat
+            stage.Save()
+    stage.Save()
+
+
+def _add_sample(pxr: Any, field: Any, sample: Sample) -> None:
+    splats, vectors, time = sanitized(sample.splats), pxr.Vt.Vec3fArray.FromNumpy, sample.number
+    scales, opacities = np.exp(splats.log_scales), expit(splats.opacity_logits)
+    reach = _SIGMAS_IN_EXTENT * scales.max(1, keepdims=True)
+    extent = [(splats.means - reach).min(0), (splats.means + reach).max(0)] if len(splats) else np.zeros((2, 3))
+    field.CreateExtentAttr().Set(vectors(np.array(extent, np.float32)), time)
+    field.CreatePositionsAttr().Set(vectors(splats.means.astype(np.float32)), time)
+    field.CreateScalesAttr().Set(vectors(scales), time)
+    field.CreateOrientationsAttr().Set(pxr.Vt.QuatfArray.FromNumpy(np.roll(splats.quats_wxyz, -1, 1)), time)
+    field.CreateOpacitiesAttr().Set(pxr.Vt.FloatArray.FromNumpy(opacities), time)
+    field.CreateRadianceSphericalHarmonicsCoefficientsAttr().Set(vectors(splats.sh.reshape(-1, 3)), time)
+    if sample.ids is not None:
+        ids = pxr.UsdGeom.PrimvarsAPI(field).CreatePrimvar("splatId", pxr.Sdf.ValueTypeNames.Int64Array, "vertex")
+        ids.Set(pxr.Vt.Int64Array.FromNumpy(sample.ids), time)

@@ -1,0 +1,1 @@
+"""Take folders: layouts, masks, clean plates and overrides."""

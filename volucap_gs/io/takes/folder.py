@@ -1,0 +1,248 @@
+"""A take on disk, in any layout: its calibration, images, masks and clean plates."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+
+from volucap_gs.core.errors import UserError
+from volucap_gs.core.listing import listed, listed_ranges
+from volucap_gs.core.names import absolute, child_named, is_image, match_names
+from volucap_gs.io.colmap.sequence import open_colmap_take
+from volucap_gs.io.media.image_reader import ImageReader
+from volucap_gs.io.media.images import UnreadableImage, alpha_holds_mattes
+from volucap_gs.io.rigs.calibration import find_calibration, is_in_another_format, read_calibration
+from volucap_gs.io.takes.cameras import CameraChoice, without_cameras
+from volucap_gs.io.takes.layouts import Found, by_frame, find_footage, scan
+from volucap_gs.io.takes.letterbox import letterboxed
+from volucap_gs.io.takes.options import AS_FOUND, TakeOptions
+from volucap_gs.io.takes.overrides import with_overrides
+from volucap_gs.io.takes.pattern import EXAMPLE, scan_pattern
+from volucap_gs.io.takes.plates import with_plates
+from volucap_gs.io.takes.search import find_take
+from volucap_gs.io.takes.videos import Clips, read_clips
+from volucap_gs.scene.camera import Camera, Rig
+from volucap_gs.scene.take import USUAL_FPS, ImageFiles, Layout, Take
+
+__all__ = ["find_take", "open_take", "with_options"]
+
+ShotsByCamera = dict[str, dict[int, ImageFiles]]
+_FLAT_MASKS = "{camera}_{frame}.*", "{camera}_{frame}_mask.*"
+
+
+def open_take(folder: Path, options: TakeOptions = AS_FOUND) -> Take:
+    """`Take.warnings` holds all that was left out, the calibration's own warnings first."""
+    folder = absolute(folder)
+    take = None if options.given.pattern else open_colmap_take(folder, options.reads_masks)
+    if take and options.given.calibration:
+        raise UserError(f"{folder} is a COLMAP export, with cameras of its own: leave out --calibration.")
+    return with_options(take or _open_footage(folder, options), options)
+
+
+def with_options(take: Take, options: TakeOptions) -> Take:
+    """What applies to every layout."""
+    if take.layout is Layout.COLMAP:  # other layouts never read a skipped camera's files, which may be faulty
+        calibrated, pictured = ([each.name for each in rig] for rig in (take.rig.stage_cameras, take.rig.cameras))
+        take = without_cameras(take, options.cameras.skipped(calibrated, pictured))
+    take = _without_maskless(with_overrides(take, options))
+    rig = take.rig
+    if options.undistorted:
+        rig = replace(rig, cameras=tuple(each.with_lens(each.lens.without_distortion()) for each in rig.cameras))
+    fps = options.given.fps or (take.fps if take.layout is Layout.VIDEOS else options.shared.fps or USUAL_FPS)
+    return with_plates(replace(take, rig=rig, undistorted=options.undistorted, hints=options.hints, fps=fps), options)
+
+
+def _open_footage(folder: Path, options: TakeOptions) -> Take:
+    calibration, mapping = _calibration_of(folder, options)
+    rig = read_calibration(calibration, mapping)
+    found, warnings = _footage_in(folder, [camera.name for camera in rig.cameras], options), list(rig.warnings)
+    cameras, skipped = _cameras_with_images(rig, calibration, found, options.cameras, warnings)
+    clips = _clips(found, cameras, warnings)
+    warnings += _gap_warnings(clips.shots)
+    footage, masked = clips.shots, False
+    if options.reads_masks:
+        footage, masked = _with_masks(folder, footage, found.layout, options, warnings)
+    frames = sorted({frame for shots in footage.values() for frame in shots})
+    sized = (_sized(camera, footage[camera.name], warnings) for camera in cameras if footage.get(camera.name))
+    rig = replace(rig, cameras=tuple(filter(None, sized)))
+    if not rig.cameras:
+        raise UserError(f"No image in {found.folder} can be read: copy or export them again.")
+    footage = {camera.name: footage[camera.name] for camera in rig.cameras}
+    take = Take(
+        name=folder.name,
+        folder=folder,
+        calibration=calibration,
+        rig=rig,
+        shots={frame: {name: shots[frame] for name, shots in footage.items() if frame in shots} for frame in frames},
+        layout=found.layout,
+        masked=masked,
+        mapping=mapping,
+        fps=clips.fps or USUAL_FPS,
+        start_timecode=clips.start_timecode,
+        warnings=tuple(warnings),
+    )
+    return without_cameras(take, skipped)
+
+
+def _calibration_of(folder: Path, options: TakeOptions) -> tuple[Path, str | None]:
+    mapping = options.given.mapping or options.shared.mapping
+    path = options.given.calibration or find_calibration(folder, mapping) or options.shared.calibration
+    if path is None:
+        raise UserError(f"{folder} has no calibration.xml: put the calibration there, or name it with --calibration.")
+    if not path.exists():
+        raise UserError(f"The calibration {path} does not exist: correct --calibration or the studio settings.")
+    if mapping and not options.given.mapping and is_in_another_format(path, mapping):
+        mapping = None
+    return absolute(path), mapping
+
+
+def _matching(folder: Path, given: str | None, shared: str | None, flag: str) -> Found | None:
+    """A studio's pattern may pass over a take that is laid out otherwise; one that was typed may not."""
+    found = scan_pattern(folder, pattern) if (pattern := given or shared) else None
+    if given and not found:
+        raise UserError(
+            f'Nothing in {folder} matches {flag} "{given}": write it from that folder down, like {EXAMPLE}.'
+        )
+    return found
+
+
+def _footage_in(folder: Path, labels: list[str], options: TakeOptions) -> Found:
+    described = _matching(folder, options.given.pattern, options.shared.pattern, "--pattern")
+    if found := described or find_footage(folder, labels):
+        return found
+    raise UserError(
+        f"{folder} has no frames: put each camera's images in frames/<camera>/000001.jpg and so on, "
+        f"or describe them, as in --pattern {EXAMPLE}."
+    )
+
+
+def _cameras_with_images(
+    rig: Rig, calibration: Path, found: Found, choice: CameraChoice, warnings: list[str]
+) -> tuple[list[Camera], tuple[str, ...]]:
+    """Under their names on disk, and the names of those that are skipped."""
+    labels = [camera.name for camera in rig.cameras]
+    name_of = match_names(labels, found.files)
+    if not name_of:
+        raise UserError(
+            f"No camera label in {calibration} ({listed(labels)}) matches a name in {found.folder} "
+            f"({listed(found.files)}): name each camera's files after its label, or describe them with --pattern."
+        )
+    skipped = choice.skipped([name_of.get(label, label) for label in labels], found.files)
+    if missing := [label for label in labels if label not in name_of and label not in skipped]:
+        what = {Layout.CAMERA_FOLDERS: "folder of images", Layout.VIDEOS: "video"}.get(found.layout, "images")
+        warnings.append(f"Left out, with no {what} in {found.folder.name}/: {listed(missing)}.")
+    if unknown := [name for name in found.files if name not in name_of.values()]:
+        warnings.append(f"Left out, with images but no usable camera in {calibration.name}: {listed(unknown)}.")
+    cameras = [replace(camera, name=name_of[camera.name]) for camera in rig.cameras if camera.name in name_of]
+    return [camera for camera in cameras if camera.name not in skipped], skipped
+
+
+def _clips(found: Found, cameras: list[Camera], warnings: list[str]) -> Clips:
+    files = {camera.name: found.files[camera.name] for camera in cameras}
+    if found.layout is Layout.VIDEOS:
+        return read_clips(files, warnings)
+    shots = {
+        name: {at: ImageFiles(path) for at, path in by_frame(each, warnings).items()} for name, each in files.items()
+    }
+    if not any(shots.values()):
+        raise UserError(f"No image in {found.folder} ends in a frame number: name them 000001.jpg and so on.")
+    return Clips(shots)
+
+
+def _sized(camera: Camera, shots: Mapping[int, ImageFiles], warnings: list[str]) -> Camera | None:
+    """Where the calibration states no size, the first readable image does."""
+    if camera.lens.has_size:
+        if (lens := letterboxed(camera.lens, shots[min(shots)])) is None:
+            return camera
+        warnings.append(f"{camera.name}'s images are shrunk between black bars: its lens is scaled to fit.")
+        return camera.with_lens(lens)
+    for frame in sorted(shots):
+        with suppress(UnreadableImage):
+            return camera.with_lens(camera.lens.sized(*ImageReader().size(shots[frame])))
+    warnings.append(f"Left out, with no readable image: {camera.name}.")
+    return None
+
+
+def _gap_warnings(footage: ShotsByCamera) -> list[str]:
+    """Frames that no camera has, and cameras that lack more than a single frame."""
+    frames = {frame for shots in footage.values() for frame in shots}
+    gaps = [(before + 1, after - 1) for before, after in pairwise(sorted(frames)) if after - before > 1]
+    spans = listed(str(first) if first == last else f"{first}-{last}" for first, last in gaps)
+    lacking = {name: frames - shots.keys() for name, shots in footage.items()}
+    short = _lack_warnings("image", {name: lacked for name, lacked in lacking.items() if len(lacked) > 1})
+    return [f"No camera has an image for frames {spans}.", *short] if gaps else short
+
+
+def _lack_warnings(what: str, lacking: Mapping[str, set[int]]) -> list[str]:
+    """One line for all the cameras that lack the same frames."""
+    cameras_by_frames = defaultdict(list)
+    for name, frames in lacking.items():
+        if frames:
+            cameras_by_frames[f"{'frames' if len(frames) > 1 else 'frame'} {listed_ranges(frames)}"].append(name)
+    return [f"Left out of {frames}, with no {what}: {listed(names)}." for frames, names in cameras_by_frames.items()]
+
+
+def _with_masks(
+    folder: Path, footage: ShotsByCamera, layout: Layout, options: TakeOptions, warnings: list[str]
+) -> tuple[ShotsByCamera, bool]:
+    """The shots with their mask files, and whether the take came with masks in any form."""
+    found = _matching(folder, options.given.mask_pattern, options.shared.mask_pattern, "--mask-pattern")
+    masks_folder = child_named(folder, "masks")
+    if not found and masks_folder and masks_folder.is_dir():
+        flat = (scan_pattern(masks_folder, pattern) for pattern in _FLAT_MASKS)
+        found = scan(masks_folder, footage, layout) or next(filter(None, flat), None)
+        if not found and any(map(is_image, masks_folder.rglob("*"))):
+            raise _no_mask_matches(masks_folder)
+    if not found:
+        firsts = [shots[min(shots)].image for shots in footage.values() if shots]
+        return footage, layout is not Layout.VIDEOS and alpha_holds_mattes(firsts)
+    if found.layout is Layout.VIDEOS:
+        raise UserError(f"The masks in {found.folder} are videos: export them as masks/<camera>/000001.png and so on.")
+    name_of = match_names(footage, found.files)
+    masks = {name: by_frame(found.files[name_of[name]], warnings) if name in name_of else {} for name in footage}
+    if layout is Layout.VIDEOS and any(0 in each for each in masks.values()):
+        warnings.append(f"The masks in {found.folder} count from 0: mask 0 goes with each video's first frame, 1.")
+        masks = {name: {frame + 1: path for frame, path in each.items()} for name, each in masks.items()}
+    masked: ShotsByCamera = {}
+    for name, shots in footage.items():
+        _require_same_numbering(name, sorted(masks[name]), sorted(shots), found.folder)
+        masked[name] = {frame: replace(shot, mask=masks[name].get(frame)) for frame, shot in shots.items()}
+    if not any(shot.mask for shots in masked.values() for shot in shots.values()):
+        raise _no_mask_matches(found.folder)
+    return masked, True
+
+
+def _no_mask_matches(folder: Path) -> UserError:
+    return UserError(
+        f"No mask in {folder} matches an image: use the frames' camera names and frame numbers, "
+        "or describe the masks with --mask-pattern."
+    )
+
+
+def _require_same_numbering(camera: str, masks: list[int], images: list[int], folder: Path) -> None:
+    """Masks of another moment agree with each other, so no later check would catch them."""
+    if len(masks) != len(images) or masks == images or set(masks).isdisjoint(images):
+        return
+    if len({mask - image for mask, image in zip(masks, images, strict=True)}) == 1:
+        raise UserError(
+            f"{camera}'s masks in {folder} are numbered {listed_ranges(masks)}, but its images "
+            f"{listed_ranges(images)}: number them alike or, if they are, remove the masks that have no image."
+        )
+
+
+def _without_maskless(take: Take) -> Take:
+    if not any(shot.mask for shots in take.shots.values() for shot in shots.values()):
+        return take
+    lacking: dict[str, set[int]] = defaultdict(set)
+    kept: dict[int, dict[str, ImageFiles]] = defaultdict(dict)
+    for frame, shots in take.shots.items():
+        for name, shot in shots.items():
+            if shot.mask or shot.override:
+                kept[frame][name] = shot
+            else:
+                lacking[name].add(frame)
+    names = {name for shots in kept.values() for name in shots}
+    rig = replace(take.rig, cameras=tuple(camera for camera in take.rig.cameras if camera.name in names))
+    return replace(take, rig=rig, shots=dict(kept), warnings=(*take.warnings, *_lack_warnings("mask", lacking)))

@@ -1,0 +1,137 @@
+"""Tells camera folders, frame folders and videos apart, by which of them bear the cameras' names."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from volucap_gs.core.errors import UserError
+from volucap_gs.core.listing import listed
+from volucap_gs.core.names import child_named, children, folded, is_image, match_names, without_image_suffix
+from volucap_gs.io.media.video import is_video
+from volucap_gs.scene.take import Layout
+
+FOOTAGE_FOLDERS = "frames", "images", "videos"
+PLATE_FOLDERS = "cleanplate", "cleanplates", "clean_plate", "plates"
+_OTHER_FOLDERS = {*PLATE_FOLDERS, "masks", "overrides", "sparse"}
+MAX_FILES = 2_000_000
+
+
+class Numbered(NamedTuple):
+    frame: int | None  # None for a video, or an image whose name does not say
+    path: Path
+
+
+@dataclass(frozen=True)
+class Found:
+    layout: Layout
+    folder: Path
+    files: dict[str, list[Numbered]]  # by the camera's name on disk
+
+    def fit(self, labels: Collection[str]) -> tuple[float, int]:
+        """How well its cameras are these: the share in common, then how many are spelled alike."""
+        matches = match_names(labels, self.files)
+        exact = sum(without_image_suffix(label) == name for label, name in matches.items())
+        return len(matches) / (len(labels) + len(self.files) - len(matches)), exact
+
+
+def require_few_files(folder: Path, count: int) -> None:
+    if count > MAX_FILES:
+        raise UserError(f"{folder} holds more than {MAX_FILES:,} files: split it into shorter takes.")
+
+
+def bare_name(path: Path) -> str:
+    """`A`, for A.jpg and for its masks A.png, A.jpg.png and Metashape's A_mask.png."""
+    return re.sub(r"_mask$", "", without_image_suffix(path.stem), flags=re.IGNORECASE)
+
+
+def ending_number(name: str) -> int | None:
+    return int(digits[0]) if (digits := re.search(r"[0-9]+$", name)) else None
+
+
+def without_frame_number(names: Sequence[str], frame: int) -> list[str]:
+    """CAM01 for CAM01_000012 or 12_CAM01, if all of frame 12's names repeat its number so."""
+    for shape in (rf"(.+)[-_./ ]0*{frame}", rf"0*{frame}[-_./ ](.+)"):
+        matches = [match for name in names if (match := re.fullmatch(shape, name))]
+        if len(matches) == len(names) > 1:
+            return [match[1] for match in matches]
+    return list(names)
+
+
+def scan(folder: Path, labels: Collection[str], expected: Layout | None = None) -> Found | None:
+    """`expected` settles it where cameras and frames are numbered alike."""
+    entries, contents, count = children(folder), {}, 0
+    for child in entries:
+        if child.is_dir() and folded(child.name) not in _OTHER_FOLDERS:
+            contents[child.name] = children(child)
+            count += len(contents[child.name])
+            require_few_files(folder, count)
+    images = {name: found for name, paths in contents.items() if (found := list(filter(is_image, paths)))}
+    readings = [
+        Found(Layout.CAMERA_FOLDERS, folder, _by_folder(images)),
+        Found(Layout.FRAME_FOLDERS, folder, _by_file(images)),
+        Found(Layout.VIDEOS, folder, _videos(entries, contents)),
+    ]
+    fits = {each.layout: each.fit(labels) for each in readings if each.files}
+    if not fits:
+        return None
+    best = [each for each in readings if fits.get(each.layout) == max(fits.values())]
+    if fits.get(Layout.CAMERA_FOLDERS) == fits.get(Layout.FRAME_FOLDERS) == max(fits.values()) > (0, 0):
+        if expected not in (Layout.CAMERA_FOLDERS, Layout.FRAME_FOLDERS):
+            raise UserError(
+                f"The folders in {folder} could be cameras or frames: say which with a pattern such as "
+                f'--pattern "{folder.name}/{{camera}}/{{frame}}.*".'
+            )
+        return next(each for each in best if each.layout is expected)
+    return best[0]
+
+
+def find_footage(take: Path, labels: Collection[str], expected: Layout | None = None) -> Found | None:
+    """In a folder of a usual name, or else in the take's own. Footage of other cameras is returned as a last resort."""
+    strangers = None
+    for folder in (*filter(None, (child_named(take, name) for name in FOOTAGE_FOLDERS)), take):
+        found = scan(folder, labels, expected) if folder.is_dir() else None
+        if found and found.fit(labels)[0]:
+            return found
+        if found and (folder != take or found.layout is Layout.VIDEOS or len(found.files) > 1):
+            strangers = strangers or found
+    return strangers
+
+
+def _by_folder(images: dict[str, list[Path]]) -> dict[str, list[Numbered]]:
+    return {name: [Numbered(ending_number(bare_name(path)), path) for path in paths] for name, paths in images.items()}
+
+
+def _by_file(images: dict[str, list[Path]]) -> dict[str, list[Numbered]]:
+    files: dict[str, list[Numbered]] = defaultdict(list)
+    spellings: dict[str, str] = {}
+    for folder_name, paths in images.items():
+        if (frame := ending_number(folder_name)) is not None:
+            for name, path in zip(without_frame_number(list(map(bare_name, paths)), frame), paths, strict=True):
+                files[spellings.setdefault(folded(name), name)].append(Numbered(frame, path))
+    return dict(files)
+
+
+def _videos(entries: list[Path], contents: dict[str, list[Path]]) -> dict[str, list[Numbered]]:
+    files: dict[str, list[Numbered]] = defaultdict(list)
+    for path in filter(is_video, entries):
+        files[path.stem].append(Numbered(None, path))
+    for name, paths in contents.items():
+        for path in filter(is_video, paths):
+            files[name].append(Numbered(None, path))
+    return dict(files)
+
+
+def by_frame(files: Sequence[Numbered], warnings: list[str]) -> dict[int, Path]:
+    """One camera's images."""
+    numbered: dict[int, Path] = {}
+    for frame, path in files:
+        if frame is not None and (first := numbered.setdefault(frame, path)) != path:
+            other = path.name if path.parent == first.parent else path
+            raise UserError(f"{first} and {other} are both frame {frame}: move one of them away.")
+    if unnumbered := [path for frame, path in files if frame is None]:
+        where, names = "/".join(unnumbered[0].parts[-3:-1]), listed(path.name for path in unnumbered)
+        warnings.append(f"Left out of {where}, with no frame number at the end of the name: {names}.")
+    return numbered

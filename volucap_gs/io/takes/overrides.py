@@ -1,0 +1,67 @@
+"""The overrides folder: masks that the operator has fixed, as <camera>/<frame>.png."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from volucap_gs.core.errors import UserError
+from volucap_gs.core.listing import listed
+from volucap_gs.core.names import absolute, child_named, children, is_image, match_names
+from volucap_gs.io.colmap.writer import image_names
+from volucap_gs.io.takes.layouts import Numbered, bare_name, by_frame, ending_number
+from volucap_gs.io.takes.options import TakeOptions
+from volucap_gs.scene.take import Take
+
+FOLDER_NAME = "overrides"
+PHOTOGRAPHS = "_photographs"
+OWNER_FILE = "take.txt"
+
+
+def camera_folders(take: Take) -> dict[str, str]:
+    return image_names([camera.name for camera in take.rig.cameras], "")
+
+
+def _folder_for(take: Take, options: TakeOptions) -> Path | None:
+    """The one that was named; else one that the operator put in the take; else one beside the take's results."""
+    if chosen := options.overrides or child_named(take.folder, FOLDER_NAME):
+        return absolute(chosen)
+    if options.out_root is None:
+        return None
+    # A prepared folder bears its take's name, but its images are others.
+    name = FOLDER_NAME if take.name == take.folder.name else f"{FOLDER_NAME}-{take.folder.name}"
+    folder = absolute(options.out_root / take.name / name)
+    owner_file = folder / OWNER_FILE
+    # Two days' takes may share a name, and nothing would catch the other's masks: overrides are never filtered.
+    if owner_file.is_file() and any(map(is_image, folder.glob("*/*"))):
+        owner = owner_file.read_text(encoding="utf-8-sig", errors="replace").strip()
+        if owner != str(take.folder.resolve()):
+            raise UserError(
+                f"The masks in {folder} were made for {owner}: if that take has only moved, "
+                f"delete {OWNER_FILE} there; if this is another, choose another --out-root."
+            )
+    return folder
+
+
+def with_overrides(take: Take, options: TakeOptions) -> Take:
+    if (folder := _folder_for(take, options)) is None:
+        return take
+    entries = children(folder) if folder.is_dir() else []
+    present = [each.name for each in entries if each.is_dir() and each.name != PHOTOGRAPHS]
+    camera_of = {name: camera for camera, name in camera_folders(take).items()}
+    matches = match_names(camera_of, present)
+    skipped = match_names(take.skipped, present).values()
+    warnings, unused = (
+        list(take.warnings),
+        [f"{name}/" for name in present if name not in {*matches.values(), *skipped}],
+    )
+    unused += [each.name for each in entries if is_image(each)]
+    shots = {frame: dict(each) for frame, each in take.shots.items()}
+    for name, found in matches.items():
+        camera, paths = camera_of[name], filter(is_image, children(folder / found))
+        for frame, path in by_frame([Numbered(ending_number(bare_name(at)), at) for at in paths], warnings).items():
+            if camera in shots.get(frame, ()):
+                shots[frame][camera] = replace(shots[frame][camera], override=path)
+            else:
+                unused.append(f"{found}/{path.name}")
+    if unused:
+        warnings.append(f"Not used, in {folder} but matching no view: {listed(unused)}.")
+    return replace(take, shots=shots, overrides=folder, warnings=tuple(warnings))

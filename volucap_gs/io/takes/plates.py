@@ -1,0 +1,66 @@
+"""A take's clean plates: for each camera, one or many images of the empty stage."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from volucap_gs.core.errors import UserError
+from volucap_gs.core.listing import listed
+from volucap_gs.core.names import absolute, child_named, children, is_image, match_names
+from volucap_gs.core.sampling import spread
+from volucap_gs.io.media.images import UnreadableImage
+from volucap_gs.io.media.video import is_video, video_facts
+from volucap_gs.io.takes.layouts import PLATE_FOLDERS, Found, Numbered, find_footage
+from volucap_gs.io.takes.options import TakeOptions
+from volucap_gs.io.takes.pattern import scan_pattern
+from volucap_gs.scene.take import ImageFiles, Layout, Take
+
+MAX_PLATE_FRAMES = 9  # more would lower the noise too little to pay for reading them
+
+
+def with_plates(take: Take, options: TakeOptions) -> Take:
+    own = next(filter(None, (child_named(take.folder, name) for name in PLATE_FOLDERS)), None)
+    folder = options.given.cleanplate or own or options.shared.cleanplate
+    if folder is None:
+        return take
+    if not folder.is_dir():
+        raise UserError(f"The clean plate {folder} is not a folder: give the one that holds CAM01.jpg and so on.")
+    names, warnings = [camera.name for camera in take.rig.cameras], list(take.warnings)
+    files = _files(absolute(folder), names, options.given.pattern or options.shared.pattern, take.layout)
+    shots = {name: _shots(files[found], warnings) for name, found in match_names(names, files).items()}
+    plates = {name: shots[name] for name in names if shots.get(name)}
+    if not plates:
+        fault = (
+            f"Nothing in {folder} is named after a camera ({listed(names)}): name each clean plate like {names[0]}.jpg."
+        )
+        if folder == options.given.cleanplate:
+            raise UserError(fault)
+        warnings.append(fault)
+    elif lacking := [name for name in names if name not in plates]:
+        warnings.append(f"No clean plate in {folder} for: {listed(lacking)}.")
+    return replace(take, plates=plates, warnings=tuple(warnings))
+
+
+def _files(folder: Path, names: list[str], pattern: str | None, expected: Layout) -> dict[str, list[Numbered]]:
+    """One image a camera, or a take of the empty stage in any layout."""
+    stills = defaultdict(list)
+    for path in filter(is_image, children(folder)):
+        stills[path.stem].append(Numbered(None, path))
+    if match_names(names, stills):
+        return stills
+    found: Found | None = (scan_pattern(folder, pattern) if pattern else None) or find_footage(folder, names, expected)
+    return found.files if found else {}
+
+
+def _shots(files: Sequence[Numbered], warnings: list[str]) -> tuple[ImageFiles, ...]:
+    first = files[0].path
+    if not is_video(first):
+        return tuple(ImageFiles(path) for _, path in spread(files, MAX_PLATE_FRAMES))
+    try:
+        return tuple(
+            ImageFiles(first, video_index=at) for at in spread(range(video_facts(first).length), MAX_PLATE_FRAMES)
+        )
+    except UnreadableImage as error:
+        warnings.append(str(error))
+        return ()

@@ -1,0 +1,1 @@
+"""The commands that process a take: take, train, prepare, mask and inspect."""

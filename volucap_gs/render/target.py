@@ -1,0 +1,45 @@
+"""A view on the device, laid out for the image loss."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import cv2
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from volucap_gs.imaging.despill import despill
+from volucap_gs.imaging.plate_background import spanning
+from volucap_gs.render.backend import DeviceCamera
+from volucap_gs.render.loss import PLAIN_PLANES
+from volucap_gs.scene.view import View
+
+
+def target_planes(view: View) -> NDArray:
+    plate = view.plate
+    pixels = np.empty((PLAIN_PLANES + 4 * bool(plate), *view.matte.shape), np.uint8)
+    cv2.split(view.colour, list(pixels[:3]))
+    pixels[3] = view.matte
+    valid = np.multiply(view.valid, np.uint8(255), out=pixels[4])
+    if plate:
+        cv2.split(plate.colour, list(pixels[5:8]))
+        np.bitwise_and(spanning(plate.matte_weight, view), valid, out=pixels[8])
+        valid &= spanning(plate.legible, view)
+    else:
+        despill(pixels[:3], pixels[3])
+    return pixels
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    camera: DeviceCamera
+    pixels: Tensor  # uint8 [5 or 9, H, W]: RGB, matte and validity; then the backdrop's RGB and the matte's weight
+    time: float = 0.0  # in the model's own units
+
+    @classmethod
+    def of(cls, view: View, device: torch.device, planes: NDArray | None = None) -> Self:
+        return cls(
+            DeviceCamera.of(view.camera, device),
+            torch.from_numpy(target_planes(view) if planes is None else planes).to(device),
+        )

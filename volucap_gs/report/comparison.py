@@ -1,0 +1,65 @@
+"""One page that compares runs."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from volucap_gs.core.errors import UserError
+from volucap_gs.core.parallel import usable_cores
+from volucap_gs.render.backend import Backend
+from volucap_gs.render.devices import open_backend
+from volucap_gs.render.renderer import Renderer
+from volucap_gs.report.framing import front_of
+from volucap_gs.report.images import EmbeddedImage
+from volucap_gs.report.page import render_page
+from volucap_gs.report.page_files import require_replaceable, write_page
+from volucap_gs.report.run_images import still
+from volucap_gs.report.run_page import WORDING, StoredRun
+from volucap_gs.sequences.opening import open_sequence
+
+PAGE_NAME = "comparison.html"
+_STILL_HEIGHT = 800
+
+
+def by_label(runs: Sequence[StoredRun]) -> dict[str, StoredRun]:
+    """A number, then as much of each folder's path as tells the runs apart."""
+    unique = {run.folder.path.resolve(): run for run in runs}
+    depths = range(1, max(len(path.parts) for path in unique) + 1)
+    depth = next(depth for depth in depths if len({path.parts[-depth:] for path in unique}) == len(unique))
+    return {f"{at}. {Path(*path.parts[-depth:])}": run for at, (path, run) in enumerate(unique.items(), 1)}
+
+
+def _stills(runs: Sequence[StoredRun], backend: Backend) -> list[tuple[int, EmbeddedImage] | None]:
+    """Of the same frame where they share one, and runs of one take from one angle."""
+    filled = [[record.frame for record in run.report.frames if record.splats] for run in runs]
+    shared = sorted(set(filled[0]).intersection(*filled))
+    angles: dict[str, float] = {}
+
+    def draw(run: StoredRun, frames: Sequence[int]) -> tuple[int, EmbeddedImage] | None:
+        frame = frames[len(frames) // 2]
+        try:
+            renderer = Renderer(open_sequence(run.folder.path).at(frame).splats, backend)
+        except UserError:  # its splats have been cleared away, and its figures still compare
+            return None
+        image = still(renderer, angles.setdefault(run.report.take, front_of(renderer.positions)), None, _STILL_HEIGHT)
+        return image and (frame, image)
+
+    return [draw(run, shared or own) if own else None for run, own in zip(runs, filled, strict=True)]
+
+
+def _cautions(runs: Sequence[StoredRun]) -> list[str]:
+    reports = [run.report for run in runs]
+    aspects: dict[str, set] = {
+        "take": {report.take for report in reports},
+        "frames": {tuple(record.frame for record in report.frames) for report in reports},
+        "held-out cameras": {tuple(report.held_out) for report in reports},
+        "resolution": {report.settings.get("res") for report in reports},
+    }
+    return [words for words, values in aspects.items() if len(values) > 1]
+
+
+def compare_runs(runs: dict[str, StoredRun], page: Path, device: str, overwrite: bool) -> None:
+    require_replaceable(page, overwrite)
+    every, reports = list(runs.values()), {label: run.report for label, run in runs.items()}
+    stills = dict(zip(runs, _stills(every, open_backend(device, usable_cores())), strict=True))
+    values = {"reports": reports, "stills": stills, "cautions": _cautions(every)}
+    write_page(page, render_page("volucap_gs.report", "comparison.html", title="Runs compared", **values, **WORDING))

@@ -1,0 +1,43 @@
+"""Where pages may be written."""
+
+from pathlib import Path
+
+from volucap_gs.core.errors import UserError
+from volucap_gs.core.publish import published
+
+_MAKER = b'<meta name="generator" content="volucap-gs">'
+_HEAD_BYTES = 2000
+
+
+def is_page_name(path: Path) -> bool:
+    return path.suffix.lower() in (".html", ".htm")
+
+
+def page_at(out: Path, usual_name: str) -> Path:
+    """`out` is the page itself, or a folder for it."""
+    if is_page_name(out) and not out.is_dir():
+        return out
+    if out.is_file():
+        raise UserError(f"--out {out} is neither a folder nor a page: give a name that ends in .html.")
+    return out / usual_name
+
+
+def head_of(page: Path) -> bytes:
+    if not page.is_file():
+        return b""
+    with page.open("rb") as file:
+        return file.read(_HEAD_BYTES)
+
+
+def is_anothers(page: Path) -> bool:
+    return page.exists() and _MAKER not in head_of(page)
+
+
+def require_replaceable(page: Path, overwrite: bool) -> None:
+    if is_anothers(page) and not overwrite:
+        raise UserError(f"{page} was not made by volucap-gs: add --overwrite to replace it, or choose another --out.")
+
+
+def write_page(page: Path, html: str) -> None:
+    with published(page, page.parent) as draft:
+        draft.write_text(html, encoding="utf-8")

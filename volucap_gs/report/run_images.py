@@ -1,0 +1,67 @@
+"""The images on a run's page."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
+
+import cv2
+import torch
+from numpy.typing import NDArray
+
+from volucap_gs.metrics.scoring import as_scored, compared
+from volucap_gs.render.renderer import Renderer
+from volucap_gs.report.framing import cameras_round
+from volucap_gs.report.images import EmbeddedImage, embedded, heat, on_background, upright, within
+from volucap_gs.scene.camera import Camera
+from volucap_gs.scene.view import View
+from volucap_gs.scene.viewpoint import USUAL_ELEVATION
+
+HOTTEST_ERROR = 0.25
+_SIDE = 720
+_STILL_HEIGHT, _CROWDED = 400, 100_000
+
+
+class Comparison(NamedTuple):
+    """Its images are no larger than the page shows them."""
+
+    frame: int
+    camera: str
+    psnr: float
+    pixels: tuple[NDArray, ...]  # the photograph, the render, and their difference
+
+    @classmethod
+    def of(cls, frame: int, view: View, renderer: Renderer, psnr: float) -> Self:
+        """The difference is the one that is scored: where a plate shows that clear glass is right, there is none."""
+        drawing = renderer.splats, view, renderer.backend
+        render, photograph = compared(*drawing)
+        errors = torch.sub(*as_scored(*drawing)) if view.plate else render - photograph
+        pair = (cv2.convertScaleAbs(cv2.merge(list(each.cpu().numpy())), alpha=255) for each in (photograph, render))
+        shown = *pair, errors.square().mean(0).sqrt().cpu().numpy() * view.valid
+        *pixels, difference = (upright(within(each, _SIDE), view.camera) for each in shown)
+        return cls(frame, view.camera.name, psnr, (*pixels, heat(difference, HOTTEST_ERROR)))
+
+    @property
+    def images(self) -> list[EmbeddedImage]:
+        return [embedded(each) for each in self.pixels]
+
+
+def still(
+    renderer: Renderer, angle: float, camera: Camera | None = None, height: int = _STILL_HEIGHT
+) -> EmbeddedImage | None:
+    """From this angle round the subject, or else from the camera. None of an empty stage."""
+    if not len(renderer.positions):
+        return None
+    # Many splats to a pixel bloat in a small render, so that is drawn larger and shrunk.
+    drawn = 3 * height if len(renderer.splats.means) > _CROWDED else height
+    size = drawn * 3 // 4, drawn
+    camera = camera or cameras_round(renderer.positions, [angle], USUAL_ELEVATION, size)[0]
+    camera = camera.with_lens(camera.lens.capped(max(size)).without_distortion())
+    return embedded(upright(within(on_background(renderer.rgba(camera)), height), camera))
+
+
+@dataclass
+class RunImages:
+    stills: dict[int, EmbeddedImage | None] = field(default_factory=dict)  # by frame
+    worst_frames: list[Comparison] = field(default_factory=list)  # each in its worst camera
+    worst_cameras: list[Comparison] = field(default_factory=list)  # in the worst frame
+    psnr_by_camera: dict[str, float] = field(default_factory=dict)  # likewise, from the worst up
+    lack: str | None = None  # why some are missing

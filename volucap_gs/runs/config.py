@@ -1,0 +1,35 @@
+"""What a command asks of a run."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from volucap_gs.config.settings import Outputs, Settings
+from volucap_gs.core.errors import UserError
+from volucap_gs.runs.folder import RunFolder
+from volucap_gs.runs.records import CalibrationCheck
+from volucap_gs.runs.shard import Shard
+from volucap_gs.scene.take import Take
+
+
+@dataclass(frozen=True)
+class RunConfig:
+    take: Take
+    settings: Settings = field(default_factory=Settings)
+    outputs: Outputs = field(default_factory=Outputs)
+    out: Path | None = None
+    out_root: Path = Path("volucap-out")
+    frames: str | None = None
+    device: str = "auto"
+    overwrite: bool = False
+    live: bool = False  # tell the listener of splats in training
+    sources: dict[str, str] = field(default_factory=dict)  # for the plan
+    share: Shard = field(default_factory=Shard)
+    checks_calibration: bool = False
+    calibration_check: CalibrationCheck | None = None  # one that a batch or a bench has made for all its jobs
+
+    def out_folder(self, label: str) -> Path:
+        out = self.out or self.out_root / self.take.name / self.settings.folder_name(label)
+        source, target = self.take.folder.resolve(), out.resolve()
+        if target.is_relative_to(source) or any(source.is_relative_to(target / own) for own in RunFolder.OWN_FOLDERS):
+            raise UserError(f"The results in {out} would mix with the input {self.take.folder}: choose another --out.")
+        return out

@@ -1,0 +1,97 @@
+"""The `.vgs` of a run: closed groups that are coded one at a time, kept in the run's folder, and put together."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from volucap_gs.codec import encoder
+from volucap_gs.codec.container import write_container
+from volucap_gs.codec.decoder import GroupDecoder
+from volucap_gs.codec.group import Group
+from volucap_gs.codec.quantization import DEFAULT_QUALITY
+from volucap_gs.codec.streams import Damaged
+from volucap_gs.core.errors import UserError
+from volucap_gs.core.publish import published
+from volucap_gs.geometry.transforms import Similarity
+from volucap_gs.io.media.audio import write_trimmed_wav
+from volucap_gs.runs.folder import RunFolder
+from volucap_gs.runs.records import Plan
+from volucap_gs.scene.sequence import SequenceFacts, Sound
+from volucap_gs.scene.splat_frame import SplatFrame
+
+_FIRST_VIDEO_FRAME = 1  # only videos carry a timecode
+
+
+def require_quality(quality: float | None) -> float:
+    if quality is not None and not 0 <= quality <= 100:
+        raise UserError(
+            f"--quality {quality:g} is out of range: choose from 0 to 100; the default is {DEFAULT_QUALITY:g}."
+        )
+    return DEFAULT_QUALITY if quality is None else quality
+
+
+def encode_group(frames: Iterable[SplatFrame], quality: float | None = None) -> bytes:
+    """Frames on the stage, read once. Every splat and id is kept, though rows change their order."""
+    return encoder.encode_group(frames, encoder.EncodeOptions(require_quality(quality)))
+
+
+@contextmanager
+def faults_named(source: Path | str) -> Iterator[None]:
+    try:
+        yield
+    except Damaged as fault:
+        raise UserError(f"{source} is damaged, as {fault}: run take again to redo its frames.") from None
+
+
+def decode_group(blob: bytes, source: Path | str = "A stored group") -> Iterator[SplatFrame]:
+    with faults_named(source):
+        decoder = GroupDecoder(Group.unpacked(blob))
+        yield from map(decoder.frame, range(len(decoder.group.entries)))
+
+
+def group_frames(blob: bytes) -> list[int]:
+    """The frames that a group holds; none if it is damaged."""
+    try:
+        return Group.unpacked(blob).numbers
+    except Damaged:
+        return []
+
+
+def group_path(run: Path, first_frame: int) -> Path:
+    return run / "run" / "groups" / f"{first_frame:06d}.group"
+
+
+def stored_groups(run: Path) -> dict[Path, list[int]]:
+    """A run's sound groups in order, with their frames."""
+    found = {path: group_frames(path.read_bytes()) for path in group_path(run, 0).parent.glob("[0-9]*.group")}
+    return {path: found[path] for path in sorted(filter(found.get, found), key=found.__getitem__)}
+
+
+def vgs_path(run: Path, take_name: str) -> Path:
+    return RunFolder(run, take_name).vgs_path
+
+
+def run_facts(plan: Plan, first_frame: int) -> SequenceFacts:
+    """For a sequence of the run's frames that starts at `first_frame`."""
+    transform = plan.stage_from_calibration.loaded() if plan.stage_from_calibration else Similarity()
+    facts = SequenceFacts(plan.take, plan.fps, plan.start_timecode, transform)
+    return facts.starting_later(first_frame - _FIRST_VIDEO_FRAME)
+
+
+def write_vgs(path: Path, facts: SequenceFacts, blobs: Iterable[bytes], scratch: Path | None = None) -> int:
+    """Publishes the file, and returns its size. The groups are in order, and are copied, not coded again."""
+    with published(path, scratch or path.parent) as draft, faults_named(f"A group for {path}"):
+        write_container(draft, facts, blobs)
+    return path.stat().st_size
+
+
+def write_sidecar(
+    sound: Sound, path: Path, frames: Sequence[int], fps: float, scratch: Path | None = None
+) -> str | None:
+    """Publishes the sound from the first of `frames` to the end of the last. Returns a warning, if there is one."""
+    start, length = (frames[0] - sound.first_frame) / fps, (frames[-1] + 1 - frames[0]) / fps
+    with published(path, scratch or path.parent) as draft:
+        silence = write_trimmed_wav(sound.path, draft, start, length)
+    if silence > 1 / fps:
+        return f"{sound.path} ends {silence:.2f} s before the last frame: the rest of {path.name} is silent."
+    return None

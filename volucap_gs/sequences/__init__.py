@@ -1,0 +1,1 @@
+"""Opens runs and splat files as sequences."""

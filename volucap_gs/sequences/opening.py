@@ -1,0 +1,89 @@
+"""Finds out what kind of sequence a path is."""
+
+import math
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from volucap_gs.codec.vgs_sequence import VgsSequence
+from volucap_gs.core.choices import Axes
+from volucap_gs.core.errors import UserError
+from volucap_gs.core.listing import listed
+from volucap_gs.core.names import absolute, children
+from volucap_gs.core.parsing import parse_rate
+from volucap_gs.deformation.model_file import SUFFIX, ModelSequence
+from volucap_gs.io.splats.ply_sequence import PlySequence, ply_files
+from volucap_gs.runs.folder import RunFolder
+from volucap_gs.scene.sequence import SplatSequence
+from volucap_gs.sequences.resampled import Resampled
+from volucap_gs.sequences.run_sequence import RunSequence, plan_of
+from volucap_gs.sequences.slicing import SequenceSlice
+
+_KINDS = "give a run's folder, a .vgs, a .4dgs, a PLY or a folder of PLYs"
+_MOST_SAMPLES = 100  # for each frame of the take
+_READERS = {".vgs": VgsSequence, SUFFIX: ModelSequence}
+
+
+def open_sequence(path: Path, ply_axes: Axes | None = None, fps: float | str | None = None) -> SplatSequence:
+    """Plain PLYs store neither axes nor a frame rate: `ply_axes` and `fps` supply them."""
+    if not path.exists():
+        raise UserError(f"{path} does not exist: {_KINDS}.")
+    if ply_axes is Axes.CALIBRATION:
+        raise UserError("--from-axes calibration does not say which way is up: choose y-down, y-up or z-up.")
+    sequence = _from_run(absolute(path)) or _from_files(path, ply_axes or Axes.Y_DOWN)
+    if (ply_axes or fps is not None) and not isinstance(sequence, PlySequence):
+        raise UserError(f"{path} knows its own axes and frame rate: leave out --from-axes and --fps.")
+    return sequence if fps is None else at_rate(sequence, path, fps)
+
+
+def at_rate(sequence: SplatSequence, path: Path, fps: float | str) -> SplatSequence:
+    """With `fps` frames for each second of the performance: a model is sampled so, and plain PLYs are labelled."""
+    rate = _frame_rate(fps)
+    if sequence.is_continuous:
+        if rate > _MOST_SAMPLES * sequence.fps:
+            raise UserError(f"--fps {fps} is over {_MOST_SAMPLES} times the take's {sequence.fps:g}: lower it.")
+        return Resampled(sequence, rate)
+    if not isinstance(sequence, PlySequence):
+        raise UserError(
+            f"{path} knows its own axes and frame rate, and has nothing between its frames: "
+            "leave out --fps, or give the run or .4dgs of a take with --mode 4dgs."
+        )
+    sequence.facts = replace(sequence.facts, fps=rate)
+    return sequence
+
+
+def _frame_rate(typed: float | str) -> float:
+    with suppress(ValueError):
+        if 0 < (fps := float(parse_rate(typed))) < math.inf:
+            return fps
+    raise UserError(f"--fps {typed} is not a frame rate: give one such as 25, 29.97 or 30000/1001.")
+
+
+def _from_run(path: Path) -> SplatSequence | None:
+    """A run, its folder of PLYs, or one of them: only the run knows their axes and ids."""
+    if plan := plan_of(path):
+        model = RunFolder(path, plan.take).deformation_path
+        return ModelSequence(model) if model.is_file() else RunSequence(path, plan)
+    plys = path if path.is_dir() else path.parent
+    if plys != RunFolder(plys.parent, "").ply_folder or not (plan := plan_of(plys.parent)):
+        return None
+    folder = RunFolder(plys.parent, plan.take)
+    if path == plys:
+        return RunSequence(folder.path, plan)
+    frames = [frame for frame in folder.records() if folder.ply_path(frame) == path]
+    return SequenceSlice(RunSequence(folder.path, plan), frames) if frames else None
+
+
+def _from_files(path: Path, ply_axes: Axes) -> SplatSequence:
+    if path.is_file():
+        if path.suffix.lower() not in (".ply", *_READERS):
+            raise UserError(f"{path} is neither a .vgs nor a PLY nor a .4dgs: {_KINDS}.")
+        return PlySequence(path, ply_axes) if path.suffix.lower() == ".ply" else _READERS[path.suffix.lower()](path)
+    if ply_files(path):
+        return PlySequence(path, ply_axes)
+    coded = [child for child in children(path) if child.suffix.lower() in _READERS and child.is_file()]
+    if len(coded) > 1:
+        raise UserError(f"{path} holds several sequences ({listed(each.name for each in coded)}): give one of them.")
+    if not coded:
+        raise UserError(f"{path} holds no splats: {_KINDS}.")
+    return _from_files(coded[0], ply_axes)

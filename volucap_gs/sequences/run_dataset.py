@@ -1,0 +1,64 @@
+"""A run's take, opened again as the run read it."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from volucap_gs.config.settings import InputSettings
+from volucap_gs.core.errors import UserError
+from volucap_gs.core.names import absolute
+from volucap_gs.dataset.dataset import Dataset
+from volucap_gs.io.takes.folder import open_take
+from volucap_gs.io.takes.options import Sources, TakeOptions
+from volucap_gs.runs.records import Plan
+from volucap_gs.scene.take import Take
+from volucap_gs.sequences.run_sequence import plan_of
+
+_SHARED = "shared_"  # marks what the studio's settings gave, which a take's own files outrank
+
+
+def stored_sources(options: TakeOptions, take: Take) -> dict[str, str]:
+    """For `Plan.sources`. Paths are absolute, so that they hold from any working folder."""
+    stored = {"overrides": str(take.overrides)} if take.overrides else {}
+    for prefix, sources in (("", options.given), (_SHARED, options.shared)):
+        for name, value in asdict(sources).items():
+            if isinstance(value, Path) or (name == "mapping" and value and Path(value).is_file()):
+                value = absolute(Path(value))
+            if value is not None and name != "fps":  # the plan has that already
+                stored[prefix + name] = os.fspath(value)
+    return stored
+
+
+def _sources(stored: Mapping[str, str], prefix: str, fps: float | None) -> Sources:
+    calibration, cleanplate = (stored.get(prefix + name) for name in ("calibration", "cleanplate"))
+    return Sources(
+        calibration=Path(calibration) if calibration else None,
+        mapping=stored.get(f"{prefix}mapping"),
+        cleanplate=Path(cleanplate) if cleanplate else None,
+        pattern=stored.get(f"{prefix}pattern"),
+        mask_pattern=stored.get(f"{prefix}mask_pattern"),
+        fps=fps,
+    )
+
+
+def _options(plan: Plan) -> TakeOptions:
+    settings = InputSettings(
+        **{name: plan.settings[name] for name in plan.settings.keys() & InputSettings.model_fields}
+    )
+    return replace(
+        settings.take_options(),
+        given=_sources(plan.sources, "", plan.fps),
+        shared=_sources(plan.sources, _SHARED, None),
+        overrides=Path(plan.sources["overrides"]) if "overrides" in plan.sources else None,
+    )
+
+
+def dataset_of(run_folder: Path) -> Dataset | None:
+    """None if the folder is no run, or if its take has gone or can no longer be read."""
+    if (plan := plan_of(run_folder)) is None:
+        return None
+    try:
+        return Dataset.of(open_take(Path(plan.source), _options(plan))).without(plan.left_out)
+    except (UserError, OSError):
+        return None

@@ -1,1 +1,0 @@
-"""The product's jobs, as functions from files to files."""

@@ -1,0 +1,1 @@
+"""Tracks splats from frame to frame."""

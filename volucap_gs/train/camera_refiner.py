@@ -1,0 +1,145 @@
+"""Learns each camera's colour and aim while a frame trains, by comparing its photograph with what the rest agree on."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
+
+from volucap_gs.geometry import sh
+from volucap_gs.imaging import bundle
+from volucap_gs.imaging.correction import Correction, shift_px
+from volucap_gs.imaging.views import shrunk_to
+from volucap_gs.render.backend import Backend, SplatTensors
+from volucap_gs.render.loss import as_photographed
+from volucap_gs.render.target import Target
+from volucap_gs.scene.view import View
+
+MAX_GAIN, MAX_TURN = np.log(1.35), np.radians(0.5)  # beyond these a camera needs service, not correction
+# Less than this is the subject's own sheen, or the splats' own error.
+_LEAST_GAIN, _LEAST_SHIFT_PX = 0.012, 0.12
+_SUBJECT_PIXELS = 2e5
+_SAMPLES = 12_000
+_MIN_SAMPLES = 200
+_PATCHES = 300
+_OUTLIER = 0.05  # of full scale
+
+
+def _blurred(planes: torch.Tensor) -> NDArray:
+    return cv2.GaussianBlur(cv2.merge(list(planes.cpu().numpy())), (5, 5), 1.0)
+
+
+def _some(region: NDArray) -> tuple[NDArray, NDArray]:
+    rows, columns = np.nonzero(region[1:-1, 1:-1])
+    every = 1 + len(rows) // _SAMPLES
+    return rows[::every] + 1, columns[::every] + 1
+
+
+def _log_gains(render: NDArray, photograph: NDArray) -> NDArray:
+    """Both are [N, 3]."""
+    gains = np.ones(3)
+    for tolerance in (np.inf, _OUTLIER, _OUTLIER / 2):
+        weights = 1 / (1 + ((photograph - gains * render) / tolerance) ** 2)
+        gains = ((weights * photograph).sum(0) + 1) / ((weights * render).sum(0) + 1)
+    return np.log(gains)
+
+
+class _ResidualSampler:
+    """Compares the splats with photographs, patch by patch."""
+
+    def __init__(self, splats: SplatTensors, backend: Backend) -> None:
+        self._splats, self._backend = splats, backend
+        means = splats.means.detach().nan_to_num(0, 0, 0)
+        shown = means[splats.opacity_logits >= splats.opacity_logits.nanmedian()]
+        self._patches = KDTree(shown[:: 1 + len(shown) // _PATCHES].cpu().numpy())
+        self._corner = means.amin(0)
+        self._coloured_by_place = splats._replace(sh_dc=((means - self._corner - 0.5) / sh.DC)[:, None])
+
+    @torch.no_grad()
+    def misfit(self, view: View) -> tuple[NDArray, NDArray]:
+        """The log gains that would bring the render closer to the photograph, and the evidence on its aim."""
+        backend, count = self._backend, self._patches.n
+        target = Target.of(view, backend.device)
+        rgba, pixels = backend.rasterize(self._splats, target.camera, self._splats.sh_degree).rgba, target.pixels
+        render, photograph = map(_blurred, as_photographed(rgba, pixels, view.is_masked))
+        own, usable = _blurred(rgba), cv2.erode(pixels[4].cpu().numpy(), np.ones((5, 5), np.uint8)) > 0
+        solid = _some(usable & (own[..., 3] > 0.9) & (view.matte == 255))
+        unclipped = (np.maximum(render[solid], photograph[solid]) < 0.85).all(1)
+        if unclipped.sum() < _MIN_SAMPLES:
+            return np.zeros(3), np.zeros((count, bundle.COLUMNS, bundle.COLUMNS))
+        log_gains = _log_gains(render[solid][unclipped], photograph[solid][unclipped])
+
+        rows, columns = at = _some(usable & (own[..., 3] > 0.03))
+        behind = view.plate.colour[at] / 255 if view.plate else 0.5 * view.is_masked
+        # Only the subject moves with the turn: the plate was taken by the same camera.
+        changes = own[rows, columns + 1] - own[rows, columns - 1], own[rows + 1, columns] - own[rows - 1, columns]
+        slopes = np.stack([(change[:, :3] - behind * change[:, 3:]) / 2 for change in changes], 2)
+        excess = render[at] + own[at][:, :3] * np.expm1(log_gains) - photograph[at]
+        trust = (1 + (excess / (2 * _OUTLIER)) ** 2) ** -0.5
+        mixed = _blurred(backend.rasterize(self._coloured_by_place, target.camera, 0).rgba)[at]
+        places = mixed[:, :3] / mixed[:, 3:] + self._corner.cpu().numpy()
+        found = places, slopes * trust[..., None], excess * trust, self._patches.query(places)[1]
+        return log_gains, bundle.evidence(view.camera, *found, count)
+
+
+def _typical(values: NDArray) -> NDArray:
+    """The mean of each column, with the far-out held in."""
+    middle = np.median(values, 0)
+    reach = 3 * np.median(np.abs(values - middle), 0)
+    return np.clip(values, middle - reach, middle + reach).mean(0)
+
+
+def _faded(values: NDArray, sizes: NDArray, least: float) -> NDArray:
+    return values * np.clip(sizes / least - 1, 0, 1)[:, None]
+
+
+class CameraRefiner:
+    """`bystanders` are measured against the finished splats, and move nothing."""
+
+    def __init__(self, views: Sequence[View], bystanders: Sequence[View] = ()) -> None:
+        self._views = [view for view in views if view.subject_pixels]
+        self._bystanders = [view for view in bystanders if view.subject_pixels]
+        self.corrections: dict[str, Correction] = {}
+        self._small: dict[str, View] = {}
+
+    def corrected(self, view: View) -> View:
+        correction = self.corrections.get(view.camera.name)
+        return correction.applied(view) if correction else view
+
+    def _measured(self, survey: _ResidualSampler, views: Sequence[View]) -> tuple[NDArray, NDArray, NDArray]:
+        """By camera: the whole log gains that it now asks for, its turn so far, and the evidence on that."""
+        found = []
+        for view in views:
+            name = view.camera.name
+            if name not in self._small:
+                self._small[name] = shrunk_to(view, _SUBJECT_PIXELS)
+            gains, turn = self.corrections.get(name, (np.ones(3), np.zeros(3)))
+            log_gains, evidence = survey.misfit(self.corrected(self._small[name]))
+            found.append((np.log(gains) + log_gains, turn, evidence))
+        log_gains, turns, evidence = map(np.array, zip(*found, strict=True))
+        return log_gains, turns, evidence
+
+    def _keep(self, views: Sequence[View], log_gains: NDArray, turns: NDArray) -> None:
+        lenses = [self._small[view.camera.name].camera.lens for view in views]
+        shifts = np.array([shift_px(lens, turn) for lens, turn in zip(lenses, turns, strict=True)])
+        log_gains = _faded(log_gains, np.abs(log_gains).max(1), _LEAST_GAIN).clip(-MAX_GAIN, MAX_GAIN)
+        turns = _faded(turns, shifts, _LEAST_SHIFT_PX)
+        turns *= MAX_TURN / np.maximum(np.linalg.norm(turns, axis=1, keepdims=True), MAX_TURN)
+        for view, log_gain, turn in zip(views, log_gains, turns, strict=True):
+            self.corrections[view.camera.name] = Correction(np.exp(log_gain), turn)
+
+    def improve(self, splats: SplatTensors, backend: Backend) -> list[View]:
+        """Returns the views that see the subject, corrected. The rig as a whole keeps its colours and its place."""
+        log_gains, turns, evidence = self._measured(_ResidualSampler(splats, backend), self._views)
+        self._keep(self._views, log_gains - _typical(log_gains), bundle.joint_turns(evidence, turns))
+        return [self.corrected(view) for view in self._views]
+
+    def finish(self, splats: SplatTensors, backend: Backend) -> None:
+        if self.corrections and self._bystanders:
+            survey = _ResidualSampler(splats, backend)
+            for _ in range(4):
+                log_gains, turns, evidence = self._measured(survey, self._bystanders)
+                self._keep(self._bystanders, log_gains, turns + bundle.lone_turns(evidence))
+        self._views, self._bystanders, self._small = [], [], {}

@@ -1,0 +1,1 @@
+"""The render command: a sequence as a video or stills."""

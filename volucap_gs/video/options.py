@@ -1,0 +1,86 @@
+"""What a render was asked for, checked."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field
+
+from volucap_gs.config.settings import Options, validated
+from volucap_gs.core.errors import UserError
+from volucap_gs.core.parsing import parse_decimal, parse_rate, parse_resolution
+from volucap_gs.scene.viewpoint import USUAL_ELEVATION, Size
+from volucap_gs.video.path_file import MAX_SECONDS
+
+SIDES = 16, 16384  # the most that H.264's coder takes
+_ORBIT = "degrees", "angle", "elevation", "distance"
+_TIME = "frames", "freeze", "speed", "loop"
+# Each flag, and those that it leaves no say.
+_EXCLUDES = {"camera": ("path", *_ORBIT), "path": _ORBIT, "freeze": ("frames", "speed", "loop"), "audio": ("silent",)}
+
+_Number = Annotated[float, BeforeValidator(parse_decimal)]
+
+
+def _size(text: str) -> Size | int:
+    """Width and height, or the long side alone."""
+    typed = text.strip().lower()
+    if match := re.fullmatch(r"(\d+)\s*[x*,:\N{MULTIPLICATION SIGN} ]\s*(\d+)", typed):
+        sides = [int(match[1]), int(match[2])]
+    elif typed in ("720p", "1080p", "1440p", "2160p"):
+        sides = [int(typed[:-1]) * 16 // 9, int(typed[:-1])]
+    else:
+        try:
+            sides = [parse_resolution(typed)]
+        except ValueError:
+            raise ValueError("write it like 1920x1080, or give the long side, like 4k or 1000") from None
+    if not all(SIDES[0] <= side <= SIDES[1] for side in sides):
+        raise ValueError(f"a side may have {SIDES[0]} to {SIDES[1]} pixels")
+    return sides[0] if len(sides) == 1 else (sides[0], sides[1])
+
+
+def _is_given(value: Any) -> bool:
+    return value is not None and value is not False  # 0 is a value
+
+
+class VideoOptions(Options):
+    out: Path
+    size: Annotated[Size | int, BeforeValidator(_size)] | None = None
+    fps: Annotated[float, BeforeValidator(parse_rate)] | None = Field(None, ge=0.1, le=240)
+    background: str | None = None
+    burn_in: bool = False
+    audio: Path | None = None
+    silent: bool = False
+    overwrite: bool = False
+    device: str = "auto"
+    crop: Sequence[str] = ()
+    remove: Sequence[str] = ()
+
+    frames: str | None = None
+    freeze: _Number | None = None
+    speed: _Number = Field(1.0, ge=0.001, le=1000)
+    seconds: _Number | None = Field(None, gt=0, le=MAX_SECONDS)
+    loop: bool = False
+
+    camera: str | None = None
+    as_shot: bool = False
+    path: Path | None = None
+    degrees: _Number | None = None
+    angle: _Number = 0.0
+    elevation: _Number = Field(USUAL_ELEVATION, ge=-89, le=89)
+    distance: _Number | None = Field(None, gt=0)
+
+    @classmethod
+    def of(cls, flags: Mapping[str, Any]) -> Self:
+        given = {name: flags[name] for name in cls.model_fields if _is_given(flags.get(name))}
+        for name, others in _EXCLUDES.items():
+            if name in given and (clashes := [other for other in others if other in given]):
+                raise UserError(f"--{name} and --{clashes[0]} do not go together: leave one out.")
+        if "as_shot" in given and "camera" not in given:
+            raise UserError("--as-shot is for a camera of the rig: add --camera, or leave it out.")
+        return validated(cls, given, None, given)
+
+    @property
+    def time_flags(self) -> list[str]:
+        """Those that were given."""
+        return [f"--{name}" for name in _TIME if name in self.model_fields_set]

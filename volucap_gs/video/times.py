@@ -1,0 +1,79 @@
+"""Which moment of the take each image of a render shows."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from volucap_gs.core.errors import UserError
+from volucap_gs.core.listing import listed_ranges
+from volucap_gs.core.parsing import select_frames
+from volucap_gs.scene.camera_path import CameraPath
+from volucap_gs.scene.sequence import SplatSequence
+from volucap_gs.scene.timing import looped, moment_at, span_of
+from volucap_gs.video.options import VideoOptions
+
+FROZEN_SECONDS = 5.0
+
+
+class Times(NamedTuple):
+    fps: float
+    moments: list[float]  # one an image
+    path_seconds: Sequence[float]  # likewise, how far along the camera's path it is
+    description: str
+    heard: Sequence[int] = ()  # the frames that play at their own pace, if any do: only they can have sound
+    plays: int = 1  # how often those start
+
+
+def _chosen(sequence: SplatSequence, options: VideoOptions) -> tuple[list[int], float | None]:
+    """The frames, and the moment at which time stands still, if it does."""
+    frames, freeze = select_frames(options.frames, sequence.frames), options.freeze
+    if freeze is None:
+        return frames, frames[0] if len(frames) == 1 else None
+    if (moment := moment_at(freeze, frames, sequence.is_continuous)) != round(freeze, 6):
+        raise UserError(f"--freeze {freeze:g} is not a frame: choose from {listed_ranges(frames)}.")
+    return frames, moment
+
+
+def _count(options: VideoOptions, path: CameraPath | None, fps: float, usual_seconds: float) -> int:
+    if options.seconds:
+        return max(1, round(options.seconds * fps))
+    if path and len(path.keys) > 1:
+        return round(path.seconds * fps) + 1  # the last key has an image too
+    return max(1, math.ceil(round(usual_seconds * fps, 6)))
+
+
+def _require_steerable(sequence: SplatSequence, options: VideoOptions, path: CameraPath) -> None:
+    if options.time_flags:
+        raise UserError(f"The keys of {options.path} choose the frames: leave out {options.time_flags[0]}.")
+    for number, key in enumerate(path.keys, 1):
+        if key.frame is None or not sequence.frames[0] <= key.frame <= sequence.frames[-1]:
+            frames = listed_ranges(sequence.frames)
+            raise UserError(f"{options.path}, key {number} asks for frame {key.frame:g}: choose from {frames}.")
+
+
+def video_times(sequence: SplatSequence, options: VideoOptions, path: CameraPath | None, is_movie: bool) -> Times:
+    fps, (frames, frozen) = options.fps or sequence.fps, _chosen(sequence, options)
+    if frozen is None:
+        usual_seconds = span_of(frames) / sequence.fps / options.speed
+    else:  # a still camera on a still subject has only one image to give
+        usual_seconds = FROZEN_SECONDS if is_movie or not (options.camera or path) else 0
+    count = _count(options, path, fps, usual_seconds)
+    along = (np.linspace(0, path.seconds, count) if path and options.seconds else np.arange(count) / fps).tolist()
+    if path and path.steers_time:
+        _require_steerable(sequence, options, path)
+        moments = [moment_at(path.frame_at(seconds), frames, sequence.is_continuous) for seconds in along]
+        return Times(fps, moments, along, "as the path's keys say")
+    if frozen is not None:
+        return Times(fps, [frozen] * count, along, f"frozen at frame {frozen:g}")
+    positions = [frames[0] + index * options.speed * sequence.fps / fps for index in range(count)]
+    plays = math.floor((positions[-1] - frames[0]) / span_of(frames) + 1e-9) + 1
+    if options.loop:
+        positions = [looped(position, frames) for position in positions]
+    moments = [moment_at(position, frames, sequence.is_continuous) for position in positions]
+    description = f"frames {listed_ranges(frames[: bisect_right(frames, max(moments))])}"
+    description += f" at {options.speed:g} times their speed" * (options.speed != 1)
+    description += (", looped" if options.loop else ", and then the last one held") * (plays > 1)
+    return Times(fps, moments, along, description, frames if options.speed == 1 else (), plays if options.loop else 1)

@@ -1,0 +1,126 @@
+"""A page's 3D view: one frame of splats, a floor, a background and the user's camera."""
+
+import math
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+
+import numpy as np
+import viser
+from numpy.typing import NDArray
+from viser.transforms import SO3
+
+from volucap_gs.core.colours import Colour
+from volucap_gs.geometry.transforms import rigid
+from volucap_gs.scene.camera import Camera
+from volucap_gs.scene.viewpoint import UP, Extent, Size, Viewpoint, centred_lens
+from volucap_gs.viewer.server import ClientSession
+from volucap_gs.viewer.splat_buffer import ROW, far_to_near, unit_for
+
+PANEL_PX = 340
+_SPARE_ROWS = 1.1
+_CLOSING_CHECK_SECONDS = 0.2
+
+
+class SceneView:
+    def __init__(self, visit: ClientSession, title: str, background: Colour) -> None:
+        self._visit, self._client = visit, visit.client
+        self._splats: viser.GaussianSplatHandle | None = None
+        self._floor: viser.GridHandle | None = None
+        self._has_floor, self._unit, self._extent = True, 1.0, Extent([])
+        self._waiter = ThreadPoolExecutor(1)
+        self._receipt: Future | None = None
+        self._client.gui.set_panel_label(title)
+        self._client.gui.main_panel.dock_right()
+        self._client.gui.main_panel.set_width(PANEL_PX)
+        self._paint(background)
+
+    def add_controls(self) -> None:
+        gui, calls = self._client.gui, self._visit.calls
+        gui.add_rgb("Background", self.background).on_update(calls(self._paint))
+        gui.add_checkbox("Floor", self._has_floor).on_update(calls(self._show_floor))
+        gui.add_button("Frame the subject", icon=viser.Icon.FOCUS_CENTERED, color="gray").on_click(
+            calls(lambda _: self.frame_subject())
+        )
+
+    def _paint(self, colour: Colour) -> None:
+        self.background = colour
+        self._client.scene.set_background_image(np.full((1, 1, 3), colour, np.uint8), "png")
+
+    def _show_floor(self, is_shown: bool) -> None:
+        self._has_floor = is_shown
+        if self._floor:
+            self._floor.visible = is_shown
+
+    def set_stage(self, extent: Extent) -> None:
+        """Before the first `show`."""
+        self._extent, self._unit = extent, unit_for(extent)
+        cell, (x, _, z) = 10.0 ** round(math.log10(extent.size / 2)) / 2, extent.centre
+        lowest, grey = extent.box.low[1], (128, 128, 132)
+        self._floor = self._client.scene.add_grid(
+            "/floor",
+            4 * extent.size,
+            4 * extent.size,
+            plane="xz",
+            cell_size=cell,
+            section_size=2 * cell,
+            cell_color=grey,
+            section_color=grey,
+            cell_thickness=0.6,
+            fade_from="origin",
+            fade_distance=1.5 * extent.size + math.hypot(x, z),
+            shadow_opacity=0,
+            position=(x, lowest - 0.005 * extent.size, z),
+            visible=self._has_floor,
+        )
+        self._client.camera.near, self._client.camera.far = extent.size / 200, extent.size * 500
+        self.frame_subject()
+
+    def frame_subject(self) -> None:
+        self.look_from(self._extent.seen_from(1.1 * self._extent.distance(self._client.camera.aspect, [0])))
+
+    def look_from(self, viewpoint: Viewpoint) -> None:
+        camera = self._client.camera
+        with self._client.atomic():
+            camera.position = viewpoint.position
+            camera.look_at = viewpoint.look_at
+            camera.up_direction = UP
+            camera.fov = math.radians(viewpoint.fov)
+
+    @property
+    def viewpoint(self) -> Viewpoint:
+        camera = self._client.camera
+        return Viewpoint(camera.position.copy(), camera.look_at.copy(), math.degrees(camera.fov))
+
+    @property
+    def size(self) -> Size:
+        return self._client.camera.image_width, self._client.camera.image_height
+
+    def camera(self, size: Size) -> Camera:
+        rotation, viewpoint = SO3(self._client.camera.wxyz).as_matrix().T, self.viewpoint
+        return Camera("", centred_lens(size, viewpoint.fov), rigid(rotation, -rotation @ viewpoint.position))
+
+    def show(self, rows: NDArray) -> None:
+        """Waits until the page has taken the frame before, so that none pile up in a slow browser."""
+        viewpoint = self.viewpoint
+        rows = far_to_near(rows, viewpoint.look_at - viewpoint.position)
+        while self._receipt and not self._visit.is_over and not wait([self._receipt], _CLOSING_CHECK_SECONDS).done:
+            pass
+        if self._visit.is_over:
+            return
+        with self._client.atomic():
+            if self._splats is None:
+                nothing = np.zeros((1, 3)), np.zeros((1, 3, 3)), np.zeros((1, 3)), np.zeros((1, 1))
+                self._splats = self._client.scene.add_gaussian_splats("/splats", *nothing, scale=self._unit)
+            self._splats.buffer = _padded(rows, len(self._splats.buffer)).view(np.uint32).reshape(-1, 8)
+        # The page answers requests in order as it draws, so any answer is a receipt.
+        self._receipt = self._waiter.submit(self._client.local_storage.get_item, "receipt")
+
+
+def _padded(rows: NDArray, room: int) -> NDArray:
+    """The page goes blank for a moment when the number of rows changes, so unseen ones keep it steady."""
+    if not room / 4 <= len(rows) <= room and len(rows):
+        room = math.ceil(_SPARE_ROWS * len(rows))
+    padded = np.zeros(room, ROW)
+    padded[: len(rows)] = rows
+    if len(rows):
+        padded["centre"][len(rows) :] = rows["centre"][-1]  # so that they stay last in the page's order
+    return padded

@@ -1,0 +1,1 @@
+"""The wardrobe test: how well an outfit reconstructs."""

@@ -1,0 +1,53 @@
+"""Chooses the frame that shows an outfit best."""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from volucap_gs.core.sampling import spread
+from volucap_gs.dataset.dataset import Dataset
+from volucap_gs.masks.matte import fitted
+from volucap_gs.masks.outline import outline_shape
+from volucap_gs.masks.plate_mattes import coarse_evidence
+from volucap_gs.masks.regions import as_levels, worn
+from volucap_gs.scene.camera import Camera
+from volucap_gs.scene.take import ImageFiles
+
+CANDIDATES, CAMERAS = 7, 5
+_SIDE = 800
+_MOST_GAIN = 1.1  # open arms add this much to a silhouette; far more is someone else on the stage
+
+
+def _subject(dataset: Dataset, camera: Camera, shot: ImageFiles, image: NDArray) -> NDArray:
+    if dataset.take.masked:
+        return fitted(dataset.stored_matte(camera, shot), image.shape) >= 128
+    if camera.name in dataset.take.plates:
+        plate = dataset.backgrounds.plate(camera, outline_shape(camera.lens)[::-1])
+        return fitted(as_levels(coarse_evidence(camera, image, plate).sure), image.shape) >= 128
+    return np.ones(image.shape[:2], bool)
+
+
+def _area_and_detail(dataset: Dataset, camera: Camera, shot: ImageFiles) -> tuple[float, float]:
+    small = camera.lens.capped(_SIDE)
+    image = dataset.reader.resized(shot, (small.width, small.height))
+    subject = _subject(dataset, camera, shot, image)
+    grey, inner = cv2.GaussianBlur(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), (3, 3), 0), worn(subject, 2)
+    return subject.mean(), np.abs(cv2.Laplacian(grey, cv2.CV_32F))[inner].mean() if inner.any() else 0
+
+
+def best_frame(dataset: Dataset) -> int:
+    """Of a few from all over the take, the one whose subject is largest and sharpest in a few cameras."""
+    shots = dataset.take.shots
+    most = max(map(len, shots.values()))
+    frames = spread([frame for frame in dataset.take.frames if len(shots[frame]) == most], CANDIDATES)
+    if len(frames) == 1:
+        return frames[0]
+    cameras = spread(dataset.cameras, CAMERAS)
+    measured = np.zeros((len(frames), len(cameras), 2))
+    for row, frame in enumerate(frames):
+        found, _ = dataset.each_view(frame, lambda camera, shot: _area_and_detail(dataset, camera, shot), cameras)
+        measured[row] = [found.get(camera.name, (0, 0)) for camera in cameras]
+    usual = np.ma.median(np.ma.masked_equal(measured, 0), 0).filled(1)
+    area, detail = np.moveaxis(measured / usual, -1, 0)
+    area = np.minimum(area, _MOST_GAIN**2 / np.maximum(area, _MOST_GAIN))
+    return frames[int((area * np.minimum(detail, _MOST_GAIN)).mean(1).argmax())]

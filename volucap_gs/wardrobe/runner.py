@@ -1,0 +1,131 @@
+"""`wardrobe`: one frame of each outfit, trained briefly, measured, and shown on one page."""
+
+import zlib
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from volucap_gs.core.choices import MaskSource, Mode
+from volucap_gs.core.errors import FrameError, UserError
+from volucap_gs.core.parallel import usable_cores
+from volucap_gs.core.parsing import frames_text
+from volucap_gs.dataset.dataset import Dataset
+from volucap_gs.dataset.mask_sources import chosen_source
+from volucap_gs.pipeline.requests import Flags, open_named, request_for
+from volucap_gs.pipeline.take import train_take
+from volucap_gs.render.backend import Backend
+from volucap_gs.render.devices import open_backend
+from volucap_gs.render.renderer import Renderer
+from volucap_gs.report.page_files import is_page_name, page_at, require_replaceable, write_page
+from volucap_gs.runs.config import RunConfig
+from volucap_gs.runs.events import Listener
+from volucap_gs.runs.report import Report
+from volucap_gs.sequences.opening import open_sequence
+from volucap_gs.wardrobe.frame_choice import best_frame
+from volucap_gs.wardrobe.outfit_metrics import measure_outfit
+from volucap_gs.wardrobe.page import Facts, Outfit, wardrobe_page
+from volucap_gs.wardrobe.views import photographs_of, usual_lens
+
+PROFILE = "wardrobe"
+MOST_HELD_OUT, CAMERAS_FOR_ONE_HELD_OUT = 6, 7  # three stereo pairs see most of a figure
+_LONGEST_NAME = 80
+
+
+@dataclass(frozen=True)
+class Wardrobe:
+    page: Path
+    outfits: list[Outfit]
+    failures: dict[str, str]  # reasons, by outfit
+
+
+def _request(name: str, root: Path | None, flags: Flags, frame: int | None) -> RunConfig:
+    flags = {
+        **flags,
+        "profile": flags.get("profile") or PROFILE,
+        "mode": Mode.INDEPENDENT,
+        "colmap": False,
+        "out": None,
+    }
+    request = request_for(open_named(name, root, flags), flags)
+    take, settings = request.take, request.settings
+    if chosen_source(take, settings.masks) is MaskSource.NONE:
+        raise UserError(f"Without masks, the outfit in {take.folder} cannot be told from the studio: choose --masks.")
+    if settings.crop:
+        raise UserError("What a crop cuts away would be reported as holes in the outfit: leave out --crop.")
+    if frame is not None and frame not in take.shots:
+        raise UserError(f"{take.name} has no frame {frame}: choose from {frames_text(take.frames)}, or omit --frame.")
+    if "holdout" in settings.model_fields_set:
+        return request
+    holdout = min(MOST_HELD_OUT, len(take.rig.cameras) // CAMERAS_FOR_ONE_HELD_OUT)
+    return replace(request, settings=settings.model_copy(update={"holdout": holdout}))
+
+
+def _by_name(requests: Sequence[RunConfig], runs: Path) -> dict[str, RunConfig]:
+    """Two days' takes may share a name: then the folders above them tell them apart, here and among the runs."""
+    unique = {request.take.folder.resolve(): request for request in requests}
+    counts, named = Counter(request.take.name.casefold() for request in unique.values()), {}
+    for folder, request in unique.items():
+        name, day = request.take.name, ""
+        if counts[name.casefold()] > 1:
+            is_clear = sum(other.parts[-2:] == folder.parts[-2:] for other in unique) == 1
+            day = folder.parent.name if is_clear else f"{folder.parent.name}-{zlib.crc32(bytes(folder)):08x}"
+        named[f"{name} ({day})" if day else name] = replace(request, out_root=runs / day)
+    return named
+
+
+def _page_name(requests: Mapping[str, RunConfig]) -> str:
+    """Other outfits get another name, so that one test does not replace another."""
+    names = "_".join(request.take.name for request in requests.values())
+    if len(names) > _LONGEST_NAME:
+        names = f"{names[: _LONGEST_NAME - 9]}_{zlib.crc32(ascii(names).encode()):08x}"
+    return f"wardrobe_{names}.html"
+
+
+def _facts(name: str, request: RunConfig, dataset: Dataset, report: Report, frame: int) -> Facts:
+    record = next(record for record in report.frames if record.frame == frame)
+    lens = usual_lens(dataset, frame)
+    used = lens.capped(request.settings.res)
+    sizes = (used.width, used.height), (lens.width, lens.height)
+    return Facts(name, frame, *sizes, record.cameras, len(report.held_out), record.splats, record.steps, record.psnr)
+
+
+def _outfit(name: str, request: RunConfig, frame: int | None, backend: Backend, listener: Listener) -> Outfit:
+    dataset = Dataset.of(request.take, request.device)
+    frame = best_frame(dataset) if frame is None else frame
+    trained = train_take(replace(request, frames=str(frame)), listener)
+    report, dataset = trained.report, dataset.without(trained.report.left_out)
+    if report.failures:
+        raise FrameError(f"frame {frame} failed: {report.failures[0].reason}")
+    splats = open_sequence(trained.folder).at(frame).splats
+    if not len(splats):
+        raise FrameError(f"the stage is empty in frame {frame}; choose another with --frame")
+    renderer = Renderer(splats, backend)
+    photographs = photographs_of(dataset, frame, request.settings, renderer.positions, report.held_out, report.cameras)
+    examination = measure_outfit(photographs, renderer, dataset.stage)
+    return Outfit.of(_facts(name, request, dataset, report, frame), examination, renderer)
+
+
+def run_wardrobe(
+    names: Sequence[str], root: Path | None, flags: Flags, listener: Listener, on_outfit: Callable[[str], None]
+) -> Wardrobe:
+    """Every take is opened before any is trained. One that then fails does not hold up the others."""
+    frame, out_root = flags.get("frame"), Path(flags["out_root"])
+    out = Path(flags["out"]) if flags.get("out") else None
+    runs = out if out and not is_page_name(out) else out_root
+    requests = _by_name([_request(name, root, flags, frame) for name in names], runs)
+    page = page_at(out, "wardrobe.html") if out else out_root / _page_name(requests)
+    require_replaceable(page, flags["overwrite"])
+    for request in requests.values():
+        if page.resolve().is_relative_to(request.take.folder.resolve()):
+            raise UserError(f"{page} would mix with the input {request.take.folder}: choose another --out.")
+    backend, outfits, failures = open_backend(flags.get("device", "auto"), usable_cores()), [], {}
+    for number, (name, request) in enumerate(requests.items(), 1):
+        on_outfit(f"Outfit {number} of {len(requests)}: {name}")
+        try:
+            outfits.append(_outfit(name, request, frame, backend, listener))
+        except UserError as error:
+            failures[name] = str(error).rstrip(".")
+    if outfits:
+        write_page(page, wardrobe_page(outfits, list(failures)))
+    return Wardrobe(page, outfits, failures)

@@ -1,0 +1,122 @@
+"""One camera's photograph beside the render, at the scale that an outfit is measured at."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from volucap_gs.masks.matte import fitted
+from volucap_gs.masks.regions import grown
+from volucap_gs.render.renderer import Renderer
+from volucap_gs.scene.camera import Camera
+from volucap_gs.scene.view import View
+
+_GREY, _BURNT = 0.5, 225
+_RIM = 2  # pixels at a mask's edge, which mix the subject with what is behind it
+_PATTERN = 2.5  # pixels: the reach over which a photograph is matched with the clean plate
+_PLAIN_PLATE = 4 / 255  # a plate with less contrast than this has no pattern to look for
+_MAX_GAIN, _MAX_PASSED = 1.5, 1.25
+
+
+class Photograph(NamedTuple):
+    view: View  # with its mask as it came, unrepaired
+    plate: NDArray | None  # the empty stage, in the view's window
+    is_held_out: bool
+
+
+def blurred(image: NDArray, sigma: float) -> NDArray:
+    return cv2.GaussianBlur(image, (0, 0), sigma)
+
+
+def distance_into(region: NDArray) -> NDArray:
+    return cv2.distanceTransform(region.astype(np.uint8), cv2.DIST_L2, 3)
+
+
+def _gain(colour: NDArray, render: NDArray, both: NDArray) -> NDArray:
+    """A camera that is brighter all over says nothing of the outfit."""
+    if not both.any():
+        return np.ones(3, np.float32)
+    return np.median((render[both] + 0.02) / (colour[both] + 0.02), 0).clip(1 / _MAX_GAIN, _MAX_GAIN)
+
+
+@dataclass(frozen=True, eq=False)
+class ViewComparison:
+    """Images are float32, from 0 to 1."""
+
+    source: Photograph
+    camera: Camera
+    colour: NDArray  # [H, W, 3]
+    matte: NDArray
+    valid: NDArray
+    plate: NDArray | None
+    render: NDArray  # [H, W, 3], premultiplied
+    alpha: NDArray
+    plain_render: NDArray  # likewise, without the colours that depend on the angle
+    depth: NDArray
+
+    @classmethod
+    def of(cls, source: Photograph, renderer: Renderer, shrink: float) -> Self:
+        view, lens = source.view, source.view.camera.lens
+        shape = max(2, round(lens.height / shrink)), max(2, round(lens.width / shrink))
+
+        def small(levels: NDArray) -> NDArray:
+            return fitted(levels, shape) * np.float32(1 / 255)
+
+        camera, rgba = view.camera.with_lens(lens.resized(*shape[::-1])), fitted(renderer.rgba(view.camera), shape)
+        colour, matte, valid = small(view.colour), small(view.matte), small(view.valid * np.uint8(255)) > 0.99
+        gain = _gain(colour, rgba[..., :3], valid & (matte > 0.95) & (rgba[..., 3] > 0.95))
+        plate = None if source.plate is None else small(source.plate) * gain
+        renders = rgba[..., :3], rgba[..., 3], fitted(renderer.rgba(view.camera, 0), shape)[..., :3]
+        return cls(source, camera, colour * gain, matte, valid, plate, *renders, renderer.depth(camera))
+
+    @cached_property
+    def inner(self) -> NDArray:
+        """The mask without its rim."""
+        return distance_into((self.matte >= 0.5) & self.valid) > _RIM
+
+    @cached_property
+    def subject(self) -> NDArray:
+        return self.valid & (np.maximum(self.matte, self.alpha) >= 0.5)
+
+    def _glare(self) -> NDArray:
+        """A lamp burns out the edge of what stands before it, which is no fault of the reconstruction."""
+        if self.source.plate is None:
+            return np.zeros_like(self.valid)
+        darker = fitted(np.minimum(self.source.view.colour, self.source.plate), self.valid.shape)
+        return grown(darker.min(2) > _BURNT, _RIM)
+
+    @cached_property
+    def squared_error(self) -> NDArray:
+        """Over the clean plate if there is one, so that glass may be clear. Blurred first, so that noise drops out."""
+        behind = _GREY if self.plate is None else self.plate
+        cover = (self.matte if self.plate is None else np.maximum(self.matte, self.alpha))[..., None]
+        error = self.render + (cover - self.alpha[..., None]) * behind - cover * self.colour
+        return np.square(blurred(error * (self.valid & ~self._glare())[..., None], 1)).mean(2)
+
+    @cached_property
+    def plate_likeness(self) -> NDArray:
+        """How the pattern inside the mask correlates with the clean plate's; NaN where that cannot be told.
+
+        A pattern and not a colour, since a grey coat before a grey wall is not see-through.
+        """
+        if self.plate is None:
+            return np.full(self.matte.shape, np.nan, np.float32)
+        weights = self.inner.astype(np.float32)
+        support = np.maximum(blurred(weights, _PATTERN), 1e-6)
+
+        def mean(values: NDArray) -> NDArray:
+            return blurred(values * weights, _PATTERN) / support
+
+        seen, behind = self.colour.mean(2), self.plate.mean(2)
+        seen_mean, behind_mean = mean(seen), mean(behind)
+        spread, contrast = mean(seen**2) - seen_mean**2, mean(behind**2) - behind_mean**2
+        shared = mean(seen * behind) - seen_mean * behind_mean
+        # A faint echo on plain cloth is chance, or flare: the floor keeps it from counting.
+        likeness = shared / np.sqrt(np.maximum(np.maximum(spread, 0.04 * contrast) * contrast, 1e-12))
+        # What shows through is never stronger than the plate itself, in contrast or in light.
+        passed = np.abs(shared) / np.maximum(contrast, 1e-12)
+        likeness *= (passed < _MAX_PASSED) & (passed * behind_mean < _MAX_PASSED * seen_mean)
+        return np.where(self.inner & (support > 0.5) & (contrast > _PLAIN_PLATE**2), likeness, np.nan)
