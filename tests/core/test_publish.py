@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
@@ -40,6 +41,16 @@ def test_a_rename_that_a_viewer_blocks_is_retried(tmp_path, monkeypatch):
     with published(tmp_path / "a.txt", tmp_path) as draft:
         draft.write_text("new")
     assert (tmp_path / "a.txt").read_text() == "new"
+
+
+@pytest.mark.parametrize(("error", "attempts"), [(PermissionError, 4), (FileNotFoundError, 1)])
+def test_a_rename_that_keeps_failing_raises_its_own_error(tmp_path, monkeypatch, error, attempts):
+    replace = Mock(side_effect=error)
+    monkeypatch.setattr(Path, "replace", replace)
+    monkeypatch.setattr(publish, "RETRY_SECONDS", (0, 0, 0))
+    with pytest.raises(error):
+        publish.rename(tmp_path / "a", tmp_path / "b")
+    assert replace.call_count == attempts
 
 
 def test_a_fingerprint_follows_the_files_not_their_place(tmp_path):

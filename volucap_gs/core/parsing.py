@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 from decimal import Decimal
-from itertools import groupby
 from typing import Any
 
 from volucap_gs.core.errors import UserError
+from volucap_gs.core.listing import range_texts
 
 RESOLUTIONS = {"1k": 1024, "2k": 2048, "4k": 4096, "6k": 6144, "8k": 8192}
 _MULTIPLIERS = {"": 1, "k": 1000, "m": 1_000_000}
@@ -64,8 +64,7 @@ def size_text(size: float) -> str:
 
 
 def frames_text(frames: Sequence[int]) -> str:
-    runs = ([frame for _, frame in run] for _, run in groupby(enumerate(frames), lambda pair: pair[1] - pair[0]))
-    return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
+    return ",".join(range_texts(frames))
 
 
 def select_frames(text: str | None, available: Sequence[int]) -> list[int]:

@@ -3,23 +3,23 @@
 import os
 import secrets
 import shutil
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_chain, wait_fixed
 
 RETRY_SECONDS = 0.1, 0.2, 0.5, 1, 2, 4, 8
 
 
 def rename(source: Path, target: Path) -> None:
     """Windows refuses while a viewer or a virus scanner holds either file."""
-    for pause in RETRY_SECONDS:
-        try:
-            source.replace(target)
-            return
-        except PermissionError:
-            time.sleep(pause)
-    source.replace(target)
+    Retrying(
+        retry=retry_if_exception_type(PermissionError),
+        wait=wait_chain(*map(wait_fixed, RETRY_SECONDS)),
+        stop=stop_after_attempt(1 + len(RETRY_SECONDS)),
+        reraise=True,
+    )(source.replace, target)
 
 
 @contextmanager
