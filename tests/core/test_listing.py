@@ -14,7 +14,7 @@ from volucap_gs.core.listing import listed_ranges, natural_order
     ids=["numbers and case", "no signs or decimals", "composed accents", "decomposed accents"],
 )
 def test_the_order_that_stored_runs_depend_on(names):
-    assert sorted(reversed(names), key=natural_order) == names
+    assert sorted(names[::-1], key=natural_order) == names
 
 
 def test_consecutive_numbers_are_listed_as_ranges():

@@ -156,3 +156,43 @@ def test_missing_things_are_named(tmp_path):
         read_calibration(tmp_path)
     with pytest.raises(UserError, match=r"gone\.xml cannot be read"):
         read_calibration(tmp_path / "gone.xml")
+
+
+@pytest.mark.parametrize("encoding", ["ISO-8859-1", "UTF-16", "UTF-16BE", "UTF-32LE"])
+@pytest.mark.parametrize("name", ["rig.xml", "rig.cal"])
+def test_xml_is_read_in_the_encoding_that_it_declares(tmp_path, name, encoding):
+    path = saved(tmp_path / name, f'<?xml version="1.0" encoding="{encoding}"?>{METASHAPE}', encoding)
+    assert read_calibration(path).cameras[0].name == "Kamera_ü"
+
+
+def test_a_file_that_is_not_xml_and_has_no_known_suffix_lists_the_formats(tmp_path):
+    with pytest.raises(UserError, match="none of the known formats"):
+        read_calibration(saved(tmp_path / "rig.csv", "cam1,0,0,0"))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [("wand.mcal", optitrack()[:-30], "not well-formed"), ("transforms.json", transforms(), "not UTF-8")],
+    ids=["cut XML", "JSON"],
+)
+def test_an_unreadable_utf16_calibration_is_found_and_reported(tmp_path, name, text, message):
+    saved(tmp_path / "notes.json", '{"slate": 4}', "utf-16")
+    assert find_calibration(tmp_path) is None
+    saved(tmp_path / name, text, "utf-16")
+    with pytest.raises(UserError, match=f"{name} is {message}"):
+        read_calibration(tmp_path)
+
+
+def test_one_cameras_file_in_utf16_is_an_error_not_a_smaller_rig(tmp_path):
+    for truth in TRUTHS:
+        path = save_storage(tmp_path / f"{truth.name}.yml", lens_entries(truth) | pose_entries(truth))
+    saved(path, path.read_text(), "utf-16")
+    with pytest.raises(UserError, match=f"{path.name} is not UTF-8"):
+        read_calibration(tmp_path)
+
+
+def test_nested_entities_are_refused(tmp_path):
+    entities = "".join(f'<!ENTITY e{level + 1} "{f"&e{level};" * 10}">' for level in range(7))
+    text = f'<!DOCTYPE x [<!ENTITY e0 "A">{entities}]>' + METASHAPE.replace("cam 2", "&e7;")
+    with pytest.raises(UserError, match=r"entit(y amplification|ies, which are never expanded)"):
+        read_calibration(saved(tmp_path / "rig.xml", text))

@@ -4,10 +4,11 @@ from numpy.testing import assert_allclose
 
 from tests.io.samples import POSE, SIZE, camera, chunk, document, sensor
 from volucap_gs.core.errors import UserError
+from volucap_gs.io.rigs.calibration import read_calibration
 from volucap_gs.io.rigs.metashape import read_metashape
 
-QUARTER_TURN = "<rotation>0 -1 0 1 0 0 0 0 1</rotation>"
-WORLD = f"<transform>{QUARTER_TURN}<translation>10 20 30</translation><scale>2</scale></transform>"
+ROTATION_90 = "<rotation>0 -1 0 1 0 0 0 0 1</rotation>"
+WORLD = f"<transform>{ROTATION_90}<translation>10 20 30</translation><scale>2</scale></transform>"
 COMPONENT = f'<components><component id="0">{WORLD}</component></components>'
 
 
@@ -67,7 +68,7 @@ def test_missing_parts_of_the_world_transform_are_identity(read):
 
 
 def test_a_slave_sits_on_its_master_even_a_disabled_one(read):
-    sensors = sensor() + sensor(1, extra=f"{QUARTER_TURN}<location>1 0 0</location>")
+    sensors = sensor() + sensor(1, extra=f"{ROTATION_90}<location>1 0 0</location>")
     cameras = camera("slave", pose="", id=1, master_id=0, sensor_id=1) + camera("master", id=0, enabled="false")
     (slave,) = read(chunk(cameras, sensors)).cameras
     assert_allclose(slave.centre, [1, 2, 2])
@@ -138,12 +139,12 @@ REFUSALS = {
     "no camera poses": "<calibration><f>50</f></calibration>",
     "0 of 1, 1 not aligned": chunk(camera("A", pose="")),
     "several aligned chunks": document(chunk(camera("A")), chunk(camera("B"))),
-    "same label .A.": chunk(camera("A") + camera("A")),
-    "without a label": chunk(camera("")),
     "type fisheye .A.": chunk(camera("A"), sensor(kind="fisheye")),
     "15 values instead of 16": chunk(camera("A", pose=POSE[:-2])),
-    "line 2.*not a finite number": chunk(camera("A", pose=POSE.replace("3", "nan"))),
-    "'50,5', which is not a number": chunk(camera("A"), sensor(terms="<f>50,5</f>")),
+    "line 2.*'nan' as its value, which is not made of finite numbers": chunk(
+        camera("A", pose=POSE.replace("3", "nan"))
+    ),
+    "'50,5' as its value.*decimal points": chunk(camera("A"), sensor(terms="<f>50,5</f>")),
     "focal length": chunk(camera("A"), sensor(terms="<cx>1</cx>")),
     "size in pixels": chunk(camera("A"), sensor().replace('"40"', '"0"')),
     "scales": chunk(camera("A", pose="2 0 0 0 0 2 0 0 0 0 2 0 0 0 0 1")),
@@ -157,3 +158,10 @@ REFUSALS = {
 def test_bad_files_are_refused_by_name(read, message):
     with pytest.raises(UserError, match=f"rig.xml.*{message}"):
         read(REFUSALS[message])
+
+
+@pytest.mark.parametrize(("labels", "message"), [(["A", "A"], "one name .A."), ([""], "without a name")])
+def test_labels_must_tell_the_cameras_apart(tmp_path, labels, message):
+    (tmp_path / "rig.xml").write_text(chunk("".join(map(camera, labels))))
+    with pytest.raises(UserError, match=f"rig.xml.*{message}"):
+        read_calibration(tmp_path / "rig.xml")

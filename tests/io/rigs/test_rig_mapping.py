@@ -159,7 +159,7 @@ def test_a_mapping_finds_its_file_and_counts_among_the_inputs(tmp_path):
 
 
 def test_the_manuals_example_works(read):
-    page = (Path(__file__).parents[2] / "docs/rig-mappings.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[3] / "docs/rig-mappings.md").read_text(encoding="utf-8")
     xml, mapping = (re.search(f"```{kind}\n(.*?)```", page, re.DOTALL)[1] for kind in ("xml", "toml"))
     front, side = read(mapping, xml).cameras
     assert (front.name, front.lens.fx, front.lens.tangential) == ("CAM01", pytest.approx(6250), (0.0004, -0.0002))

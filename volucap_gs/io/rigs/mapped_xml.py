@@ -14,6 +14,7 @@ from volucap_gs.core.errors import UserError
 from volucap_gs.core.listing import listed
 from volucap_gs.geometry.lens import Lens
 from volucap_gs.geometry.transforms import rigid
+from volucap_gs.io.rigs.parsers import Element, parse_xml
 from volucap_gs.io.rigs.rig_mapping import LensTable, PoseTable, RigMapping
 from volucap_gs.io.rigs.validation import (
     BadValue,
@@ -26,7 +27,6 @@ from volucap_gs.io.rigs.validation import (
     split_pose,
     whole_size,
 )
-from volucap_gs.io.rigs.xml_values import Element, parse_xml
 from volucap_gs.scene.camera import Camera, Rig, ours_from_axes
 from volucap_gs.scene.stage import parse_up
 

@@ -12,7 +12,7 @@ from volucap_gs.core.listing import listed, natural_order
 from volucap_gs.geometry.lens import Lens
 from volucap_gs.geometry.transforms import rigid
 from volucap_gs.io.rigs.opencv_fields import Fields, cameras_in, name_of_file
-from volucap_gs.io.rigs.opencv_storage import parse_storage
+from volucap_gs.io.rigs.parsers import parse_opencv_storage
 from volucap_gs.io.rigs.validation import (
     OPENCV_ORDER,
     ROTATION_TOLERANCE,
@@ -32,7 +32,7 @@ MAX_PLAUSIBLE_TANGENTIAL = 0.02  # real lenses stay near a tenth of this
 
 
 def cameras_of_file(path: Path) -> list[tuple[str, Fields]]:
-    return list(cameras_in(parse_storage(path), name_of_file(path)))
+    return list(cameras_in(parse_opencv_storage(path), name_of_file(path)))
 
 
 def has_lens(fields: Fields) -> bool:

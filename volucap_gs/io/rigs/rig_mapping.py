@@ -13,7 +13,8 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.profile_folder import profile_folder
-from volucap_gs.io.rigs.validation import OPENCV_ORDER, file_text
+from volucap_gs.io.rigs.parsers import read_text
+from volucap_gs.io.rigs.validation import OPENCV_ORDER
 from volucap_gs.scene.camera import DIRECTIONS, ours_from_axes
 from volucap_gs.scene.stage import parse_up
 
@@ -161,12 +162,7 @@ class RigMapping(_Table):
 
 @cache
 def built_in_mappings() -> dict[str, RigMapping]:
-    files = sorted(profile_folder().joinpath("rigs").iterdir(), key=lambda file: file.name)
-    return {
-        file.name.removesuffix(".toml"): _parsed(file.name, file.read_text(encoding="utf-8"))
-        for file in files
-        if file.name.endswith(".toml")
-    }
+    return {file.stem: _parsed(file.name, read_text(file)) for file in sorted(profile_folder().glob("rigs/*.toml"))}
 
 
 def mapping_file(name: str) -> Path | None:
@@ -180,7 +176,7 @@ def mapping_file(name: str) -> Path | None:
 
 def load_mapping(name: str) -> RigMapping:
     file = mapping_file(name)
-    return built_in_mappings()[name.strip().lower()] if file is None else _parsed(name, file_text(file))
+    return built_in_mappings()[name.strip().lower()] if file is None else _parsed(name, read_text(file))
 
 
 def _parsed(source: str, text: str) -> RigMapping:

@@ -1,5 +1,6 @@
 """Which format a file is in, and which files of a folder make a calibration."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
@@ -7,6 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
+
+from lxml import etree
 
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.listing import listed
@@ -16,15 +19,15 @@ from volucap_gs.io.rigs.mapped_xml import fits
 from volucap_gs.io.rigs.metashape import is_metashape
 from volucap_gs.io.rigs.opencv_fields import Fields
 from volucap_gs.io.rigs.opencv_rig import cameras_of_file, has_lens, has_pose
-from volucap_gs.io.rigs.opencv_storage import YAML_SUFFIXES, is_opencv_xml
+from volucap_gs.io.rigs.parsers import YAML_SUFFIXES, MalformedXml, parse_json, parse_xml, read_text, xml_parser
 from volucap_gs.io.rigs.rig_mapping import RigMapping, built_in_mappings
-from volucap_gs.io.rigs.transforms_json import is_transforms, parse_json
-from volucap_gs.io.rigs.validation import file_bytes
-from volucap_gs.io.rigs.xml_values import parse_xml
+from volucap_gs.io.rigs.transforms_json import is_transforms
 
-SUFFIXES = (".xml", ".mcal", ".qca", ".qca.txt", ".json", *YAML_SUFFIXES)
-FOLDER_NAMES = ("calibration", "calibrations", "calib")
-_CALIBRATION_WORDS = re.compile(rb"calibrat|intrinsic|extrinsic|distortion|opencv|transform_matrix", re.IGNORECASE)
+_XML_SUFFIXES = (".xml", ".mcal", ".qca", ".qca.txt")
+_UTF8_SUFFIXES = (".json", *YAML_SUFFIXES)
+_FOLDER_NAMES = ("calibration", "calibrations", "calib")
+_KEYWORDS = re.compile(rb"calibrat|intrinsic|extrinsic|distortion|opencv|transform_matrix", re.IGNORECASE)
+_STANDARD_NAMES = ("transforms", "intri", "extri")
 
 
 class Kind(Enum):
@@ -66,7 +69,7 @@ def source_in(folder: Path, mapping: RigMapping | None = None) -> Source | None:
         sources.append(_colmap_source(model))
     subfolders = [child for child in children(folder) if child.is_dir()]
     named = [source for source in sources if source.path != folder and folded(source.path.stem) == "calibration"]
-    named += filter(None, (source_in(child, mapping) for child in subfolders if folded(child.name) in FOLDER_NAMES))
+    named += filter(None, (source_in(child, mapping) for child in subfolders if folded(child.name) in _FOLDER_NAMES))
     sources = named or [source for source in sources if source.kind is not Kind.UNKNOWN] or sources
     if len(sources) > 1:
         names = listed(source.files[0].relative_to(folder).as_posix() for source in sources)
@@ -75,55 +78,69 @@ def source_in(folder: Path, mapping: RigMapping | None = None) -> Source | None:
 
 
 def _file_source(path: Path) -> Source:
-    kind, mapping, suffix = Kind.UNKNOWN, None, path.suffix.lower()
+    suffix, files = path.suffix.lower(), (path,)
     if suffix == ".json" and is_transforms(parse_json(path)):
-        kind = Kind.TRANSFORMS
-    elif suffix in (".json", *YAML_SUFFIXES):
-        kind = Kind.OPENCV if cameras_of_file(path) else Kind.UNKNOWN
-    elif suffix == ".xml" or b"<" in file_bytes(path)[:16]:
+        return Source(path, Kind.TRANSFORMS, files)
+    if suffix in _UTF8_SUFFIXES:
+        return Source(path, Kind.OPENCV if cameras_of_file(path) else Kind.UNKNOWN, files)
+    try:
         root = parse_xml(path)
-        if is_opencv_xml(root):
-            kind = Kind.OPENCV
-        elif is_metashape(root):
-            kind = Kind.METASHAPE
-        elif mapping := next((each for each in built_in_mappings().values() if fits(each, root)), None):
-            kind = Kind.MAPPED
-    return Source(path, kind, (path,), mapping)
+    except MalformedXml:
+        if path.name.lower().endswith(_XML_SUFFIXES):
+            raise
+        return Source(path, Kind.UNKNOWN, files)
+    if root.tag.lower() == "opencv_storage":
+        return Source(path, Kind.OPENCV, files)
+    if is_metashape(root):
+        return Source(path, Kind.METASHAPE, files)
+    mapping = next((each for each in built_in_mappings().values() if fits(each, root)), None)
+    return Source(path, Kind.MAPPED if mapping else Kind.UNKNOWN, files, mapping)
 
 
 def candidate(path: Path, mapping: RigMapping | None) -> Source | None:
-    """A file that we cannot read still counts if it speaks of calibration, so that its fault gets named."""
+    """An unreadable file is still a candidate if it mentions calibration, so that its error is reported."""
     with suppress(UserError):
         if mapping and fits(mapping, parse_xml(path)):
             return Source(path, Kind.MAPPED, (path,), mapping)
-    unknown = Source(path, Kind.UNKNOWN, (path,))
-    try:
-        source = _file_source(path)
-    except UserError:
-        source = unknown
-    else:
-        if source.kind is not Kind.UNKNOWN:
+    with suppress(UserError):
+        if (source := _file_source(path)).kind is not Kind.UNKNOWN:
             return source
-        if path.suffix.lower() in (".json", *YAML_SUFFIXES) and folded(path.stem) != "calibration":
+        if path.suffix.lower() in _UTF8_SUFFIXES and folded(path.stem) != "calibration":
             return None  # settings and reports; a mapping could not read it either
+    return Source(path, Kind.UNKNOWN, (path,)) if _mentions_calibration(path) else None
+
+
+def _mentions_calibration(path: Path) -> bool:
     with path.open("rb") as file:
-        start = file.read(2**16).replace(b"\0", b"")
-    return unknown if _CALIBRATION_WORDS.search(path.name.encode(errors="replace") + start) else None
+        head = file.read(2**16)
+    with suppress(etree.XMLSyntaxError):  # the parser decodes as much of a damaged XML file as it can
+        if (root := etree.fromstring(head, xml_parser(recover=True))) is not None:
+            head += etree.tostring(root)
+    return folded(path.stem) in _STANDARD_NAMES or bool(_KEYWORDS.search(os.fsencode(path.name) + head))
+
+
+def _is_text(path: Path) -> bool:
+    try:
+        read_text(path)
+    except UserError:
+        return False
+    return True
 
 
 def _sources_among(folder: Path, paths: Iterable[Path], mapping: RigMapping | None) -> list[Source]:
-    files = [path for path in paths if path.name.lower().endswith(SUFFIXES) and path.is_file()]
+    files = [path for path in paths if path.name.lower().endswith(_XML_SUFFIXES + _UTF8_SUFFIXES) and path.is_file()]
     sources = [source for path in files if (source := candidate(path, mapping))]
-    parts = [source for source in sources if source.kind is Kind.OPENCV and not _is_whole_rig(source.path)]
-    if not parts:
+    parts = [each.path for each in sources if each.kind is Kind.OPENCV and not _is_whole_rig(each.path)]
+    # An unreadable file among the parts must be an error, not a rig with one camera fewer.
+    unknown = {each.path for each in sources if each.kind is Kind.UNKNOWN}
+    suffixes = {part.suffix.lower() for part in parts}
+    for path in files:
+        suffix = path.suffix.lower()
+        if suffix in suffixes and (path in unknown or (suffix in _UTF8_SUFFIXES and not _is_text(path))):
+            parts.append(path)
+    if len(parts) < 2:
         return sources
-    # A damaged file among its kind must stop the reading, not shrink the rig.
-    suffixes = {part.path.suffix.lower() for part in parts}
-    parts += [each for each in sources if each.kind is Kind.UNKNOWN and each.path.suffix.lower() in suffixes]
-    if len(parts) == 1:
-        return sources
-    joined = Source(folder, Kind.OPENCV, tuple(part.path for part in parts))
-    return [joined, *(source for source in sources if source not in parts)]
+    return [Source(folder, Kind.OPENCV, tuple(parts)), *(each for each in sources if each.path not in parts)]
 
 
 def _is_whole_rig(path: Path) -> bool:

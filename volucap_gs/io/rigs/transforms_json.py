@@ -1,6 +1,5 @@
 """transforms.json, as instant-ngp, nerfstudio and Blender's NeRF scripts write it."""
 
-import json
 import math
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,10 +11,10 @@ from volucap_gs.core.errors import UserError
 from volucap_gs.geometry.lens import Lens
 from volucap_gs.geometry.transforms import invert_rigid, rigid
 from volucap_gs.io.media.images import image_size
+from volucap_gs.io.rigs.parsers import parse_json
 from volucap_gs.io.rigs.validation import (
     BadValue,
     check_camera_count,
-    file_text,
     finite_numbers,
     opencv_lens,
     refuse_wide_model,
@@ -25,19 +24,6 @@ from volucap_gs.io.rigs.validation import (
 from volucap_gs.scene.camera import Camera, Rig
 
 _RIGHT_UP_BACK = np.diag([1.0, -1.0, -1.0])
-
-
-def parse_json(path: Path) -> Any:
-    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        table = dict(pairs)
-        if repeated := [key for key, value in pairs if value is not table[key] and value != table[key]]:
-            raise UserError(f"{path} sets {repeated[0]} twice in one place: remove one.")
-        return table
-
-    try:
-        return json.loads(file_text(path), object_pairs_hook=unique)
-    except (ValueError, RecursionError) as error:
-        raise UserError(f"{path} is not valid JSON ({error}): fix it there, or export the cameras again.") from None
 
 
 def is_transforms(document: Any) -> bool:

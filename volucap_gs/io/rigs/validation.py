@@ -34,21 +34,6 @@ def check_file_size(path: Path, limit_mb: int = MAX_FILE_MB) -> None:
         raise UserError(f"{path} is {size:,.0f} MB, over the limit of {limit_mb:,} MB: export the cameras alone.")
 
 
-def file_bytes(path: Path) -> bytes:
-    try:
-        check_file_size(path)
-        return path.read_bytes()
-    except OSError as error:
-        raise UserError(f"{path} cannot be read ({error.strerror}): check the path and its permissions.") from error
-
-
-def file_text(path: Path) -> str:
-    try:
-        return file_bytes(path).decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise UserError(f"{path} is not UTF-8 text: save it again as UTF-8.") from None
-
-
 def check_camera_count(path: Path, count: int) -> None:
     if count > MAX_CAMERAS:
         raise UserError(f"{path} holds {count:,} cameras, over the limit of {MAX_CAMERAS:,}: export one frame's alone.")

@@ -32,7 +32,12 @@ def _folder_for(take: Take, options: TakeOptions) -> Path | None:
     owner_file = folder / OWNER_FILE
     # Two days' takes may share a name, and nothing would catch the other's masks: overrides are never filtered.
     if owner_file.is_file() and any(map(is_image, folder.glob("*/*"))):
-        owner = owner_file.read_text(encoding="utf-8-sig", errors="replace").strip()
+        try:
+            owner = owner_file.read_text(encoding="utf-8-sig").strip()
+        except UnicodeDecodeError:
+            raise UserError(
+                f"{owner_file} is not UTF-8 text: save it again as UTF-8, or delete it if these masks are this take's."
+            ) from None
         if owner != str(take.folder.resolve()):
             raise UserError(
                 f"The masks in {folder} were made for {owner}: if that take has only moved, "
