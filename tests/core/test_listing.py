@@ -14,7 +14,8 @@ from volucap_gs.core.listing import listed_ranges, natural_order
     ids=["numbers and case", "no signs or decimals", "composed accents", "decomposed accents"],
 )
 def test_the_order_that_stored_runs_depend_on(names):
-    assert sorted(names[::-1], key=natural_order) == names
+    backwards = names[::-1]
+    assert sorted(backwards, key=natural_order) == names
 
 
 def test_consecutive_numbers_are_listed_as_ranges():

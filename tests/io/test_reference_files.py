@@ -18,7 +18,8 @@ from volucap_gs.io.colmap.folder import open_colmap
 from volucap_gs.io.colmap.library import load_pycolmap
 from volucap_gs.io.media.images import read_colour, read_matte
 from volucap_gs.io.rigs.metashape import read_metashape
-from volucap_gs.io.takes.folder import find_take, open_take
+from volucap_gs.io.takes.folder import open_take
+from volucap_gs.io.takes.search import find_take
 
 pytestmark = pytest.mark.reference
 

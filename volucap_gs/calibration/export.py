@@ -9,7 +9,7 @@ import numpy as np
 
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.listing import listed
-from volucap_gs.core.names import children, without_image_suffix
+from volucap_gs.core.names import children, unique_stems
 from volucap_gs.core.publish import published
 from volucap_gs.io.colmap.lens import nearest_colmap_lens, terms_colmap_lacks
 from volucap_gs.io.colmap.reader import is_model_file
@@ -81,8 +81,6 @@ def _model_in(out: Path, inputs: Sequence[Path], overwrite: bool) -> list[Path]:
 
 def _image_names(cameras: Sequence[Camera]) -> dict[str, str]:
     """A label that is an image's name stays one; any other gains .jpg."""
-    stems = {camera.name: without_image_suffix(camera.name) for camera in cameras}
-    if len(set(stems.values())) < len(stems):
-        stems = {name: name for name in stems}
+    stems = unique_stems([camera.name for camera in cameras])
     safe = image_names(list(stems.values()), "")
     return {name: safe[stem] + (name.removeprefix(stem) or ".jpg") for name, stem in stems.items()}

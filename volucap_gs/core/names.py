@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
 from volucap_gs.core.errors import UserError
@@ -24,6 +24,12 @@ def without_image_suffix(name: str) -> str:
     """`A.JPG` loses its suffix; `cam.01` has none."""
     stem, dot, suffix = name.rpartition(".")
     return stem if stem and dot + suffix.lower() in IMAGE_SUFFIXES else name
+
+
+def unique_stems(names: Collection[str]) -> dict[str, str]:
+    """Each name without its image suffix; or every name unchanged, if two would then be equal."""
+    stems = {name: without_image_suffix(name) for name in names}
+    return stems if len(set(stems.values())) == len(stems) else {name: name for name in names}
 
 
 def is_image(path: Path) -> bool:
@@ -48,6 +54,10 @@ def child_named(folder: Path, name: str) -> Path | None:
     """In any letter case; the exact spelling wins."""
     found = [child for child in children(folder) if folded(child.name) == folded(name)]
     return min(found, key=lambda child: child.name != name, default=None)
+
+
+def children_named(folder: Path, names: Iterable[str]) -> list[Path]:
+    return [child for name in names if (child := child_named(folder, name))]
 
 
 def match_names(labels: Collection[str], folders: Collection[str]) -> dict[str, str]:

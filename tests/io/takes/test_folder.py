@@ -7,7 +7,8 @@ import pytest
 from tests.io.samples import camera, chunk, document, save_image, sensor, with_alpha
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.names import match_names
-from volucap_gs.io.takes.folder import find_take, open_take
+from volucap_gs.io.takes.folder import open_take
+from volucap_gs.io.takes.search import find_take
 from volucap_gs.scene.take import ImageFiles
 
 

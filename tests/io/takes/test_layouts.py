@@ -8,8 +8,9 @@ from tests.io.takes.test_folder import make_take
 from tests.support.videos import write_video
 from volucap_gs.core.errors import UserError
 from volucap_gs.io.takes import layouts
-from volucap_gs.io.takes.folder import find_take, open_take
+from volucap_gs.io.takes.folder import open_take
 from volucap_gs.io.takes.options import Sources, TakeOptions
+from volucap_gs.io.takes.search import find_take
 from volucap_gs.scene.take import ImageFiles
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.listing import listed
-from volucap_gs.core.names import absolute, child_named, folded, is_image, without_image_suffix
-from volucap_gs.io.colmap.reader import model_suffix, read_model
+from volucap_gs.core.names import absolute, child_named, folded, is_image, unique_stems, without_image_suffix
+from volucap_gs.io.colmap.reader import read_model, sparse_model
 from volucap_gs.io.media.images import alpha_holds_mattes
-from volucap_gs.scene.camera import Rig
+from volucap_gs.scene.camera import Camera, Rig
 from volucap_gs.scene.take import ImageFiles, Layout, Take
 
 PREPARED_DIGITS = 6
@@ -38,15 +38,14 @@ def open_colmap(folder: Path, reads_masks: bool = True) -> Take:
         raise UserError(f"The COLMAP model in {model_folder} poses {listed(repeated)} twice: export it again.")
     warnings: list[str] = []
     shots, masked = with_mattes(folder, _find_images(folder, image_names, warnings), reads_masks, warnings)
-    names = _camera_names(image_names)
+    names = unique_stems(image_names)
     calibrated = tuple(replace(camera, name=names[camera.name]) for camera in cameras)
-    pictured = {names[image] for image in shots}
     name, frame = (take_name(folder), int(folder.name)) if folder.name.isdecimal() else (folder.name, 1)
     return Take(
         name=name,
         folder=folder,
         calibration=model_folder,
-        rig=Rig(tuple(each for each in calibrated if each.name in pictured), format="COLMAP", calibrated=calibrated),
+        rig=colmap_rig(calibrated, {names[image] for image in shots}),
         shots={frame: {names[image]: shot for image, shot in shots.items()}},
         layout=Layout.COLMAP,
         masked=masked,
@@ -55,13 +54,12 @@ def open_colmap(folder: Path, reads_masks: bool = True) -> Take:
     )
 
 
-def model_in(folder: Path) -> Path | None:
-    sparse = child_named(folder, "sparse")
-    return next(filter(model_suffix, (sparse / "0", sparse)), None) if sparse else None
+def colmap_rig(calibrated: tuple[Camera, ...], with_images: set[str]) -> Rig:
+    return Rig(tuple(each for each in calibrated if each.name in with_images), format="COLMAP", calibrated=calibrated)
 
 
 def find_model(folder: Path) -> Path:
-    if model := model_in(folder):
+    if model := sparse_model(folder):
         return model
     raise UserError(
         f"{folder} has no COLMAP model (cameras, images and points3D, as .bin or .txt, in sparse/0 or sparse): "
@@ -99,11 +97,6 @@ def with_mattes(
     if missing := [name for name in images if name not in shots]:
         warnings.append(f"Left out, with no mask: {listed(missing)}.")
     return shots, True
-
-
-def _camera_names(image_names: list[str]) -> dict[str, str]:
-    stems = {name: without_image_suffix(name) for name in image_names}
-    return stems if len(set(stems.values())) == len(stems) else {name: name for name in image_names}
 
 
 def take_name(frame_folder: Path) -> str:

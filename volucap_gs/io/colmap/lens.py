@@ -37,9 +37,8 @@ def nearest_colmap_lens(lens: Lens) -> tuple[Lens, float]:
 
     # The divisor's terms stay as they are: fitted, they can put a pole inside the image.
     def with_params(params: NDArray) -> Lens:
-        fitted = opencv_lens(
-            (lens.width, lens.height), params[:4].tolist(), dict(zip(OPENCV_ORDER, params[4:], strict=False))
-        )
+        terms = dict(zip(OPENCV_ORDER, params[4:], strict=False))
+        fitted = opencv_lens((lens.width, lens.height), params[:4].tolist(), terms)
         return replace(fitted, radial_divisor=lens.radial_divisor)
 
     def misses(params: NDArray) -> NDArray:
@@ -51,14 +50,5 @@ def nearest_colmap_lens(lens: Lens) -> tuple[Lens, float]:
 
 def _full_params(lens: Lens) -> list[float]:
     k1, k2, k3 = (*lens.radial, 0.0, 0.0, 0.0)[:3]
-    return [
-        lens.fx,
-        lens.fy,
-        lens.cx,
-        lens.cy,
-        k1,
-        k2,
-        *lens.tangential,
-        k3,
-        *(*lens.radial_divisor, 0.0, 0.0, 0.0)[:3],
-    ]
+    k4, k5, k6 = (*lens.radial_divisor, 0.0, 0.0, 0.0)[:3]
+    return [lens.fx, lens.fy, lens.cx, lens.cy, k1, k2, *lens.tangential, k3, k4, k5, k6]

@@ -45,6 +45,11 @@ def model_suffix(folder: Path) -> str | None:
     return next(complete, None)
 
 
+def sparse_model(folder: Path) -> Path | None:
+    sparse = child_named(folder, "sparse")
+    return next(filter(model_suffix, (sparse / "0", sparse)), None) if sparse else None
+
+
 def model_files(folder: Path) -> dict[str, Path]:
     """The files that the model is read from, by COLMAP's spelling of their names."""
     names = [f"{name}{model_suffix(folder)}" for name in (*MODEL_FILES, *RIG_FILES)]

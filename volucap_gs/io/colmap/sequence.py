@@ -6,11 +6,11 @@ from pathlib import Path
 
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.listing import listed, listed_ranges
-from volucap_gs.core.names import child_named, children, folded, is_image, without_image_suffix
-from volucap_gs.io.colmap.folder import ImageIndex, find_model, model_in, open_colmap, take_name, with_mattes
-from volucap_gs.io.colmap.reader import read_model
-from volucap_gs.io.takes.layouts import ending_number, require_few_files, without_frame_number
-from volucap_gs.scene.camera import Camera, Rig
+from volucap_gs.core.names import child_named, children, children_named, folded, is_image, without_image_suffix
+from volucap_gs.io.colmap.folder import ImageIndex, colmap_rig, find_model, open_colmap, take_name, with_mattes
+from volucap_gs.io.colmap.reader import read_model, sparse_model
+from volucap_gs.io.takes.layouts import Numbered, by_frame, ending_number, require_few_files, without_frame_number
+from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.points import Points
 from volucap_gs.scene.take import ImageFiles, Layout, Take
 
@@ -18,12 +18,10 @@ from volucap_gs.scene.take import ImageFiles, Layout, Take
 def open_colmap_take(folder: Path, reads_masks: bool) -> Take | None:
     """None unless the folder is a COLMAP folder, or holds one for each frame."""
     images = child_named(folder, "images")
-    if images and images.is_dir() and any(map(is_image, children(images))) and model_in(folder):
+    if images and images.is_dir() and any(map(is_image, children(images))) and sparse_model(folder):
         return open_colmap(folder, reads_masks)
-    for holder in filter(None, (folder, child_named(folder, "colmap"), child_named(folder, "frames"))):
-        numbered = (
-            [each for each in children(holder) if ending_number(each.name) is not None] if holder.is_dir() else []
-        )
+    for holder in filter(Path.is_dir, (folder, *children_named(folder, ("colmap", "frames")))):
+        numbered = [each for each in children(holder) if ending_number(each.name) is not None]
         if any(each.is_dir() and child_named(each, "sparse") for each in numbered[:3]):
             return _open_sequence(folder, [each for each in numbered if each.is_dir()], reads_masks)
     return None
@@ -48,7 +46,8 @@ def _open_sequence(folder: Path, frame_folders: list[Path], reads_masks: bool) -
     looked_up: set[str] = set()
     masked_frames, first_points, count = set(), None, 0
     warnings: list[str] = []
-    for frame, frame_folder in _by_number(frame_folders).items():
+    numbered = by_frame([Numbered(ending_number(each.name), each) for each in frame_folders], warnings)
+    for frame, frame_folder in sorted(numbered.items()):
         try:
             model = find_model(frame_folder)
             found, is_masked = _shots_in(frame_folder, frame, reads_masks)
@@ -79,11 +78,7 @@ def _open_sequence(folder: Path, frame_folders: list[Path], reads_masks: bool) -
         name=take_name(frame_folders[0]) if folded(folder.name) == "colmap" else folder.name,
         folder=folder,
         calibration=models[min(models)],
-        rig=Rig(
-            tuple(camera for camera in cameras.values() if camera.name in pictured),
-            format="COLMAP",
-            calibrated=tuple(cameras.values()),
-        ),
+        rig=colmap_rig(tuple(cameras.values()), pictured),
         shots=shots,
         layout=Layout.COLMAP,
         masked=bool(masked_frames),
@@ -91,15 +86,6 @@ def _open_sequence(folder: Path, frame_folders: list[Path], reads_masks: bool) -
         models=models,
         warnings=tuple(warnings),
     )
-
-
-def _by_number(folders: list[Path]) -> dict[int, Path]:
-    numbered: dict[int, Path] = {}
-    for folder in folders:
-        frame = ending_number(folder.name) or 0
-        if (first := numbered.setdefault(frame, folder)) != folder:
-            raise UserError(f"{first} and {folder.name} are both frame {frame}: move one of them away.")
-    return dict(sorted(numbered.items()))
 
 
 def _shots_in(folder: Path, frame: int, reads_masks: bool) -> tuple[dict[str, ImageFiles], bool]:

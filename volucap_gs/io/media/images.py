@@ -11,7 +11,6 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from volucap_gs.core.errors import UserError
 from volucap_gs.io.media.large_jpeg import decode_large
-from volucap_gs.io.media.mask_levels import full_range, without_ringing
 from volucap_gs.scene.take import ImageFiles
 
 JPEG_QUALITY = 97
@@ -31,6 +30,7 @@ _SHRINK_FLAGS = {
     4: cv2.IMREAD_REDUCED_GRAYSCALE_4,
     8: cv2.IMREAD_REDUCED_GRAYSCALE_8,
 }
+_RINGING_LEVELS = 64  # how far JPEG overshoots beside a hard edge, at ordinary qualities
 
 
 class UnreadableImage(UserError):
@@ -68,22 +68,24 @@ def read_matte(shot: ImageFiles) -> NDArray:
     """[H, W] uint8 at the file's own size: 0 is background and 255 is subject."""
     # Pillow finds the alpha of palette, TIFF and grey files, and keeps libpng's remarks off the terminal.
     with _opened(shot.mask or shot.image) as image:
-        is_large_png = image.format == "PNG" and _is_large(image)
-        if shot.mask and is_large_png and (plain := _plain_png(shot.mask)) is not None:
-            return full_range(plain)
+        if shot.mask and image.format == "PNG" and _is_large(image):
+            from volucap_gs.io.media.png_masks import read_plain_mask  # numba is slow to import
+
+            if (plain := read_plain_mask(shot.mask)) is not None:
+                return _full_range(plain)
         orientation, alpha = _forced_orientation(image), _alpha(image)
         if shot.mask is None:
             if alpha is None:
                 raise UnreadableImage(f"{shot.image} has no alpha channel and no mask: add a mask for it.")
-            matte = full_range(alpha)
+            matte = _full_range(alpha)
         elif alpha is not None and alpha.min() < 255:
-            matte = full_range(alpha)
+            matte = _full_range(alpha)
             if _is_white_on_black(image):  # an eraser has made part of it transparent
-                matte = np.minimum(matte, full_range(_brightness(image)))
+                matte = np.minimum(matte, _full_range(_brightness(image)))
         elif image.format == "JPEG":
-            matte = without_ringing(_brightness(image))
+            matte = _without_ringing(_brightness(image))
         else:
-            matte = full_range(_brightness(image))
+            matte = _full_range(_brightness(image))
     return _as_stored(matte, orientation)
 
 
@@ -111,12 +113,6 @@ def write_image(path: Path, pixels: NDArray) -> None:
 
 def _is_large(image: Image.Image) -> bool:
     return image.width * image.height >= _LARGE_PIXELS
-
-
-def _plain_png(path: Path) -> NDArray | None:
-    from volucap_gs.io.media.png_masks import read_plain_mask  # numba takes a while to load
-
-    return read_plain_mask(path)
 
 
 def _unreadable(path: Path, reason: str | None) -> UnreadableImage:
@@ -174,10 +170,33 @@ def _brightness(image: Image.Image) -> NDArray:
     return np.maximum(np.maximum(red, green), blue)
 
 
+def _full_range(levels: NDArray) -> NDArray:
+    """[H, W] of any depth to uint8. A mask with one level above zero is binary, whatever that level is."""
+    if levels.dtype.kind == "f":
+        levels = np.nan_to_num(levels)
+    peak = levels.max()
+    if levels.dtype == np.uint8 and peak == 255:
+        return levels
+    subject = levels > 0
+    if np.count_nonzero(levels == peak) == np.count_nonzero(subject):
+        return subject.astype(np.uint8) * np.uint8(255)
+    if levels.dtype == np.uint8:
+        return levels
+    white = 1 if peak <= 1 else 255 if peak <= 255 else 65535
+    return np.rint(np.clip(levels * np.float32(255 / white), 0, 255)).astype(np.uint8)
+
+
+def _without_ringing(levels: NDArray) -> NDArray:
+    """A JPEG's near-black and near-white made exact; the values between them are kept."""
+    table = np.arange(256, dtype=np.uint8)
+    table[:_RINGING_LEVELS], table[-_RINGING_LEVELS:] = 0, 255
+    return cv2.LUT(levels, table)
+
+
 def _is_white_on_black(image: Image.Image) -> bool:
     """Whether its opaque part is a mask already, and not a cut-out photograph or a shape of one colour."""
     sample = image.resize([-(-side // _SAMPLE_STEP) for side in image.size], Image.Resampling.NEAREST)
-    levels = full_range(_brightness(sample))[_alpha(sample) == 255]
+    levels = _full_range(_brightness(sample))[_alpha(sample) == 255]
     black, white = np.count_nonzero(levels == 0), np.count_nonzero(levels == 255)
     return bool(black and white and black + white > _PURE_SHARE * levels.size)
 

@@ -14,7 +14,7 @@ from volucap_gs.core.errors import UserError
 from volucap_gs.io.colmap.reader import read_model
 from volucap_gs.io.rigs.mapped_xml import read_mapped
 from volucap_gs.io.rigs.metashape import read_metashape
-from volucap_gs.io.rigs.opencv_rig import read_opencv
+from volucap_gs.io.rigs.opencv import read_opencv
 from volucap_gs.io.rigs.rig_mapping import built_in_mappings, load_mapping, mapping_file
 from volucap_gs.io.rigs.search import Kind, Source, candidate, source_at, source_in
 from volucap_gs.io.rigs.transforms_json import read_transforms

@@ -128,9 +128,8 @@ def _cam_from_world(source: _Source, pose: PoseTable, mirror: NDArray) -> NDArra
         rotation, shift = split_pose(values if pose.matrix_order == "rows" else values.reshape(4, -1).T)
     else:
         rotation = _rotation(source, pose)
-        shift = source.numbers(
-            "position" if pose.position else "translation", pose.position or pose.translation or [], 3
-        )
+        key = "position" if pose.position else "translation"
+        shift = source.numbers(key, getattr(pose, key), 3)
     if pose.direction == "camera-to-world":
         rotation, centre = rotation.T, shift
     else:
@@ -162,9 +161,8 @@ def _lens(source: _Source, lens: LensTable) -> Lens:
         fx, fy, cx, cy, skew = split_intrinsics(source.numbers("lens matrix", lens.matrix, 9))
     else:
         fx, fy, cx, cy, skew = number("fx"), number("fy", number("fx")), number("cx"), number("cy"), number("skew")
-    left, top = {"corner": (0, 0), "first-pixel": (0.5, 0.5), "picture-centre": (width / 2, height / 2)}[
-        lens.pixel_origin
-    ]
+    origins = {"corner": (0, 0), "first-pixel": (0.5, 0.5), "picture-centre": (width / 2, height / 2)}
+    left, top = origins[lens.pixel_origin]
     order = lens.distortion_order or []
     terms = dict(zip(order, source.numbers("distortion", lens.distortion or [], len(order)), strict=True))
     return opencv_lens((width, height), (fx, fy, cx + left, cy + top, skew), terms)

@@ -30,15 +30,17 @@ def _xpath(text: str) -> str:
     return text
 
 
+def _as_list(value: Any) -> list:
+    return value if isinstance(value, list) else [value]
+
+
 def _xpaths(value: Any) -> Any:
     """A number is an XPath too."""
-    return [
-        str(each) if type(each) in (int, float) else each for each in (value if isinstance(value, list) else [value])
-    ]
+    return [str(each) if type(each) in (int, float) else each for each in _as_list(value)]
 
 
 def _words(value: Any) -> Any:
-    return re.findall(r"[^\s,;_-]+", " ".join(map(str, value if isinstance(value, list) else [value])).lower())
+    return re.findall(r"[^\s,;_-]+", " ".join(map(str, _as_list(value))).lower())
 
 
 def _choice(value: Any) -> Any:
@@ -212,9 +214,8 @@ def _explained(fault: dict[str, Any]) -> str:
     if fault["type"] == "extra_forbidden":
         table: Any = RigMapping.model_fields[keys[0]].annotation if keys[1:] else RigMapping
         known = list(table.model_fields)
-        return (
-            f"there is no such key as {where}: use {', '.join(difflib.get_close_matches(keys[-1], known, 1) or known)}"
-        )
+        suggested = difflib.get_close_matches(keys[-1], known, 1) or known
+        return f"there is no such key as {where}: use {', '.join(suggested)}"
     reason = fault["msg"].removeprefix("Value error, ").replace("Input", "it")
     if isinstance(fault["input"], dict):
         return f"[{where}] is not usable: {reason}"

@@ -14,11 +14,10 @@ from lxml import etree
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.listing import listed
 from volucap_gs.core.names import child_named, children, folded
-from volucap_gs.io.colmap.reader import is_model_file, model_files, model_suffix
+from volucap_gs.io.colmap.reader import is_model_file, model_files, model_suffix, sparse_model
 from volucap_gs.io.rigs.mapped_xml import fits
 from volucap_gs.io.rigs.metashape import is_metashape
-from volucap_gs.io.rigs.opencv_fields import Fields
-from volucap_gs.io.rigs.opencv_rig import cameras_of_file, has_lens, has_pose
+from volucap_gs.io.rigs.opencv import Fields, cameras_of_file, has_lens, has_pose
 from volucap_gs.io.rigs.parsers import YAML_SUFFIXES, MalformedXml, parse_json, parse_xml, read_text, xml_parser
 from volucap_gs.io.rigs.rig_mapping import RigMapping, built_in_mappings
 from volucap_gs.io.rigs.transforms_json import is_transforms
@@ -65,7 +64,8 @@ def source_at(path: Path, mapping: RigMapping | None = None) -> Source:
 def source_in(folder: Path, mapping: RigMapping | None = None) -> Source | None:
     """A file or folder called `calibration` wins; without one, there must be only one."""
     sources = _sources_among(folder, children(folder), mapping)
-    if model := _colmap_folder(folder):
+    places = (folder / "0", folder) if folded(folder.name) == "sparse" else (folder,)
+    if model := next(filter(model_suffix, places), None) or sparse_model(folder):
         sources.append(_colmap_source(model))
     subfolders = [child for child in children(folder) if child.is_dir()]
     named = [source for source in sources if source.path != folder and folded(source.path.stem) == "calibration"]
@@ -171,14 +171,6 @@ def _other_half(path: Path) -> Path | None:
     """extri.yml for intri.yml, and the reverse."""
     other = re.sub(r"(in|ex)tr", lambda half: "extr" if half[1] == "in" else "intr", path.name.lower())
     return child_named(path.parent, other) if other != path.name.lower() else None
-
-
-def _colmap_folder(folder: Path) -> Path | None:
-    sparse = child_named(folder, "sparse")
-    places = [folder, sparse / "0", sparse] if sparse else [folder]
-    if folded(folder.name) == "sparse":
-        places.insert(0, folder / "0")
-    return next(filter(model_suffix, places), None)
 
 
 def _colmap_source(folder: Path) -> Source:

@@ -37,9 +37,7 @@ def _header(count: int, rest_values: int) -> bytes:
 
 
 def write_compressed_ply(path: Path, splats: Splats) -> None:
-    splats = sanitized(
-        splats.rows(morton_order(splats.means))
-    )  # neighbours share a chunk, which keeps its ranges tight
+    splats = sanitized(splats.rows(morton_order(splats.means)))  # neighbours in one chunk keep its ranges tight
     position_ranges, positions = _in_chunks(splats.means, _VECTOR_BITS)
     scale_ranges, scales = _in_chunks(splats.log_scales.clip(-_LOG_SCALE_LIMIT, _LOG_SCALE_LIMIT), _VECTOR_BITS)
     colour_ranges, colours = _in_chunks(0.5 + DC * splats.sh[:, 0], (8, 8, 8))

@@ -40,41 +40,30 @@ def load_usd() -> Any:
 def write_usd(path: Path, samples: Iterable[Sample], facts: SequenceFacts, sh_degree: int, world: UsdWorld) -> None:
     pxr = load_usd()
     try:
-        _write(pxr, pxr.Usd.Stage.CreateNew(str(path)), samples, facts, sh_degree, world, path.suffix == ".usda")
+        stage = pxr.Usd.Stage.CreateNew(str(path))
+        name = re.sub(r"\W|^(?=\d)|^$", "_", facts.name, flags=re.ASCII)
+        field = pxr.UsdVol.ParticleField3DGaussianSplat.Define(stage, f"/{name}")
+        field.CreateRadianceSphericalHarmonicsDegreeAttr(sh_degree)
+        stage.SetDefaultPrim(field.GetPrim())
+        pxr.UsdGeom.SetStageUpAxis(stage, world.up_axis)
+        pxr.UsdGeom.SetStageMetersPerUnit(stage, world.metres_per_unit)
+        stage.SetTimeCodesPerSecond(facts.fps)
+        stage.SetFramesPerSecond(facts.fps)
+        if facts.start_timecode:
+            stage.GetRootLayer().customLayerData = {"startTimecode": facts.start_timecode}
+        for index, sample in enumerate(samples):
+            if index == 0:
+                stage.SetStartTimeCode(sample.number)
+            stage.SetEndTimeCode(sample.number)
+            _add_sample(pxr, field, sample)
+            if path.suffix != ".usda":  # a binary layer appends the new samples and frees them, so memory stays flat
+                stage.Save()
+        stage.Save()
     except pxr.Tf.ErrorException as error:
         reason = error.args[0].commentary.strip().rstrip(".")
         raise UserError(
             f"{path.name} cannot be written ({reason}): check the folder's permissions and free space."
         ) from None
-
-
-def _write(
-    pxr: Any,
-    stage: Any,
-    samples: Iterable[Sample],
-    facts: SequenceFacts,
-    sh_degree: int,
-    world: UsdWorld,
-    is_text: bool,
-) -> None:
-    name = re.sub(r"\W|^(?=\d)|^$", "_", facts.name, flags=re.ASCII)
-    field = pxr.UsdVol.ParticleField3DGaussianSplat.Define(stage, f"/{name}")
-    field.CreateRadianceSphericalHarmonicsDegreeAttr(sh_degree)
-    stage.SetDefaultPrim(field.GetPrim())
-    pxr.UsdGeom.SetStageUpAxis(stage, world.up_axis)
-    pxr.UsdGeom.SetStageMetersPerUnit(stage, world.metres_per_unit)
-    stage.SetTimeCodesPerSecond(facts.fps)
-    stage.SetFramesPerSecond(facts.fps)
-    if facts.start_timecode:
-        stage.GetRootLayer().customLayerData = {"startTimecode": facts.start_timecode}
-    for index, sample in enumerate(samples):
-        if index == 0:
-            stage.SetStartTimeCode(sample.number)
-        stage.SetEndTimeCode(sample.number)
-        _add_sample(pxr, field, sample)
-        if not is_text:  # a binary layer appends what is new and lets go of it, so memory stays flat
-            stage.Save()
-    stage.Save()
 
 
 def _add_sample(pxr: Any, field: Any, sample: Sample) -> None:

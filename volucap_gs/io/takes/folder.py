@@ -21,12 +21,9 @@ from volucap_gs.io.takes.options import AS_FOUND, TakeOptions
 from volucap_gs.io.takes.overrides import with_overrides
 from volucap_gs.io.takes.pattern import EXAMPLE, scan_pattern
 from volucap_gs.io.takes.plates import with_plates
-from volucap_gs.io.takes.search import find_take
 from volucap_gs.io.takes.videos import Clips, read_clips
 from volucap_gs.scene.camera import Camera, Rig
 from volucap_gs.scene.take import USUAL_FPS, ImageFiles, Layout, Take
-
-__all__ = ["find_take", "open_take", "with_options"]
 
 ShotsByCamera = dict[str, dict[int, ImageFiles]]
 _FLAT_MASKS = "{camera}_{frame}.*", "{camera}_{frame}_mask.*"

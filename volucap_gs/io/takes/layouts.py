@@ -1,15 +1,21 @@
 """Tells camera folders, frame folders and videos apart, by which of them bear the cameras' names."""
 
 import re
-from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.listing import listed
-from volucap_gs.core.names import child_named, children, folded, is_image, match_names, without_image_suffix
+from volucap_gs.core.names import (
+    children,
+    children_named,
+    folded,
+    is_image,
+    match_names,
+    without_image_suffix,
+)
 from volucap_gs.io.media.video import is_video
 from volucap_gs.scene.take import Layout
 
@@ -24,11 +30,14 @@ class Numbered(NamedTuple):
     path: Path
 
 
+CameraFiles = dict[str, list[Numbered]]  # by the camera's name on disk
+
+
 @dataclass(frozen=True)
 class Found:
     layout: Layout
     folder: Path
-    files: dict[str, list[Numbered]]  # by the camera's name on disk
+    files: CameraFiles
 
     def fit(self, labels: Collection[str]) -> tuple[float, int]:
         """How well its cameras are these: the share in common, then how many are spelled alike."""
@@ -69,10 +78,12 @@ def scan(folder: Path, labels: Collection[str], expected: Layout | None = None) 
             count += len(contents[child.name])
             require_few_files(folder, count)
     images = {name: found for name, paths in contents.items() if (found := list(filter(is_image, paths)))}
+    videos = [(path.stem, None, path) for path in filter(is_video, entries)]
+    videos += [(name, None, path) for name, paths in contents.items() for path in filter(is_video, paths)]
     readings = [
-        Found(Layout.CAMERA_FOLDERS, folder, _by_folder(images)),
-        Found(Layout.FRAME_FOLDERS, folder, _by_file(images)),
-        Found(Layout.VIDEOS, folder, _videos(entries, contents)),
+        Found(Layout.CAMERA_FOLDERS, folder, {name: numbered_images(paths) for name, paths in images.items()}),
+        Found(Layout.FRAME_FOLDERS, folder, group_by_camera(_frame_folder_images(images))),
+        Found(Layout.VIDEOS, folder, group_by_camera(videos, key=str)),
     ]
     fits = {each.layout: each.fit(labels) for each in readings if each.files}
     if not fits:
@@ -91,7 +102,7 @@ def scan(folder: Path, labels: Collection[str], expected: Layout | None = None) 
 def find_footage(take: Path, labels: Collection[str], expected: Layout | None = None) -> Found | None:
     """In a folder of a usual name, or else in the take's own. Footage of other cameras is returned as a last resort."""
     strangers = None
-    for folder in (*filter(None, (child_named(take, name) for name in FOOTAGE_FOLDERS)), take):
+    for folder in (*children_named(take, FOOTAGE_FOLDERS), take):
         found = scan(folder, labels, expected) if folder.is_dir() else None
         if found and found.fit(labels)[0]:
             return found
@@ -100,28 +111,24 @@ def find_footage(take: Path, labels: Collection[str], expected: Layout | None = 
     return strangers
 
 
-def _by_folder(images: dict[str, list[Path]]) -> dict[str, list[Numbered]]:
-    return {name: [Numbered(ending_number(bare_name(path)), path) for path in paths] for name, paths in images.items()}
+def numbered_images(paths: Iterable[Path]) -> list[Numbered]:
+    return [Numbered(ending_number(bare_name(path)), path) for path in paths]
 
 
-def _by_file(images: dict[str, list[Path]]) -> dict[str, list[Numbered]]:
-    files: dict[str, list[Numbered]] = defaultdict(list)
+def group_by_camera(entries: Iterable[tuple[str, int | None, Path]], key: Callable[[str], str] = folded) -> CameraFiles:
+    """Each entry is a camera's name, a frame number and a path. Names with one `key` take the first spelling."""
+    files: CameraFiles = {}
     spellings: dict[str, str] = {}
+    for name, frame, path in entries:
+        files.setdefault(spellings.setdefault(key(name), name), []).append(Numbered(frame, path))
+    return files
+
+
+def _frame_folder_images(images: dict[str, list[Path]]) -> Iterator[tuple[str, int, Path]]:
     for folder_name, paths in images.items():
         if (frame := ending_number(folder_name)) is not None:
             for name, path in zip(without_frame_number(list(map(bare_name, paths)), frame), paths, strict=True):
-                files[spellings.setdefault(folded(name), name)].append(Numbered(frame, path))
-    return dict(files)
-
-
-def _videos(entries: list[Path], contents: dict[str, list[Path]]) -> dict[str, list[Numbered]]:
-    files: dict[str, list[Numbered]] = defaultdict(list)
-    for path in filter(is_video, entries):
-        files[path.stem].append(Numbered(None, path))
-    for name, paths in contents.items():
-        for path in filter(is_video, paths):
-            files[name].append(Numbered(None, path))
-    return dict(files)
+                yield name, frame, path
 
 
 def by_frame(files: Sequence[Numbered], warnings: list[str]) -> dict[int, Path]:

@@ -7,7 +7,7 @@ from volucap_gs.core.errors import UserError
 from volucap_gs.core.listing import listed
 from volucap_gs.core.names import absolute, child_named, children, is_image, match_names
 from volucap_gs.io.colmap.writer import image_names
-from volucap_gs.io.takes.layouts import Numbered, bare_name, by_frame, ending_number
+from volucap_gs.io.takes.layouts import by_frame, numbered_images
 from volucap_gs.io.takes.options import TakeOptions
 from volucap_gs.scene.take import Take
 
@@ -54,15 +54,13 @@ def with_overrides(take: Take, options: TakeOptions) -> Take:
     camera_of = {name: camera for camera, name in camera_folders(take).items()}
     matches = match_names(camera_of, present)
     skipped = match_names(take.skipped, present).values()
-    warnings, unused = (
-        list(take.warnings),
-        [f"{name}/" for name in present if name not in {*matches.values(), *skipped}],
-    )
+    warnings = list(take.warnings)
+    unused = [f"{name}/" for name in present if name not in {*matches.values(), *skipped}]
     unused += [each.name for each in entries if is_image(each)]
     shots = {frame: dict(each) for frame, each in take.shots.items()}
     for name, found in matches.items():
         camera, paths = camera_of[name], filter(is_image, children(folder / found))
-        for frame, path in by_frame([Numbered(ending_number(bare_name(at)), at) for at in paths], warnings).items():
+        for frame, path in by_frame(numbered_images(paths), warnings).items():
             if camera in shots.get(frame, ()):
                 shots[frame][camera] = replace(shots[frame][camera], override=path)
             else:

@@ -2,13 +2,12 @@
 
 import re
 import unicodedata
-from collections import defaultdict
 from pathlib import Path, PureWindowsPath
 
 from volucap_gs.core.errors import UserError
-from volucap_gs.core.names import children, folded, is_image
+from volucap_gs.core.names import children, is_image
 from volucap_gs.io.media.video import is_video
-from volucap_gs.io.takes.layouts import Found, Numbered, require_few_files
+from volucap_gs.io.takes.layouts import Found, group_by_camera, require_few_files
 from volucap_gs.scene.take import Layout
 
 EXAMPLE = '"shots/{frame}/img_{camera}.jpg"'
@@ -32,14 +31,13 @@ def scan_pattern(folder: Path, pattern: str) -> Found | None:
         matches = {path: match for path, name in names.items() if (match := shape.fullmatch(name))}
         paths = list(matches)
     has_frames = "frame" in shape.groupindex
-    files: dict[str, list[Numbered]] = defaultdict(list)
-    spellings: dict[str, str] = {}
-    for path in filter(is_image if has_frames else is_video, paths):
-        camera, frame = matches[path]["camera"], int(matches[path]["frame"]) if has_frames else None
-        files[spellings.setdefault(folded(camera), camera)].append(Numbered(frame, path))
+    files = group_by_camera(
+        (matches[path]["camera"], int(matches[path]["frame"]) if has_frames else None, path)
+        for path in filter(is_image if has_frames else is_video, paths)
+    )
     if not files and not has_frames and any(map(is_image, paths)):
         raise _unusable(pattern, "images need {frame} as well")
-    return Found(Layout.PATTERN if has_frames else Layout.VIDEOS, folder, dict(files)) if files else None
+    return Found(Layout.PATTERN if has_frames else Layout.VIDEOS, folder, files) if files else None
 
 
 def _unusable(pattern: str, fault: str) -> UserError:

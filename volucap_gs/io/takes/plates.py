@@ -1,17 +1,16 @@
 """A take's clean plates: for each camera, one or many images of the empty stage."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.listing import listed
-from volucap_gs.core.names import absolute, child_named, children, is_image, match_names
+from volucap_gs.core.names import absolute, children, children_named, is_image, match_names
 from volucap_gs.core.sampling import spread
 from volucap_gs.io.media.images import UnreadableImage
 from volucap_gs.io.media.video import is_video, video_facts
-from volucap_gs.io.takes.layouts import PLATE_FOLDERS, Found, Numbered, find_footage
+from volucap_gs.io.takes.layouts import PLATE_FOLDERS, CameraFiles, Numbered, find_footage, group_by_camera
 from volucap_gs.io.takes.options import TakeOptions
 from volucap_gs.io.takes.pattern import scan_pattern
 from volucap_gs.scene.take import ImageFiles, Layout, Take
@@ -20,7 +19,7 @@ MAX_PLATE_FRAMES = 9  # more would lower the noise too little to pay for reading
 
 
 def with_plates(take: Take, options: TakeOptions) -> Take:
-    own = next(filter(None, (child_named(take.folder, name) for name in PLATE_FOLDERS)), None)
+    own = next(iter(children_named(take.folder, PLATE_FOLDERS)), None)
     folder = options.given.cleanplate or own or options.shared.cleanplate
     if folder is None:
         return take
@@ -42,14 +41,12 @@ def with_plates(take: Take, options: TakeOptions) -> Take:
     return replace(take, plates=plates, warnings=tuple(warnings))
 
 
-def _files(folder: Path, names: list[str], pattern: str | None, expected: Layout) -> dict[str, list[Numbered]]:
+def _files(folder: Path, names: list[str], pattern: str | None, expected: Layout) -> CameraFiles:
     """One image a camera, or a take of the empty stage in any layout."""
-    stills = defaultdict(list)
-    for path in filter(is_image, children(folder)):
-        stills[path.stem].append(Numbered(None, path))
+    stills = group_by_camera(((path.stem, None, path) for path in filter(is_image, children(folder))), key=str)
     if match_names(names, stills):
         return stills
-    found: Found | None = (scan_pattern(folder, pattern) if pattern else None) or find_footage(folder, names, expected)
+    found = (scan_pattern(folder, pattern) if pattern else None) or find_footage(folder, names, expected)
     return found.files if found else {}
 
 
@@ -58,9 +55,8 @@ def _shots(files: Sequence[Numbered], warnings: list[str]) -> tuple[ImageFiles, 
     if not is_video(first):
         return tuple(ImageFiles(path) for _, path in spread(files, MAX_PLATE_FRAMES))
     try:
-        return tuple(
-            ImageFiles(first, video_index=at) for at in spread(range(video_facts(first).length), MAX_PLATE_FRAMES)
-        )
+        indices = spread(range(video_facts(first).length), MAX_PLATE_FRAMES)
     except UnreadableImage as error:
         warnings.append(str(error))
         return ()
+    return tuple(ImageFiles(first, video_index=index) for index in indices)
