@@ -45,8 +45,8 @@ def publish_check(
     consensus: SilhouetteConsensus,
     stage: StageSpace | None,
 ) -> None:
-    with published(folder / REPORT_NAME, folder) as draft:
-        draft.write_text(json.dumps(report, indent=1), encoding="utf-8")
+    with published(folder / REPORT_NAME, folder) as temp_path:
+        temp_path.write_text(json.dumps(report, indent=1), encoding="utf-8")
     usable = sorted(consensus.frames) or range(len(masks.frames))
     index = usable[len(usable) // 2]
     shots, shape = masks.dataset.take.shots[masks.frames[index]], consensus.surface(index)
@@ -59,8 +59,8 @@ def publish_check(
         except (KeyError, UnreadableImage):  # the masks were still checked, and can be drawn on black
             image = np.zeros((size[1], size[0], 3), np.uint8)
         drawn = overlay(image, masks.mattes[camera.name][index], camera, shape, stage)
-        with published(folder / OVERLAYS_NAME / names[camera.name], folder) as draft:
-            write_image(draft, drawn)
+        with published(folder / OVERLAYS_NAME / names[camera.name], folder) as temp_path:
+            write_image(temp_path, drawn)
         verdict = findings[camera.name].verdict if findings else None
         is_faulty = verdict not in (None, Verdict.FINE, Verdict.ROUGH)
         return thumbnail(
@@ -68,5 +68,5 @@ def publish_check(
         )
 
     sheet = contact_sheet(in_parallel(draw, masks.cameras))
-    with published(folder / SHEET_NAME, folder) as draft:
-        write_image(draft, sheet)
+    with published(folder / SHEET_NAME, folder) as temp_path:
+        write_image(temp_path, sheet)

@@ -35,8 +35,8 @@ def export_calibration(
         for file in stale:  # a .bin or frames.txt left behind would override the new model
             file.unlink()
         for file in sorted(Path(scratch).iterdir(), reverse=True):  # cameras last: without it, this is no model yet
-            with published(out / file.name, out) as draft:
-                draft.write_bytes(file.read_bytes())
+            with published(out / file.name, out) as temp_path:
+                temp_path.write_bytes(file.read_bytes())
     return len(cameras), [*rig.warnings, *warnings]
 
 

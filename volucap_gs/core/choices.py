@@ -1,10 +1,10 @@
-"""The named choices of flags and profiles. This file imports nothing heavy, so that `--help` stays quick."""
+"""The enums of flags and profiles. This module imports nothing heavy, so that `--help` stays fast."""
 
 from enum import StrEnum
 
 
 class Axes(StrEnum):
-    Y_DOWN = "y-down"  # 3DGS's habit; SuperSplat shows it upright
+    Y_DOWN = "y-down"  # the 3DGS convention; SuperSplat shows it upright
     Y_UP = "y-up"
     Z_UP = "z-up"
     CALIBRATION = "calibration"

@@ -8,7 +8,7 @@ from volucap_gs.core.errors import UserError
 
 Colour = tuple[int, int, int]
 
-USUAL_BACKGROUND: Colour = 58, 60, 66  # dark and white cloth both stand out
+USUAL_BACKGROUND: Colour = 58, 60, 66  # contrasts with both dark and white cloth
 
 
 def parse_colour(text: str) -> Colour:

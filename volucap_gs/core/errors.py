@@ -1,4 +1,4 @@
-"""The errors that an operator can act on. Their text is shown as it is, without a traceback."""
+"""The errors that an operator can act on. Their message is printed, without a traceback."""
 
 
 class UserError(Exception):
@@ -6,12 +6,12 @@ class UserError(Exception):
 
 
 class FrameError(UserError):
-    """One frame cannot be made; the rest of the take can."""
+    """One frame failed; the rest of the take can go on."""
 
 
 class DeviceMemoryError(UserError):
-    """The card ran out of memory; another card, or the same one when it is free, may not."""
+    """The GPU ran out of memory. A retry may succeed on another GPU, or on this one once it is free."""
 
 
 class DiskFull(UserError):
-    """Nothing else will fit on that disk either."""
+    """The output disk is full, so other work that writes to it will fail too."""

@@ -28,7 +28,7 @@ class Expectation(NamedTuple):
     format: Format
     axes: Axes
     advice: str
-    is_left_handed: bool = False  # and it takes the numbers as they are
+    is_left_handed: bool = False  # and does not convert right-handed input
     assumes_sh_3: bool = False
 
 
@@ -52,7 +52,7 @@ EXPECTATIONS = {
     ),
 }
 
-# The first of each is the one that is written.
+# The first suffix of each format is the default.
 SUFFIXES = {
     Format.COMPRESSED_PLY: (".compressed.ply",),
     Format.PLY: (".ply",),

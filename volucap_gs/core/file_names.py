@@ -4,5 +4,5 @@ import re
 
 
 def file_name(name: str) -> str:
-    """A name from a file's header must not lead out of the folder, nor be refused by Windows."""
+    """Sanitizes a name from a file's header: no path separators, and no characters that Windows refuses."""
     return re.sub(r'[<>:"/\\|?*\x00-\x1f]', "_", name).lstrip(". ") or "frame"

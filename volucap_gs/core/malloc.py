@@ -1,4 +1,4 @@
-"""Keeps a long run's memory flat on Linux, where glibc holds on to what each short-lived thread has freed."""
+"""Keeps a long run's memory flat on Linux, where glibc keeps freed memory in per-thread malloc arenas."""
 
 import ctypes
 import platform

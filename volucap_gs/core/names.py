@@ -12,11 +12,11 @@ from volucap_gs.core.listing import natural_order
 
 IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp"})
 
-Spelling = Callable[[str], str]
+Normalizer = Callable[[str], str]
 
 
 def folded(name: str) -> str:
-    """Without letter case, and with an umlaut as one character: macOS stores it as two."""
+    """Case-folded and NFC-normalized: macOS stores accented letters decomposed."""
     return unicodedata.normalize("NFC", name).casefold()
 
 
@@ -37,12 +37,12 @@ def is_image(path: Path) -> bool:
 
 
 def absolute(path: Path) -> Path:
-    """With a real name even for `.`, but still on the drive letter or link that the operator typed."""
+    """Absolute and normalized, without resolving symbolic links or mapped drives."""
     return Path(os.path.normpath(path.absolute()))
 
 
 def children(folder: Path) -> list[Path]:
-    """In natural order, without hidden files such as the `._` twins that macOS leaves."""
+    """In natural order, without hidden files such as the `._` files of macOS."""
     try:
         found = [child for child in folder.iterdir() if not child.name.startswith(".")]
     except OSError as error:
@@ -61,8 +61,8 @@ def children_named(folder: Path, names: Iterable[str]) -> list[Path]:
 
 
 def match_names(labels: Collection[str], folders: Collection[str]) -> dict[str, str]:
-    """Each label's folder, by the strictest spelling that points to one label and one folder alone."""
-    spellings: list[tuple[Spelling, Spelling]] = [
+    """Each label's folder, by the strictest normalization that matches exactly one label to one folder."""
+    normalizers: list[tuple[Normalizer, Normalizer]] = [
         (str, str),
         (folded, folded),
         (_file_part, _file_part),
@@ -71,19 +71,19 @@ def match_names(labels: Collection[str], folders: Collection[str]) -> dict[str, 
         (lambda label: _unpadded(_folder_part(label)), lambda folder: _unpadded(_file_part(folder))),
     ]
     matches: dict[str, str] = {}
-    for spell_label, spell_folder in spellings:
-        folder_by_key = _unambiguous(folders, spell_folder)
+    for label_key, folder_key in normalizers:
+        folder_by_key = _unambiguous(folders, folder_key)
         free = set(folders) - set(matches.values())
-        for key, label in _unambiguous(labels, spell_label).items():
+        for key, label in _unambiguous(labels, label_key).items():
             if label not in matches and folder_by_key.get(key) in free:
                 matches[label] = folder_by_key[key]
     return matches
 
 
-def _unambiguous(names: Collection[str], spell: Spelling) -> dict[str, str]:
+def _unambiguous(names: Collection[str], normalize: Normalizer) -> dict[str, str]:
     groups = defaultdict(list)
     for name in names:
-        groups[spell(name)].append(name)
+        groups[normalize(name)].append(name)
     return {key: group[0] for key, group in groups.items() if key and len(group) == 1}
 
 

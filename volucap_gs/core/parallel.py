@@ -1,4 +1,4 @@
-"""Threads for work on images, which OpenCV and the kernels do without Python's lock."""
+"""A thread pool for image work, during which OpenCV and the numba kernels release the GIL."""
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +13,7 @@ Result = TypeVar("Result")
 
 
 def usable_cores() -> int:
-    """Counts what a container or an affinity mask allows, on every platform."""
+    """Respects container limits and CPU affinity, on every platform."""
     return cv2.getNumberOfCPUs()
 
 

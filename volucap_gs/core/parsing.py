@@ -1,4 +1,4 @@
-"""Counts, resolutions and frame ranges as operators type them."""
+"""Parses and formats the counts, resolutions, rates and frame ranges of flags and profiles."""
 
 import re
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ def parse_count(value: Any) -> Any:
     text = value.strip().lower()
     if re.fullmatch(r"\d{1,3}([,. _'])\d{3}(\1\d{3})*", text):
         return int(re.sub(r"\D", "", text))
-    # Three digits after a mark could be thousands or decimals, so 1.500k is refused.
+    # Three digits after a separator could be thousands or decimals, so 1.500k is refused.
     if match := re.fullmatch(r"(\d+(?:[.,]\d{1,2})?) ?([km]?)", text):
         count = Decimal(match[1].replace(",", ".")) * _MULTIPLIERS[match[2]]
         if count == int(count):
@@ -36,7 +36,7 @@ def parse_resolution(value: Any) -> Any:
 
 
 def parse_decimal(value: Any) -> Any:
-    """A decimal comma is read where it cannot be a thousands mark."""
+    """A decimal comma is read where it cannot be a thousands separator."""
     if isinstance(value, bool):
         raise ValueError("write a number")
     is_decimal = isinstance(value, str) and re.fullmatch(r"-?(0,\d+|\d+,(\d{1,2}|\d{4,}))", value.strip())
@@ -44,7 +44,7 @@ def parse_decimal(value: Any) -> Any:
 
 
 def parse_rate(value: Any) -> Any:
-    """Frames a second, as 25, 29.97 or 30000/1001."""
+    """Frames per second, as 25, 29.97 or 30000/1001."""
     if isinstance(value, str) and (match := re.fullmatch(r"\s*(\d{1,9})\s*/\s*([1-9]\d{0,8})\s*", value)):
         return int(match[1]) / int(match[2])
     return parse_decimal(value.lower().strip().removesuffix("fps") if isinstance(value, str) else value)

@@ -1,4 +1,4 @@
-"""Files and folders appear whole under their final names, or not at all."""
+"""Atomic output: a file or folder is written under a temporary name, then renamed."""
 
 import os
 import secrets
@@ -13,7 +13,7 @@ RETRY_SECONDS = 0.1, 0.2, 0.5, 1, 2, 4, 8
 
 
 def rename(source: Path, target: Path) -> None:
-    """Windows refuses while a viewer or a virus scanner holds either file."""
+    """Retries, since Windows refuses a rename while a viewer or a virus scanner holds either file."""
     Retrying(
         retry=retry_if_exception_type(PermissionError),
         wait=wait_chain(*map(wait_fixed, RETRY_SECONDS)),
@@ -24,7 +24,7 @@ def rename(source: Path, target: Path) -> None:
 
 @contextmanager
 def workspace(parent: Path) -> Iterator[Path]:
-    """Not a `tempfile` folder: on Windows that is its owner's alone, and so are files that are moved out of it."""
+    """A temporary folder. On Windows, `tempfile`'s has owner-only permissions, which files keep when moved out."""
     folder = parent / f".unfinished-{secrets.token_hex(6)}"
     folder.mkdir(parents=True)
     try:
@@ -35,14 +35,14 @@ def workspace(parent: Path) -> Iterator[Path]:
 
 @contextmanager
 def published(target: Path, scratch: Path) -> Iterator[Path]:
-    """Yields a path to make a file or folder at. `scratch` is a folder on the same disk as `target`."""
+    """Yields a temporary path to write a file or folder to. `scratch` is a folder on the same disk as `target`."""
     with workspace(scratch) as folder:
-        draft = folder / target.name
-        yield draft
+        temp_path = folder / target.name
+        yield temp_path
         target.parent.mkdir(parents=True, exist_ok=True)
-        if draft.is_file():
-            with draft.open("rb+") as file:  # a power cut must not leave a name without its bytes
+        if temp_path.is_file():
+            with temp_path.open("rb+") as file:  # otherwise a power cut could leave an incomplete file
                 os.fsync(file.fileno())
         elif target.exists():
             rename(target, folder / ".replaced")
-        rename(draft, target)
+        rename(temp_path, target)

@@ -9,5 +9,5 @@ Item = TypeVar("Item")
 
 
 def spread(items: Sequence[Item], count: int) -> list[Item]:
-    """Up to `count` of them, from the first to the last."""
+    """Up to `count` evenly spaced items, including the first and the last."""
     return [items[index] for index in np.linspace(0, len(items) - 1, min(count, len(items))).round().astype(int)]

@@ -15,7 +15,7 @@ def test_the_cut_is_exact_to_the_sample(tmp_path):
     assert_array_equal(samples_of(tmp_path / "a.wav"), np.arange(8000, 19520)[:, None] * [1, -1])
 
 
-def test_silence_keeps_a_short_sound_in_step(tmp_path):
+def test_silence_keeps_short_audio_in_sync(tmp_path):
     warning = write_sidecar(Sound(write_counting_wav(tmp_path / "in.wav", 0.5), 26), tmp_path / "a.wav", [1, 50], 25)
     assert "ends 0.50 s before the last frame" in warning
     assert_array_equal(samples_of(tmp_path / "a.wav")[:, 0], np.pad(np.arange(4000), (8000, 4000)))

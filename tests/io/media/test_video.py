@@ -7,7 +7,7 @@ from tests.io.takes.test_folder import make_take
 from tests.support.videos import write_video
 from volucap_gs.core.errors import UserError
 from volucap_gs.io.media.images import UnreadableImage
-from volucap_gs.io.media.video import VideoReader, video_facts
+from volucap_gs.io.media.video import VideoReader, probe_video
 from volucap_gs.io.takes.folder import open_take
 from volucap_gs.io.takes.options import Sources, TakeOptions
 from volucap_gs.scene.take import ImageFiles
@@ -27,7 +27,7 @@ def index_shown(reader, index):
 )
 def test_frames_come_in_any_order(tmp_path, name, codec, stays_open):
     path = write_video(tmp_path / name, greys(45), Fraction(30000, 1001), codec)
-    facts = video_facts(path)
+    facts = probe_video(path)
     assert (facts.width, facts.height, facts.length) == (40, 30, 45)
     assert float(facts.rate) == pytest.approx(29.97, abs=0.01)
     order = [0, 1, 1, 2, 44, 43, 25, 24, 23, 11, 12, 13, 0]
@@ -38,7 +38,7 @@ def test_frames_come_in_any_order(tmp_path, name, codec, stays_open):
 def test_a_dropped_frame_is_named_and_shifts_no_other(tmp_path):
     times = [time for time in range(20) if time != 7]
     path = write_video(tmp_path / "a.mp4", [greys(20)[time] for time in times], times=times)
-    reader = VideoReader(path, video_facts(path), True)
+    reader = VideoReader(path, probe_video(path), True)
     with pytest.raises(UnreadableImage, match="no whole frame 8"):
         reader.read(7)
     assert [index_shown(reader, time) for time in times] == times
@@ -46,14 +46,14 @@ def test_a_dropped_frame_is_named_and_shifts_no_other(tmp_path):
 
 def test_colours_follow_the_videos_own_matrix(tmp_path):
     path = write_video(tmp_path / "a.mp4", [np.full((32, 32, 3), (40, 200, 60), np.uint8)], colours="ITU709")
-    assert VideoReader(path, video_facts(path), False).read(0)[16, 16].tolist() == pytest.approx([40, 200, 60], abs=4)
+    assert VideoReader(path, probe_video(path), False).read(0)[16, 16].tolist() == pytest.approx([40, 200, 60], abs=4)
 
 
 def test_a_playlist_is_not_a_video(tmp_path):
     write_video(tmp_path / "real.mp4", greys(3))
     (tmp_path / "a.mp4").write_text("ffconcat version 1.0\nfile real.mp4\n")
     with pytest.raises(UnreadableImage, match="not a video"):
-        video_facts(tmp_path / "a.mp4")
+        probe_video(tmp_path / "a.mp4")
 
 
 @pytest.mark.parametrize("where", ["{}.mp4", "videos/{}.MOV", "{}/clip.mp4"])

@@ -77,7 +77,7 @@ def test_the_takes_of_a_day_are_not_joined_into_one_rig(tmp_path):
     ],
     ids=["cut", "cut under another name", "empty", "unknown"],
 )
-def test_an_unreadable_calibration_is_found_and_its_fault_named(tmp_path, name, text, message):
+def test_an_unreadable_calibration_is_found_and_its_error_reported(tmp_path, name, text, message):
     saved(tmp_path / name, text)
     for path in find_calibration(tmp_path), tmp_path:
         with pytest.raises(UserError, match=f"{name}.*{message}"):

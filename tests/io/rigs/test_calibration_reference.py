@@ -63,8 +63,8 @@ def test_transforms_json_is_the_colmap_model_in_another_world(files, kind):
     here, there = (centres_of(each) - centres_of(each).mean(0) for each in (model, twins))
     scale = np.linalg.norm(there) / np.linalg.norm(here)
     assert (len(model), scale) == (13, pytest.approx(0.048307, abs=1e-6))
-    turn = Rotation.from_matrix(twins[0].rotation.T @ model[0].rotation).as_matrix()
-    moved = Similarity(scale, turn, twins[0].centre - scale * turn @ model[0].centre)
+    rotation = Rotation.from_matrix(twins[0].rotation.T @ model[0].rotation).as_matrix()
+    moved = Similarity(scale, rotation, twins[0].centre - scale * rotation @ model[0].centre)
     for camera, twin in zip(model, twins, strict=True):
         assert_allclose(camera.moved(moved).cam_from_world, twin.cam_from_world, atol=1e-6)
         assert camera.lens == twin.lens

@@ -122,7 +122,7 @@ def test_unusable_cameras_are_refused_by_name(tmp_path, message):
         read_calibration(save_storage(tmp_path / "left.yml", whole(TRUTHS[0]) | REFUSALS[message]))
 
 
-def test_doubtful_or_absent_distortion_is_said(tmp_path):
+def test_doubtful_or_absent_distortion_is_warned_about(tmp_path):
     entries = suffixed(whole) | {"dist_cam1": np.array([-0.1, 0.02, 0.001, 0])}
     del entries["dist_cam2"]
     absent, four = read_calibration(save_storage(tmp_path / "rig.xml", entries)).warnings

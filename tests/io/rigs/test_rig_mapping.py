@@ -158,7 +158,7 @@ def test_a_mapping_finds_its_file_and_counts_among_the_inputs(tmp_path):
     assert calibration_files(path, str(mapping)) == [path, mapping]
 
 
-def test_the_manuals_example_works(read):
+def test_the_documented_example_works(read):
     page = (Path(__file__).parents[3] / "docs/rig-mappings.md").read_text(encoding="utf-8")
     xml, mapping = (re.search(f"```{kind}\n(.*?)```", page, re.DOTALL)[1] for kind in ("xml", "toml"))
     front, side = read(mapping, xml).cameras

@@ -85,7 +85,7 @@ def test_between_tracked_frames_no_visible_row_changes_its_splat(tmp_path):
         [FRAMES[0], replace(FRAMES[1], splats=Splats.empty(2), ids=np.zeros(0, int)), FRAMES[2]],
     ],
 )
-def test_unrelated_frames_are_held_not_smeared(tmp_path, frames):
+def test_unrelated_frames_are_not_interpolated(tmp_path, frames):
     stage = written(tmp_path, frames)
     for frame in frames:
         assert np.count_nonzero(values(stage, "opacities", frame.number)) == len(frame.splats)

@@ -106,7 +106,7 @@ def test_missing_views_are_omitted(tmp_path):
     )
 
 
-def test_frames_that_are_cut_out_count_as_masks(tmp_path):
+def test_frames_with_alpha_count_as_masks(tmp_path):
     make_take(tmp_path, frames=[1], image="{}.png", mask=None)
     for pixels in None, with_alpha(255):
         save_image(tmp_path / "frames/B/1.png", pixels)

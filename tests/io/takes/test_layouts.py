@@ -67,7 +67,7 @@ def test_any_layout_by_pattern(tmp_path, image, pattern):
         ("all/{frame}.jpg", "no {camera}"),
         ("all/{camera}.jpg", "need {frame}"),
         ("all/{cam}_{frame}.jpg", "{cam} is neither"),
-        ("all/{camera}{frame}.jpg", "nothing parts"),
+        ("all/{camera}{frame}.jpg", "need a separator"),
         ("D:\\all\\{camera}_{frame}.jpg", "inside the take"),
         ("../{camera}_{frame}.jpg", "inside the take"),
         ("all/*a*a*a*a*a{camera}_{frame}", "more than 6"),
@@ -80,7 +80,7 @@ def test_a_bad_pattern_is_explained(tmp_path, pattern, fault):
         open_take(laid_out(tmp_path, "all/{c}_{f}.jpg"), TakeOptions(Sources(pattern=pattern)))
 
 
-def test_a_studios_pattern_passes_over_a_plain_take(tmp_path):
+def test_a_studio_pattern_is_ignored_for_a_take_that_it_does_not_match(tmp_path):
     options = TakeOptions(shared=Sources(pattern="all/{camera}_{frame}.jpg"))
     assert_found(open_take(laid_out(tmp_path, "frames/{c}/{f}.jpg"), options), "frames/{c}/{f}.jpg")
 
@@ -140,17 +140,17 @@ def test_a_take_of_no_usual_shape_is_found_by_its_short_name(tmp_path):
 
 
 @pytest.mark.parametrize("mask", ["masks/{c}.png", "masks/{c}-{f}.png", "masks/person/{c}/{f}.png"])
-def test_masks_in_an_unknown_layout_are_not_passed_over_for_the_plate(tmp_path, mask):
+def test_masks_in_an_unknown_layout_are_an_error_even_with_a_plate(tmp_path, mask):
     with pytest.raises(UserError, match=r"No mask in .*--mask-pattern"):
         open_take(laid_out(tmp_path, "frames/{c}/{f}.jpg", "cleanplate/{c}.jpg", mask))
 
 
-def test_an_empty_masks_folder_is_no_fault(tmp_path):
+def test_an_empty_masks_folder_is_not_an_error(tmp_path):
     (laid_out(tmp_path, "frames/{c}/{f}.jpg") / "masks/cam_1").mkdir(parents=True)
     assert not open_take(tmp_path).masked
 
 
-def test_masks_that_count_from_another_number_are_not_paired_with_other_moments(tmp_path):
+def test_masks_with_offset_frame_numbers_are_refused(tmp_path):
     laid_out(tmp_path, "frames/{c}/{f}.jpg", frames=(1, 2, 3))
     laid_out(tmp_path, "masks/{c}/{f}.png", frames=(0, 1, 2))
     with pytest.raises(UserError, match="numbered 0-2, but its images 1-3"):
@@ -167,7 +167,7 @@ def test_a_videos_masks_may_count_from_zero(tmp_path, first):
     assert len(take.warnings) == 1 - first
 
 
-def test_a_studios_mapping_passes_over_a_takes_own_calibration_in_another_format(tmp_path):
+def test_a_studio_mapping_is_ignored_for_a_takes_own_calibration_in_another_format(tmp_path):
     folder = laid_out(tmp_path, "frames/{c}/{f}.jpg")
     take = open_take(folder, TakeOptions(shared=Sources(mapping="qualisys")))
     assert (len(take.rig.cameras), take.mapping) == (2, None)

@@ -29,7 +29,7 @@ class ImageIndex:
 
 
 def open_colmap(folder: Path, reads_masks: bool = True) -> Take:
-    """A take of one frame. Cameras are named by their image, without its suffix."""
+    """Opens it as a take of one frame. Cameras are named by their image, without its suffix."""
     folder = absolute(folder)
     model_folder = find_model(folder)
     cameras, points = read_model(model_folder)
@@ -37,7 +37,7 @@ def open_colmap(folder: Path, reads_masks: bool = True) -> Take:
     if repeated := [name for name, count in Counter(image_names).items() if count > 1]:
         raise UserError(f"The COLMAP model in {model_folder} poses {listed(repeated)} twice: export it again.")
     warnings: list[str] = []
-    shots, masked = with_mattes(folder, _find_images(folder, image_names, warnings), reads_masks, warnings)
+    views, masked = pair_with_masks(folder, _find_images(folder, image_names, warnings), reads_masks, warnings)
     names = unique_stems(image_names)
     calibrated = tuple(replace(camera, name=names[camera.name]) for camera in cameras)
     name, frame = (take_name(folder), int(folder.name)) if folder.name.isdecimal() else (folder.name, 1)
@@ -45,8 +45,8 @@ def open_colmap(folder: Path, reads_masks: bool = True) -> Take:
         name=name,
         folder=folder,
         calibration=model_folder,
-        rig=colmap_rig(calibrated, {names[image] for image in shots}),
-        shots={frame: {names[image]: shot for image, shot in shots.items()}},
+        rig=colmap_rig(calibrated, {names[image] for image in views}),
+        shots={frame: {names[image]: view for image, view in views.items()}},
         layout=Layout.COLMAP,
         masked=masked,
         points=points,
@@ -77,26 +77,26 @@ def _find_images(folder: Path, image_names: list[str], warnings: list[str]) -> d
     return images
 
 
-def with_mattes(
+def pair_with_masks(
     folder: Path, images: dict[str, Path], reads_masks: bool, warnings: list[str]
 ) -> tuple[dict[str, ImageFiles], bool]:
     masks_folder = child_named(folder, "masks") if reads_masks else None
     index = ImageIndex(masks_folder)
     if not index.exact:
-        is_cut_out = reads_masks and alpha_holds_mattes(list(images.values()))
-        return {name: ImageFiles(path) for name, path in images.items()}, is_cut_out
-    shots = {}
+        has_alpha_masks = reads_masks and alpha_holds_mattes(list(images.values()))
+        return {name: ImageFiles(path) for name, path in images.items()}, has_alpha_masks
+    views = {}
     for name, path in images.items():
         plain = name.removeprefix("./")
         if mask := index.find(f"{plain}.png", f"{without_image_suffix(plain)}.png", plain):
-            shots[name] = ImageFiles(path, mask)
-    if not shots:
+            views[name] = ImageFiles(path, mask)
+    if not views:
         raise UserError(
             f"No mask in {masks_folder} matches an image: name the mask of a.jpg either a.jpg.png or a.png."
         )
-    if missing := [name for name in images if name not in shots]:
+    if missing := [name for name in images if name not in views]:
         warnings.append(f"Left out, with no mask: {listed(missing)}.")
-    return shots, True
+    return views, True
 
 
 def take_name(frame_folder: Path) -> str:

@@ -1,4 +1,4 @@
-"""Our lens as one of COLMAP's camera models."""
+"""Converts a `Lens` to one of COLMAP's camera models."""
 
 from dataclasses import replace
 
@@ -28,23 +28,23 @@ def colmap_lens(lens: Lens) -> tuple[str, list[float]]:
 
 
 def nearest_colmap_lens(lens: Lens) -> tuple[Lens, float]:
-    """A lens that COLMAP can hold, and the most pixels by which it differs anywhere in the image."""
+    """The least-squares fit that COLMAP can represent, and its maximum error in pixels over the image."""
     if not terms_colmap_lacks(lens):
         return lens, 0.0
     pixels = np.stack(np.meshgrid(np.linspace(0, lens.width, _GRID), np.linspace(0, lens.height, _GRID)), -1)
     rays = lens.unproject(pixels)
-    reached = np.isfinite(rays).all(-1)
+    is_valid = np.isfinite(rays).all(-1)
 
-    # The divisor's terms stay as they are: fitted, they can put a pole inside the image.
+    # The denominator's terms are held fixed: fitting them can put a pole inside the image.
     def with_params(params: NDArray) -> Lens:
         terms = dict(zip(OPENCV_ORDER, params[4:], strict=False))
         fitted = opencv_lens((lens.width, lens.height), params[:4].tolist(), terms)
         return replace(fitted, radial_divisor=lens.radial_divisor)
 
-    def misses(params: NDArray) -> NDArray:
-        return (with_params(params).project(rays[reached]) - pixels[reached]).ravel()
+    def residuals(params: NDArray) -> NDArray:
+        return (with_params(params).project(rays[is_valid]) - pixels[is_valid]).ravel()
 
-    fit = least_squares(misses, _full_params(lens)[:9], x_scale="jac")
+    fit = least_squares(residuals, _full_params(lens)[:9], x_scale="jac")
     return with_params(fit.x), float(np.linalg.norm(fit.fun.reshape(-1, 2), axis=1).max(initial=0))
 
 

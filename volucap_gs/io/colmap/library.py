@@ -17,7 +17,7 @@ def load_pycolmap() -> ModuleType:
         raise UserError(
             "COLMAP models and SIFT points need pycolmap, which cannot be loaded: run `pip install pycolmap`."
         ) from error
-    # Its logger takes SIGTERM for a crash: it prints a stack trace, and can hang doing so. Python's handler goes back.
+    # Its logger treats SIGTERM as a crash: it prints a stack trace, and can hang doing so. Restore Python's handler.
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM) or signal.SIG_DFL)
     pycolmap.logging.logtostderr = True  # rather than log files in the temporary folder

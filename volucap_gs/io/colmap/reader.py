@@ -39,7 +39,7 @@ def is_model_file(path: Path) -> bool:
 
 
 def model_suffix(folder: Path) -> str | None:
-    """Of the complete model in `folder`. Binary wins, as in COLMAP."""
+    """The suffix of the complete model in `folder`, if any. Binary wins, as in COLMAP."""
     present = {child.name.lower() for child in children(folder)} if folder.is_dir() else set()
     complete = (s for s in (".bin", ".txt") if all(f"{name}{s}".lower() in present for name in MODEL_FILES))
     return next(complete, None)
@@ -66,8 +66,8 @@ def read_model(folder: Path) -> tuple[list[Camera], Points | None]:
         if "images.txt" in files:
             with tempfile.TemporaryDirectory() as scratch:
                 for name, path in files.items():
-                    _copy_as_colmap_writes(path, Path(scratch, name))
-                full_names = _uncut_names(folder, Path(scratch, "images.txt"))
+                    _copy_normalized(path, Path(scratch, name))
+                full_names = _full_image_names(folder, Path(scratch, "images.txt"))
                 check_camera_count(folder, len(full_names))
                 model.read_text(scratch)
         elif broken := first_broken_file(folder):
@@ -87,8 +87,8 @@ def read_model(folder: Path) -> tuple[list[Camera], Points | None]:
     return sorted(cameras, key=lambda camera: natural_order(camera.name)), _points(model)
 
 
-def _copy_as_colmap_writes(source: Path, target: Path) -> None:
-    """Its reader stumbles on a byte-order mark, and drops a last image whose empty second line an editor trimmed."""
+def _copy_normalized(source: Path, target: Path) -> None:
+    """COLMAP fails on a byte-order mark, and drops a last image whose empty second line an editor trimmed."""
     try:
         with source.open(encoding="utf-8-sig") as lines, target.open("w", encoding="utf-8", newline="\n") as copy:
             copy.writelines(f"{line.strip()}\n" for line in chain(lines, [""]))
@@ -96,8 +96,8 @@ def _copy_as_colmap_writes(source: Path, target: Path) -> None:
         raise UserError(f"{source} is not UTF-8 text: save it again as UTF-8.") from None
 
 
-def _uncut_names(folder: Path, images_txt: Path) -> dict[int, str]:
-    """COLMAP writes a name's spaces but stops at the first when it reads."""
+def _full_image_names(folder: Path, images_txt: Path) -> dict[int, str]:
+    """Image names by id. COLMAP writes names with spaces, but truncates them at the first space when reading."""
     names = {}
     lines = iter(images_txt.read_text(encoding="utf-8").split("\n"))
     for line in lines:

@@ -28,10 +28,10 @@ def image_name(camera_name: str, suffix: str) -> str:
 
 
 def image_names(camera_names: Sequence[str], suffix: str) -> dict[str, str]:
-    """Each camera's `image_name`, numbered where two would be one file on a disk that ignores case."""
+    """Each camera's `image_name`, with a number added where two would collide on a case-insensitive disk."""
     names: dict[str, str] = {}
     taken: set[str] = set()
-    # Names that need no change choose first, so `cam_1` never loses its own to `cam 1`.
+    # Names that need no change are assigned first, so `cam_1` never loses its own to `cam 1`.
     for camera in sorted(camera_names, key=lambda name: (image_name(name, "") != name, name)):
         name, copy = image_name(camera, suffix), 1
         while folded(name) in taken:
@@ -75,7 +75,7 @@ def write_model(
 
 
 def _write_binary_points(path: Path, points: Points) -> None:
-    """The bytes that pycolmap would write. It takes points one by one, which holds up training for seconds."""
+    """The bytes that pycolmap would write. It adds points one by one, which delays training by seconds."""
     records = np.zeros(len(points), _POINT_RECORD)
     records["id"], records["error"] = np.arange(1, len(points) + 1), -1
     records["position"], records["colour"] = points.positions, points.colours

@@ -1,4 +1,4 @@
-"""Cuts a stretch of any sound file into a 24-bit WAV, at its own rate and with its own channels."""
+"""Trims any audio file to a 24-bit WAV, keeping its sample rate and channels."""
 
 import wave
 from collections.abc import Generator
@@ -17,11 +17,11 @@ _SAMPLE_BYTES = 3
 
 def _blocks(path: Path) -> Generator[tuple[int, NDArray]]:
     """The sample rate, and [samples, channels] int32. There is at least one block."""
-    import av  # only here, so that a take with no sound needs no PyAV
+    import av  # imported here, so that a take without audio needs no PyAV
 
     if not path.is_file():
         raise UserError(f"The sound file {path} does not exist: check the path.")
-    heard = False
+    has_samples = False
     try:
         options = {"format_whitelist": _CONTAINERS}
         with av.open(str(path.absolute()), container_options=options, metadata_errors="replace") as container:
@@ -29,11 +29,11 @@ def _blocks(path: Path) -> Generator[tuple[int, NDArray]]:
             for stream in container.streams.audio[:1]:
                 for decoded in container.decode(stream):
                     for frame in resampler.resample(decoded):
-                        heard = True
+                        has_samples = True
                         yield frame.sample_rate, frame.to_ndarray().reshape(frame.samples, -1)
     except (av.FFmpegError, ValueError):
         raise UserError(f"{path} cannot be read (it is damaged or not a sound file): export it as WAV.") from None
-    if not heard:
+    if not has_samples:
         raise UserError(f"{path} holds no sound: choose another file.")
 
 
@@ -42,7 +42,7 @@ def require_sound(path: Path) -> None:
 
 
 def write_trimmed_wav(source: Path, target: Path, start_seconds: float, seconds: float) -> float:
-    """Silence fills what the source lacks. Returns how many seconds of it were added at the end."""
+    """Pads with silence where the source is too short. Returns the seconds of padding at the end."""
     blocks = _blocks(source)
     rate, first = next(blocks)
     channels, to_skip, to_write = first.shape[1], round(start_seconds * rate), round(seconds * rate)

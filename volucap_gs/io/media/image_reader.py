@@ -1,4 +1,4 @@
-"""A shot's pixels, whether it is an image file or a frame of a video."""
+"""Reads a view's pixels, from an image file or from a frame of a video."""
 
 import math
 from pathlib import Path
@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from volucap_gs.io.media.images import image_size, read_colour
-from volucap_gs.io.media.video import VideoReader, video_facts
+from volucap_gs.io.media.video import VideoReader, probe_video
 from volucap_gs.scene.take import ImageFiles
 
-OPEN_VIDEO_PIXELS = 120_000_000  # a decoder holds several whole frames; videos past this are opened for each read
+MAX_OPEN_VIDEO_PIXELS = 120_000_000  # a decoder buffers several frames; further videos are reopened for each read
 
 
 def shrink_for(ratio: float) -> int:
@@ -23,44 +23,44 @@ def shrink_for(ratio: float) -> int:
 class ImageReader:
     def __init__(self) -> None:
         self._videos: dict[Path, VideoReader] = {}
-        self._pixels = 0
+        self._video_pixels = 0
         self._lock = Lock()
         self._thread = local()
 
     def _video(self, path: Path) -> VideoReader:
         with self._lock:
             if path not in self._videos:
-                facts = video_facts(path)
-                self._pixels += facts.width * facts.height
-                self._videos[path] = VideoReader(path, facts, self._pixels <= OPEN_VIDEO_PIXELS)
+                info = probe_video(path)
+                self._video_pixels += info.width * info.height
+                self._videos[path] = VideoReader(path, info, self._video_pixels <= MAX_OPEN_VIDEO_PIXELS)
             return self._videos[path]
 
-    def size(self, shot: ImageFiles) -> tuple[int, int]:
-        if shot.video_index is None:
-            return image_size(shot.image)
-        facts = self._video(shot.image).facts
-        return facts.width, facts.height
+    def size(self, files: ImageFiles) -> tuple[int, int]:
+        if files.video_index is None:
+            return image_size(files.image)
+        info = self._video(files.image).info
+        return info.width, info.height
 
-    def colour(self, shot: ImageFiles, shrink: int = 1) -> NDArray:
+    def colour(self, files: ImageFiles, shrink: int = 1) -> NDArray:
         """As `read_colour`: only a JPEG comes back smaller."""
-        if shot.video_index is None:
-            return read_colour(shot.image, shrink)
-        return self._video(shot.image).read(shot.video_index)
+        if files.video_index is None:
+            return read_colour(files.image, shrink)
+        return self._video(files.image).read(files.video_index)
 
-    def borrowed(self, shot: ImageFiles, shrink: int, rows: int) -> NDArray:
-        """As `colour`, but perhaps only down to `rows` stored rows, and only good until this thread borrows again."""
-        if shot.video_index is not None:
-            return self.colour(shot)
-        size = 3 * math.prod(-(-side // shrink) for side in self.size(shot))
-        if len(getattr(self._thread, "buffer", ())) < size:  # fresh memory costs a sixth of a decode
+    def borrowed(self, files: ImageFiles, shrink: int, rows: int) -> NDArray:
+        """As `colour`, but may stop after `rows` stored rows. This thread's next call overwrites the result."""
+        if files.video_index is not None:
+            return self.colour(files)
+        size = 3 * math.prod(-(-side // shrink) for side in self.size(files))
+        if len(getattr(self._thread, "buffer", ())) < size:  # allocating costs a sixth of a decode
             self._thread.buffer = np.empty(size, np.uint8)
-        return read_colour(shot.image, shrink, rows, self._thread.buffer)
+        return read_colour(files.image, shrink, rows, self._thread.buffer)
 
-    def resized(self, shot: ImageFiles, size: tuple[int, int]) -> NDArray:
-        """The whole image on this many pixels."""
-        width, height = self.size(shot)
+    def resized(self, files: ImageFiles, size: tuple[int, int]) -> NDArray:
+        """The whole image, resized to this width and height."""
+        width, height = self.size(files)
         shrink = shrink_for(width / size[0])
         while width % shrink or height % shrink:  # the decoder would pad the last pixel, and so shift all others
             shrink //= 2
-        colour = self.colour(shot, shrink)
+        colour = self.colour(files, shrink)
         return colour if colour.shape[1::-1] == size else cv2.resize(colour, size, interpolation=cv2.INTER_AREA)

@@ -1,4 +1,4 @@
-"""Image files, always as their stored pixels: a calibration does not follow the EXIF orientation."""
+"""Reads and writes images and masks. EXIF orientation is ignored: a calibration describes the stored pixels."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -16,13 +16,13 @@ from volucap_gs.scene.take import ImageFiles
 JPEG_QUALITY = 97
 ALPHA_PROBES = 3
 MAX_PIXELS = 250_000_000
-MAX_BYTES = 2**31 - 1  # all that OpenCV's decoder takes
+MAX_BYTES = 2**31 - 1  # the limit of OpenCV's decoder
 DAMAGED = "it is damaged, cut short or not an 8- or 16-bit image"
 
 _FORMATS = "JPEG", "PNG", "TIFF", "BMP", "WEBP"
 _LARGE_PIXELS = 2_000_000
 _SAMPLE_STEP = 4
-_PURE_SHARE = 0.9  # the rest is a mask's soft edge
+_MIN_BINARY_FRACTION = 0.9  # the rest is a mask's soft edge
 _JPEG_START = b"\xff\xd8"
 _SHRINK_FLAGS = {
     1: 0,
@@ -37,14 +37,14 @@ class UnreadableImage(UserError):
     """One image is unusable; the other views of its frame may be fine."""
 
 
-def require_usual_size(path: Path, width: int, height: int) -> None:
+def check_image_size(path: Path, width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
         raise UnreadableImage(f"{path} is {width}x{height}, over {MAX_PIXELS // 10**6} megapixels: export it smaller.")
 
 
 def image_size(path: Path) -> tuple[int, int]:
     """Stored width and height, from the header alone."""
-    with _opened(path) as image:
+    with _open_image(path) as image:
         return (image.height, image.width) if _forced_orientation(image) >= 5 else image.size
 
 
@@ -53,47 +53,47 @@ def read_colour(path: Path, shrink: int = 1, rows: int | None = None, buffer: ND
 
     A large JPEG may end soon after its first `rows` stored rows, and may be held in `buffer`.
     """
-    with _opened(path) as image:
+    with _open_image(path) as image:
         data, orientation = path.read_bytes(), _forced_orientation(image)
         if data.startswith(_JPEG_START):
             # An interrupted copy can end in zeros, which the decoder would take for image data.
-            data, is_quick = data.rstrip(b"\0"), _is_large(image) and image.mode in ("RGB", "L")
-            quick = decode_large(data, image.size, shrink, rows, buffer) if is_quick else None
-            return _decode(path, data, _SHRINK_FLAGS[shrink]) if quick is None else quick
-        pixels = np.array(image.convert("RGB")) if _troubles_opencv(image) else _decode(path, data)
-    return _as_stored(pixels, orientation)
+            data, use_fast_path = data.rstrip(b"\0"), _is_large(image) and image.mode in ("RGB", "L")
+            fast = decode_large(data, image.size, shrink, rows, buffer) if use_fast_path else None
+            return _decode(path, data, _SHRINK_FLAGS[shrink]) if fast is None else fast
+        pixels = np.array(image.convert("RGB")) if _needs_pillow(image) else _decode(path, data)
+    return _undo_orientation(pixels, orientation)
 
 
-def read_matte(shot: ImageFiles) -> NDArray:
+def read_matte(files: ImageFiles) -> NDArray:
     """[H, W] uint8 at the file's own size: 0 is background and 255 is subject."""
-    # Pillow finds the alpha of palette, TIFF and grey files, and keeps libpng's remarks off the terminal.
-    with _opened(shot.mask or shot.image) as image:
-        if shot.mask and image.format == "PNG" and _is_large(image):
+    # Pillow finds the alpha of palette, TIFF and grey files, and keeps libpng's warnings off the terminal.
+    with _open_image(files.mask or files.image) as image:
+        if files.mask and image.format == "PNG" and _is_large(image):
             from volucap_gs.io.media.png_masks import read_plain_mask  # numba is slow to import
 
-            if (plain := read_plain_mask(shot.mask)) is not None:
-                return _full_range(plain)
+            if (plain := read_plain_mask(files.mask)) is not None:
+                return _to_full_range(plain)
         orientation, alpha = _forced_orientation(image), _alpha(image)
-        if shot.mask is None:
+        if files.mask is None:
             if alpha is None:
-                raise UnreadableImage(f"{shot.image} has no alpha channel and no mask: add a mask for it.")
-            matte = _full_range(alpha)
+                raise UnreadableImage(f"{files.image} has no alpha channel and no mask: add a mask for it.")
+            matte = _to_full_range(alpha)
         elif alpha is not None and alpha.min() < 255:
-            matte = _full_range(alpha)
+            matte = _to_full_range(alpha)
             if _is_white_on_black(image):  # an eraser has made part of it transparent
-                matte = np.minimum(matte, _full_range(_brightness(image)))
+                matte = np.minimum(matte, _to_full_range(_brightness(image)))
         elif image.format == "JPEG":
-            matte = _without_ringing(_brightness(image))
+            matte = _remove_ringing(_brightness(image))
         else:
-            matte = _full_range(_brightness(image))
-    return _as_stored(matte, orientation)
+            matte = _to_full_range(_brightness(image))
+    return _undo_orientation(matte, orientation)
 
 
 def alpha_holds_mattes(paths: Sequence[Path]) -> bool:
-    """Whether these images are cut out. Many tools write an alpha channel that is opaque all over."""
+    """Whether these images' alpha channels are masks. Many tools write one that is fully opaque."""
     # More than one probe, since a close-up can be all subject and any one file can be damaged.
     for path in paths[:: max(1, len(paths) // ALPHA_PROBES)][:ALPHA_PROBES]:
-        with suppress(UnreadableImage), _opened(path) as image:
+        with suppress(UnreadableImage), _open_image(path) as image:
             if (alpha := _alpha(image)) is not None and alpha.min() < 255:
                 return True
     return False
@@ -120,14 +120,14 @@ def _unreadable(path: Path, reason: str | None) -> UnreadableImage:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
-    """Pixels load lazily, so faults inside the block are the file's too."""
+def _open_image(path: Path) -> Iterator[Image.Image]:
+    """Pixels load lazily, so errors inside the block are also reported as the file's."""
     Image.MAX_IMAGE_PIXELS = None  # its limit would warn about a 100 MP still; ours is checked below
     try:
         if path.stat().st_size > MAX_BYTES:
             raise UnreadableImage(f"{path} is over 2 GB, too large for one image: export it again.")
         with path.open("rb") as file, Image.open(file, formats=_FORMATS) as image:
-            require_usual_size(path, *image.size)
+            check_image_size(path, *image.size)
             yield image
     except (UnidentifiedImageError, SyntaxError, ValueError, EOFError) as error:
         raise _unreadable(path, DAMAGED) from error
@@ -147,8 +147,8 @@ def _decode(path: Path, data: bytes, size_flag: int = 0) -> NDArray:
     return pixels
 
 
-def _troubles_opencv(image: Image.Image) -> bool:
-    """It multiplies a TIFF's colours by their alpha, and lets libpng complain about colour profiles on every file."""
+def _needs_pillow(image: Image.Image) -> bool:
+    """OpenCV premultiplies a TIFF's colours by alpha, and lets libpng warn about every file's ICC profile."""
     if image.format == "TIFF":
         return image.has_transparency_data
     return image.mode in ("RGB", "RGBA") and "icc_profile" in image.info
@@ -170,7 +170,7 @@ def _brightness(image: Image.Image) -> NDArray:
     return np.maximum(np.maximum(red, green), blue)
 
 
-def _full_range(levels: NDArray) -> NDArray:
+def _to_full_range(levels: NDArray) -> NDArray:
     """[H, W] of any depth to uint8. A mask with one level above zero is binary, whatever that level is."""
     if levels.dtype.kind == "f":
         levels = np.nan_to_num(levels)
@@ -186,8 +186,8 @@ def _full_range(levels: NDArray) -> NDArray:
     return np.rint(np.clip(levels * np.float32(255 / white), 0, 255)).astype(np.uint8)
 
 
-def _without_ringing(levels: NDArray) -> NDArray:
-    """A JPEG's near-black and near-white made exact; the values between them are kept."""
+def _remove_ringing(levels: NDArray) -> NDArray:
+    """Snaps a JPEG mask's near-black and near-white values to 0 and 255, and keeps those between."""
     table = np.arange(256, dtype=np.uint8)
     table[:_RINGING_LEVELS], table[-_RINGING_LEVELS:] = 0, 255
     return cv2.LUT(levels, table)
@@ -196,17 +196,17 @@ def _without_ringing(levels: NDArray) -> NDArray:
 def _is_white_on_black(image: Image.Image) -> bool:
     """Whether its opaque part is a mask already, and not a cut-out photograph or a shape of one colour."""
     sample = image.resize([-(-side // _SAMPLE_STEP) for side in image.size], Image.Resampling.NEAREST)
-    levels = _full_range(_brightness(sample))[_alpha(sample) == 255]
+    levels = _to_full_range(_brightness(sample))[_alpha(sample) == 255]
     black, white = np.count_nonzero(levels == 0), np.count_nonzero(levels == 255)
-    return bool(black and white and black + white > _PURE_SHARE * levels.size)
+    return bool(black and white and black + white > _MIN_BINARY_FRACTION * levels.size)
 
 
 def _forced_orientation(image: Image.Image) -> int:
-    """Both decoders turn a TIFF by its tag whatever they are asked. Pillow forgets the tag once it has loaded."""
+    """Both decoders always apply a TIFF's orientation tag. Call this before loading, which removes the tag."""
     return image.getexif().get(ExifTags.Base.Orientation, 1) if image.format == "TIFF" else 1
 
 
-def _as_stored(pixels: NDArray, orientation: int) -> NDArray:
+def _undo_orientation(pixels: NDArray, orientation: int) -> NDArray:
     if 5 <= orientation <= 8:
         pixels = pixels.swapaxes(0, 1)
     rows = -1 if orientation in (3, 4, 6, 7) else 1

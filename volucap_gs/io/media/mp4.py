@@ -12,23 +12,23 @@ from numpy.typing import NDArray
 
 _X264 = {"crf": "16", "preset": "medium"}
 _BT709, _SRGB_CURVE, _VIDEO_RANGE = 1, 13, 1  # as H.273 and FFmpeg number them
-_SAMPLE_RATE, _SOUND_BITS = 48_000, 192_000
-_EXACT = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INP
+_SAMPLE_RATE, _AUDIO_BIT_RATE = 48_000, 192_000
+_INTERPOLATION = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INP
 
 
 def is_widely_playable(size: tuple[int, int]) -> bool:
-    """H.264's usual form has one colour sample for each 2 x 2 pixels, so an odd size needs the rarer 4:4:4."""
+    """4:2:0 chroma subsampling needs even sides. An odd size needs 4:4:4, which fewer players support."""
     return not (size[0] % 2 or size[1] % 2)
 
 
 def exact_rate(fps: float) -> Fraction:
     """29.97 is 30000/1001."""
-    television = Fraction(round(fps) * 1000, 1001)
-    return television if abs(fps - television) < 1e-4 * fps else Fraction(fps).limit_denominator(1000)
+    ntsc = Fraction(round(fps) * 1000, 1001)
+    return ntsc if abs(fps - ntsc) < 1e-4 * fps else Fraction(fps).limit_denominator(1000)
 
 
-def _sound_frames(path: Path, plays: int, seconds: Fraction) -> Generator[av.AudioFrame]:
-    """Stereo, and cut to this length."""
+def _audio_frames(path: Path, plays: int, seconds: Fraction) -> Generator[av.AudioFrame]:
+    """Resampled to stereo, and trimmed to `seconds`."""
     resampler, done = av.AudioResampler("fltp", "stereo", _SAMPLE_RATE), 0
     for decoded in chain(_decoded(path, plays), [None]):
         for frame in resampler.resample(decoded):
@@ -58,7 +58,7 @@ def write_movie(
     wav: Path | None = None,
     plays: int = 1,
 ) -> None:
-    """`count` images of [H, W, 3] uint8 sRGB. `wav` starts with the first, and sounds `plays` times in a row."""
+    """`count` images of [H, W, 3] uint8 sRGB. `wav` starts with the first, and is played `plays` times."""
     rate = exact_rate(fps)
     with av.open(str(path.absolute()), "w", "mp4", container_options={"movflags": "+faststart"}) as container:
         video = container.add_stream("libx264", rate, _X264)
@@ -68,17 +68,22 @@ def write_movie(
         tags = video.codec_context
         tags.colorspace, tags.color_primaries, tags.color_trc = _BT709, _BT709, _SRGB_CURVE
         tags.color_range = _VIDEO_RANGE
-        audio = container.add_stream("aac", _SAMPLE_RATE, layout="stereo", bit_rate=_SOUND_BITS) if wav else None
-        with closing(_sound_frames(wav or path, plays if wav else 0, count / rate)) as sound:
-            heard = 0
+        audio = container.add_stream("aac", _SAMPLE_RATE, layout="stereo", bit_rate=_AUDIO_BIT_RATE) if wav else None
+        with closing(_audio_frames(wav or path, plays if wav else 0, count / rate)) as audio_frames:
+            audio_samples = 0
             for index, image in enumerate(images):
                 frame = av.VideoFrame.from_ndarray(image, "rgb24").reformat(
-                    format=video.pix_fmt, dst_colorspace="ITU709", dst_color_range=_VIDEO_RANGE, interpolation=_EXACT
+                    format=video.pix_fmt,
+                    dst_colorspace="ITU709",
+                    dst_color_range=_VIDEO_RANGE,
+                    interpolation=_INTERPOLATION,
                 )
                 frame.pts, frame.time_base = index, 1 / rate
                 container.mux(video.encode(frame))
-                while audio and heard < (index + 1) / rate * _SAMPLE_RATE and (block := next(sound, None)):
-                    heard += block.samples
+                while (
+                    audio and audio_samples < (index + 1) / rate * _SAMPLE_RATE and (block := next(audio_frames, None))
+                ):
+                    audio_samples += block.samples
                     container.mux(audio.encode(block))
         container.mux(video.encode())
         if audio:

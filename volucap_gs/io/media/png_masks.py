@@ -1,4 +1,4 @@
-"""Reads a plain PNG mask several times faster than a general decoder, by skipping the black round the subject."""
+"""Reads a plain PNG mask several times faster than a general decoder, by skipping the black background."""
 
 import struct
 from pathlib import Path
@@ -8,8 +8,8 @@ from numba import njit
 from numpy.typing import NDArray
 from zlib_ng import zlib_ng as zlib
 
-MOST_BYTES = 4_000_000  # a larger file has little black to skip
-_BITS_A_PIXEL = {(1, 0): 1, (8, 0): 8, (8, 2): 24}  # by depth and colour type: two kinds of grey, and RGB
+MAX_BYTES = 4_000_000  # a larger file has little black to skip
+_BITS_PER_PIXEL = {(1, 0): 1, (8, 0): 8, (8, 2): 24}  # by depth and colour type: two kinds of grey, and RGB
 _SIGNATURE_BYTES = 8
 _BATCH_BYTES = 120_000  # stays in the processor's cache
 _PAD = 8
@@ -18,14 +18,14 @@ _SUB, _UP, _AVERAGE, _PAETH = 1, 2, 3, 4
 
 def read_plain_mask(path: Path) -> NDArray | None:
     """[H, W] uint8: a PNG's brightest channel. None if the file is of another kind, or is damaged in any way."""
-    chunks = _sound_chunks(path.read_bytes()) if path.stat().st_size <= MOST_BYTES else {}
+    chunks = _verified_chunks(path.read_bytes()) if path.stat().st_size <= MAX_BYTES else {}
     if len(header := b"".join(chunks.get(b"IHDR", ()))) != 13 or b"tRNS" in chunks:
         return None
     width, height, depth, colour_type, _, _, is_interlaced = struct.unpack(">2I5B", header)
-    if is_interlaced or not (bits := _BITS_A_PIXEL.get((depth, colour_type))):
+    if is_interlaced or not (bits := _BITS_PER_PIXEL.get((depth, colour_type))):
         return None
     try:
-        levels = _levels(b"".join(chunks.get(b"IDAT", ())), height, -(-width * bits // 8), max(1, bits // 8))
+        levels = _decode(b"".join(chunks.get(b"IDAT", ())), height, -(-width * bits // 8), max(1, bits // 8))
     except zlib.error:  # type: ignore[misc]  # its stub is wrong
         return None
     if bits == 1:
@@ -34,8 +34,8 @@ def read_plain_mask(path: Path) -> NDArray | None:
     return levels
 
 
-def _sound_chunks(data: bytes) -> dict[bytes, list[bytes]]:
-    """By kind; none unless the file is whole."""
+def _verified_chunks(data: bytes) -> dict[bytes, list[bytes]]:
+    """By chunk type. Empty if the file is truncated or a CRC is wrong."""
     chunks: dict[bytes, list[bytes]] = {}
     at = _SIGNATURE_BYTES
     while b"IEND" not in chunks:
@@ -47,17 +47,17 @@ def _sound_chunks(data: bytes) -> dict[bytes, list[bytes]]:
     return chunks
 
 
-def _levels(packed: bytes, height: int, row_bytes: int, channels: int) -> NDArray:
+def _decode(compressed: bytes, height: int, row_bytes: int, channels: int) -> NDArray:
     inflater = zlib.decompressobj()
     levels, batch = np.zeros((height, row_bytes // channels), np.uint8), max(1, _BATCH_BYTES // row_bytes)
     last_rows = np.zeros((2, _PAD + row_bytes + -row_bytes % 8), np.uint8)
     for top in range(0, height, batch):
         rows = levels[top : top + batch]
-        filtered = np.frombuffer(inflater.decompress(packed, len(rows) * (1 + row_bytes)), np.uint8)
+        filtered = np.frombuffer(inflater.decompress(compressed, len(rows) * (1 + row_bytes)), np.uint8)
         if len(filtered) != len(rows) * (1 + row_bytes) or filtered[:: 1 + row_bytes].max() > _PAETH:
             raise zlib.error
         _unfilter(filtered.reshape(len(rows), -1), last_rows, top, channels, rows)
-        packed = inflater.unconsumed_tail
+        compressed = inflater.unconsumed_tail
     return levels
 
 
@@ -79,12 +79,16 @@ def _unfilter(filtered: NDArray, last_rows: NDArray, top: int, channels: int, le
                 first, end = np.uint64(8 * word), np.uint64(min(8 * word + 8, _PAD + length))
                 if words[word] | words[word - 1] | words_above[word] | words_above[word - 1] == 0:
                     continue
-                goes_on = kind == _SUB or (kind == _PAETH and ~(words_above[word] & words_above[word - 1]) == 0)
-                if goes_on and words[word] == 0 and ~words[word - 1] == 0 and end - first == 8:  # white, that is
+                copies_left = kind == _SUB or (kind == _PAETH and ~(words_above[word] & words_above[word - 1]) == 0)
+                if (
+                    copies_left and words[word] == 0 and ~words[word - 1] == 0 and end - first == 8
+                ):  # inside a white run
                     words[word] = words[word - 1]
                     continue
                 for at in range(first, end):
-                    row[at] += _guess(kind, np.int32(row[at - back]), np.int32(above[at]), np.int32(above[at - back]))
+                    row[at] += _predictor(
+                        kind, np.int32(row[at - back]), np.int32(above[at]), np.int32(above[at - back])
+                    )
         if channels == 1:
             for x in range(length):
                 out[x] = pixels[x]
@@ -94,7 +98,7 @@ def _unfilter(filtered: NDArray, last_rows: NDArray, top: int, channels: int, le
 
 
 @njit(inline="always")
-def _guess(kind: int, left: int, up: int, corner: int) -> int:
+def _predictor(kind: int, left: int, up: int, corner: int) -> int:
     if kind == _SUB:
         return left
     if kind == _AVERAGE:

@@ -12,19 +12,19 @@ from typing import TYPE_CHECKING
 
 from numpy.typing import NDArray
 
-from volucap_gs.io.media.images import UnreadableImage, require_usual_size
+from volucap_gs.io.media.images import UnreadableImage, check_image_size
 
 if TYPE_CHECKING:  # a take of images needs no PyAV
     from av import VideoFrame
     from av.container import InputContainer
 
 VIDEO_SUFFIXES = frozenset({".mp4", ".mov", ".mkv", ".avi", ".m4v", ".mxf", ".webm"})
-_CONTAINERS = "mov,matroska,avi,mxf"  # no playlists: they would have other files opened
-_DECODED_RATHER_THAN_SOUGHT = 30
+_CONTAINERS = "mov,matroska,avi,mxf"  # no playlists: they open other files
+_MAX_DECODE_AHEAD = 30  # frames; seeking is faster beyond this
 
 
 @dataclass(frozen=True)
-class VideoFacts:
+class VideoInfo:
     width: int
     height: int
     rate: Fraction
@@ -41,7 +41,7 @@ def _damaged(path: Path) -> UnreadableImage:
 
 
 @contextmanager
-def _faults_named(path: Path) -> Iterator[None]:
+def _reporting_damage(path: Path) -> Iterator[None]:
     import av
 
     try:
@@ -54,17 +54,18 @@ def _open(path: Path) -> InputContainer:
     import av
 
     options = {"format_whitelist": _CONTAINERS}
+    # A tag that is not UTF-8 must not make the frames unreadable.
     return av.open(str(path.absolute()), container_options=options, metadata_errors="replace")
 
 
-def video_facts(path: Path) -> VideoFacts:
-    """From the header, where that has them."""
-    with _faults_named(path), _open(path) as container:
+def probe_video(path: Path) -> VideoInfo:
+    """Reads only the header, unless that states no duration."""
+    with _reporting_damage(path), _open(path) as container:
         stream = next(iter(container.streams.video), None)
         if stream is None or stream.codec_context is None or not stream.time_base:
             raise _damaged(path)
-        require_usual_size(path, stream.width, stream.height)
-        # The average suffers from dropped frames; the guess can be a multiple where the timing jitters.
+        check_image_size(path, stream.width, stream.height)
+        # Dropped frames lower the average rate, and timestamp jitter can make FFmpeg's guess a multiple.
         guess, average = stream.guessed_rate, stream.average_rate
         rate = guess if guess and (not average or guess < 1.5 * average) else average
         if not rate:
@@ -78,14 +79,14 @@ def video_facts(path: Path) -> VideoFacts:
             raise _damaged(path)
         tags = [stream.metadata, container.metadata, *(each.metadata for each in container.streams)]
         timecodes = (value for each in tags for key, value in each.items() if key.lower() == "timecode")
-        return VideoFacts(stream.width, stream.height, rate, length, next(timecodes, None))
+        return VideoInfo(stream.width, stream.height, rate, length, next(timecodes, None))
 
 
 class VideoReader:
-    """Frames in any order. Ascending order is quickest, if the reader `stays_open`."""
+    """Reads frames in any order. Ascending order is fastest, if the reader `stays_open`."""
 
-    def __init__(self, path: Path, facts: VideoFacts, stays_open: bool) -> None:
-        self.facts = facts
+    def __init__(self, path: Path, info: VideoInfo, stays_open: bool) -> None:
+        self.info = info
         self._path, self._stays_open = path, stays_open
         self._lock = Lock()
         self._container: InputContainer | None = None
@@ -96,7 +97,7 @@ class VideoReader:
         """[H, W, 3] uint8 RGB."""
         import av
 
-        with self._lock, _faults_named(self._path):
+        with self._lock, _reporting_damage(self._path):
             try:
                 return self._frame_at(index).to_ndarray(format="rgb24")
             except av.FFmpegError:
@@ -112,7 +113,7 @@ class VideoReader:
             container.close()
 
     def _frame_at(self, index: int) -> VideoFrame:
-        if self._last is None or not 0 <= index - self._last[0] <= _DECODED_RATHER_THAN_SOUGHT:
+        if self._last is None or not 0 <= index - self._last[0] <= _MAX_DECODE_AHEAD:
             self._seek(index)
         while self._last and self._last[0] < index:
             self._last = next(self._frames, None)
@@ -124,9 +125,9 @@ class VideoReader:
         container = self._container = self._container or _open(self._path)
         stream = container.streams.video[0]
         assert stream.time_base
-        start, ticks = stream.start_time or 0, 1 / (self.facts.rate * stream.time_base)
-        # Where frames are stored out of order, the key frame that a seek finds can be shown after the wanted one.
-        for earlier in (index, max(0, index - _DECODED_RATHER_THAN_SOUGHT), 0):
+        start, ticks = stream.start_time or 0, 1 / (self.info.rate * stream.time_base)
+        # With B-frames, the key frame that a seek finds can have a later timestamp than the wanted frame.
+        for earlier in (index, max(0, index - _MAX_DECODE_AHEAD), 0):
             container.seek(start + int(earlier * ticks), stream=stream)
             timed = (frame for frame in container.decode(stream) if frame.pts is not None)
             self._frames = ((round(((frame.pts or 0) - start) / ticks), frame) for frame in timed)

@@ -1,4 +1,4 @@
-"""Any calibration, as a rig in the file's own world.
+"""Reads a calibration in any supported format, as a rig in the file's own world coordinates.
 
 Some files state no image size. Their lenses have a width and height of 0 (`Lens.has_size` is False), and
 `lens.sized(width, height)` completes one from an image of that camera. It leaves other lenses as they are.
@@ -16,7 +16,7 @@ from volucap_gs.io.rigs.mapped_xml import read_mapped
 from volucap_gs.io.rigs.metashape import read_metashape
 from volucap_gs.io.rigs.opencv import read_opencv
 from volucap_gs.io.rigs.rig_mapping import built_in_mappings, load_mapping, mapping_file
-from volucap_gs.io.rigs.search import Kind, Source, candidate, source_at, source_in
+from volucap_gs.io.rigs.search import CalibrationSource, RigFormat, candidate_source, find_source, resolve_source
 from volucap_gs.io.rigs.transforms_json import read_transforms
 from volucap_gs.io.rigs.validation import check_cameras
 from volucap_gs.scene.camera import Rig
@@ -32,15 +32,15 @@ def read_calibration(path: Path, mapping: str | None = None) -> Rig:
 
 def find_calibration(folder: Path, mapping: str | None = None) -> Path | None:
     """The calibration that lies in a take's or a day's folder. It is that folder itself if it is several files."""
-    source = source_in(folder, load_mapping(mapping) if mapping else None)
+    source = find_source(folder, load_mapping(mapping) if mapping else None)
     return source.path if source else None
 
 
 def is_in_another_format(path: Path, mapping: str) -> bool:
     """Whether this is a file that the mapping does not fit, and that can be read without it."""
     loaded = load_mapping(mapping)
-    source = candidate(path, loaded) if path.is_file() else None
-    return source is not None and source.kind is not Kind.UNKNOWN and source.mapping is not loaded
+    source = candidate_source(path, loaded) if path.is_file() else None
+    return source is not None and source.kind is not RigFormat.UNKNOWN and source.mapping is not loaded
 
 
 def calibration_files(path: Path, mapping: str | None = None) -> list[Path]:
@@ -49,24 +49,24 @@ def calibration_files(path: Path, mapping: str | None = None) -> list[Path]:
     return [*_source(path, mapping).files, *filter(None, [own_mapping])]
 
 
-def _source(path: Path, mapping: str | None) -> Source:
+def _source(path: Path, mapping: str | None) -> CalibrationSource:
     loaded = load_mapping(mapping) if mapping else None
-    source = source_at(path, loaded)
-    # What a search could not read is looked at again, for the reason.
-    return source_at(source.path, loaded) if source.kind is Kind.UNKNOWN else source
+    source = resolve_source(path, loaded)
+    # A search suppresses errors, so an unidentified file is read again to raise its own.
+    return resolve_source(source.path, loaded) if source.kind is RigFormat.UNKNOWN else source
 
 
-def _read(source: Source) -> Rig:
+def _read(source: CalibrationSource) -> Rig:
     if source.mapping:
         return read_mapped(source.path, source.mapping)
     match source.kind:
-        case Kind.METASHAPE:
+        case RigFormat.METASHAPE:
             return read_metashape(source.path)
-        case Kind.OPENCV:
+        case RigFormat.OPENCV:
             return read_opencv(source.path, source.files)
-        case Kind.TRANSFORMS:
+        case RigFormat.TRANSFORMS:
             return read_transforms(source.path)
-        case Kind.COLMAP:
+        case RigFormat.COLMAP:
             return Rig(tuple(read_model(source.path)[0]), format="COLMAP")
     mapped = ", ".join(each.name for each in built_in_mappings().values())
     raise UserError(

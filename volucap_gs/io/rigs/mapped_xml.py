@@ -1,4 +1,4 @@
-"""Reads a studio's own XML as its rig mapping directs."""
+"""Reads a studio's own XML as its rig mapping describes it."""
 
 import re
 from dataclasses import dataclass
@@ -22,10 +22,10 @@ from volucap_gs.io.rigs.validation import (
     finite_numbers,
     nearest_rotation,
     opencv_lens,
-    refuse_wide_model,
+    pixel_size,
+    require_perspective,
     split_intrinsics,
     split_pose,
-    whole_size,
 )
 from volucap_gs.scene.camera import Camera, Rig, ours_from_axes
 from volucap_gs.scene.stage import parse_up
@@ -34,27 +34,27 @@ QUATERNION_TOLERANCE = 0.01
 
 
 @dataclass(frozen=True)
-class _Source:
+class _XPathContext:
     """An element that a mapping's XPaths start from."""
 
     element: Element
 
-    def found(self, xpath: str) -> Any:
+    def evaluate(self, xpath: str) -> Any:
         try:
             return self.element.xpath(xpath, camera=[self.element])
         except etree.XPathError as error:
             raise BadValue(f"cannot be searched with `{xpath}` ({error})") from None
 
-    def holds(self, xpath: str) -> bool:
-        return bool(self.found(f"boolean({xpath})"))
+    def is_true(self, xpath: str) -> bool:
+        return bool(self.evaluate(f"boolean({xpath})"))
 
     def text(self, xpath: str) -> str:
-        return str(self.found(f"string({xpath})")).strip()
+        return str(self.evaluate(f"string({xpath})")).strip()
 
     def numbers(self, key: str, xpaths: list[str], *counts: int) -> NDArray:
         words: list[Any] = []
         for xpath in xpaths:
-            found = self.found(xpath)
+            found = self.evaluate(xpath)
             if isinstance(found, list):
                 found = " ".join(each if isinstance(each, str) else " ".join(each.itertext()) for each in found)
             parts = re.findall(r"[^\s,;()\[\]]+", found) if isinstance(found, str) else [found]
@@ -66,7 +66,7 @@ class _Source:
         return finite_numbers(key, words, *counts)
 
 
-def fits(mapping: RigMapping, root: Element) -> bool:
+def mapping_matches(mapping: RigMapping, root: Element) -> bool:
     return bool(_camera_elements(mapping, root))
 
 
@@ -81,19 +81,19 @@ def read_mapped(path: Path, mapping: RigMapping) -> Rig:
     check_camera_count(path, len(elements))
     mirror = _world_mirror(mapping)
     cameras, skipped = [], []
-    for source in map(_Source, elements):
+    for context in map(_XPathContext, elements):
         name = ""
         try:
-            if not (name := source.text(mapping.cameras.name)):
+            if not (name := context.text(mapping.cameras.name)):
                 raise BadValue(f"has no name at `{mapping.cameras.name}`")
-            if mapping.cameras.skip_if and source.holds(mapping.cameras.skip_if):
+            if mapping.cameras.skip_if and context.is_true(mapping.cameras.skip_if):
                 skipped.append(name)
                 continue
-            refuse_wide_model(path, name, source.text(mapping.lens.model or "''"))
-            cameras.append(Camera(name, _lens(source, mapping.lens), _cam_from_world(source, mapping.pose, mirror)))
-        except BadValue as fault:
+            require_perspective(path, name, context.text(mapping.lens.model or "''"))
+            cameras.append(Camera(name, _lens(context, mapping.lens), _cam_from_world(context, mapping.pose, mirror)))
+        except BadValue as error:
             raise UserError(
-                f"In {path}, line {source.element.sourceline}, {f'camera {name}' if name else 'a camera'} {fault}: "
+                f"In {path}, line {context.element.sourceline}, {f'camera {name}' if name else 'a camera'} {error}: "
                 f"fix the file or the {mapping.name} mapping."
             ) from None
     if not cameras:
@@ -108,9 +108,9 @@ def read_mapped(path: Path, mapping: RigMapping) -> Rig:
 
 def _camera_elements(mapping: RigMapping, root: Element) -> list[Element]:
     try:
-        found = _Source(root).found(mapping.cameras.each)
-    except BadValue as fault:
-        raise UserError(f"The XML {fault}: correct [cameras] each in the {mapping.name} mapping.") from None
+        found = _XPathContext(root).evaluate(mapping.cameras.each)
+    except BadValue as error:
+        raise UserError(f"The XML {error}: correct [cameras] each in the {mapping.name} mapping.") from None
     return [each for each in found if isinstance(each, Element)] if isinstance(found, list) else []
 
 
@@ -122,25 +122,25 @@ def _world_mirror(mapping: RigMapping) -> NDArray:
     return mirror
 
 
-def _cam_from_world(source: _Source, pose: PoseTable, mirror: NDArray) -> NDArray:
+def _cam_from_world(context: _XPathContext, pose: PoseTable, mirror: NDArray) -> NDArray:
     if pose.matrix:
-        values = source.numbers("matrix", pose.matrix, 12, 16)
-        rotation, shift = split_pose(values if pose.matrix_order == "rows" else values.reshape(4, -1).T)
+        values = context.numbers("matrix", pose.matrix, 12, 16)
+        rotation, offset = split_pose(values if pose.matrix_order == "rows" else values.reshape(4, -1).T)
     else:
-        rotation = _rotation(source, pose)
+        rotation = _rotation(context, pose)
         key = "position" if pose.position else "translation"
-        shift = source.numbers(key, getattr(pose, key), 3)
+        offset = context.numbers(key, getattr(pose, key), 3)
     if pose.direction == "camera-to-world":
-        rotation, centre = rotation.T, shift
+        rotation, centre = rotation.T, offset
     else:
-        centre = shift if pose.position else -rotation.T @ shift
+        centre = offset if pose.position else -rotation.T @ offset
     rotation = ours_from_axes(pose.camera_axes) @ rotation
     return rigid(rotation * mirror, -rotation @ centre)
 
 
-def _rotation(source: _Source, pose: PoseTable) -> NDArray:
+def _rotation(context: _XPathContext, pose: PoseTable) -> NDArray:
     form, _, variety = pose.rotation_form.partition("-")
-    values = source.numbers("rotation", pose.rotation or [], {"matrix": 9, "quaternion": 4}.get(form, 3))
+    values = context.numbers("rotation", pose.rotation or [], {"matrix": 9, "quaternion": 4}.get(form, 3))
     if form == "matrix":
         return nearest_rotation(values.reshape(3, 3) if pose.matrix_order == "rows" else values.reshape(3, 3).T)
     if form == "rodrigues":
@@ -152,17 +152,17 @@ def _rotation(source: _Source, pose: PoseTable) -> NDArray:
     return Rotation.from_quat(values, scalar_first=variety == "wxyz").as_matrix()
 
 
-def _lens(source: _Source, lens: LensTable) -> Lens:
+def _lens(context: _XPathContext, lens: LensTable) -> Lens:
     def number(key: str, default: float = 0.0) -> float:
-        return float(source.numbers(key, xpaths, 1)[0]) if (xpaths := getattr(lens, key)) else default
+        return float(context.numbers(key, xpaths, 1)[0]) if (xpaths := getattr(lens, key)) else default
 
-    width, height = whole_size(number("width"), number("height")) if lens.width else (0, 0)
+    width, height = pixel_size(number("width"), number("height")) if lens.width else (0, 0)
     if lens.matrix:
-        fx, fy, cx, cy, skew = split_intrinsics(source.numbers("lens matrix", lens.matrix, 9))
+        fx, fy, cx, cy, skew = split_intrinsics(context.numbers("lens matrix", lens.matrix, 9))
     else:
         fx, fy, cx, cy, skew = number("fx"), number("fy", number("fx")), number("cx"), number("cy"), number("skew")
     origins = {"corner": (0, 0), "first-pixel": (0.5, 0.5), "picture-centre": (width / 2, height / 2)}
     left, top = origins[lens.pixel_origin]
     order = lens.distortion_order or []
-    terms = dict(zip(order, source.numbers("distortion", lens.distortion or [], len(order)), strict=True))
+    terms = dict(zip(order, context.numbers("distortion", lens.distortion or [], len(order)), strict=True))
     return opencv_lens((width, height), (fx, fy, cx + left, cy + top, skew), terms)

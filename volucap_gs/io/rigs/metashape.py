@@ -21,7 +21,7 @@ from volucap_gs.io.rigs.validation import (
     finite_numbers,
     nearest_rotation,
     split_pose,
-    trimmed,
+    trim_zeros,
 )
 from volucap_gs.scene.camera import Camera, Rig
 
@@ -178,7 +178,7 @@ def _lens(sensor: Element, calibration: Element) -> Lens:
         cx, cy = width / 2 + term("cx"), height / 2 + term("cy")
     if min(fx, fy) <= 0:
         raise _BadElement(calibration, "has no positive focal length")
-    radial, gain = trimmed(*map(term, ("k1", "k2", "k3", "k4"))), trimmed(term("p3"), term("p4"))
+    radial, gain = trim_zeros(*map(term, ("k1", "k2", "k3", "k4"))), trim_zeros(term("p3"), term("p4"))
     tangential = term("p2"), term("p1")  # Metashape's order is the opposite of OpenCV's
     return Lens(width, height, fx, fy, cx, cy, skew, radial=radial, tangential=tangential, tangential_gain=gain)
 

@@ -25,10 +25,10 @@ from volucap_gs.io.rigs.validation import (
     finite_numbers,
     nearest_rotation,
     opencv_lens,
-    refuse_wide_model,
+    pixel_size,
+    require_perspective,
     split_intrinsics,
     split_pose,
-    whole_size,
 )
 from volucap_gs.scene.camera import Camera, Rig
 
@@ -79,7 +79,7 @@ def has_pose(fields: Fields) -> bool:
 
 def read_opencv(path: Path, files: Sequence[Path]) -> Rig:
     """`path` is what the operator gave, for messages."""
-    found = _merged(files)
+    found = _merge_files(files)
     check_camera_count(path, len(found))
     usable = {name: fields for name, fields in found.items() if has_lens(fields) and has_pose(fields)}
     lacking = {
@@ -93,16 +93,18 @@ def read_opencv(path: Path, files: Sequence[Path]) -> Rig:
             "give the folder that holds both, with entries named as in docs/calibration.md."
         )
     warnings = [f"{path.name}: left out, {note}." for note in notes]
-    if bare := [name for name, fields in usable.items() if "distortion" not in fields]:
-        warnings.append(f"{path.name}: no distortion was found, so none is applied: {listed(bare)}.")
+    if no_distortion := [name for name, fields in usable.items() if "distortion" not in fields]:
+        warnings.append(f"{path.name}: no distortion was found, so none is applied: {listed(no_distortion)}.")
     cameras = []
     for name in sorted(usable, key=natural_order):
         try:
             cameras.append(Camera(name, _lens(path, name, usable[name]), _cam_from_world(usable[name])))
-        except BadValue as fault:
-            raise UserError(f"In {path}, camera {name} {fault}: fix it, or export it again.") from None
-    if four := [name for name, fields in usable.items() if _could_be_fisheye(fields)]:
-        warnings.append(f"{path.name}: four coefficients are read as k1 k2 p1 p2, not as a fisheye's: {listed(four)}.")
+        except BadValue as error:
+            raise UserError(f"In {path}, camera {name} {error}: fix it, or export it again.") from None
+    if ambiguous := [name for name, fields in usable.items() if _could_be_fisheye(fields)]:
+        warnings.append(
+            f"{path.name}: four coefficients are read as k1 k2 p1 p2, not as a fisheye's: {listed(ambiguous)}."
+        )
     return Rig(tuple(cameras), tuple(warnings), "OpenCV")
 
 
@@ -154,7 +156,7 @@ def _holds_geometry(fields: Fields) -> bool:
     return any(isinstance(fields.get(field), list) for field in _GEOMETRY)
 
 
-def _merged(files: Sequence[Path]) -> dict[str, Fields]:
+def _merge_files(files: Sequence[Path]) -> dict[str, Fields]:
     merged: dict[str, Fields] = {}
     sources: dict[str, Path] = {}
     for file in files:
@@ -186,14 +188,14 @@ def _distortion(fields: Fields) -> NDArray:
 
 
 def _could_be_fisheye(fields: Fields) -> bool:
-    """cv::fisheye stores its four terms under the same names, and nothing need say so."""
+    """cv::fisheye stores its four terms under the same names, and the file need not state the model."""
     terms = _distortion(fields)
     return len(terms) == 4 and bool(terms.any()) and "model" not in fields and "fisheye" not in fields
 
 
 def _lens(path: Path, name: str, fields: Fields) -> Lens:
     is_fisheye = str(fields.get("fisheye")).lower() in ("1", "true")
-    refuse_wide_model(path, name, "fisheye" if is_fisheye else str(fields.get("model", "")))
+    require_perspective(path, name, "fisheye" if is_fisheye else str(fields.get("model", "")))
     terms = _distortion(fields)
     if _could_be_fisheye(fields) and np.abs(terms[2:]).max() > MAX_PLAUSIBLE_TANGENTIAL:
         raise UserError(
@@ -210,4 +212,4 @@ def _lens(path: Path, name: str, fields: Fields) -> Lens:
 def _size(fields: Fields) -> tuple[int, int]:
     stated = [fields["width"], fields["height"]] if "width" in fields and "height" in fields else fields.get("size")
     size = finite_numbers("image size", stated or [0, 0], 2)
-    return (0, 0) if (size <= 0).all() else whole_size(*size)  # EasyMocap writes -1 for unknown
+    return (0, 0) if (size <= 0).all() else pixel_size(*size)  # EasyMocap writes -1 for unknown

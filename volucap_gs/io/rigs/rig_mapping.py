@@ -164,7 +164,9 @@ class RigMapping(_Table):
 
 @cache
 def built_in_mappings() -> dict[str, RigMapping]:
-    return {file.stem: _parsed(file.name, read_text(file)) for file in sorted(profile_folder().glob("rigs/*.toml"))}
+    return {
+        file.stem: _parse_mapping(file.name, read_text(file)) for file in sorted(profile_folder().glob("rigs/*.toml"))
+    }
 
 
 def mapping_file(name: str) -> Path | None:
@@ -178,12 +180,12 @@ def mapping_file(name: str) -> Path | None:
 
 def load_mapping(name: str) -> RigMapping:
     file = mapping_file(name)
-    return built_in_mappings()[name.strip().lower()] if file is None else _parsed(name, read_text(file))
+    return built_in_mappings()[name.strip().lower()] if file is None else _parse_mapping(name, read_text(file))
 
 
-def _parsed(source: str, text: str) -> RigMapping:
+def _parse_mapping(source: str, text: str) -> RigMapping:
     try:
-        table = _plain_keys(source, tomllib.loads(text))
+        table = _normalize_keys(source, tomllib.loads(text))
     except tomllib.TOMLDecodeError as error:
         raise UserError(f'{source} is not valid TOML ({error}): write lines like fx = "lens/@focal".') from None
     if str(table.get("version")) != str(MAPPING_VERSION):
@@ -194,29 +196,29 @@ def _parsed(source: str, text: str) -> RigMapping:
     try:
         return RigMapping.model_validate({"name": Path(source).stem} | table)
     except ValidationError as error:
-        # A misspelt key is also a missing one, and the spelling is the better clue.
-        fault = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
-        raise UserError(f"In {source}, {_explained(dict(fault))}.") from None
+        # A misspelt key is both unknown and missing. Reporting it as unknown is more helpful.
+        detail = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+        raise UserError(f"In {source}, {_error_text(dict(detail))}.") from None
 
 
-def _plain_keys(source: str, table: dict[str, Any]) -> dict[str, Any]:
+def _normalize_keys(source: str, table: dict[str, Any]) -> dict[str, Any]:
     plain = {key.strip().lower().replace("-", "_"): value for key, value in table.items()}
     if len(plain) < len(table):
         raise UserError(f"{source} sets one thing twice, in two spellings: remove one.")
-    return {key: _plain_keys(source, value) if isinstance(value, dict) else value for key, value in plain.items()}
+    return {key: _normalize_keys(source, value) if isinstance(value, dict) else value for key, value in plain.items()}
 
 
-def _explained(fault: dict[str, Any]) -> str:
-    keys = [key for key in fault["loc"] if isinstance(key, str)]
+def _error_text(detail: dict[str, Any]) -> str:
+    keys = [key for key in detail["loc"] if isinstance(key, str)]
     where = f"[{keys[0]}] {keys[1]}" if keys[1:] else keys[0]
-    if fault["type"] == "missing":
+    if detail["type"] == "missing":
         return f"{where} is missing: add it as docs/rig-mappings.md describes"
-    if fault["type"] == "extra_forbidden":
+    if detail["type"] == "extra_forbidden":
         table: Any = RigMapping.model_fields[keys[0]].annotation if keys[1:] else RigMapping
         known = list(table.model_fields)
         suggested = difflib.get_close_matches(keys[-1], known, 1) or known
         return f"there is no such key as {where}: use {', '.join(suggested)}"
-    reason = fault["msg"].removeprefix("Value error, ").replace("Input", "it")
-    if isinstance(fault["input"], dict):
+    reason = detail["msg"].removeprefix("Value error, ").replace("Input", "it")
+    if isinstance(detail["input"], dict):
         return f"[{where}] is not usable: {reason}"
-    return f"{where} = {fault['input']!r} is not usable: {reason}"
+    return f"{where} = {detail['input']!r} is not usable: {reason}"

@@ -1,4 +1,4 @@
-"""Which format a file is in, and which files of a folder make a calibration."""
+"""Detects a calibration's format, and finds its files in a folder."""
 
 import os
 import re
@@ -15,7 +15,7 @@ from volucap_gs.core.errors import UserError
 from volucap_gs.core.listing import listed
 from volucap_gs.core.names import child_named, children, folded
 from volucap_gs.io.colmap.reader import is_model_file, model_files, model_suffix, sparse_model
-from volucap_gs.io.rigs.mapped_xml import fits
+from volucap_gs.io.rigs.mapped_xml import mapping_matches
 from volucap_gs.io.rigs.metashape import is_metashape
 from volucap_gs.io.rigs.opencv import Fields, cameras_of_file, has_lens, has_pose
 from volucap_gs.io.rigs.parsers import YAML_SUFFIXES, MalformedXml, parse_json, parse_xml, read_text, xml_parser
@@ -29,7 +29,7 @@ _KEYWORDS = re.compile(rb"calibrat|intrinsic|extrinsic|distortion|opencv|transfo
 _STANDARD_NAMES = ("transforms", "intri", "extri")
 
 
-class Kind(Enum):
+class RigFormat(Enum):
     METASHAPE = auto()
     OPENCV = auto()
     COLMAP = auto()
@@ -39,29 +39,29 @@ class Kind(Enum):
 
 
 @dataclass(frozen=True)
-class Source:
+class CalibrationSource:
     path: Path  # the one file, or the folder of several
-    kind: Kind
+    kind: RigFormat
     files: tuple[Path, ...]
     mapping: RigMapping | None = None
 
 
-def source_at(path: Path, mapping: RigMapping | None = None) -> Source:
+def resolve_source(path: Path, mapping: RigMapping | None = None) -> CalibrationSource:
     if path.is_dir():
-        if found := source_in(path, mapping):
+        if found := find_source(path, mapping):
             return found
         if any(map(is_model_file, children(path))):
             return _colmap_source(path)
         raise UserError(f"{path} holds no calibration: give the calibration's own file or folder.")
     if is_model_file(path) and path.exists():
         return _colmap_source(path.parent)
-    source = Source(path, Kind.MAPPED, (path,), mapping) if mapping else _file_source(path)
-    if source.kind is Kind.OPENCV and (partner := _other_half(path)):
-        return Source(path, Kind.OPENCV, tuple(sorted((path, partner))))
+    source = CalibrationSource(path, RigFormat.MAPPED, (path,), mapping) if mapping else _file_source(path)
+    if source.kind is RigFormat.OPENCV and (partner := _companion_file(path)):
+        return CalibrationSource(path, RigFormat.OPENCV, tuple(sorted((path, partner))))
     return source
 
 
-def source_in(folder: Path, mapping: RigMapping | None = None) -> Source | None:
+def find_source(folder: Path, mapping: RigMapping | None = None) -> CalibrationSource | None:
     """A file or folder called `calibration` wins; without one, there must be only one."""
     sources = _sources_among(folder, children(folder), mapping)
     places = (folder / "0", folder) if folded(folder.name) == "sparse" else (folder,)
@@ -69,45 +69,45 @@ def source_in(folder: Path, mapping: RigMapping | None = None) -> Source | None:
         sources.append(_colmap_source(model))
     subfolders = [child for child in children(folder) if child.is_dir()]
     named = [source for source in sources if source.path != folder and folded(source.path.stem) == "calibration"]
-    named += filter(None, (source_in(child, mapping) for child in subfolders if folded(child.name) in _FOLDER_NAMES))
-    sources = named or [source for source in sources if source.kind is not Kind.UNKNOWN] or sources
+    named += filter(None, (find_source(child, mapping) for child in subfolders if folded(child.name) in _FOLDER_NAMES))
+    sources = named or [source for source in sources if source.kind is not RigFormat.UNKNOWN] or sources
     if len(sources) > 1:
         names = listed(source.files[0].relative_to(folder).as_posix() for source in sources)
         raise UserError(f"{folder} holds several calibrations ({names}): choose one with --calibration.")
-    return sources[0] if sources else _one_a_subfolder(folder, subfolders)
+    return sources[0] if sources else _joined_across_subfolders(folder, subfolders)
 
 
-def _file_source(path: Path) -> Source:
+def _file_source(path: Path) -> CalibrationSource:
     suffix, files = path.suffix.lower(), (path,)
     if suffix == ".json" and is_transforms(parse_json(path)):
-        return Source(path, Kind.TRANSFORMS, files)
+        return CalibrationSource(path, RigFormat.TRANSFORMS, files)
     if suffix in _UTF8_SUFFIXES:
-        return Source(path, Kind.OPENCV if cameras_of_file(path) else Kind.UNKNOWN, files)
+        return CalibrationSource(path, RigFormat.OPENCV if cameras_of_file(path) else RigFormat.UNKNOWN, files)
     try:
         root = parse_xml(path)
     except MalformedXml:
         if path.name.lower().endswith(_XML_SUFFIXES):
             raise
-        return Source(path, Kind.UNKNOWN, files)
+        return CalibrationSource(path, RigFormat.UNKNOWN, files)
     if root.tag.lower() == "opencv_storage":
-        return Source(path, Kind.OPENCV, files)
+        return CalibrationSource(path, RigFormat.OPENCV, files)
     if is_metashape(root):
-        return Source(path, Kind.METASHAPE, files)
-    mapping = next((each for each in built_in_mappings().values() if fits(each, root)), None)
-    return Source(path, Kind.MAPPED if mapping else Kind.UNKNOWN, files, mapping)
+        return CalibrationSource(path, RigFormat.METASHAPE, files)
+    mapping = next((each for each in built_in_mappings().values() if mapping_matches(each, root)), None)
+    return CalibrationSource(path, RigFormat.MAPPED if mapping else RigFormat.UNKNOWN, files, mapping)
 
 
-def candidate(path: Path, mapping: RigMapping | None) -> Source | None:
+def candidate_source(path: Path, mapping: RigMapping | None) -> CalibrationSource | None:
     """An unreadable file is still a candidate if it mentions calibration, so that its error is reported."""
     with suppress(UserError):
-        if mapping and fits(mapping, parse_xml(path)):
-            return Source(path, Kind.MAPPED, (path,), mapping)
+        if mapping and mapping_matches(mapping, parse_xml(path)):
+            return CalibrationSource(path, RigFormat.MAPPED, (path,), mapping)
     with suppress(UserError):
-        if (source := _file_source(path)).kind is not Kind.UNKNOWN:
+        if (source := _file_source(path)).kind is not RigFormat.UNKNOWN:
             return source
         if path.suffix.lower() in _UTF8_SUFFIXES and folded(path.stem) != "calibration":
             return None  # settings and reports; a mapping could not read it either
-    return Source(path, Kind.UNKNOWN, (path,)) if _mentions_calibration(path) else None
+    return CalibrationSource(path, RigFormat.UNKNOWN, (path,)) if _mentions_calibration(path) else None
 
 
 def _mentions_calibration(path: Path) -> bool:
@@ -127,12 +127,12 @@ def _is_text(path: Path) -> bool:
     return True
 
 
-def _sources_among(folder: Path, paths: Iterable[Path], mapping: RigMapping | None) -> list[Source]:
+def _sources_among(folder: Path, paths: Iterable[Path], mapping: RigMapping | None) -> list[CalibrationSource]:
     files = [path for path in paths if path.name.lower().endswith(_XML_SUFFIXES + _UTF8_SUFFIXES) and path.is_file()]
-    sources = [source for path in files if (source := candidate(path, mapping))]
-    parts = [each.path for each in sources if each.kind is Kind.OPENCV and not _is_whole_rig(each.path)]
+    sources = [source for path in files if (source := candidate_source(path, mapping))]
+    parts = [each.path for each in sources if each.kind is RigFormat.OPENCV and not _is_whole_rig(each.path)]
     # An unreadable file among the parts must be an error, not a rig with one camera fewer.
-    unknown = {each.path for each in sources if each.kind is Kind.UNKNOWN}
+    unknown = {each.path for each in sources if each.kind is RigFormat.UNKNOWN}
     suffixes = {part.suffix.lower() for part in parts}
     for path in files:
         suffix = path.suffix.lower()
@@ -140,43 +140,46 @@ def _sources_among(folder: Path, paths: Iterable[Path], mapping: RigMapping | No
             parts.append(path)
     if len(parts) < 2:
         return sources
-    return [Source(folder, Kind.OPENCV, tuple(parts)), *(each for each in sources if each.path not in parts)]
+    return [
+        CalibrationSource(folder, RigFormat.OPENCV, tuple(parts)),
+        *(each for each in sources if each.path not in parts),
+    ]
 
 
 def _is_whole_rig(path: Path) -> bool:
     return sum(has_lens(fields) and has_pose(fields) for _, fields in cameras_of_file(path)) > 1
 
 
-def _one_a_subfolder(folder: Path, subfolders: list[Path]) -> Source | None:
+def _joined_across_subfolders(folder: Path, subfolders: list[Path]) -> CalibrationSource | None:
     """cam1/config.xml, cam2/config.xml and so on; or intrinsic/ and extrinsic/. A day's takes look like neither."""
     paths: list[Path] = []
     for subfolder in subfolders:
-        with suppress(UserError):  # a closed folder, such as a drive's System Volume Information
+        with suppress(UserError):  # an unreadable folder, such as a drive's System Volume Information
             paths += children(subfolder)
     joined = next((source for source in _sources_among(folder, paths, None) if source.path == folder), None)
     if joined is None:
         return None
-    held: dict[Path, list[tuple[str, Fields]]] = defaultdict(list)
+    by_folder: dict[Path, list[tuple[str, Fields]]] = defaultdict(list)
     for path in joined.files:
-        held[path.parent] += cameras_of_file(path)
-    is_by_camera = all(len({name for name, _ in cameras}) == 1 for cameras in held.values())
-    is_by_half = not any(
+        by_folder[path.parent] += cameras_of_file(path)
+    is_by_camera = all(len({name for name, _ in cameras}) == 1 for cameras in by_folder.values())
+    is_split = not any(
         any(has_lens(fields) for _, fields in cameras) and any(has_pose(fields) for _, fields in cameras)
-        for cameras in held.values()
+        for cameras in by_folder.values()
     )
-    return joined if len(held) > 1 and (is_by_camera or is_by_half) else None
+    return joined if len(by_folder) > 1 and (is_by_camera or is_split) else None
 
 
-def _other_half(path: Path) -> Path | None:
+def _companion_file(path: Path) -> Path | None:
     """extri.yml for intri.yml, and the reverse."""
     other = re.sub(r"(in|ex)tr", lambda half: "extr" if half[1] == "in" else "intr", path.name.lower())
     return child_named(path.parent, other) if other != path.name.lower() else None
 
 
-def _colmap_source(folder: Path) -> Source:
+def _colmap_source(folder: Path) -> CalibrationSource:
     if not model_suffix(folder):
         raise UserError(
             f"{folder} holds only part of a COLMAP model: it needs cameras, images and points3D (which may be empty), "
             "all as .txt or all as .bin."
         )
-    return Source(folder, Kind.COLMAP, tuple(model_files(folder).values()))
+    return CalibrationSource(folder, RigFormat.COLMAP, tuple(model_files(folder).values()))

@@ -17,9 +17,9 @@ from volucap_gs.io.rigs.validation import (
     check_camera_count,
     finite_numbers,
     opencv_lens,
-    refuse_wide_model,
+    pixel_size,
+    require_perspective,
     split_pose,
-    whole_size,
 )
 from volucap_gs.scene.camera import Camera, Rig
 
@@ -27,28 +27,28 @@ _RIGHT_UP_BACK = np.diag([1.0, -1.0, -1.0])
 
 
 def is_transforms(document: Any) -> bool:
-    frames = _plain_keys(document).get("frames")
-    return isinstance(frames, list) and any("transform_matrix" in _plain_keys(frame) for frame in frames)
+    frames = _normalize_keys(document).get("frames")
+    return isinstance(frames, list) and any("transform_matrix" in _normalize_keys(frame) for frame in frames)
 
 
 def read_transforms(path: Path) -> Rig:
     """In the file's own world: nerfstudio's `applied_transform` is not undone."""
-    document = _plain_keys(parse_json(path))
+    document = _normalize_keys(parse_json(path))
     check_camera_count(path, len(document["frames"]))
     cameras = []
     for number, frame in enumerate(document["frames"], 1):
-        fields = document | _plain_keys(frame)
+        fields = document | _normalize_keys(frame)
         name = str(fields.get("file_path", "")).strip().replace("\\", "/").removeprefix("./")
         try:
             rotation, centre = split_pose(finite_numbers("transform_matrix", fields.get("transform_matrix"), 12, 16))
             cam_from_world = invert_rigid(rigid(rotation @ _RIGHT_UP_BACK, centre))
             cameras.append(Camera(name, _lens(path, name, fields), cam_from_world))
-        except BadValue as fault:
-            raise UserError(f"In {path}, frame {number} ({name}) {fault}: fix it, or export it again.") from None
+        except BadValue as error:
+            raise UserError(f"In {path}, frame {number} ({name}) {error}: fix it, or export it again.") from None
     return Rig(tuple(cameras), format="transforms.json")
 
 
-def _plain_keys(table: Any) -> dict[str, Any]:
+def _normalize_keys(table: Any) -> dict[str, Any]:
     pairs = table.items() if isinstance(table, dict) else ()
     return {key.strip().lower(): value for key, value in pairs}
 
@@ -65,10 +65,10 @@ def _lens(path: Path, name: str, fields: Mapping[str, Any]) -> Lens:
 
     is_fisheye = str(fields.get("is_fisheye")).lower() in ("true", "1")
     model = "fisheye" if is_fisheye else str(fields.get("camera_model", ""))
-    refuse_wide_model(path, name, model)
+    require_perspective(path, name, model)
     if number("k4") and model.upper() != "FULL_OPENCV":
         raise BadValue("has a k4 without the camera_model FULL_OPENCV, so it may be a fisheye, which is not supported")
-    width, height = whole_size(number("w"), number("h")) if "w" in fields or "h" in fields else _size_of(path, name)
+    width, height = pixel_size(number("w"), number("h")) if "w" in fields or "h" in fields else _size_of(path, name)
     fx, fy = focal("x", width), focal("y", height)
     intrinsics = fx or fy, fy or fx, number("cx", width / 2), number("cy", height / 2)
     terms = {key: number(key) for key in ("k1", "k2", "k3", "k4", "k5", "k6", "p1", "p2")}

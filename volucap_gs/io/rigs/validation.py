@@ -1,4 +1,4 @@
-"""What every calibration reader checks: the limits, and numbers that make a pose and a lens."""
+"""Checks that all calibration readers share: size limits, and valid poses and intrinsics."""
 
 import re
 from collections import Counter
@@ -22,7 +22,7 @@ MAX_DISTANCE = 1e12  # the Earth's radius is 6e9 millimetres
 # Wide enough for matrices printed to four decimals, far too narrow for a scale or a shear.
 ROTATION_TOLERANCE = 1e-3
 OPENCV_ORDER = ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6")
-_WIDE_MODELS = re.compile(r"fish.?eye|equi|spher|omni|kannala|panoram", re.IGNORECASE)
+_NON_PERSPECTIVE = re.compile(r"fish.?eye|equi|spher|omni|kannala|panoram", re.IGNORECASE)
 
 
 class BadValue(Exception):
@@ -69,9 +69,9 @@ def finite_numbers(what: str, value: object, *counts: int) -> NDArray:
 
 
 def nearest_rotation(matrix: NDArray) -> NDArray:
-    """`matrix` without its rounding, since a pose is inverted by transposing it."""
-    left, stretches, right = np.linalg.svd(matrix)
-    if np.abs(stretches - 1).max() > ROTATION_TOLERANCE or np.linalg.det(matrix) < 0:
+    """Orthonormalizes a rounded matrix, since a pose is inverted by transposing it."""
+    left, singular_values, right = np.linalg.svd(matrix)
+    if np.abs(singular_values - 1).max() > ROTATION_TOLERANCE or np.linalg.det(matrix) < 0:
         raise BadValue("is not rigid (it scales, shears or mirrors)")
     return left @ right
 
@@ -92,7 +92,7 @@ def split_intrinsics(values: NDArray) -> tuple[float, float, float, float, float
     return fx, fy, cx, cy, skew
 
 
-def whole_size(width: float, height: float) -> tuple[int, int]:
+def pixel_size(width: float, height: float) -> tuple[int, int]:
     if min(width, height) < 1 or width % 1 or height % 1:
         raise BadValue(f"is {width:g} by {height:g}, which is not a size in pixels")
     return int(width), int(height)
@@ -104,17 +104,17 @@ def opencv_lens(size: tuple[int, int], intrinsics: Sequence[float], terms: dict[
     if min(fx, fy) <= 0:
         raise BadValue("has no positive focal length")
     k1, k2, p1, p2, k3, k4, k5, k6 = (float(terms.get(name, 0)) for name in OPENCV_ORDER)
-    return Lens(*size, fx, fy, cx, cy, skew, trimmed(k1, k2, k3), trimmed(k4, k5, k6), (p1, p2))
+    return Lens(*size, fx, fy, cx, cy, skew, trim_zeros(k1, k2, k3), trim_zeros(k4, k5, k6), (p1, p2))
 
 
-def trimmed(*terms: float) -> tuple[float, ...]:
+def trim_zeros(*terms: float) -> tuple[float, ...]:
     """Without trailing zeros, so that equal lenses compare equal."""
     return terms[: max((index + 1 for index, term in enumerate(terms) if term), default=0)]
 
 
-def refuse_wide_model(path: Path, name: str, model: str) -> None:
-    """Fisheye models reuse the names of the perspective model's terms with other maths."""
-    if _WIDE_MODELS.search(model):
+def require_perspective(path: Path, name: str, model: str) -> None:
+    """Fisheye models use the perspective model's coefficient names for other formulas."""
+    if _NON_PERSPECTIVE.search(model):
         raise UserError(
             f"{path} gives {name} the lens model {model}, which is not supported: "
             "undistort its images and calibration to a perspective camera, or leave it out."

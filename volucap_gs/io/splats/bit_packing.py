@@ -1,4 +1,4 @@
-"""Rounding that the packed formats share."""
+"""Quantization that SPZ and compressed PLY share."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +9,7 @@ def as_bytes(values: NDArray) -> NDArray:
 
 
 def packed_fields(fields: NDArray, widths: tuple[int, ...]) -> NDArray:
-    """[..., fields] whole numbers as uint32, the first in the highest bits."""
+    """Packs [..., fields] integers into uint32, the first in the highest bits."""
     words = np.zeros(fields.shape[:-1], "<u4")
     for field, width in zip(np.moveaxis(fields, -1, 0), widths, strict=True):
         words = words << width | field.astype("<u4")
@@ -17,7 +17,7 @@ def packed_fields(fields: NDArray, widths: tuple[int, ...]) -> NDArray:
 
 
 def smallest_three(quats: NDArray) -> tuple[NDArray, NDArray]:
-    """Which part of each unit quaternion is largest, and the others, from -1 to 1, once that one is positive."""
+    """The index of each unit quaternion's largest component, made positive, and the other three scaled to -1..1."""
     largest = np.abs(quats).argmax(1)
     is_largest = np.arange(4) == largest[:, None]
     others = quats[~is_largest].reshape(-1, 3) * np.sign(quats[is_largest])[:, None]

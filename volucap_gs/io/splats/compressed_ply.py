@@ -18,12 +18,12 @@ _LOG_SCALE_LIMIT = 20
 _RANGED = ("x", "y", "z"), ("scale_x", "scale_y", "scale_z"), ("r", "g", "b")
 
 
-def _in_chunks(values: NDArray, widths: tuple[int, ...]) -> tuple[NDArray, NDArray]:
-    """Each chunk's lowest and highest values, and each row's place between them as whole numbers."""
+def _quantize_chunks(values: NDArray, widths: tuple[int, ...]) -> tuple[NDArray, NDArray]:
+    """Each chunk's minimum and maximum, and the values as integers of `widths` bits within that range."""
     starts, chunk_of = np.arange(0, len(values), CHUNK), np.arange(len(values)) // CHUNK
     low, high = (extreme.reduceat(values, starts).astype("<f4") for extreme in (np.minimum, np.maximum))
-    shares = (values - low[chunk_of]) / np.maximum(high - low, 1e-30)[chunk_of]
-    return np.hstack([low, high]), np.rint(shares.clip(0, 1) * (2 ** np.array(widths) - 1))
+    fractions = (values - low[chunk_of]) / np.maximum(high - low, 1e-30)[chunk_of]
+    return np.hstack([low, high]), np.rint(fractions.clip(0, 1) * (2 ** np.array(widths) - 1))
 
 
 def _header(count: int, rest_values: int) -> bytes:
@@ -38,9 +38,9 @@ def _header(count: int, rest_values: int) -> bytes:
 
 def write_compressed_ply(path: Path, splats: Splats) -> None:
     splats = sanitized(splats.rows(morton_order(splats.means)))  # neighbours in one chunk keep its ranges tight
-    position_ranges, positions = _in_chunks(splats.means, _VECTOR_BITS)
-    scale_ranges, scales = _in_chunks(splats.log_scales.clip(-_LOG_SCALE_LIMIT, _LOG_SCALE_LIMIT), _VECTOR_BITS)
-    colour_ranges, colours = _in_chunks(0.5 + DC * splats.sh[:, 0], (8, 8, 8))
+    position_ranges, positions = _quantize_chunks(splats.means, _VECTOR_BITS)
+    scale_ranges, scales = _quantize_chunks(splats.log_scales.clip(-_LOG_SCALE_LIMIT, _LOG_SCALE_LIMIT), _VECTOR_BITS)
+    colour_ranges, colours = _quantize_chunks(0.5 + DC * splats.sh[:, 0], (8, 8, 8))
     largest, others = smallest_three(splats.quats_wxyz)
     words = [
         packed_fields(positions, _VECTOR_BITS),

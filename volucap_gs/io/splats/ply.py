@@ -21,7 +21,7 @@ SCALE = ["scale_0", "scale_1", "scale_2"]
 ROTATION = ["rot_0", "rot_1", "rot_2", "rot_3"]
 BLOCK_ROWS = 16384  # a few megabytes, so that millions of splats are never held twice
 
-Found = TypeVar("Found")
+Result = TypeVar("Result")
 
 
 def bytes_per_splat(sh_degree: int) -> int:
@@ -46,7 +46,7 @@ def write_ply(path: Path, splats: Splats, double_positions: bool = False) -> Non
 
 
 def read_ply(path: Path) -> Splats:
-    """Any SH degree, property order and extra properties. The arrays are copies: the file is free afterwards."""
+    """Any SH degree, property order and extra properties. The arrays are copies: the file is not left mapped."""
     return _read(path, _splats_from)
 
 
@@ -55,22 +55,22 @@ def ply_sh_degree(path: Path) -> int:
     return _read(path, lambda ply: math.isqrt(_coefficients_in(ply)) - 1)
 
 
-def _read(path: Path, extract: Callable[[PlyData], Found]) -> Found:
+def _read(path: Path, extract: Callable[[PlyData], Result]) -> Result:
     try:
         with path.open("rb") as file:
             return extract(PlyData.read(file))
     except OSError as error:
-        fault = f"cannot be read ({error.strerror}): check the path and its permissions"
+        problem = f"cannot be read ({error.strerror}): check the path and its permissions"
     except _NotSplats as error:
-        fault = f"is not a standard Gaussian splat PLY ({error}): export it as an uncompressed 3DGS PLY"
+        problem = f"is not a standard Gaussian splat PLY ({error}): export it as an uncompressed 3DGS PLY"
     except (PlyParseError, ValueError, TypeError, OverflowError, MemoryError) as error:
-        fault = f"is damaged or not a PLY file ({error}): copy or export it again"
+        problem = f"is damaged or not a PLY file ({error}): copy or export it again"
     # Raised out here, because a chained traceback would keep the file mapped, and so locked on Windows.
-    raise UserError(f"{path} {fault}.")
+    raise UserError(f"{path} {problem}.")
 
 
 class _NotSplats(Exception):
-    """A sound PLY that holds something else."""
+    """A valid PLY that does not hold splats."""
 
 
 def _rest_names(coefficients: int) -> list[str]:

@@ -20,14 +20,14 @@ def ply_files(folder: Path) -> list[Path]:
     return [path for path in children(folder) if path.suffix.lower() == ".ply" and path.is_file()]
 
 
-def _numbered(paths: list[Path]) -> tuple[str, dict[int, Path]]:
+def _number_files(paths: list[Path]) -> tuple[str, dict[int, Path]]:
     """The files' common name, and each frame's file. The frame is the one number in which the names differ."""
-    pieces = [re.split(r"([0-9]+)", path.stem) for path in paths]  # text at even places, numbers at odd ones
-    wordings = {tuple(map(folded, each[::2])): path.name for each, path in zip(pieces, paths, strict=True)}
+    pieces = [re.split(r"([0-9]+)", path.stem) for path in paths]  # text at even indices, numbers at odd ones
+    templates = {tuple(map(folded, each[::2])): path.name for each, path in zip(pieces, paths, strict=True)}
     folder = paths[0].parent
-    if len(wordings) > 1:
+    if len(templates) > 1:
         raise UserError(
-            f"{folder} mixes differently named PLY files ({listed(wordings.values())}): keep one sequence in a folder."
+            f"{folder} mixes differently named PLY files ({listed(templates.values())}): keep one sequence in a folder."
         )
     if len(paths) == 1 and not pieces[0][-1] and len(pieces[0]) > 1:
         varying = [len(pieces[0]) - 2]
@@ -46,11 +46,11 @@ def _numbered(paths: list[Path]) -> tuple[str, dict[int, Path]]:
 
 
 class PlySequence(SplatSequence):
-    """Its frames are unrelated. The files' own coordinates count as its calibration's."""
+    """Its frames are unrelated. The files' coordinates are treated as the calibration space."""
 
     def __init__(self, path: Path, axes: Axes) -> None:
         self._path = path
-        name, self._files = _numbered(ply_files(path) if path.is_dir() else [path])
+        name, self._files = _number_files(ply_files(path) if path.is_dir() else [path])
         facts = SequenceFacts(name or absolute(self._files[min(self._files)]).parent.name)
         self.facts = replace(facts, stage_from_calibration=facts.export_from_stage(axes).inverse())
         self.frames = list(self._files)

@@ -1,4 +1,4 @@
-"""Niantic's SPZ, version 3: the last gzip one, which the most readers take."""
+"""Niantic's SPZ, version 3: the last that uses gzip, and the most widely read."""
 
 import gzip
 import math
@@ -15,17 +15,17 @@ from volucap_gs.scene.sanitize import sanitized
 from volucap_gs.scene.splats import Splats
 
 _VERSION = 3
-_LARGEST_POSITION = 2**23 - 1
-_MOST_FRACTION_BITS = 16
+_MAX_POSITION = 2**23 - 1
+_MAX_FRACTION_BITS = 16
 _COLOUR_GAIN = 0.15
 
 
 def write_spz(path: Path, splats: Splats) -> None:
-    splats = sanitized(splats.rows(morton_order(splats.means)))  # gzip finds more between neighbours
-    room = _LARGEST_POSITION / np.abs(splats.means).max(initial=1)
-    if room < 1:
+    splats = sanitized(splats.rows(morton_order(splats.means)))  # neighbouring splats compress better
+    max_scale = _MAX_POSITION / np.abs(splats.means).max(initial=1)
+    if max_scale < 1:
         raise UserError(f"{path.name} would hold splats too far from the origin for SPZ: cut them off with --crop.")
-    fraction_bits = min(_MOST_FRACTION_BITS, int(math.log2(room)))
+    fraction_bits = min(_MAX_FRACTION_BITS, int(math.log2(max_scale)))
     positions = np.rint(splats.means * 2**fraction_bits).astype("<i4").reshape(-1, 1).view(np.uint8)[:, :3]
     largest, others = smallest_three(np.roll(splats.quats_wxyz, -1, 1))
     signed = np.rint(511 * np.abs(others)) + 512 * (others < 0)

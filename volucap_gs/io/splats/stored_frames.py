@@ -1,4 +1,4 @@
-"""What sequences on disk share: whole frame numbers, and a sound file beside them."""
+"""What sequences on disk share: looking up a frame, and the sidecar WAV."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -19,7 +19,7 @@ def place_of(frame: float, places: Mapping[int, Place], path: Path) -> Place:
 
 
 def sidecar_path(path: Path, is_folder: bool) -> Path:
-    """Beside a folder, not in it: SuperSplat plays a drop only if it holds nothing but frames."""
+    """Beside a folder, not in it: SuperSplat plays dropped files as a sequence only if all are frames."""
     whole = absolute(path)
     return whole.parent / f"{whole.name if is_folder else whole.stem}.wav"
 

@@ -1,4 +1,4 @@
-"""Frames laid out for a host that blends equally long arrays row by row, as USD does between samples."""
+"""Gives each splat a stable row, since USD interpolates equally long arrays row by row between samples."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -14,7 +14,7 @@ from volucap_gs.scene.splat_frame import SplatFrame
 from volucap_gs.scene.splats import Splats
 
 NO_ID = -1
-_VANISHING = -1000.0  # as a logit or a log scale, exactly 0 once it is made linear
+_INVISIBLE = -1000.0  # as a logit or a log scale, exactly 0 once it is made linear
 
 Neighbours = tuple[SplatFrame | None, SplatFrame, SplatFrame | None]
 
@@ -22,7 +22,7 @@ Neighbours = tuple[SplatFrame | None, SplatFrame, SplatFrame | None]
 class Sample(NamedTuple):
     number: int
     splats: Splats
-    ids: NDArray | None  # NO_ID in spare rows
+    ids: NDArray | None  # NO_ID in padding rows
 
 
 def _are_related(first: SplatFrame | None, second: SplatFrame | None) -> bool:
@@ -42,7 +42,7 @@ def _with_neighbours(frames: Iterable[SplatFrame]) -> Iterator[Neighbours]:
 
 
 def row_counts(frames: Iterable[SplatFrame]) -> list[int]:
-    """For each run of related frames. Two runs in a row never have the same count, so hosts cannot blend them."""
+    """One per run of related frames. Consecutive runs get different counts, so that hosts cannot interpolate them."""
     counts: list[int] = []
     for before, now, after in _with_neighbours(frames):
         ids = [each.ids for each in (before, now, after) if each and each.ids is not None]
@@ -53,41 +53,43 @@ def row_counts(frames: Iterable[SplatFrame]) -> list[int]:
     return counts
 
 
-def _unseen(other: SplatFrame, now: SplatFrame, present_ids: NDArray) -> tuple[Splats, NDArray]:
-    """The splats that only `other` has, made transparent and carried to `now` by their nearest neighbours."""
+def _absent_splats(other: SplatFrame, now: SplatFrame, present_ids: NDArray) -> tuple[Splats, NDArray]:
+    """The splats that only `other` has, made transparent and moved to `now` with their nearest neighbours."""
     assert other.ids is not None and now.ids is not None
     missing, rows_now = rows_of(other.ids, present_ids) < 0, rows_of(other.ids, now.ids)
     splats, shared = other.splats.rows(missing), rows_now >= 0
     if len(splats):
         anchors = other.splats.means[shared]
-        shifts = (now.splats.means[rows_now[shared]] - anchors)[cKDTree(anchors).query(splats.means)[1]]
-        splats = replace(splats, means=splats.means + shifts, opacity_logits=np.full(len(splats), _VANISHING, "f4"))
+        translations = (now.splats.means[rows_now[shared]] - anchors)[cKDTree(anchors).query(splats.means)[1]]
+        splats = replace(
+            splats, means=splats.means + translations, opacity_logits=np.full(len(splats), _INVISIBLE, "f4")
+        )
     return splats, other.ids[missing]
 
 
-def _spare(like: Splats) -> Splats:
+def _padding_splat(like: Splats) -> Splats:
     arrays = (np.zeros((1, *array.shape[1:]), array.dtype) for array in vars(like).values())
-    spare = Splats(*arrays)
-    spare.means[:] = like.means[:1].sum(0)  # among the others, so that no bounding box grows
-    spare.log_scales[:] = spare.opacity_logits[:] = _VANISHING
-    spare.quats_wxyz[:, 0] = 1
-    return spare
+    padding = Splats(*arrays)
+    padding.means[:] = like.means[:1].sum(0)  # among the others, so that no bounding box grows
+    padding.log_scales[:] = padding.opacity_logits[:] = _INVISIBLE
+    padding.quats_wxyz[:, 0] = 1
+    return padding
 
 
 def usd_rows(frames: Iterable[SplatFrame], counts: Iterable[int]) -> Iterator[Sample]:
     """A splat has one row from the frame before its birth to the frame after its death, and fades in and out there."""
     remaining = iter(counts)
-    held_ids, is_held, held_quats = np.zeros(0, np.int64), np.zeros(0, bool), np.zeros((0, 4))
+    row_ids, is_occupied, previous_quats = np.zeros(0, np.int64), np.zeros(0, bool), np.zeros((0, 4))
     for before, now, after in _with_neighbours(frames):
         splats, ids = now.splats, np.arange(len(now.splats)) if now.ids is None else now.ids
         for other in filter(None, (before, after)):
-            unseen, unseen_ids = _unseen(other, now, ids)
-            splats, ids = Splats.joined(splats, unseen), np.concatenate([ids, unseen_ids])
-        sources = np.where(is_held, rows_of(held_ids, ids), -1) if before else np.full(next(remaining), -1)
-        waiting = np.setdiff1d(np.arange(len(ids)), sources)
-        sources[np.flatnonzero(sources < 0)[: len(waiting)]] = waiting
-        splats = Splats.joined(splats, _spare(splats)).rows(sources)
-        if before:  # q and -q are one rotation, but not every host blends them as one
-            splats.quats_wxyz[(splats.quats_wxyz * held_quats).sum(1) < 0] *= -1
-        held_ids, is_held, held_quats = np.append(ids, NO_ID)[sources], sources >= 0, splats.quats_wxyz
-        yield Sample(now.number, splats, None if now.ids is None else held_ids)
+            absent, absent_ids = _absent_splats(other, now, ids)
+            splats, ids = Splats.joined(splats, absent), np.concatenate([ids, absent_ids])
+        sources = np.where(is_occupied, rows_of(row_ids, ids), -1) if before else np.full(next(remaining), -1)
+        unassigned = np.setdiff1d(np.arange(len(ids)), sources)
+        sources[np.flatnonzero(sources < 0)[: len(unassigned)]] = unassigned
+        splats = Splats.joined(splats, _padding_splat(splats)).rows(sources)
+        if before:  # q and -q are one rotation, but not every host interpolates along the shorter arc
+            splats.quats_wxyz[(splats.quats_wxyz * previous_quats).sum(1) < 0] *= -1
+        row_ids, is_occupied, previous_quats = np.append(ids, NO_ID)[sources], sources >= 0, splats.quats_wxyz
+        yield Sample(now.number, splats, None if now.ids is None else row_ids)

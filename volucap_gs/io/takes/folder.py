@@ -15,21 +15,21 @@ from volucap_gs.io.media.image_reader import ImageReader
 from volucap_gs.io.media.images import UnreadableImage, alpha_holds_mattes
 from volucap_gs.io.rigs.calibration import find_calibration, is_in_another_format, read_calibration
 from volucap_gs.io.takes.cameras import CameraChoice, without_cameras
-from volucap_gs.io.takes.layouts import Found, by_frame, find_footage, scan
-from volucap_gs.io.takes.letterbox import letterboxed
-from volucap_gs.io.takes.options import AS_FOUND, TakeOptions
+from volucap_gs.io.takes.layouts import Footage, find_footage, index_by_frame, scan_folder
+from volucap_gs.io.takes.letterbox import letterboxed_lens
+from volucap_gs.io.takes.options import DEFAULT_OPTIONS, TakeOptions
 from volucap_gs.io.takes.overrides import with_overrides
 from volucap_gs.io.takes.pattern import EXAMPLE, scan_pattern
 from volucap_gs.io.takes.plates import with_plates
-from volucap_gs.io.takes.videos import Clips, read_clips
+from volucap_gs.io.takes.videos import CameraViews, read_videos
 from volucap_gs.scene.camera import Camera, Rig
 from volucap_gs.scene.take import USUAL_FPS, ImageFiles, Layout, Take
 
-ShotsByCamera = dict[str, dict[int, ImageFiles]]
+ViewsByCamera = dict[str, dict[int, ImageFiles]]
 _FLAT_MASKS = "{camera}_{frame}.*", "{camera}_{frame}_mask.*"
 
 
-def open_take(folder: Path, options: TakeOptions = AS_FOUND) -> Take:
+def open_take(folder: Path, options: TakeOptions = DEFAULT_OPTIONS) -> Take:
     """`Take.warnings` holds all that was left out, the calibration's own warnings first."""
     folder = absolute(folder)
     take = None if options.given.pattern else open_colmap_take(folder, options.reads_masks)
@@ -39,11 +39,11 @@ def open_take(folder: Path, options: TakeOptions = AS_FOUND) -> Take:
 
 
 def with_options(take: Take, options: TakeOptions) -> Take:
-    """What applies to every layout."""
+    """Applies the options that do not depend on the layout."""
     if take.layout is Layout.COLMAP:  # other layouts never read a skipped camera's files, which may be faulty
-        calibrated, pictured = ([each.name for each in rig] for rig in (take.rig.stage_cameras, take.rig.cameras))
-        take = without_cameras(take, options.cameras.skipped(calibrated, pictured))
-    take = _without_maskless(with_overrides(take, options))
+        calibrated, with_images = ([each.name for each in rig] for rig in (take.rig.stage_cameras, take.rig.cameras))
+        take = without_cameras(take, options.cameras.skipped(calibrated, with_images))
+    take = _drop_unmasked_views(with_overrides(take, options))
     rig = take.rig
     if options.undistorted:
         rig = replace(rig, cameras=tuple(each.with_lens(each.lens.without_distortion()) for each in rig.cameras))
@@ -56,13 +56,13 @@ def _open_footage(folder: Path, options: TakeOptions) -> Take:
     rig = read_calibration(calibration, mapping)
     found, warnings = _footage_in(folder, [camera.name for camera in rig.cameras], options), list(rig.warnings)
     cameras, skipped = _cameras_with_images(rig, calibration, found, options.cameras, warnings)
-    clips = _clips(found, cameras, warnings)
-    warnings += _gap_warnings(clips.shots)
-    footage, masked = clips.shots, False
+    indexed = _camera_views(found, cameras, warnings)
+    warnings += _gap_warnings(indexed.views)
+    footage, masked = indexed.views, False
     if options.reads_masks:
         footage, masked = _with_masks(folder, footage, found.layout, options, warnings)
-    frames = sorted({frame for shots in footage.values() for frame in shots})
-    sized = (_sized(camera, footage[camera.name], warnings) for camera in cameras if footage.get(camera.name))
+    frames = sorted({frame for views in footage.values() for frame in views})
+    sized = (_with_image_size(camera, footage[camera.name], warnings) for camera in cameras if footage.get(camera.name))
     rig = replace(rig, cameras=tuple(filter(None, sized)))
     if not rig.cameras:
         raise UserError(f"No image in {found.folder} can be read: copy or export them again.")
@@ -72,12 +72,12 @@ def _open_footage(folder: Path, options: TakeOptions) -> Take:
         folder=folder,
         calibration=calibration,
         rig=rig,
-        shots={frame: {name: shots[frame] for name, shots in footage.items() if frame in shots} for frame in frames},
+        shots={frame: {name: views[frame] for name, views in footage.items() if frame in views} for frame in frames},
         layout=found.layout,
         masked=masked,
         mapping=mapping,
-        fps=clips.fps or USUAL_FPS,
-        start_timecode=clips.start_timecode,
+        fps=indexed.fps or USUAL_FPS,
+        start_timecode=indexed.start_timecode,
         warnings=tuple(warnings),
     )
     return without_cameras(take, skipped)
@@ -95,8 +95,8 @@ def _calibration_of(folder: Path, options: TakeOptions) -> tuple[Path, str | Non
     return absolute(path), mapping
 
 
-def _matching(folder: Path, given: str | None, shared: str | None, flag: str) -> Found | None:
-    """A studio's pattern may pass over a take that is laid out otherwise; one that was typed may not."""
+def _scan_by_pattern(folder: Path, given: str | None, shared: str | None, flag: str) -> Footage | None:
+    """A pattern from a flag must match. One from the studio settings need not, as takes' layouts may differ."""
     found = scan_pattern(folder, pattern) if (pattern := given or shared) else None
     if given and not found:
         raise UserError(
@@ -105,8 +105,8 @@ def _matching(folder: Path, given: str | None, shared: str | None, flag: str) ->
     return found
 
 
-def _footage_in(folder: Path, labels: list[str], options: TakeOptions) -> Found:
-    described = _matching(folder, options.given.pattern, options.shared.pattern, "--pattern")
+def _footage_in(folder: Path, labels: list[str], options: TakeOptions) -> Footage:
+    described = _scan_by_pattern(folder, options.given.pattern, options.shared.pattern, "--pattern")
     if found := described or find_footage(folder, labels):
         return found
     raise UserError(
@@ -116,7 +116,7 @@ def _footage_in(folder: Path, labels: list[str], options: TakeOptions) -> Found:
 
 
 def _cameras_with_images(
-    rig: Rig, calibration: Path, found: Found, choice: CameraChoice, warnings: list[str]
+    rig: Rig, calibration: Path, found: Footage, choice: CameraChoice, warnings: list[str]
 ) -> tuple[list[Camera], tuple[str, ...]]:
     """Under their names on disk, and the names of those that are skipped."""
     labels = [camera.name for camera in rig.cameras]
@@ -136,43 +136,44 @@ def _cameras_with_images(
     return [camera for camera in cameras if camera.name not in skipped], skipped
 
 
-def _clips(found: Found, cameras: list[Camera], warnings: list[str]) -> Clips:
+def _camera_views(found: Footage, cameras: list[Camera], warnings: list[str]) -> CameraViews:
     files = {camera.name: found.files[camera.name] for camera in cameras}
     if found.layout is Layout.VIDEOS:
-        return read_clips(files, warnings)
-    shots = {
-        name: {at: ImageFiles(path) for at, path in by_frame(each, warnings).items()} for name, each in files.items()
+        return read_videos(files, warnings)
+    views = {
+        name: {at: ImageFiles(path) for at, path in index_by_frame(each, warnings).items()}
+        for name, each in files.items()
     }
-    if not any(shots.values()):
+    if not any(views.values()):
         raise UserError(f"No image in {found.folder} ends in a frame number: name them 000001.jpg and so on.")
-    return Clips(shots)
+    return CameraViews(views)
 
 
-def _sized(camera: Camera, shots: Mapping[int, ImageFiles], warnings: list[str]) -> Camera | None:
-    """Where the calibration states no size, the first readable image does."""
+def _with_image_size(camera: Camera, views: Mapping[int, ImageFiles], warnings: list[str]) -> Camera | None:
+    """Where the calibration states no size, the first readable image does. Also corrects for letterboxing."""
     if camera.lens.has_size:
-        if (lens := letterboxed(camera.lens, shots[min(shots)])) is None:
+        if (lens := letterboxed_lens(camera.lens, views[min(views)])) is None:
             return camera
         warnings.append(f"{camera.name}'s images are shrunk between black bars: its lens is scaled to fit.")
         return camera.with_lens(lens)
-    for frame in sorted(shots):
+    for frame in sorted(views):
         with suppress(UnreadableImage):
-            return camera.with_lens(camera.lens.sized(*ImageReader().size(shots[frame])))
+            return camera.with_lens(camera.lens.sized(*ImageReader().size(views[frame])))
     warnings.append(f"Left out, with no readable image: {camera.name}.")
     return None
 
 
-def _gap_warnings(footage: ShotsByCamera) -> list[str]:
+def _gap_warnings(footage: ViewsByCamera) -> list[str]:
     """Frames that no camera has, and cameras that lack more than a single frame."""
-    frames = {frame for shots in footage.values() for frame in shots}
+    frames = {frame for views in footage.values() for frame in views}
     gaps = [(before + 1, after - 1) for before, after in pairwise(sorted(frames)) if after - before > 1]
     spans = listed(str(first) if first == last else f"{first}-{last}" for first, last in gaps)
-    lacking = {name: frames - shots.keys() for name, shots in footage.items()}
-    short = _lack_warnings("image", {name: lacked for name, lacked in lacking.items() if len(lacked) > 1})
+    lacking = {name: frames - views.keys() for name, views in footage.items()}
+    short = _missing_warnings("image", {name: lacked for name, lacked in lacking.items() if len(lacked) > 1})
     return [f"No camera has an image for frames {spans}.", *short] if gaps else short
 
 
-def _lack_warnings(what: str, lacking: Mapping[str, set[int]]) -> list[str]:
+def _missing_warnings(what: str, lacking: Mapping[str, set[int]]) -> list[str]:
     """One line for all the cameras that lack the same frames."""
     cameras_by_frames = defaultdict(list)
     for name, frames in lacking.items():
@@ -182,31 +183,31 @@ def _lack_warnings(what: str, lacking: Mapping[str, set[int]]) -> list[str]:
 
 
 def _with_masks(
-    folder: Path, footage: ShotsByCamera, layout: Layout, options: TakeOptions, warnings: list[str]
-) -> tuple[ShotsByCamera, bool]:
-    """The shots with their mask files, and whether the take came with masks in any form."""
-    found = _matching(folder, options.given.mask_pattern, options.shared.mask_pattern, "--mask-pattern")
+    folder: Path, footage: ViewsByCamera, layout: Layout, options: TakeOptions, warnings: list[str]
+) -> tuple[ViewsByCamera, bool]:
+    """The views with their mask files, and whether the take came with masks in any form."""
+    found = _scan_by_pattern(folder, options.given.mask_pattern, options.shared.mask_pattern, "--mask-pattern")
     masks_folder = child_named(folder, "masks")
     if not found and masks_folder and masks_folder.is_dir():
         flat = (scan_pattern(masks_folder, pattern) for pattern in _FLAT_MASKS)
-        found = scan(masks_folder, footage, layout) or next(filter(None, flat), None)
+        found = scan_folder(masks_folder, footage, layout) or next(filter(None, flat), None)
         if not found and any(map(is_image, masks_folder.rglob("*"))):
             raise _no_mask_matches(masks_folder)
     if not found:
-        firsts = [shots[min(shots)].image for shots in footage.values() if shots]
+        firsts = [views[min(views)].image for views in footage.values() if views]
         return footage, layout is not Layout.VIDEOS and alpha_holds_mattes(firsts)
     if found.layout is Layout.VIDEOS:
         raise UserError(f"The masks in {found.folder} are videos: export them as masks/<camera>/000001.png and so on.")
     name_of = match_names(footage, found.files)
-    masks = {name: by_frame(found.files[name_of[name]], warnings) if name in name_of else {} for name in footage}
+    masks = {name: index_by_frame(found.files[name_of[name]], warnings) if name in name_of else {} for name in footage}
     if layout is Layout.VIDEOS and any(0 in each for each in masks.values()):
         warnings.append(f"The masks in {found.folder} count from 0: mask 0 goes with each video's first frame, 1.")
         masks = {name: {frame + 1: path for frame, path in each.items()} for name, each in masks.items()}
-    masked: ShotsByCamera = {}
-    for name, shots in footage.items():
-        _require_same_numbering(name, sorted(masks[name]), sorted(shots), found.folder)
-        masked[name] = {frame: replace(shot, mask=masks[name].get(frame)) for frame, shot in shots.items()}
-    if not any(shot.mask for shots in masked.values() for shot in shots.values()):
+    masked: ViewsByCamera = {}
+    for name, views in footage.items():
+        _require_same_numbering(name, sorted(masks[name]), sorted(views), found.folder)
+        masked[name] = {frame: replace(view, mask=masks[name].get(frame)) for frame, view in views.items()}
+    if not any(view.mask for views in masked.values() for view in views.values()):
         raise _no_mask_matches(found.folder)
     return masked, True
 
@@ -219,7 +220,7 @@ def _no_mask_matches(folder: Path) -> UserError:
 
 
 def _require_same_numbering(camera: str, masks: list[int], images: list[int], folder: Path) -> None:
-    """Masks of another moment agree with each other, so no later check would catch them."""
+    """Masks that are offset by some frames agree with each other, so no later check would catch them."""
     if len(masks) != len(images) or masks == images or set(masks).isdisjoint(images):
         return
     if len({mask - image for mask, image in zip(masks, images, strict=True)}) == 1:
@@ -229,17 +230,17 @@ def _require_same_numbering(camera: str, masks: list[int], images: list[int], fo
         )
 
 
-def _without_maskless(take: Take) -> Take:
-    if not any(shot.mask for shots in take.shots.values() for shot in shots.values()):
+def _drop_unmasked_views(take: Take) -> Take:
+    if not any(view.mask for views in take.shots.values() for view in views.values()):
         return take
     lacking: dict[str, set[int]] = defaultdict(set)
     kept: dict[int, dict[str, ImageFiles]] = defaultdict(dict)
-    for frame, shots in take.shots.items():
-        for name, shot in shots.items():
-            if shot.mask or shot.override:
-                kept[frame][name] = shot
+    for frame, views in take.shots.items():
+        for name, view in views.items():
+            if view.mask or view.override:
+                kept[frame][name] = view
             else:
                 lacking[name].add(frame)
-    names = {name for shots in kept.values() for name in shots}
+    names = {name for views in kept.values() for name in views}
     rig = replace(take.rig, cameras=tuple(camera for camera in take.rig.cameras if camera.name in names))
-    return replace(take, rig=rig, shots=dict(kept), warnings=(*take.warnings, *_lack_warnings("mask", lacking)))
+    return replace(take, rig=rig, shots=dict(kept), warnings=(*take.warnings, *_missing_warnings("mask", lacking)))

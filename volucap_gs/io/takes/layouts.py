@@ -1,4 +1,4 @@
-"""Tells camera folders, frame folders and videos apart, by which of them bear the cameras' names."""
+"""Detects a take's layout (camera folders, frame folders or videos) by matching names against the cameras'."""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -25,71 +25,71 @@ _OTHER_FOLDERS = {*PLATE_FOLDERS, "masks", "overrides", "sparse"}
 MAX_FILES = 2_000_000
 
 
-class Numbered(NamedTuple):
+class NumberedFile(NamedTuple):
     frame: int | None  # None for a video, or an image whose name does not say
     path: Path
 
 
-CameraFiles = dict[str, list[Numbered]]  # by the camera's name on disk
+CameraFiles = dict[str, list[NumberedFile]]  # by the camera's name on disk
 
 
 @dataclass(frozen=True)
-class Found:
+class Footage:
     layout: Layout
     folder: Path
     files: CameraFiles
 
-    def fit(self, labels: Collection[str]) -> tuple[float, int]:
-        """How well its cameras are these: the share in common, then how many are spelled alike."""
+    def match_score(self, labels: Collection[str]) -> tuple[float, int]:
+        """How well its cameras match these labels: intersection over union, then the number of exact matches."""
         matches = match_names(labels, self.files)
         exact = sum(without_image_suffix(label) == name for label, name in matches.items())
         return len(matches) / (len(labels) + len(self.files) - len(matches)), exact
 
 
-def require_few_files(folder: Path, count: int) -> None:
+def check_file_count(folder: Path, count: int) -> None:
     if count > MAX_FILES:
         raise UserError(f"{folder} holds more than {MAX_FILES:,} files: split it into shorter takes.")
 
 
-def bare_name(path: Path) -> str:
+def base_name(path: Path) -> str:
     """`A`, for A.jpg and for its masks A.png, A.jpg.png and Metashape's A_mask.png."""
     return re.sub(r"_mask$", "", without_image_suffix(path.stem), flags=re.IGNORECASE)
 
 
-def ending_number(name: str) -> int | None:
+def trailing_number(name: str) -> int | None:
     return int(digits[0]) if (digits := re.search(r"[0-9]+$", name)) else None
 
 
 def without_frame_number(names: Sequence[str], frame: int) -> list[str]:
     """CAM01 for CAM01_000012 or 12_CAM01, if all of frame 12's names repeat its number so."""
-    for shape in (rf"(.+)[-_./ ]0*{frame}", rf"0*{frame}[-_./ ](.+)"):
-        matches = [match for name in names if (match := re.fullmatch(shape, name))]
+    for regex in (rf"(.+)[-_./ ]0*{frame}", rf"0*{frame}[-_./ ](.+)"):
+        matches = [match for name in names if (match := re.fullmatch(regex, name))]
         if len(matches) == len(names) > 1:
             return [match[1] for match in matches]
     return list(names)
 
 
-def scan(folder: Path, labels: Collection[str], expected: Layout | None = None) -> Found | None:
-    """`expected` settles it where cameras and frames are numbered alike."""
+def scan_folder(folder: Path, labels: Collection[str], expected: Layout | None = None) -> Footage | None:
+    """`expected` breaks the tie where cameras and frames are numbered alike."""
     entries, contents, count = children(folder), {}, 0
     for child in entries:
         if child.is_dir() and folded(child.name) not in _OTHER_FOLDERS:
             contents[child.name] = children(child)
             count += len(contents[child.name])
-            require_few_files(folder, count)
+            check_file_count(folder, count)
     images = {name: found for name, paths in contents.items() if (found := list(filter(is_image, paths)))}
     videos = [(path.stem, None, path) for path in filter(is_video, entries)]
     videos += [(name, None, path) for name, paths in contents.items() for path in filter(is_video, paths)]
-    readings = [
-        Found(Layout.CAMERA_FOLDERS, folder, {name: numbered_images(paths) for name, paths in images.items()}),
-        Found(Layout.FRAME_FOLDERS, folder, group_by_camera(_frame_folder_images(images))),
-        Found(Layout.VIDEOS, folder, group_by_camera(videos, key=str)),
+    candidates = [
+        Footage(Layout.CAMERA_FOLDERS, folder, {name: numbered_images(paths) for name, paths in images.items()}),
+        Footage(Layout.FRAME_FOLDERS, folder, group_by_camera(_frame_folder_images(images))),
+        Footage(Layout.VIDEOS, folder, group_by_camera(videos, key=str)),
     ]
-    fits = {each.layout: each.fit(labels) for each in readings if each.files}
-    if not fits:
+    scores = {each.layout: each.match_score(labels) for each in candidates if each.files}
+    if not scores:
         return None
-    best = [each for each in readings if fits.get(each.layout) == max(fits.values())]
-    if fits.get(Layout.CAMERA_FOLDERS) == fits.get(Layout.FRAME_FOLDERS) == max(fits.values()) > (0, 0):
+    best = [each for each in candidates if scores.get(each.layout) == max(scores.values())]
+    if scores.get(Layout.CAMERA_FOLDERS) == scores.get(Layout.FRAME_FOLDERS) == max(scores.values()) > (0, 0):
         if expected not in (Layout.CAMERA_FOLDERS, Layout.FRAME_FOLDERS):
             raise UserError(
                 f"The folders in {folder} could be cameras or frames: say which with a pattern such as "
@@ -99,20 +99,20 @@ def scan(folder: Path, labels: Collection[str], expected: Layout | None = None) 
     return best[0]
 
 
-def find_footage(take: Path, labels: Collection[str], expected: Layout | None = None) -> Found | None:
+def find_footage(take: Path, labels: Collection[str], expected: Layout | None = None) -> Footage | None:
     """In a folder of a usual name, or else in the take's own. Footage of other cameras is returned as a last resort."""
-    strangers = None
+    unmatched = None
     for folder in (*children_named(take, FOOTAGE_FOLDERS), take):
-        found = scan(folder, labels, expected) if folder.is_dir() else None
-        if found and found.fit(labels)[0]:
+        found = scan_folder(folder, labels, expected) if folder.is_dir() else None
+        if found and found.match_score(labels)[0]:
             return found
         if found and (folder != take or found.layout is Layout.VIDEOS or len(found.files) > 1):
-            strangers = strangers or found
-    return strangers
+            unmatched = unmatched or found
+    return unmatched
 
 
-def numbered_images(paths: Iterable[Path]) -> list[Numbered]:
-    return [Numbered(ending_number(bare_name(path)), path) for path in paths]
+def numbered_images(paths: Iterable[Path]) -> list[NumberedFile]:
+    return [NumberedFile(trailing_number(base_name(path)), path) for path in paths]
 
 
 def group_by_camera(entries: Iterable[tuple[str, int | None, Path]], key: Callable[[str], str] = folded) -> CameraFiles:
@@ -120,19 +120,19 @@ def group_by_camera(entries: Iterable[tuple[str, int | None, Path]], key: Callab
     files: CameraFiles = {}
     spellings: dict[str, str] = {}
     for name, frame, path in entries:
-        files.setdefault(spellings.setdefault(key(name), name), []).append(Numbered(frame, path))
+        files.setdefault(spellings.setdefault(key(name), name), []).append(NumberedFile(frame, path))
     return files
 
 
 def _frame_folder_images(images: dict[str, list[Path]]) -> Iterator[tuple[str, int, Path]]:
     for folder_name, paths in images.items():
-        if (frame := ending_number(folder_name)) is not None:
-            for name, path in zip(without_frame_number(list(map(bare_name, paths)), frame), paths, strict=True):
+        if (frame := trailing_number(folder_name)) is not None:
+            for name, path in zip(without_frame_number(list(map(base_name, paths)), frame), paths, strict=True):
                 yield name, frame, path
 
 
-def by_frame(files: Sequence[Numbered], warnings: list[str]) -> dict[int, Path]:
-    """One camera's images."""
+def index_by_frame(files: Sequence[NumberedFile], warnings: list[str]) -> dict[int, Path]:
+    """Paths by frame number. Two for one frame are an error, and those without a number get a warning."""
     numbered: dict[int, Path] = {}
     for frame, path in files:
         if frame is not None and (first := numbered.setdefault(frame, path)) != path:

@@ -1,4 +1,4 @@
-"""What an operator can say about where a take's parts are, and how to read them."""
+"""Options that locate a take's files and say how to read them."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,16 +19,16 @@ class Sources:
 
 @dataclass(frozen=True)
 class TakeOptions:
-    """What is `given` wins over what the take holds, and that over what is `shared`."""
+    """Precedence: `given` (flags), then the take's own files, then `shared` (studio settings)."""
 
     given: Sources = Sources()
     shared: Sources = Sources()
     overrides: Path | None = None
     out_root: Path | None = None  # where the overrides are, unless they are named or in the take
     undistorted: bool = False
-    reads_masks: bool = True  # masks that will not be used must not cost a view
+    reads_masks: bool = True  # if False, a missing mask does not drop its view
     hints: StageHints = NO_HINTS
     cameras: CameraChoice = field(default_factory=CameraChoice)
 
 
-AS_FOUND = TakeOptions()
+DEFAULT_OPTIONS = TakeOptions()

@@ -7,7 +7,7 @@ from volucap_gs.core.errors import UserError
 from volucap_gs.core.listing import listed
 from volucap_gs.core.names import absolute, child_named, children, is_image, match_names
 from volucap_gs.io.colmap.writer import image_names
-from volucap_gs.io.takes.layouts import by_frame, numbered_images
+from volucap_gs.io.takes.layouts import index_by_frame, numbered_images
 from volucap_gs.io.takes.options import TakeOptions
 from volucap_gs.scene.take import Take
 
@@ -26,11 +26,11 @@ def _folder_for(take: Take, options: TakeOptions) -> Path | None:
         return absolute(chosen)
     if options.out_root is None:
         return None
-    # A prepared folder bears its take's name, but its images are others.
+    # A prepared folder has its take's name, but different images.
     name = FOLDER_NAME if take.name == take.folder.name else f"{FOLDER_NAME}-{take.folder.name}"
     folder = absolute(options.out_root / take.name / name)
     owner_file = folder / OWNER_FILE
-    # Two days' takes may share a name, and nothing would catch the other's masks: overrides are never filtered.
+    # Takes of two days may share a name. Overrides are never filtered, so nothing else would catch a mix-up.
     if owner_file.is_file() and any(map(is_image, folder.glob("*/*"))):
         try:
             owner = owner_file.read_text(encoding="utf-8-sig").strip()
@@ -57,14 +57,14 @@ def with_overrides(take: Take, options: TakeOptions) -> Take:
     warnings = list(take.warnings)
     unused = [f"{name}/" for name in present if name not in {*matches.values(), *skipped}]
     unused += [each.name for each in entries if is_image(each)]
-    shots = {frame: dict(each) for frame, each in take.shots.items()}
+    views = {frame: dict(each) for frame, each in take.shots.items()}
     for name, found in matches.items():
         camera, paths = camera_of[name], filter(is_image, children(folder / found))
-        for frame, path in by_frame(numbered_images(paths), warnings).items():
-            if camera in shots.get(frame, ()):
-                shots[frame][camera] = replace(shots[frame][camera], override=path)
+        for frame, path in index_by_frame(numbered_images(paths), warnings).items():
+            if camera in views.get(frame, ()):
+                views[frame][camera] = replace(views[frame][camera], override=path)
             else:
                 unused.append(f"{found}/{path.name}")
     if unused:
         warnings.append(f"Not used, in {folder} but matching no view: {listed(unused)}.")
-    return replace(take, shots=shots, overrides=folder, warnings=tuple(warnings))
+    return replace(take, shots=views, overrides=folder, warnings=tuple(warnings))

@@ -7,41 +7,41 @@ from pathlib import Path, PureWindowsPath
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.names import children, is_image
 from volucap_gs.io.media.video import is_video
-from volucap_gs.io.takes.layouts import Found, group_by_camera, require_few_files
+from volucap_gs.io.takes.layouts import Footage, check_file_count, group_by_camera
 from volucap_gs.scene.take import Layout
 
 EXAMPLE = '"shots/{frame}/img_{camera}.jpg"'
 _FIELDS = {"camera": r"[^/]+?", "frame": r"(?<![0-9])[0-9]+(?![0-9])"}
 _TOKEN = re.compile(r"(\{[^{}]*\}|\*+)")
-_MAX_WILDCARDS = 6  # each multiplies the ways in which a long name can fail to match
+_MAX_WILDCARDS = 6  # limits the regular expression's backtracking
 
 
-def scan_pattern(folder: Path, pattern: str) -> Found | None:
+def scan_pattern(folder: Path, pattern: str) -> Footage | None:
     """`pattern` is relative to `folder`, and its letter case does not matter."""
     parts = _expressions(pattern)
     paths, count = [folder], 0
     for depth in range(len(parts)):
-        shape = re.compile("/".join(parts[: depth + 1]), re.IGNORECASE)
+        regex = re.compile("/".join(parts[: depth + 1]), re.IGNORECASE)
         entries = []
         for path in filter(Path.is_dir, paths):
             entries += children(path)
-            require_few_files(folder, count + len(entries))
+            check_file_count(folder, count + len(entries))
         count += len(entries)
         names = {path: unicodedata.normalize("NFC", "/".join(path.parts[-depth - 1 :])) for path in entries}
-        matches = {path: match for path, name in names.items() if (match := shape.fullmatch(name))}
+        matches = {path: match for path, name in names.items() if (match := regex.fullmatch(name))}
         paths = list(matches)
-    has_frames = "frame" in shape.groupindex
+    has_frames = "frame" in regex.groupindex
     files = group_by_camera(
         (matches[path]["camera"], int(matches[path]["frame"]) if has_frames else None, path)
         for path in filter(is_image if has_frames else is_video, paths)
     )
     if not files and not has_frames and any(map(is_image, paths)):
-        raise _unusable(pattern, "images need {frame} as well")
-    return Found(Layout.PATTERN if has_frames else Layout.VIDEOS, folder, files) if files else None
+        raise _pattern_error(pattern, "images need {frame} as well")
+    return Footage(Layout.PATTERN if has_frames else Layout.VIDEOS, folder, files) if files else None
 
 
-def _unusable(pattern: str, fault: str) -> UserError:
-    return UserError(f'The pattern "{pattern}" is not usable ({fault}): write it like {EXAMPLE}.')
+def _pattern_error(pattern: str, problem: str) -> UserError:
+    return UserError(f'The pattern "{pattern}" is not usable ({problem}): write it like {EXAMPLE}.')
 
 
 def _expressions(pattern: str) -> list[str]:
@@ -49,11 +49,11 @@ def _expressions(pattern: str) -> list[str]:
     plain = unicodedata.normalize("NFC", pattern.strip()).replace("\\", "/")
     parts = [part for part in plain.split("/") if part not in ("", ".")]
     if PureWindowsPath(plain).anchor or ".." in parts:
-        raise _unusable(pattern, "it must start inside the take's folder")
+        raise _pattern_error(pattern, "it must start inside the take's folder")
     if "}{" in plain:
-        raise _unusable(pattern, "nothing parts the two fields")
+        raise _pattern_error(pattern, "its two fields need a separator")
     if len(_TOKEN.findall(plain)) > _MAX_WILDCARDS:
-        raise _unusable(pattern, f"it has more than {_MAX_WILDCARDS} fields and stars")
+        raise _pattern_error(pattern, f"it has more than {_MAX_WILDCARDS} fields and stars")
     used: set[str] = set()
 
     def expression(token: str) -> str:
@@ -61,9 +61,9 @@ def _expressions(pattern: str) -> list[str]:
             return "[^/]*"
         if not _TOKEN.fullmatch(token):
             return re.escape(token)
-        field = token[1:-1].partition(":")[0].strip().lower()  # {frame:06d} is a habit of Python's
+        field = token[1:-1].partition(":")[0].strip().lower()  # {frame:06d} is accepted, and its format ignored
         if field not in _FIELDS:
-            raise _unusable(pattern, f"{token} is neither {{camera}} nor {{frame}}")
+            raise _pattern_error(pattern, f"{token} is neither {{camera}} nor {{frame}}")
         is_repeated = field in used
         used.add(field)
         if is_repeated:
@@ -72,5 +72,5 @@ def _expressions(pattern: str) -> list[str]:
 
     expressions = ["".join(map(expression, _TOKEN.split(part))) for part in parts]
     if "camera" not in used:
-        raise _unusable(pattern, "it has no {camera}")
+        raise _pattern_error(pattern, "it has no {camera}")
     return expressions

@@ -9,8 +9,8 @@ from volucap_gs.core.listing import listed
 from volucap_gs.core.names import absolute, children, children_named, is_image, match_names
 from volucap_gs.core.sampling import spread
 from volucap_gs.io.media.images import UnreadableImage
-from volucap_gs.io.media.video import is_video, video_facts
-from volucap_gs.io.takes.layouts import PLATE_FOLDERS, CameraFiles, Numbered, find_footage, group_by_camera
+from volucap_gs.io.media.video import is_video, probe_video
+from volucap_gs.io.takes.layouts import PLATE_FOLDERS, CameraFiles, NumberedFile, find_footage, group_by_camera
 from volucap_gs.io.takes.options import TakeOptions
 from volucap_gs.io.takes.pattern import scan_pattern
 from volucap_gs.scene.take import ImageFiles, Layout, Take
@@ -26,23 +26,23 @@ def with_plates(take: Take, options: TakeOptions) -> Take:
     if not folder.is_dir():
         raise UserError(f"The clean plate {folder} is not a folder: give the one that holds CAM01.jpg and so on.")
     names, warnings = [camera.name for camera in take.rig.cameras], list(take.warnings)
-    files = _files(absolute(folder), names, options.given.pattern or options.shared.pattern, take.layout)
-    shots = {name: _shots(files[found], warnings) for name, found in match_names(names, files).items()}
-    plates = {name: shots[name] for name in names if shots.get(name)}
+    files = _plate_files(absolute(folder), names, options.given.pattern or options.shared.pattern, take.layout)
+    views = {name: _plate_images(files[found], warnings) for name, found in match_names(names, files).items()}
+    plates = {name: views[name] for name in names if views.get(name)}
     if not plates:
-        fault = (
+        problem = (
             f"Nothing in {folder} is named after a camera ({listed(names)}): name each clean plate like {names[0]}.jpg."
         )
         if folder == options.given.cleanplate:
-            raise UserError(fault)
-        warnings.append(fault)
+            raise UserError(problem)
+        warnings.append(problem)
     elif lacking := [name for name in names if name not in plates]:
         warnings.append(f"No clean plate in {folder} for: {listed(lacking)}.")
     return replace(take, plates=plates, warnings=tuple(warnings))
 
 
-def _files(folder: Path, names: list[str], pattern: str | None, expected: Layout) -> CameraFiles:
-    """One image a camera, or a take of the empty stage in any layout."""
+def _plate_files(folder: Path, names: list[str], pattern: str | None, expected: Layout) -> CameraFiles:
+    """One image per camera, or a take of the empty stage in any layout."""
     stills = group_by_camera(((path.stem, None, path) for path in filter(is_image, children(folder))), key=str)
     if match_names(names, stills):
         return stills
@@ -50,12 +50,12 @@ def _files(folder: Path, names: list[str], pattern: str | None, expected: Layout
     return found.files if found else {}
 
 
-def _shots(files: Sequence[Numbered], warnings: list[str]) -> tuple[ImageFiles, ...]:
+def _plate_images(files: Sequence[NumberedFile], warnings: list[str]) -> tuple[ImageFiles, ...]:
     first = files[0].path
     if not is_video(first):
         return tuple(ImageFiles(path) for _, path in spread(files, MAX_PLATE_FRAMES))
     try:
-        indices = spread(range(video_facts(first).length), MAX_PLATE_FRAMES)
+        indices = spread(range(probe_video(first).length), MAX_PLATE_FRAMES)
     except UnreadableImage as error:
         warnings.append(str(error))
         return ()

@@ -1,4 +1,4 @@
-"""From what the operator typed to a take's folder."""
+"""Finds a take's folder from a path or a short name."""
 
 from pathlib import Path
 
@@ -28,21 +28,21 @@ def find_take(name_or_path: str, root: Path | None) -> Path:
     # With a shared calibration and a pattern, a take can look like any other folder.
     matches = (
         [take for take in folders if take.name == wanted.name]
-        or _called(wanted.name, takes)
-        or _called(wanted.name, folders)
+        or _matching_folders(wanted.name, takes)
+        or _matching_folders(wanted.name, folders)
     )
     takes = takes or folders
     if len(matches) > 1:
         names = listed(take.name for take in matches)
         raise UserError(f"{name_or_path} matches several takes in {wanted.parent} ({names}): give the full name.")
-    # A folder that exists but is no take is better explained by opening it.
+    # A folder that is not a take is returned too: opening it gives a more specific error.
     if found := matches or [folder for folder in (wanted, typed) if folder.is_dir()]:
         return found[0]
     present = f"it holds {listed(take.name for take in takes)}" if takes else "it holds no takes"
     raise UserError(f"No take in {wanted.parent} is called {wanted.name} ({present}): check the name and --root.")
 
 
-def _called(name: str, folders: list[Path]) -> list[Path]:
+def _matching_folders(name: str, folders: list[Path]) -> list[Path]:
     same = [folder for folder in folders if folded(folder.name) == folded(name)]
     return same or [folder for folder in folders if _starts_with_word(folded(folder.name), folded(name))]
 
@@ -54,5 +54,5 @@ def _starts_with_word(name: str, start: str) -> bool:
 def looks_like_take(folder: Path) -> bool:
     try:
         return any(folded(child.name) in _TAKE_PARTS or is_video(child) for child in children(folder))
-    except UserError:  # a plain file, or a closed folder such as a drive's System Volume Information
+    except UserError:  # a plain file, or an unreadable folder such as a drive's System Volume Information
         return False

@@ -1,4 +1,4 @@
-"""One video a camera, as shots. A video's first frame is frame 1."""
+"""A take with one video per camera. A video's first frame is frame 1."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -7,45 +7,45 @@ from dataclasses import dataclass
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.listing import listed
 from volucap_gs.io.media.images import UnreadableImage
-from volucap_gs.io.media.video import VideoFacts, video_facts
-from volucap_gs.io.takes.layouts import Numbered, require_few_files
+from volucap_gs.io.media.video import VideoInfo, probe_video
+from volucap_gs.io.takes.layouts import NumberedFile, check_file_count
 from volucap_gs.scene.take import ImageFiles
 
-_SAME_RATE = 0.01  # as a share; a phone's frame rate wanders a little
+_RATE_TOLERANCE = 0.01  # relative; a phone's frame rate varies slightly
 
 
 @dataclass(frozen=True)
-class Clips:
-    shots: dict[str, dict[int, ImageFiles]]  # by camera, then frame number
+class CameraViews:
+    views: dict[str, dict[int, ImageFiles]]  # by camera, then frame number
     fps: float | None = None
     start_timecode: str | None = None
 
 
-def read_clips(files: Mapping[str, Sequence[Numbered]], warnings: list[str]) -> Clips:
-    facts: dict[str, VideoFacts] = {}
+def read_videos(files: Mapping[str, Sequence[NumberedFile]], warnings: list[str]) -> CameraViews:
+    info: dict[str, VideoInfo] = {}
     for name, (first, *others) in files.items():
         if others:
             raise UserError(f"{first.path} and {others[0].path.name} are both {name}'s video: move one of them away.")
         try:
-            facts[name] = video_facts(first.path)
+            info[name] = probe_video(first.path)
         except UnreadableImage as error:
             warnings.append(f"{name} is left out: {error}")
-    if not facts:
+    if not info:
         raise UserError(f"No video is usable. {warnings[-1]}")
-    require_few_files(first.path.parent, sum(each.length for each in facts.values()))
-    rate = Counter(each.rate for each in facts.values()).most_common(1)[0][0]
-    if strays := [name for name, each in facts.items() if abs(each.rate / rate - 1) > _SAME_RATE]:
-        warnings.append(f"Left out, filmed at another rate than {float(rate):.5g} fps: {listed(strays)}.")
-    facts = {name: each for name, each in facts.items() if name not in strays}
-    timecodes = Counter(each.timecode for each in facts.values() if each.timecode)
+    check_file_count(first.path.parent, sum(each.length for each in info.values()))
+    rate = Counter(each.rate for each in info.values()).most_common(1)[0][0]
+    if other_rate := [name for name, each in info.items() if abs(each.rate / rate - 1) > _RATE_TOLERANCE]:
+        warnings.append(f"Left out, filmed at another rate than {float(rate):.5g} fps: {listed(other_rate)}.")
+    info = {name: each for name, each in info.items() if name not in other_rate}
+    timecodes = Counter(each.timecode for each in info.values() if each.timecode)
     timecode = timecodes.most_common(1)[0][0] if timecodes else None
-    if late := [f"{name} at {each.timecode}" for name, each in facts.items() if each.timecode not in (timecode, None)]:
+    if offset := [f"{name} at {each.timecode}" for name, each in info.items() if each.timecode not in (timecode, None)]:
         warnings.append(
-            f"Not every video starts at {timecode} ({listed(late)}). Their first frames are taken to be one moment: "
+            f"Not every video starts at {timecode} ({listed(offset)}). Their first frames are taken to be one moment: "
             "if they are not, trim the videos."
         )
-    shots = {
+    views = {
         name: {index + 1: ImageFiles(files[name][0].path, video_index=index) for index in range(each.length)}
-        for name, each in facts.items()
+        for name, each in info.items()
     }
-    return Clips(shots, float(rate), timecode)
+    return CameraViews(views, float(rate), timecode)
