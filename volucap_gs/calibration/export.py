@@ -1,4 +1,4 @@
-"""A calibration as a COLMAP model, in the file's own world."""
+"""Exports a calibration as a COLMAP model, in the file's own world coordinates."""
 
 import re
 import tempfile
@@ -11,9 +11,8 @@ from volucap_gs.core.errors import UserError
 from volucap_gs.core.listing import listed
 from volucap_gs.core.names import children, unique_stems
 from volucap_gs.core.publish import published
-from volucap_gs.io.colmap.lens import nearest_colmap_lens, terms_colmap_lacks
 from volucap_gs.io.colmap.reader import is_model_file
-from volucap_gs.io.colmap.writer import image_names, write_model
+from volucap_gs.io.colmap.writer import image_names, nearest_colmap_lens, terms_colmap_lacks, write_model
 from volucap_gs.io.rigs.calibration import calibration_files, read_calibration
 from volucap_gs.io.rigs.validation import check_cameras
 from volucap_gs.scene.camera import Camera
@@ -25,22 +24,22 @@ NO_POINTS = Points(np.zeros((0, 3)), np.zeros((0, 3), np.uint8))
 def export_calibration(
     path: Path, mapping: str | None, out: Path, size: str | None, text: bool, overwrite: bool
 ) -> tuple[int, list[str]]:
-    """How many cameras were written, and the warnings."""
+    """Returns the number of cameras written, and the warnings."""
     rig = read_calibration(path, mapping)
-    cameras, warnings = _as_colmap_holds(_sized(path, rig.cameras, size))
+    cameras, warnings = _with_colmap_lenses(_with_image_size(path, rig.cameras, size))
     stale = _model_in(out, calibration_files(path, mapping), overwrite)
     out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         write_model(Path(scratch), cameras, _image_names(cameras), NO_POINTS, text)
         for file in stale:  # a .bin or frames.txt left behind would override the new model
             file.unlink()
-        for file in sorted(Path(scratch).iterdir(), reverse=True):  # cameras last: without it, this is no model yet
+        for file in sorted(Path(scratch).iterdir(), reverse=True):  # cameras last, which completes the model
             with published(out / file.name, out) as temp_path:
                 temp_path.write_bytes(file.read_bytes())
     return len(cameras), [*rig.warnings, *warnings]
 
 
-def _sized(path: Path, cameras: Sequence[Camera], size: str | None) -> list[Camera]:
+def _with_image_size(path: Path, cameras: Sequence[Camera], size: str | None) -> list[Camera]:
     unsized = [camera.name for camera in cameras if not camera.lens.has_size]
     if size is None:
         if unsized:
@@ -55,7 +54,7 @@ def _sized(path: Path, cameras: Sequence[Camera], size: str | None) -> list[Came
     return sized
 
 
-def _as_colmap_holds(cameras: Sequence[Camera]) -> tuple[list[Camera], list[str]]:
+def _with_colmap_lenses(cameras: Sequence[Camera]) -> tuple[list[Camera], list[str]]:
     nearest = {lens: nearest_colmap_lens(lens) for lens in {camera.lens for camera in cameras}}
     warnings = []
     if changed := [camera for camera in cameras if terms_colmap_lacks(camera.lens)]:

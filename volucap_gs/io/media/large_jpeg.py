@@ -17,9 +17,9 @@ def decode_large(
     if not data.endswith(_END_OF_IMAGE):  # it may be truncated, which this decoder would not report
         return None
     (width, height), stream = size, memoryview(data)
-    if rows is not None and rows + _EXTRA_ROWS < height and (offset := _height_offset(data)):
+    if rows is not None and rows + _EXTRA_ROWS < height and (at := _height_offset(data)):
         height, stream = rows + _EXTRA_ROWS, memoryview(bytearray(data))
-        stream[offset : offset + 2] = height.to_bytes(2)
+        stream[at : at + 2] = height.to_bytes(2)
     width, height = -(-width // shrink), -(-height // shrink)
     if buffer is None or buffer.size < 3 * width * height:
         buffer = np.empty(3 * width * height, np.uint8)
@@ -32,13 +32,9 @@ def decode_large(
 
 def _height_offset(data: bytes) -> int | None:
     """Walks the segments instead of searching, since an embedded thumbnail has a frame header too."""
-    offset = 2
-    while (
-        offset + _HEIGHT_OFFSET + 2 < len(data)
-        and data[offset] == 0xFF
-        and data[offset + 1] not in (0xFF, _START_OF_SCAN)
-    ):
-        if data[offset + 1] == _BASELINE_FRAME:
-            return offset + _HEIGHT_OFFSET
-        offset += 2 + int.from_bytes(data[offset + 2 : offset + 4])
+    at = 2
+    while at + _HEIGHT_OFFSET + 2 < len(data) and data[at] == 0xFF and data[at + 1] not in (0xFF, _START_OF_SCAN):
+        if data[at + 1] == _BASELINE_FRAME:
+            return at + _HEIGHT_OFFSET
+        at += 2 + int.from_bytes(data[at + 2 : at + 4])
     return None

@@ -69,8 +69,8 @@ def write_movie(
         tags.colorspace, tags.color_primaries, tags.color_trc = _BT709, _BT709, _SRGB_CURVE
         tags.color_range = _VIDEO_RANGE
         audio = container.add_stream("aac", _SAMPLE_RATE, layout="stereo", bit_rate=_AUDIO_BIT_RATE) if wav else None
-        with closing(_audio_frames(wav or path, plays if wav else 0, count / rate)) as audio_frames:
-            audio_samples = 0
+        with closing(_audio_frames(wav or path, plays if wav else 0, count / rate)) as blocks:
+            samples = 0
             for index, image in enumerate(images):
                 frame = av.VideoFrame.from_ndarray(image, "rgb24").reformat(
                     format=video.pix_fmt,
@@ -80,10 +80,8 @@ def write_movie(
                 )
                 frame.pts, frame.time_base = index, 1 / rate
                 container.mux(video.encode(frame))
-                while (
-                    audio and audio_samples < (index + 1) / rate * _SAMPLE_RATE and (block := next(audio_frames, None))
-                ):
-                    audio_samples += block.samples
+                while audio and samples < (index + 1) / rate * _SAMPLE_RATE and (block := next(blocks, None)):
+                    samples += block.samples
                     container.mux(audio.encode(block))
         container.mux(video.encode())
         if audio:

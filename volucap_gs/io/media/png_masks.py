@@ -80,15 +80,13 @@ def _unfilter(filtered: NDArray, last_rows: NDArray, top: int, channels: int, le
                 if words[word] | words[word - 1] | words_above[word] | words_above[word - 1] == 0:
                     continue
                 copies_left = kind == _SUB or (kind == _PAETH and ~(words_above[word] & words_above[word - 1]) == 0)
-                if (
-                    copies_left and words[word] == 0 and ~words[word - 1] == 0 and end - first == 8
-                ):  # inside a white run
+                # Inside a white run.
+                if copies_left and words[word] == 0 and ~words[word - 1] == 0 and end - first == 8:
                     words[word] = words[word - 1]
                     continue
                 for at in range(first, end):
-                    row[at] += _predictor(
-                        kind, np.int32(row[at - back]), np.int32(above[at]), np.int32(above[at - back])
-                    )
+                    left, up, corner = np.int32(row[at - back]), np.int32(above[at]), np.int32(above[at - back])
+                    row[at] += _predict(kind, left, up, corner)
         if channels == 1:
             for x in range(length):
                 out[x] = pixels[x]
@@ -98,7 +96,7 @@ def _unfilter(filtered: NDArray, last_rows: NDArray, top: int, channels: int, le
 
 
 @njit(inline="always")
-def _predictor(kind: int, left: int, up: int, corner: int) -> int:
+def _predict(kind: int, left: int, up: int, corner: int) -> int:
     if kind == _SUB:
         return left
     if kind == _AVERAGE:

@@ -101,9 +101,9 @@ def read_opencv(path: Path, files: Sequence[Path]) -> Rig:
             cameras.append(Camera(name, _lens(path, name, usable[name]), _cam_from_world(usable[name])))
         except BadValue as error:
             raise UserError(f"In {path}, camera {name} {error}: fix it, or export it again.") from None
-    if ambiguous := [name for name, fields in usable.items() if _could_be_fisheye(fields)]:
+    if unsure := [name for name, fields in usable.items() if _could_be_fisheye(fields)]:
         warnings.append(
-            f"{path.name}: four coefficients are read as k1 k2 p1 p2, not as a fisheye's: {listed(ambiguous)}."
+            f"{path.name}: four coefficients are read as k1 k2 p1 p2, not as a fisheye's: {listed(unsure)}."
         )
     return Rig(tuple(cameras), tuple(warnings), "OpenCV")
 

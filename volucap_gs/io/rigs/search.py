@@ -140,10 +140,8 @@ def _sources_among(folder: Path, paths: Iterable[Path], mapping: RigMapping | No
             parts.append(path)
     if len(parts) < 2:
         return sources
-    return [
-        CalibrationSource(folder, RigFormat.OPENCV, tuple(parts)),
-        *(each for each in sources if each.path not in parts),
-    ]
+    others = [each for each in sources if each.path not in parts]
+    return [CalibrationSource(folder, RigFormat.OPENCV, tuple(parts)), *others]
 
 
 def _is_whole_rig(path: Path) -> bool:

@@ -60,10 +60,8 @@ def _absent_splats(other: SplatFrame, now: SplatFrame, present_ids: NDArray) -> 
     splats, shared = other.splats.rows(missing), rows_now >= 0
     if len(splats):
         anchors = other.splats.means[shared]
-        translations = (now.splats.means[rows_now[shared]] - anchors)[cKDTree(anchors).query(splats.means)[1]]
-        splats = replace(
-            splats, means=splats.means + translations, opacity_logits=np.full(len(splats), _INVISIBLE, "f4")
-        )
+        motion = (now.splats.means[rows_now[shared]] - anchors)[cKDTree(anchors).query(splats.means)[1]]
+        splats = replace(splats, means=splats.means + motion, opacity_logits=np.full(len(splats), _INVISIBLE, "f4"))
     return splats, other.ids[missing]
 
 

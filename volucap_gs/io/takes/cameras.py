@@ -11,7 +11,7 @@ from volucap_gs.core.names import folded, match_names
 from volucap_gs.io.takes.layouts import trailing_number
 from volucap_gs.scene.take import Take
 
-_ORIGIN_HINT = "The choice comes from the shot list, the flags, the profile or the studio settings."
+_HINT = "The choice comes from the shot list, the flags, the profile or the studio settings."
 
 
 def _matching(part: str, available: Sequence[str]) -> list[str]:
@@ -52,12 +52,10 @@ class CameraChoice:
             skip = {name for text in self.skip for name in select_cameras(text, known, "--skip-cameras")}
             only = {name for text in self.only for name in select_cameras(text, known, "--only-cameras")} or set(known)
         except UserError as error:
-            raise UserError(f"{error} {_ORIGIN_HINT}") from None
+            raise UserError(f"{error} {_HINT}") from None
         skipped = tuple(name for name in calibrated if name in skip or name not in only)
         if skipped and sum(name in with_images and name not in skipped for name in calibrated) < 2:
-            raise UserError(
-                f"--skip-cameras and --only-cameras leave fewer than two cameras: keep more. {_ORIGIN_HINT}"
-            )
+            raise UserError(f"--skip-cameras and --only-cameras leave fewer than two cameras: keep more. {_HINT}")
         return skipped
 
 

@@ -8,14 +8,7 @@ from typing import NamedTuple
 
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.listing import listed
-from volucap_gs.core.names import (
-    children,
-    children_named,
-    folded,
-    is_image,
-    match_names,
-    without_image_suffix,
-)
+from volucap_gs.core.names import children, children_named, folded, is_image, match_names, without_image_suffix
 from volucap_gs.io.media.video import is_video
 from volucap_gs.scene.take import Layout
 

@@ -6,7 +6,7 @@ from volucap_gs.io.media.images import UnreadableImage
 from volucap_gs.scene.take import ImageFiles
 
 _MAX_SIZE_DIFFERENCE = 15  # pixels; video codecs pad a side to a multiple of 16
-_MAX_BAR_LEVEL = 20  # a row's mean level; allows for compression artefacts
+_BLACK = 20  # a row's mean level; allows for compression artefacts
 
 
 def letterboxed_lens(lens: Lens, files: ImageFiles) -> Lens | None:
@@ -25,8 +25,6 @@ def letterboxed_lens(lens: Lens, files: ImageFiles) -> Lens | None:
     left, top = (width - inner.width) // 2, (height - inner.height) // 2
     lines, bar = (levels.mean(1), top) if top else (levels.mean(0), left)
     # A bar's last line may be blended with the image, and a dark studio is no bar.
-    if bar < 2 or any(
-        side[: bar - 1].max() > _MAX_BAR_LEVEL or side[bar + 1] < 2 * _MAX_BAR_LEVEL for side in (lines, lines[::-1])
-    ):
+    if bar < 2 or any(side[: bar - 1].max() > _BLACK or side[bar + 1] < 2 * _BLACK for side in (lines, lines[::-1])):
         return None
     return inner.cropped(-left, -top, width, height)
