@@ -10,11 +10,11 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from tests.support.imperfect import roughened
-from volucap_gs.calibration.consensus import sightings_of
 from volucap_gs.calibration.convention_search import find_convention_error
 from volucap_gs.calibration.diagnosis import diagnose
+from volucap_gs.calibration.epipolar_tangency import silhouette_views
 from volucap_gs.calibration.overlay import MASK_COLOUR, SHAPE_COLOUR, overlay
-from volucap_gs.calibration.verdict import camera_faults, misfit_of, notes_on
+from volucap_gs.calibration.verdict import camera_faults, rig_misfit, rig_warnings
 from volucap_gs.geometry.transforms import Similarity, invert_rigid, normalized, rigid
 from volucap_gs.synthetic.options import DemoOptions
 from volucap_gs.synthetic.rig import build_rig
@@ -49,33 +49,35 @@ def mattes():
 
 
 def faults(cameras, mattes):
-    findings = diagnose(sightings_of(cameras, mattes), mattes).findings
+    findings = diagnose(silhouette_views(cameras, mattes), mattes).findings
     return {name: finding for name, finding in findings.items() if finding.verdict != "fine"}
 
 
-def turned(name, degrees, cameras=CAMERAS):
-    turn = rigid(Rotation.from_rotvec(degrees, degrees=True).as_matrix(), np.zeros(3))
-    return [replace(each, cam_from_world=turn @ each.cam_from_world) if each.name == name else each for each in cameras]
+def rotated(name, degrees, cameras=CAMERAS):
+    rotation = rigid(Rotation.from_rotvec(degrees, degrees=True).as_matrix(), np.zeros(3))
+    return [
+        replace(each, cam_from_world=rotation @ each.cam_from_world) if each.name == name else each for each in cameras
+    ]
 
 
 @pytest.mark.parametrize("world", [Similarity(), Similarity(1000, translation=np.array([5e9, -3e7, 4e9]))])
-def test_a_true_rig_names_nobody_in_any_units(mattes, world):
+def test_a_true_rig_has_no_faulty_camera_in_any_units(mattes, world):
     cameras = [camera.moved(world) for camera in CAMERAS]
     assert faults(cameras, mattes) == {}
-    assert find_convention_error(list(sightings_of(cameras, mattes).values())) is None
+    assert find_convention_error(list(silhouette_views(cameras, mattes).values())) is None
 
 
 @pytest.mark.parametrize(
     ("name", "degrees"), [("CAM03", (0.5, 0, 0)), ("CAM07", (0, 0.5, 0)), ("CAM12", (0, 0, 1.5)), ("CAM11", (0, 6, 0))]
 )
-def test_a_turned_camera_is_named_alone(mattes, name, degrees):
-    ((found, finding),) = faults(turned(name, degrees), mattes).items()
+def test_a_rotated_camera_is_named_alone(mattes, name, degrees):
+    ((found, finding),) = faults(rotated(name, degrees), mattes).items()
     assert (found, finding.verdict) == (name, "bumped")
     assert finding.degrees == pytest.approx(max(degrees), rel=0.3)
 
 
 def test_one_of_four_cameras_is_named(mattes):
-    assert list(faults(turned("CAM06", (1, 0, 0), CAMERAS[::5]), mattes)) == ["CAM06"]
+    assert list(faults(rotated("CAM06", (1, 0, 0), CAMERAS[::5]), mattes)) == ["CAM06"]
 
 
 def test_swapped_cameras_are_told_whose_images_they_hold(mattes):
@@ -100,13 +102,13 @@ def test_bad_masks_are_not_taken_for_bumps(mattes):
     assert verdicts == {"CAM01": "unchecked", "CAM02": "unchecked", "CAM04": "unchecked", "CAM05": "disagrees"}
 
 
-def judged(cameras, mattes):
-    diagnosis = diagnose(sightings_of(cameras, mattes), mattes)
+def assess(cameras, mattes):
+    diagnosis = diagnose(silhouette_views(cameras, mattes), mattes)
     faulty = [name for fault in camera_faults(diagnosis.findings) for name in fault.cameras]
-    return misfit_of(diagnosis, Path("rig.xml")), faulty, " ".join(notes_on(diagnosis))
+    return rig_misfit(diagnosis, Path("rig.xml")), faulty, " ".join(rig_warnings(diagnosis))
 
 
-def test_a_second_performer_close_to_some_cameras_is_no_fault():
+def test_a_second_performer_close_to_some_cameras_is_not_a_fault():
     towards = CAMERAS[0].centre * [0.55, 0.55, 0]
     both = np.vstack([BALLS, BALLS + np.append(towards, 0)])
     assert faults(CAMERAS, {camera.name: [matte_of(camera, both)] for camera in CAMERAS}) == {}
@@ -116,36 +118,40 @@ def test_a_second_performer_close_to_some_cameras_is_no_fault():
 def test_rough_masks_pass_but_do_not_hide_a_wrong_calibration(mattes, seed):
     rng = np.random.default_rng(seed)
     rough = {name: [roughened(matte, int(rng.integers(-1, 3)), rng)] for name, (matte,) in mattes.items()}
-    assert judged(CAMERAS, rough)[:2] == (None, [])
-    assert judged(turned("CAM07", (0, 1, 0)), rough)[:2] == (None, ["CAM07"])
-    shaken = [turned(each.name, rng.normal(0, 0.8, 3), [each])[0] for each in CAMERAS]
-    assert "another day's" in judged(shaken, rough)[0]
+    assert assess(CAMERAS, rough)[:2] == (None, [])
+    assert assess(rotated("CAM07", (0, 1, 0)), rough)[:2] == (None, ["CAM07"])
+    shaken = [rotated(each.name, rng.normal(0, 0.8, 3), [each])[0] for each in CAMERAS]
+    assert "another day's" in assess(shaken, rough)[0]
 
 
 def test_masks_that_are_rough_all_round_get_one_sentence(mattes):
     rng = np.random.default_rng(0)
     rough = {name: [roughened(matte, 2 * (name[-1] in "2468") - 1, rng)] for name, (matte,) in mattes.items()}
-    assert re.fullmatch(r"The calibration fits, but the masks are rough: [^.]*\.", judged(CAMERAS, rough)[2])
+    assert re.fullmatch(r"The calibration fits, but the masks are rough: [^.]*\.", assess(CAMERAS, rough)[2])
 
 
-def test_one_fat_mask_is_rough_and_its_camera_is_kept(mattes):
+def test_one_dilated_mask_is_rough_and_its_camera_is_kept(mattes):
     fat = mattes | {"CAM09": [cv2.dilate(mattes["CAM09"][0], cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (7, 7)))]}
-    assert judged(CAMERAS, fat) == (None, [], "Used, with masks that are too fat, too thin or wrong in places: CAM09.")
+    assert assess(CAMERAS, fat) == (
+        None,
+        [],
+        "Used, with masks that are too large, too small or wrong in places: CAM09.",
+    )
 
 
-def test_a_turn_that_training_corrects_is_only_a_note(mattes):
-    misfit, faulty, notes = judged(turned("CAM03", (0, 0.2, 0)), mattes)
+def test_a_rotation_that_training_corrects_is_only_a_note(mattes):
+    misfit, faulty, notes = assess(rotated("CAM03", (0, 0.2, 0)), mattes)
     assert (misfit, faulty, notes[:27]) == (None, [], "CAM03 has turned by about 0")
 
 
 def test_bumped_cameras_share_one_sentence_until_they_are_too_many(mattes):
     cameras, names = CAMERAS, ["CAM02", "CAM05", "CAM09", "CAM12", "CAM16", "CAM19"]
     for count, name in enumerate(names, 1):
-        cameras = turned(name, (1.5, (-1) ** count, 0), cameras)
+        cameras = rotated(name, (1.5, (-1) ** count, 0), cameras)
         if count == 3:
             (fault,) = camera_faults(faults(cameras, mattes))
             assert str(fault).startswith("CAM02, CAM05, CAM09 have turned by about 1.")
-    assert judged(cameras, mattes)[0].startswith("6 of the 20 cameras do not fit")
+    assert assess(cameras, mattes)[0].startswith("6 of the 20 cameras do not fit")
 
 
 def posed(change):
@@ -153,7 +159,7 @@ def posed(change):
 
 
 OPENGL = np.diag([1.0, -1, -1, 1])
-SLIPS = {
+CONVENTION_ERRORS = {
     "^every pose is inverted$": posed(lambda each: invert_rigid(each.cam_from_world)),
     "inverted, and .*OpenGL": posed(lambda each: invert_rigid(OPENGL @ each.cam_from_world)),
     "^every rotation is transposed$": posed(lambda each: rigid(each.rotation.T, -each.rotation.T @ each.centre)),
@@ -166,31 +172,34 @@ SLIPS = {
 }
 
 
-@pytest.mark.parametrize("words", SLIPS)
-def test_the_slip_that_makes_a_rig_fit_is_found(mattes, words):
-    sightings = list(sightings_of(list(map(SLIPS[words], CAMERAS)), mattes).values())
-    slip = find_convention_error(sightings)
-    assert re.search(words, slip.text)
-    for fixed, true in zip(slip.cameras, CAMERAS, strict=True):
+@pytest.mark.parametrize("words", CONVENTION_ERRORS)
+def test_the_convention_error_that_makes_a_rig_fit_is_found(mattes, words):
+    views = list(silhouette_views(list(map(CONVENTION_ERRORS[words], CAMERAS)), mattes).values())
+    found = find_convention_error(views)
+    assert re.search(words, found.text)
+    for fixed, true in zip(found.cameras, CAMERAS, strict=True):
         assert fixed.project(BALLS[:, :3])[0] == pytest.approx(true.project(BALLS[:, :3])[0], abs=4)
 
 
-def test_a_small_rig_that_nearly_fits_is_not_given_a_slip(mattes):
+def test_a_small_rig_that_nearly_fits_is_not_given_a_convention_error(mattes):
     cameras = [each.with_lens(replace(each.lens, radial=tuple(-term for term in each.lens.radial))) for each in CAMERAS]
-    assert "distortion has the wrong sign" in find_convention_error(list(sightings_of(cameras, mattes).values())).text
-    assert find_convention_error(list(sightings_of(cameras[::5], mattes).values())) is None
+    assert (
+        "distortion has the wrong sign" in find_convention_error(list(silhouette_views(cameras, mattes).values())).text
+    )
+    assert find_convention_error(list(silhouette_views(cameras[::5], mattes).values())) is None
 
 
-def test_a_swap_in_a_small_rig_is_found_as_a_slip(mattes):
+def test_a_swap_in_a_small_rig_is_found_as_a_convention_error(mattes):
     swapped = mattes | {"CAM01": mattes["CAM06"], "CAM06": mattes["CAM01"]}
     assert (
-        find_convention_error(list(sightings_of(CAMERAS[::5], swapped).values())).text == "CAM01 and CAM06 are swapped"
+        find_convention_error(list(silhouette_views(CAMERAS[::5], swapped).values())).text
+        == "CAM01 and CAM06 are swapped"
     )
 
 
-def test_the_overlay_shows_a_turned_cameras_mask_beside_the_shape(mattes):
-    cameras = turned("CAM01", (0, 3, 0))
-    shape = diagnose(sightings_of(cameras, mattes), mattes).consensus.surface(0)
+def test_the_overlay_shows_a_rotated_cameras_mask_beside_the_shape(mattes):
+    cameras = rotated("CAM01", (0, 3, 0))
+    shape = diagnose(silhouette_views(cameras, mattes), mattes).consensus.surface(0)
     drawn = overlay(np.zeros((320, 240, 3), np.uint8), mattes["CAM01"][0], cameras[0], shape, None)
     mask_left, shape_left = (np.nonzero((drawn == each).all(-1))[1].min() for each in (MASK_COLOUR, SHAPE_COLOUR))
     assert shape_left - mask_left == pytest.approx(np.radians(3) * cameras[0].lens.fx, abs=3)

@@ -1,4 +1,4 @@
-"""The folder that a calibration check leaves: an overlay a camera, a contact sheet, and the findings."""
+"""Writes a calibration check's folder: an overlay per camera, a contact sheet, and the JSON report."""
 
 import json
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from volucap_gs.calibration.consensus import SilhouetteConsensus
-from volucap_gs.calibration.diagnosis import CameraDiagnosis, Verdict
+from volucap_gs.calibration.diagnosis import POSE_FITS, CameraDiagnosis, Verdict
 from volucap_gs.calibration.masks import CheckedMasks
 from volucap_gs.calibration.overlay import contact_sheet, overlay, thumbnail
 from volucap_gs.core.errors import UserError
@@ -49,23 +49,21 @@ def publish_check(
         temp_path.write_text(json.dumps(report, indent=1), encoding="utf-8")
     usable = sorted(consensus.frames) or range(len(masks.frames))
     index = usable[len(usable) // 2]
-    shots, shape = masks.dataset.take.shots[masks.frames[index]], consensus.surface(index)
+    views, shape = masks.dataset.take.shots[masks.frames[index]], consensus.surface(index)
     names = image_names([camera.name for camera in masks.cameras], ".jpg")
 
     def draw(camera: Camera) -> NDArray:
         size = camera.lens.width, camera.lens.height
         try:
-            image = masks.dataset.reader.resized(shots[camera.name], size)
+            image = masks.dataset.reader.resized(views[camera.name], size)
         except (KeyError, UnreadableImage):  # the masks were still checked, and can be drawn on black
             image = np.zeros((size[1], size[0], 3), np.uint8)
         drawn = overlay(image, masks.mattes[camera.name][index], camera, shape, stage)
         with published(folder / OVERLAYS_NAME / names[camera.name], folder) as temp_path:
             write_image(temp_path, drawn)
-        verdict = findings[camera.name].verdict if findings else None
-        is_faulty = verdict not in (None, Verdict.FINE, Verdict.ROUGH)
-        return thumbnail(
-            drawn, f"{camera.name} {verdict}" if verdict not in (None, Verdict.FINE) else camera.name, is_faulty
-        )
+        verdict = findings[camera.name].verdict if findings else Verdict.FINE
+        label = camera.name if verdict is Verdict.FINE else f"{camera.name} {verdict}"
+        return thumbnail(drawn, label, is_faulty=verdict not in POSE_FITS)
 
     sheet = contact_sheet(in_parallel(draw, masks.cameras))
     with published(folder / SHEET_NAME, folder) as temp_path:

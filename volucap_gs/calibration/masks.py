@@ -1,4 +1,4 @@
-"""The masks that a calibration is checked against: each camera's own, never fixed by the other cameras."""
+"""The masks that a calibration is checked against: each camera's own, never repaired from the other cameras."""
 
 from dataclasses import dataclass
 
@@ -19,8 +19,8 @@ from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.stage import StageSpace
 from volucap_gs.scene.take import ImageFiles, Take
 
-WORKING_SIDE = 1280  # a shrunk mask's soft edge still places its outline to a pixel of a 6K image
-READING_SHARE = 0.5  # of the check's time
+WORKING_SIDE = 1280  # a downscaled mask's soft edge still places its outline to a pixel of a 6K image
+READING_PROGRESS = 0.5  # of the check's time
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,12 +29,12 @@ class CheckedMasks:
     source: MaskSource
     frames: list[int]
     cameras: list[Camera]  # in the calibration's world, at the mattes' size
-    zoom: dict[str, float]  # the image's pixels to each of the mattes'
-    mattes: dict[str, list[NDArray | None]]  # by camera, one a frame
+    zoom: dict[str, float]  # image pixels per matte pixel
+    mattes: dict[str, list[NDArray | None]]  # by camera, one per frame
     warnings: list[str]
 
 
-def read_masks(take: Take, settings: Settings, frames: list[int], device: str, tell: Listener) -> CheckedMasks:
+def read_masks(take: Take, settings: Settings, frames: list[int], device: str, listener: Listener) -> CheckedMasks:
     if settings.masks is MaskSource.NONE or (settings.masks is MaskSource.AUTO and not (take.masked or take.plates)):
         raise UserError(
             f"The check compares the subject's outlines: give {take.folder} masks or a clean plate, "
@@ -43,15 +43,15 @@ def read_masks(take: Take, settings: Settings, frames: list[int], device: str, t
     source = chosen_source(take, settings.masks)
     if source is MaskSource.SAM or take.models:
         dataset = Dataset.of(take, device)
-    else:  # no stage is sought, since a wrong calibration has none
+    else:  # use a placeholder stage, since none may be found from a wrong calibration
         dataset = Dataset(take, StageSpace(Similarity(), np.zeros(3), 1.0), take.rig.cameras)
     found: dict[str, tuple[Camera, float]] = {}
     mattes: dict[str, list[NDArray | None]] = {camera.name: [None] * len(frames) for camera in take.rig.cameras}
     warnings = []
     for index, frame in enumerate(frames):
-        tell(Progressed(f"Reading frame {frame}", READING_SHARE * index / len(frames)))
-        read, faults = _frame_masks(dataset, frame, source, settings)
-        warnings += faults
+        listener(Progressed(f"Reading frame {frame}", READING_PROGRESS * index / len(frames)))
+        read, skipped = _frame_masks(dataset, frame, source, settings)
+        warnings += skipped
         for name, (camera, matte) in read.items():
             small = camera.moved(dataset.stage.from_calibration.inverse()).with_lens(camera.lens.capped(WORKING_SIDE))
             lens = found.setdefault(name, (small, camera.lens.fx / small.lens.fx))[0].lens
@@ -66,20 +66,20 @@ def _frame_masks(
 ) -> tuple[dict[str, tuple[Camera, NDArray]], list[str]]:
     if source is MaskSource.SAM:
         small = settings.model_copy(update={"res": min(settings.res, WORKING_SIDE)})
-        drafts, faults = MaskProvider(dataset, frame, dataset.model_of(frame)[0], small, ()).drafts(source)
-        return {name: (draft.camera, draft.matte.levels()) for name, draft in drafts.items()}, faults
+        drafts, skipped = MaskProvider(dataset, frame, dataset.model_of(frame)[0], small, ()).drafts(source)
+        return {name: (draft.camera, draft.matte.levels()) for name, draft in drafts.items()}, skipped
 
-    def read(camera: Camera, shot: ImageFiles) -> tuple[Camera, NDArray]:
+    def read(camera: Camera, files: ImageFiles) -> tuple[Camera, NDArray]:
         lens = camera.lens.capped(WORKING_SIDE)
-        if source is MaskSource.PLATE and not shot.override:
-            return camera, _against_plate(dataset, camera, shot, (lens.width, lens.height))
-        return camera, fitted(dataset.stored_matte(camera, shot), (lens.height, lens.width))
+        if source is MaskSource.PLATE and not files.override:
+            return camera, _against_plate(dataset, camera, files, (lens.width, lens.height))
+        return camera, fitted(dataset.stored_matte(camera, files), (lens.height, lens.width))
 
     return dataset.each_view(frame, read)
 
 
-def _against_plate(dataset: Dataset, camera: Camera, shot: ImageFiles, size: tuple[int, int]) -> NDArray:
-    image, plate = dataset.reader.resized(shot, size), dataset.backgrounds.plate(camera, size)
+def _against_plate(dataset: Dataset, camera: Camera, files: ImageFiles, size: tuple[int, int]) -> NDArray:
+    image, plate = dataset.reader.resized(files, size), dataset.backgrounds.plate(camera, size)
     exposure = Exposure.between(image, plate)
     evidence = Evidence(image, exposure.expected(image, plate), plate.spread, exposure.noise)
     reach = max(2, max(size) // 200)

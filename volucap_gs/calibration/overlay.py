@@ -1,4 +1,4 @@
-"""A camera's image with its mask's edge, the shape that the rig agrees on, and the stage's floor drawn over it."""
+"""Draws a camera's mask edge, the rig's visual hull and the stage's floor over its image."""
 
 import math
 from collections.abc import Sequence
@@ -58,14 +58,14 @@ def _covered(camera: Camera, points: NDArray, spacing: float) -> NDArray:
     return cv2.morphologyEx(covered, cv2.MORPH_CLOSE, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (width, width)))
 
 
-def grid_step(stage: StageSpace) -> float:
+def _grid_step(stage: StageSpace) -> float:
     """In metres: a metre for a studio, a tenth for a table top."""
     return float(10 ** np.floor(np.log10(stage.radius / 1.5)))
 
 
 def _stage_lines(stage: StageSpace) -> list[NDArray]:
     """Four squares on the floor, and an arrow that points up from one corner; in the calibration's world."""
-    step, run = grid_step(stage), np.linspace(-1, 1, _LINE_SAMPLES)[:, None]
+    step, run = _grid_step(stage), np.linspace(-1, 1, _LINE_SAMPLES)[:, None]
     x, y, z = np.eye(3)
     lines = [run * along + offset * across for along, across in ((x, z), (z, x)) for offset in (-1, 0, 1)]
     for foot in (x + z) / 2, -(x + z) / 2:

@@ -1,4 +1,4 @@
-"""How well a rig fits its masks as a whole, in figures that keep wrong poses apart from rough masks."""
+"""How well a rig fits its masks as a whole, in metrics that tell wrong poses from rough masks."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,71 +6,68 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from volucap_gs.calibration.consensus import MAX_PARTNERS, shifts_against
-from volucap_gs.calibration.epipolar_tangency import SilhouetteView
+from volucap_gs.calibration.epipolar_tangency import MAX_PARTNERS, SilhouetteView, tangency_shifts
 from volucap_gs.calibration.residuals import SilhouetteResiduals
 
-AGREEING_SHARE = 0.005  # of the subject's size in the image
-DENSE_RIG = 10  # with fewer cameras, the hull of the others is much fatter than the subject
-_LEAST_PAIRS, _LEAST_PAIR_SHARE = 6, 0.1
-_WIDEST_FIGURE = 0.6  # in focal lengths, as an adult at 3 m: a wider outline is a close-up or several performers
+AGREEMENT_TOLERANCE = 0.005  # of the subject's size in the image
+DENSE_RIG = 10  # with fewer cameras, the hull of the others is much larger than the subject
+_MIN_PAIRS, _MIN_PAIR_FRACTION = 6, 0.1
+_MAX_FIGURE_SIZE = 0.6  # in focal lengths, as an adult at 3 m: a wider outline is a close-up or several performers
+
+ViewsByCamera = Mapping[str, SilhouetteView]
+ResidualsByCamera = Mapping[str, SilhouetteResiduals]
 
 
 @dataclass(frozen=True)
 class RigFit:
-    misalignment: float  # how far apart two typical cameras put the subject, as a share of its size
-    least_miss: float  # the typical camera's `Misses.least`, likewise
-    roughness: float  # the share of the typical outline that the other cameras contradict
+    misalignment: float  # how far apart two typical cameras put the subject, as a fraction of its size
+    lower_quartile_error: float  # the median of the cameras' lower quartiles, in the same unit
+    roughness: float  # the fraction of the typical outline that the other cameras contradict
 
 
-def rig_fit(
-    sightings: Mapping[str, SilhouetteView],
-    touching: Mapping[str, SilhouetteResiduals],
-    grazing: Mapping[str, SilhouetteResiduals],
-    noise: float,
-) -> RigFit:
-    """Planes are blind to a shift along the line between two cameras, and a small rig's hull hides much."""
-    shifts, outside = _plane_shifts(sightings), {name: each.outside for name, each in grazing.items() if each}
-    by_planes = {name: each for name, each in touching.items() if each and len(shifts) and len(outside) < DENSE_RIG}
-    least = max(
-        median_of([each.least / sightings[name].span for name, each in found.items()]) for found in (by_planes, outside)
+def rig_fit(views: ViewsByCamera, tangency: ResidualsByCamera, hull: ResidualsByCamera, noise: float) -> RigFit:
+    """Uses both measures: tangency cannot see a shift along the baseline, and a small rig's hull is loose."""
+    shifts, outside = _relative_shifts(views), {name: each.outside_only for name, each in hull.items() if each}
+    tangents = {name: each for name, each in tangency.items() if each and len(shifts) and len(outside) < DENSE_RIG}
+    error = max(
+        median_of([each.lower_quartile / views[name].subject_size for name, each in found.items()])
+        for found in (tangents, outside)
     )
-    roughness = median_of([1 - agreement(each, sightings[name].span) for name, each in (outside or by_planes).items()])
-    return RigFit(max(median_of(shifts), _hull_misalignment(sightings, grazing, noise)), least, roughness)
+    measured = outside or tangents
+    roughness = median_of([1 - agreement(each, views[name].subject_size) for name, each in measured.items()])
+    return RigFit(max(median_of(shifts), _hull_misalignment(views, hull, noise)), error, roughness)
 
 
-def agreement(misses: SilhouetteResiduals, span: float) -> float:
-    return float(np.mean(np.abs(misses.gaps) < tolerance(span)))
+def agreement(residuals: SilhouetteResiduals, subject_size: float) -> float:
+    return float(np.mean(np.abs(residuals.errors) < tolerance(subject_size)))
 
 
-def tolerance(span: float) -> float:
-    return max(1.0, AGREEING_SHARE * span)
+def tolerance(subject_size: float) -> float:
+    return max(1.0, AGREEMENT_TOLERANCE * subject_size)
 
 
 def median_of(values: Sequence[float] | NDArray) -> float:
     return float(np.median(values)) if len(values) else 0.0
 
 
-def _figure_size(sighting: SilhouetteView) -> float:
-    return min(sighting.span, _WIDEST_FIGURE * sighting.camera.lens.fx)
+def _figure_size(view: SilhouetteView) -> float:
+    return min(view.subject_size, _MAX_FIGURE_SIZE * view.camera.lens.fx)
 
 
-def _plane_shifts(sightings: Mapping[str, SilhouetteView]) -> NDArray:
-    """As shares of a figure's size. Empty if most images cut the subject: they may then show different performers."""
-    seeing = [each for each in sightings.values() if each.span]
-    shifts = np.concatenate([shifts_against(each, seeing) / _figure_size(each) for each in seeing])
+def _relative_shifts(views: ViewsByCamera) -> NDArray:
+    """As fractions of a figure's size. Empty if most images crop the subject: they may show different performers."""
+    seeing = [each for each in views.values() if each.subject_size]
+    shifts = np.concatenate([tangency_shifts(each, seeing) / _figure_size(each) for each in seeing])
     outlines = sum(outline is not None for each in seeing for outline in each.outlines)
     pairs = outlines * min(len(seeing) - 1, MAX_PARTNERS // 2)
-    return shifts if len(shifts) >= max(_LEAST_PAIRS, _LEAST_PAIR_SHARE * pairs) else np.zeros(0)
+    return shifts if len(shifts) >= max(_MIN_PAIRS, _MIN_PAIR_FRACTION * pairs) else np.zeros(0)
 
 
-def _hull_misalignment(
-    sightings: Mapping[str, SilhouetteView], grazing: Mapping[str, SilhouetteResiduals], noise: float
-) -> float:
-    """A hull that is fat on one side suggests a turn too, so a turn counts only as far as the outline sticks out."""
+def _hull_misalignment(views: ViewsByCamera, hull: ResidualsByCamera, noise: float) -> float:
+    """A hull too large on one side also suggests a rotation, so one counts only as far as the outline protrudes."""
     shifts = [
-        np.clip(each.overreach, 0, each.shift(each.turn(noise))) / _figure_size(sightings[name])
-        for name, each in grazing.items()
+        np.clip(each.upper_quartile, 0, each.shift(each.fit_rotation(noise))) / _figure_size(views[name])
+        for name, each in hull.items()
         if each
     ]
     return 2**0.5 * median_of(shifts)  # two cameras' errors add

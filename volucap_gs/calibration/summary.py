@@ -1,4 +1,4 @@
-"""What a calibration holds, and what is made of its world."""
+"""The summary that `calib show` prints: a calibration's cameras, and the stage found from them."""
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -25,7 +25,7 @@ _DOUBTFUL_UP = np.cos(np.radians(50))
 
 
 @dataclass(frozen=True, eq=False)
-class World:
+class StageSummary:
     """A rig's stage, and where each part of it came from."""
 
     stage: StageSpace
@@ -35,7 +35,7 @@ class World:
 
     @classmethod
     def of(cls, rig: Rig, given: StageHints) -> Self | None:
-        """None if the cameras look at no one place."""
+        """None if the optical axes do not converge."""
         if (focus := find_focus(rig.stage_cameras)) is None:
             return None
         hints = hints_for(rig, given)
@@ -89,7 +89,7 @@ class CalibrationSummary:
     path: Path
     rig: Rig
     axes_meet: NDArray | None
-    world: World | None
+    world: StageSummary | None
     warnings: list[str]
 
     def lines(self) -> dict[str, str]:
@@ -111,16 +111,16 @@ class CalibrationSummary:
             "format": self.rig.format,
             "axes_meet": None if self.axes_meet is None else self.axes_meet.tolist(),
             "world": self.world.described() if self.world else None,
-            "cameras": [_camera_described(camera) for camera in self.rig.cameras],
+            "cameras": [_camera_json(camera) for camera in self.rig.cameras],
             "warnings": self.warnings,
         }
 
 
 def summarise(path: Path, mapping: str | None, given: StageHints) -> CalibrationSummary:
     rig = read_calibration(path, mapping)
-    cameras, world, warnings = rig.cameras, World.of(rig, given), list(rig.warnings)
-    if slip := likely_convention_error(cameras):
-        warnings.append(f"The cameras do not stand round one subject, probably because {slip}.")
+    cameras, world, warnings = rig.cameras, StageSummary.of(rig, given), list(rig.warnings)
+    if cause := likely_convention_error(cameras):
+        warnings.append(f"The cameras do not stand round one subject, probably because {cause}.")
     elif world is None:
         warnings.append("The cameras do not look at one place, so no stage is found and take cannot use them.")
     elif world.up @ (mounted := find_up(cameras)) < _DOUBTFUL_UP:
@@ -133,7 +133,7 @@ def point_text(point: NDArray, digits: int) -> str:
     return f"({', '.join(f'{value:z.{digits}f}' for value in point)})"
 
 
-def _camera_described(camera: Camera) -> dict[str, Any]:
+def _camera_json(camera: Camera) -> dict[str, Any]:
     lens = asdict(camera.lens) | ({} if camera.lens.has_size else {"width": None, "height": None})
     return {
         "name": camera.name,
