@@ -11,17 +11,19 @@ from volucap_gs.codec.vgs_sequence import VgsSequence
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.export_choices import Format
 from volucap_gs.core.listing import listed_ranges
+from volucap_gs.core.outputs import OutputSet
 from volucap_gs.core.parsing import select_frames, size_text
 from volucap_gs.export import vgs
 from volucap_gs.export.mirror import mirrored_in_z
 from volucap_gs.export.options import ExportOptions
-from volucap_gs.export.target import Target
+from volucap_gs.export.target import export_outputs, require_input_safe
 from volucap_gs.geometry.sh import MAX_DEGREE
 from volucap_gs.geometry.transforms import Similarity
 from volucap_gs.io.media.audio import require_sound
 from volucap_gs.io.splats.compressed_ply import write_compressed_ply
 from volucap_gs.io.splats.ply import write_ply
 from volucap_gs.io.splats.spz import write_spz
+from volucap_gs.io.splats.stored_frames import sidecar_path
 from volucap_gs.io.splats.usd import UsdWorld, load_usd, write_usd
 from volucap_gs.io.splats.usd_rows import row_counts, usd_rows
 from volucap_gs.runs.events import Listener, Planned, Progressed, Warned
@@ -43,33 +45,35 @@ def export_sequence(whole: SplatSequence, source: Path, options: ExportOptions, 
     remove = [parse_box("--remove", text) for text in options.remove]
     source_fps, (whole, frames) = whole.fps, _timed(whole, source, options)
     sequence = SequenceSlice(whole, frames, options.sh_degree, crop, remove)
-    target = Target(options.out, options.chosen_format, whole.facts.name, sequence.frames)
-    sound = sequence.sound
-    if sound and target.sidecar.resolve() == sound.path.resolve():
+    outputs = export_outputs(options.out, options.chosen_format, whole.facts.name, sequence.frames)
+    sound, sidecar = sequence.sound, sidecar_path(outputs.out, is_folder=outputs.out not in outputs.files)
+    if sound and sidecar.resolve() == sound.path.resolve():
         if (sequence.frames[0], sequence.frames[-1]) != (sound.first_frame, whole.frames[-1]):
             raise UserError(f"The trimmed sound would replace the input's {sound.path}: choose another --out.")
         sound = None  # it is there already
-    target.require_free(source, sound is not None, options.overwrite)
+    require_input_safe(outputs, source)
+    outputs.require_free(options.overwrite)
     if sound:
+        OutputSet.single(sidecar).require_free(options.overwrite)
         require_sound(sound.path)
     if options.chosen_format is Format.USD:
         load_usd()
-    with target.drafts() as drafts:
+    with outputs.publish() as drafts:
         lines = _Job(sequence, options, listener).write(drafts)
-    size = size_text(sum(path.stat().st_size for path in target.files))
+    size = size_text(sum(path.stat().st_size for path in outputs.files))
     lines = {
-        "Wrote": f"{target.path}: {options.chosen_format}, {size}, frames {listed_ranges(sequence.frames)}"
+        "Wrote": f"{outputs.out}: {options.chosen_format}, {size}, frames {listed_ranges(sequence.frames)}"
     } | lines
     if sound:
-        if warning := write_sidecar(sound, target.sidecar, sequence.frames, sequence.fps):
+        if warning := write_sidecar(sound, sidecar, sequence.frames, sequence.fps):
             listener(Warned(warning))
-        lines["Sound"] = str(target.sidecar)
+        lines["Sound"] = str(sidecar)
     if sequence.is_continuous and sequence.fps > source_fps:
         lines["Speed"] = f"{sequence.fps / source_fps:.3g} times slower when played at {source_fps:g} fps"
     if options.expectation and options.chosen_format is options.expectation.format:
         lines["To open"] = options.expectation.advice
     listener(Planned(lines))
-    return target.path
+    return outputs.out
 
 
 def _timed(whole: SplatSequence, source: Path, options: ExportOptions) -> tuple[SplatSequence, list[int]]:

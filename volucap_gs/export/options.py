@@ -12,7 +12,7 @@ from volucap_gs.geometry.sh import MAX_DEGREE
 from volucap_gs.runs.groups import require_quality
 
 
-def format_named_by(path: Path) -> Format | None:
+def format_from_suffix(path: Path) -> Format | None:
     return next((format for format, suffixes in SUFFIXES.items() if path.name.lower().endswith(suffixes)), None)
 
 
@@ -55,7 +55,7 @@ class ExportOptions:
 
     @property
     def chosen_format(self) -> Format:
-        if chosen := self.format or (self.expectation.format if self.expectation else format_named_by(self.out)):
+        if chosen := self.format or (self.expectation.format if self.expectation else format_from_suffix(self.out)):
             return chosen
         raise UserError(f"Say what to write: add --format ({', '.join(Format)}) or --for ({', '.join(Importer)}).")
 

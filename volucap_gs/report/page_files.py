@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from volucap_gs.core.errors import UserError
-from volucap_gs.core.publish import published
+from volucap_gs.core.outputs import OutputSet
 
 _MAKER = b'<meta name="generator" content="volucap-gs">'
 _HEAD_BYTES = 2000
@@ -34,10 +34,9 @@ def is_anothers(page: Path) -> bool:
 
 
 def require_replaceable(page: Path, overwrite: bool) -> None:
-    if is_anothers(page) and not overwrite:
-        raise UserError(f"{page} was not made by volucap-gs: add --overwrite to replace it, or choose another --out.")
+    OutputSet.single(page).require_free(overwrite or not is_anothers(page), "was not made by volucap-gs")
 
 
 def write_page(page: Path, html: str) -> None:
-    with published(page, page.parent) as draft:
-        draft.write_text(html, encoding="utf-8")
+    with OutputSet.single(page).publish() as (temp_file,):
+        temp_file.write_text(html, encoding="utf-8")

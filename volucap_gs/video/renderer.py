@@ -1,6 +1,6 @@
 """`render`: a sequence as an MP4, a folder of PNGs or one still."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -29,7 +29,7 @@ from volucap_gs.sequences.with_rig import SequenceWithRig
 from volucap_gs.video import cameras
 from volucap_gs.video.options import VideoOptions
 from volucap_gs.video.path_file import read_path
-from volucap_gs.video.target import Form, VideoTarget, form_of
+from volucap_gs.video.target import Form, form_of, video_outputs
 from volucap_gs.video.times import Times, video_times
 
 
@@ -41,7 +41,7 @@ def open_with_rig(source: Path, ply_axes: Axes | None, fps: float | None) -> Seq
     )
 
 
-def render_video(exhibit: SequenceWithRig, options: VideoOptions, listener: Listener) -> list[Path]:
+def render_video(exhibit: SequenceWithRig, options: VideoOptions, listener: Listener) -> Sequence[Path]:
     """Returns the files made."""
     return _Film(exhibit, options, listener).make()
 
@@ -78,8 +78,9 @@ class _Film:
         self._times = times = _first_image(times, options) if form is Form.STILL else times
         self._is_between_frames = any(moment % 1 for moment in times.moments)
         self._sound = self._chosen_sound()
-        self._target = VideoTarget(options.out, whole.facts.name, times.moments)
-        self._target.require_free([each for each in (exhibit.take_folder, options.audio) if each], options.overwrite)
+        self._outputs = video_outputs(options.out, whole.facts.name, times.moments)
+        self._outputs.require_apart_from(each for each in (exhibit.take_folder, options.audio) if each)
+        self._outputs.require_free(options.overwrite)
         if options.camera is not None:
             self._cameras = cameras.of_rig(exhibit, options, is_movie)
         elif path:
@@ -102,10 +103,10 @@ class _Film:
             require_sound(sound.path)
         return sound
 
-    def make(self) -> list[Path]:
-        backend, files = open_backend(self._options.device, usable_cores()), self._target.files
+    def make(self) -> Sequence[Path]:
+        backend, files = open_backend(self._options.device, usable_cores()), self._outputs.files
         self._tell(Planned(self._plan_lines() | {"Device": backend.description}))
-        with self._target.drafts() as drafts:
+        with self._outputs.publish() as drafts:
             if self._is_movie:
                 self._write_movie(drafts[0], self._images(backend))
             else:
