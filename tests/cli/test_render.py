@@ -146,7 +146,7 @@ def test_a_rig_camera_sees_the_splats_where_its_mask_has_the_subject(small_take,
     assert (drawn & mask).sum() / mask.sum() > 0.9 and (drawn & mask).sum() / drawn.sum() > 0.6
     render(run, tmp_path / "small", "--camera", "cam03", size="80")
     assert [max(image.shape) for image in images_in(tmp_path / "small")] == [80]
-    with pytest.raises(UserError, match="would mix with or replace the input"):
+    with pytest.raises(UserError, match="would mix with the input"):
         render(run, small_take / "frames" / "CAM03")
 
 
