@@ -11,10 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+from tests.codec.decoding import decode
 from tests.codec.test_version_1 import KEPT
 from volucap_gs import UserError, open_sequence
 from volucap_gs.codec.layout import MAX_SPLATS
-from volucap_gs.runs.groups import decode_group, group_frames
+from volucap_gs.runs.groups import group_frames
 
 SEEDED = settings(max_examples=50, derandomize=True, deadline=None, database=None)
 WHOLE = KEPT.read_bytes()
@@ -29,6 +30,11 @@ def path(tmp_path_factory):
 @pytest.fixture(scope="module")
 def truth():
     return {frame.number: frame.splats for frame in open_sequence(KEPT)}
+
+
+def write_with_header(path, header, groups):
+    text = json.dumps(header).encode()
+    path.write_bytes(WHOLE[:8] + struct.pack("<II", len(text), zlib.crc32(text)) + text + groups)
 
 
 def assert_lost(path, truth, is_lost):
@@ -77,19 +83,20 @@ def test_a_newer_version_asks_for_an_upgrade(path):
 def test_a_header_that_lies_is_refused(path, lie):
     header = json.loads(WHOLE[16:HEADER_END])
     header["groups"][0] |= lie
-    text = json.dumps(header).encode()
-    path.write_bytes(WHOLE[:8] + struct.pack("<II", len(text), zlib.crc32(text)) + text + WHOLE[HEADER_END:])
+    write_with_header(path, header, WHOLE[HEADER_END:])
     with pytest.raises(UserError, match="damaged"):
         open_sequence(path).at(1)
 
 
-@pytest.mark.parametrize("count", [MAX_SPLATS, 2**32 - 1])
-def test_false_counts_allocate_nothing(count):
+@pytest.mark.parametrize(("count", "fault"), [(MAX_SPLATS, "ends too early"), (2**32 - 1, "counts are impossible")])
+def test_false_counts_allocate_nothing(path, count, fault):
     group = open_sequence(KEPT).group(2)
     blob = replace(group, entries=[group.entries[0]._replace(splats=count, births=count, nodes=count)]).packed()
+    listed = {"frames": [9], "splats": [MAX_SPLATS], "bytes": len(blob)}
+    write_with_header(path, json.loads(WHOLE[16:HEADER_END]) | {"groups": [listed]}, blob)
     tracemalloc.start()
-    with pytest.raises(UserError, match="damaged"):
-        list(decode_group(blob))
+    with pytest.raises(UserError, match=f"damaged.*{fault}"):
+        open_sequence(path).at(9)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1e6
@@ -109,9 +116,7 @@ def test_wrong_content_under_a_right_checksum_is_an_error_or_a_frame(index, edit
     frames[index] = zstandard.compress(content)
     entries[index] = entries[index]._replace(size=len(frames[index]))
     with suppress(UserError):
-        for frame, entry in zip(
-            decode_group(replace(group, entries=entries, frames=frames).packed()), entries, strict=True
-        ):
+        for frame, entry in zip(decode(replace(group, entries=entries, frames=frames).packed()), entries, strict=True):
             assert len(frame.splats) == len(frame.ids) == entry.splats
 
 

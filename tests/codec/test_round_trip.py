@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+from tests.codec.decoding import decode
 from tests.support.moving_splats import assert_close, in_order_of, moving_frames
 from volucap_gs.codec import encoder
 from volucap_gs.codec.fidelity import fidelity
@@ -13,7 +14,7 @@ from volucap_gs.codec.group import Group
 from volucap_gs.codec.streams import Reader, Writer
 from volucap_gs.core.errors import UserError
 from volucap_gs.geometry.transforms import Similarity
-from volucap_gs.runs.groups import decode_group, encode_group
+from volucap_gs.runs.groups import encode_group
 from volucap_gs.scene.splat_frame import SplatFrame
 from volucap_gs.scene.splats import Splats
 
@@ -21,7 +22,7 @@ SEEDED = settings(max_examples=30, derandomize=True, deadline=None, database=Non
 
 
 def psnr_of(frames, blob):
-    return fidelity([(frames[-1].splats, list(decode_group(blob))[-1].splats)]).psnr
+    return fidelity([(frames[-1].splats, list(decode(blob))[-1].splats)]).psnr
 
 
 def sizes_in(blob):
@@ -53,7 +54,7 @@ def test_any_comings_and_goings_come_back(shares, sh_degree, scale, offset, id_o
     for frame, share in zip(moving_frames(150, len(shares), sh_degree, 0.1, seed=seed), shares, strict=True):
         rows = rng.permutation(150)[: round(150 * share)]
         frames.append(SplatFrame(frame.number**3, frame.splats.rows(rows).moved(world), frame.ids[rows] + id_offset))
-    for source, found in zip(frames, decode_group(encode_group(frames, 100)), strict=True):
+    for source, found in zip(frames, decode(encode_group(frames, 100)), strict=True):
         assert (found.number, found.is_key) == (source.number, source is frames[0])
         splats = in_order_of(source, found)
         if len(splats):
@@ -64,7 +65,7 @@ def test_any_comings_and_goings_come_back(shares, sh_degree, scale, offset, id_o
 def test_errors_do_not_build_up_and_motion_is_nearly_free():
     frames = list(moving_frames(2000, 25, 3, turnover=0, drift=0))
     blob = encode_group(frames)
-    decoded = list(decode_group(blob))
+    decoded = list(decode(blob))
     first, last = (fidelity([(frames[at].splats, decoded[at].splats)]).psnr for at in (0, -1))
     assert last > first - 1.5 > 40
     key, *later = sizes_in(blob)
@@ -73,15 +74,15 @@ def test_errors_do_not_build_up_and_motion_is_nearly_free():
 
 def test_a_still_subject_stays_still():
     first = next(moving_frames(1000))
-    decoded = list(decode_group(encode_group(replace(first, number=number) for number in range(5))))
+    decoded = list(decode(encode_group(replace(first, number=number) for number in range(5))))
     assert_close(decoded[3].splats, decoded[4].splats, np.median, position=0, rotation=0, size=0, opacity=0, sh=0)
 
 
 def test_threads_that_share_a_frame_give_the_same_bits(monkeypatch):
     blob = encode_group(moving_frames(500, 3, 2, drift=0.1))
-    *_, whole = decode_group(blob)
+    *_, whole = decode(blob)
     monkeypatch.setattr("volucap_gs.codec.decoder_state._ROWS_AT_ONCE", 37)
-    *_, shared = decode_group(blob)
+    *_, shared = decode(blob)
     for name, array in vars(whole.splats).items():
         assert_array_equal(getattr(shared.splats, name), array)
 
@@ -100,7 +101,7 @@ def test_thrift_drops_what_is_hidden_and_keeps_what_shows():
     faint = body.rows(slice(500))
     faint = replace(faint, means=faint.means * [0.1, 0.3, 0.1] + [0, 0.5, 0], opacity_logits=np.full(500, -2))
     frames = [SplatFrame(7, Splats.joined(body, faint), np.arange(4500)[::-1])]
-    (found,) = decode_group(blob := encoder.encode_group(frames, encoder.EncodeOptions(thrifty=True)))
+    (found,) = decode(blob := encoder.encode_group(frames, encoder.EncodeOptions(thrifty=True)))
     assert not (np.hypot(*found.splats.means[:, ::2].T) < 0.05).any()
     assert_array_equal(found.ids, (7 << 32) + np.arange(len(found.splats)))
     assert psnr_of(frames, blob) > 38
@@ -121,7 +122,7 @@ def test_extreme_but_finite_values_are_coded():
     frame.splats.log_scales[:3] = [[-1e30], [200], [-50]]
     frame.splats.opacity_logits[3:5] = 1e30, -1e30
     frame.splats.sh[5], frame.splats.quats_wxyz[6], frame.splats.means[7:30] = 1e20, 0, 1
-    found = in_order_of(frame, list(decode_group(encode_group([frame, replace(frame, number=2)])))[1])
+    found = in_order_of(frame, list(decode(encode_group([frame, replace(frame, number=2)])))[1])
     assert all(np.isfinite(array).all() for array in vars(found).values())
     assert found.opacity_logits[3] > 10 > -10 > found.opacity_logits[4]
     assert_close(found.rows(slice(30, None)), frame.splats.rows(slice(30, None)), position=0.05)

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from volucap_gs.codec import encoder
 from volucap_gs.codec.container import write_container
-from volucap_gs.codec.decoder import GroupDecoder
 from volucap_gs.codec.group import Group
 from volucap_gs.codec.quantization import DEFAULT_QUALITY
 from volucap_gs.codec.streams import Damaged
@@ -41,12 +40,6 @@ def faults_named(source: Path | str) -> Iterator[None]:
         yield
     except Damaged as fault:
         raise UserError(f"{source} is damaged, as {fault}: run take again to redo its frames.") from None
-
-
-def decode_group(blob: bytes, source: Path | str = "A stored group") -> Iterator[SplatFrame]:
-    with faults_named(source):
-        decoder = GroupDecoder(Group.unpacked(blob))
-        yield from map(decoder.frame, range(len(decoder.group.entries)))
 
 
 def group_frames(blob: bytes) -> list[int]:
