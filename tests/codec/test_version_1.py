@@ -35,4 +35,7 @@ def test_a_player_written_from_the_specification_agrees():
             assert (frame.number, len(frame.splats)) == (number, len(splats))
             for name, array in vars(frame.splats).items():
                 assert_allclose(array, np.reshape([splat[name] for splat in splats], array.shape), atol=2e-6)
-            assert frame.ids is None or frame.ids.tolist() == [splat["id"] for splat in splats]
+            if number == 9:  # the one untracked frame
+                assert frame.ids is None
+            else:
+                assert frame.ids.tolist() == [splat["id"] for splat in splats]
