@@ -34,7 +34,7 @@ def test_an_orbit_holds_the_subject_and_starts_where_the_feet_point():
     shoes = np.random.default_rng(0).uniform((-0.5, 0, -0.1), (-0.2, 0.04, 0.1), (200, 3))
     positions = np.vstack([body().means, shoes])
     assert front_of(positions) == pytest.approx(-90, abs=12)
-    for camera in cameras_round(positions, [0, 60, 115, 230], -23, (90, 120)):
+    for camera in cameras_round(positions, [0, 60, 115, 230], -23, 120):
         pixels, _ = camera.project(positions)
         assert (pixels > 0).all() and (pixels < (90, 120)).all()
         assert np.ptp(pixels[:, 1]) > 90

@@ -9,7 +9,7 @@ from tests.support.moving_splats import moving_frames
 from volucap_gs.scene.splat_frame import SplatFrame
 from volucap_gs.scene.splats import Splats
 from volucap_gs.scene.viewpoint import Extent
-from volucap_gs.viewer.playhead import Playhead
+from volucap_gs.viewer.playback import Playhead
 from volucap_gs.viewer.splat_buffer import RowStore, far_to_near, rows_of, unit_for
 
 SPLATS = next(moving_frames(20_000)).splats

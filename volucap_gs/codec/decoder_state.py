@@ -71,11 +71,9 @@ def _move(places: NDArray, nodes: NDArray) -> None:
     centres, half = node_centres(places, len(nodes)), 1 << STRAIN_BITS - 1
     for row in range(len(places)):
         node = np.uint32(places[row, NODE])
-        x, y, z = (
-            places[row, 0] - centres[node, 0],
-            places[row, 1] - centres[node, 1],
-            places[row, 2] - centres[node, 2],
-        )
+        x = places[row, 0] - centres[node, 0]
+        y = places[row, 1] - centres[node, 1]
+        z = places[row, 2] - centres[node, 2]
         for axis in range(3):
             at = 3 + 3 * axis
             strained = nodes[node, at] * x + nodes[node, at + 1] * y + nodes[node, at + 2] * z
@@ -92,10 +90,8 @@ def _shift_down(flat: NDArray, gaps: NDArray, gap_size: int) -> None:
     buffer = np.empty(4096, np.uint8)  # going through it lets the compiler copy in vectors, though runs overlap
     for index in range(len(gaps) - 1):
         for start in range(gaps[index] + gap_size, gaps[index + 1], len(buffer)):
-            source, target = (
-                flat[start : min(start + len(buffer), gaps[index + 1])],
-                flat[start - (index + 1) * gap_size :],
-            )
+            source = flat[start : min(start + len(buffer), gaps[index + 1])]
+            target = flat[start - (index + 1) * gap_size :]
             for at in range(len(source)):
                 buffer[at] = source[at]
             for at in range(len(source)):

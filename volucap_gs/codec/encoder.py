@@ -12,9 +12,8 @@ from numpy.typing import NDArray
 from volucap_gs.codec import layout, nodes, quantization
 from volucap_gs.codec.decoder_state import DecoderState, followed, step_of
 from volucap_gs.codec.group import FrameEntry, Grid, Group, Ids, NodeSteps
-from volucap_gs.codec.importance import Importance
 from volucap_gs.codec.layout import NODE, NODE_PLANE, POSITION_LEVEL, ROTATION, SHAPE_LEVEL, Plane
-from volucap_gs.codec.probe import BLUR, Effects, detail_size
+from volucap_gs.codec.probe import BLUR, Effects, Importance, detail_size
 from volucap_gs.codec.streams import Writer
 from volucap_gs.codec.values import looks_of
 from volucap_gs.core.errors import UserError
@@ -122,14 +121,11 @@ class _GroupEncoder:
         grid = self._grid or Grid()
         positions, pixel = (splats.means - grid.origin) / grid.unit, grid.unit * quantization.UNITS_A_PIXEL
         if np.abs(positions).max(initial=0) > _FARTHEST_CODE:
-            raise UserError(
-                f"Frame {frame.number} has splats too far from the rest to store: cut them off with --crop."
-            )
+            raise UserError(f"Frame {frame.number} has splats too far from the rest to store: remove them with --crop.")
         ids = (frame.number << 32) + np.arange(len(splats)) if frame.ids is None else frame.ids
         effects = self._importance.of(splats, ids, pixel)
-        return _Source(
-            splats, ids, positions, effects, quantization.wanted_levels(splats, effects, pixel, self._tolerance)
-        )
+        levels = quantization.wanted_levels(splats, effects, pixel, self._tolerance)
+        return _Source(splats, ids, positions, effects, levels)
 
     def _survivors_and_births(self, source: _Source) -> tuple[NDArray, NDArray]:
         """The source's row for each of the table's, or -1 for a death; and the source's rows that are born."""
@@ -177,9 +173,8 @@ class _GroupEncoder:
         table.grow_nodes(max(len(table.nodes), their_nodes[-1] + 1))
         self._turns = np.concatenate([self._turns, np.tile([1.0, 0, 0, 0], (len(table.nodes) - len(self._turns), 1))])
         places = np.column_stack([source.positions[born], their_nodes])
-        looks = self._looks(
-            source, born, their_nodes, table.looks[first:], quantization.level_codes(source.levels[born])
-        )
+        level_codes = quantization.level_codes(source.levels[born])
+        looks = self._looks(source, born, their_nodes, table.looks[first:], level_codes)
         for plane in (NODE_PLANE, *layout.planes(self._sh_degree)):
             wanted = places if plane.in_places else looks
             changes = _residuals(table.codes(plane)[first:], wanted, table.looks[first:], plane, _BIRTH_DEAD_ZONE)

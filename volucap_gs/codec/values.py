@@ -97,11 +97,9 @@ def _decode_colours(places: NDArray, looks: NDArray, rows: NDArray, mixes: NDArr
                 grey = np.float32(looks[row, np.uint32(COLOUR + k)]) * np.float32(_LUMA / LOOK_ONE)
                 warm = np.float32(looks[row, np.uint32(COLOUR + count + 2 * k)]) * np.float32(_ORANGE / LOOK_ONE)
                 pink = np.float32(looks[row, np.uint32(COLOUR + count + 2 * k + 1)]) * np.float32(_PURPLE / LOOK_ONE)
-                own[k, red], own[k, red + 1], own[k, red + 2] = (
-                    grey + pink + warm,
-                    grey - pink - pink,
-                    grey + pink - warm,
-                )
+                own[k, red] = grey + pink + warm
+                own[k, red + 1] = grey - pink - pink
+                own[k, red + 2] = grey + pink - warm
             size += 1
         for k in range(count):
             band = int(math.sqrt(k))

@@ -14,9 +14,9 @@ from volucap_gs.core.listing import listed_ranges
 from volucap_gs.core.outputs import OutputSet
 from volucap_gs.core.parsing import select_frames, size_text
 from volucap_gs.export import vgs
-from volucap_gs.export.mirror import mirrored_in_z
 from volucap_gs.export.options import ExportOptions
 from volucap_gs.export.target import export_outputs, require_input_safe
+from volucap_gs.geometry import sh
 from volucap_gs.geometry.sh import MAX_DEGREE
 from volucap_gs.geometry.transforms import Similarity
 from volucap_gs.io.media.audio import require_sound
@@ -28,7 +28,6 @@ from volucap_gs.io.splats.usd import UsdWorld, load_usd, write_usd
 from volucap_gs.io.splats.usd_rows import row_counts, usd_rows
 from volucap_gs.runs.events import Listener, Planned, Progressed, Warned
 from volucap_gs.runs.groups import require_quality, write_sidecar
-from volucap_gs.scene.box import parse_box
 from volucap_gs.scene.sequence import SplatSequence
 from volucap_gs.scene.splat_frame import SplatFrame
 from volucap_gs.scene.splats import Splats
@@ -41,10 +40,8 @@ _FARTHEST_FOR_FLOAT32 = 300  # in the subject's own sizes: beyond, a float's ste
 
 def export_sequence(whole: SplatSequence, source: Path, options: ExportOptions, listener: Listener) -> Path:
     """`source` is where the sequence came from, which is never written to. Returns the file or folder made."""
-    crop = [parse_box("--crop", text) for text in options.crop]
-    remove = [parse_box("--remove", text) for text in options.remove]
     source_fps, (whole, frames) = whole.fps, _timed(whole, source, options)
-    sequence = SequenceSlice(whole, frames, options.sh_degree, crop, remove)
+    sequence = SequenceSlice.from_flags(whole, frames, options.crop, options.remove, options.sh_degree)
     outputs = export_outputs(options.out, options.chosen_format, whole.facts.name, sequence.frames)
     sound, sidecar = sequence.sound, sidecar_path(outputs.out, is_folder=outputs.out not in outputs.files)
     if sound and sidecar.resolve() == sound.path.resolve():
@@ -61,9 +58,7 @@ def export_sequence(whole: SplatSequence, source: Path, options: ExportOptions, 
     with outputs.publish() as drafts:
         lines = _Job(sequence, options, listener).write(drafts)
     size = size_text(sum(path.stat().st_size for path in outputs.files))
-    lines = {
-        "Wrote": f"{outputs.out}: {options.chosen_format}, {size}, frames {listed_ranges(sequence.frames)}"
-    } | lines
+    lines = {"Wrote": f"{outputs.out}: {options.chosen_format}, {size}, frames {listed_ranges(frames)}", **lines}
     if sound:
         if warning := write_sidecar(sound, sidecar, sequence.frames, sequence.fps):
             listener(Warned(warning))
@@ -85,8 +80,18 @@ def _timed(whole: SplatSequence, source: Path, options: ExportOptions) -> tuple[
     return timed, frames
 
 
+def mirrored_in_z(splats: Splats) -> Splats:
+    """The same image in a left-handed world."""
+    # Each harmonic is even or odd in z, so one direction shows its sign.
+    probe = np.array([2.0, 3.0, 6.0]) / 7
+    flip = np.array([1, 1, -1], np.float32)
+    signs = np.sign(sh.basis(probe) * sh.basis(probe * flip))[: splats.sh.shape[1], None].astype(np.float32)
+    quats = splats.quats_wxyz * np.array([1, -1, -1, 1], np.float32)
+    return replace(splats, means=splats.means * flip, quats_wxyz=quats, sh=splats.sh * signs)
+
+
 class _Job:
-    def __init__(self, sequence: SplatSequence, options: ExportOptions, listener: Listener) -> None:
+    def __init__(self, sequence: SequenceSlice, options: ExportOptions, listener: Listener) -> None:
         self._sequence, self._options, self._tell = sequence, options, listener
         self._from_stage = Similarity(options.scale or 1) @ sequence.facts.export_from_stage(options.chosen_axes)
         self._sh_degree = MAX_DEGREE if options.pads else sequence.sh_degree
@@ -105,9 +110,8 @@ class _Job:
                 self._write_frame(draft, frame.splats)
         mirror = ", mirrored in Z for a left-handed host" if options.mirrors else ""
         scale = f", scaled by {options.scale:g}" if options.scale else ""
-        return {
-            "Axes": f"{options.chosen_axes}{mirror}{scale}; SH degree {self._sh_degree}; {self._sequence.fps:g} fps"
-        }
+        axes = f"{options.chosen_axes}{mirror}{scale}"
+        return {"Axes": f"{axes}; SH degree {self._sh_degree}; {self._sequence.fps:g} fps"}
 
     def _watched(self, sequence: SplatSequence) -> Iterator[SplatFrame]:
         self._passes, self._splats_seen = self._passes + 1, 0
@@ -117,8 +121,8 @@ class _Job:
             self._tell(Progressed(doing, (self._passes - 1 + index / len(sequence)) / passes))
             self._splats_seen += len(frame.splats)
             yield frame
-        if sequence is self._sequence and not self._splats_seen and (self._options.crop or self._options.remove):
-            raise UserError("--crop and --remove leave no splats: boxes are in metres with Y up, as inspect shows.")
+        if sequence is self._sequence:
+            self._sequence.require_splats()
 
     def _in_export_space(self) -> Iterator[SplatFrame]:
         for frame in self._watched(self._sequence):
@@ -137,9 +141,7 @@ class _Job:
                 f"{self._options.chosen_format}: choose other --axes, or --format ply."
             )
         if self._needs_doubles:
-            self._tell(
-                Warned("The origin is too far away for float32, so positions are doubles, which some viewers refuse.")
-            )
+            self._tell(Warned("Positions are too large for float32, so they are doubles, which some viewers refuse."))
 
     def _write_frame(self, path: Path, splats: Splats) -> None:
         match self._options.chosen_format:
@@ -165,6 +167,5 @@ class _Job:
             quality = vgs.write_to_size(path, sequence, target_mb * 1e6, self._watched)
             if path.stat().st_size < vgs.SIZE_WINDOW * target_mb * 1e6:
                 self._tell(Warned(f"The file is well under {target_mb:g} MB: no finer one was found that fits."))
-        return {"Quality": f"{quality:.0f}" if quality > -0.5 else "below 0"} | vgs.loss_lines(
-            sequence, VgsSequence(path), self._splats_seen
-        )
+        loss = vgs.loss_lines(sequence, VgsSequence(path), self._splats_seen)
+        return {"Quality": f"{quality:.0f}" if quality > -0.5 else "below 0", **loss}

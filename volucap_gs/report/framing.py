@@ -34,9 +34,9 @@ def front_of(positions: NDArray) -> float:
     return math.degrees(math.atan2(across, ahead))
 
 
-def cameras_round(positions: NDArray, angles: list[float], elevation: float, size: tuple[int, int]) -> list[Camera]:
+def cameras_round(positions: NDArray, angles: list[float], elevation: float, height: int) -> list[Camera]:
     """One lens for all of them, which holds the subject from every angle. Angles are in degrees."""
-    low, high = _extent(positions)
+    size, (low, high) = (height * 3 // 4, height), _extent(positions)
     centre, distance = (low + high) / 2, _DISTANCE * max((high - low).max(), 1e-6)
     poses = [look_at(centre + distance * bearing(angle, elevation), centre, UP) for angle in angles]
     seen = (transform_points(pose, positions) for pose in poses)

@@ -37,11 +37,9 @@ def upright(pixels: NDArray, camera: Camera) -> NDArray:
 
 def scaled(pixels: NDArray, scale: float) -> NDArray:
     width, height = (max(1, round(scale * side)) for side in pixels.shape[1::-1])
-    return (
-        fitted(pixels, (height, width))
-        if scale <= 1
-        else cv2.resize(pixels, (width, height), None, 0, 0, cv2.INTER_CUBIC)
-    )
+    if scale <= 1:
+        return fitted(pixels, (height, width))
+    return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_CUBIC)
 
 
 def within(pixels: NDArray, long_side: int) -> NDArray:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 from markupsafe import Markup
 
@@ -11,21 +11,15 @@ from volucap_gs.report.plots import bar_plot, line_plot
 from volucap_gs.runs.records import FrameRecord
 from volucap_gs.runs.report import Report
 
-
-class _Measure(NamedTuple):
-    title: str
-    of: Callable[[FrameRecord], float | None]
-    from_zero: bool = True
-
-
-_BY_FRAME = (
-    _Measure("Training time, seconds", lambda record: record.train_seconds),
-    _Measure("Size as a PLY, MB", lambda record: record.ply.bytes / 1e6 if record.ply else None),
-    _Measure("Quality: PSNR, dB (higher is better)", lambda record: record.psnr, False),
-    _Measure("Quality: PSNR at quarter size, dB", lambda record: record.quarter_size_psnr, False),
-    _Measure("Quality: SSIM (1 is perfect)", lambda record: record.ssim, False),
-    _Measure("Flicker, 8-bit levels (lower is better)", lambda record: record.flicker),
-)
+# Each plot's title, its value in a frame, and whether its axis starts at zero.
+_FRAME_PLOTS: list[tuple[str, Callable[[FrameRecord], float | None], bool]] = [
+    ("Training time, seconds", lambda record: record.train_seconds, True),
+    ("Size as a PLY, MB", lambda record: record.ply.bytes / 1e6 if record.ply else None, True),
+    ("Quality: PSNR, dB (higher is better)", lambda record: record.psnr, False),
+    ("Quality: PSNR at quarter size, dB", lambda record: record.quarter_size_psnr, False),
+    ("Quality: SSIM (1 is perfect)", lambda record: record.ssim, False),
+    ("Flicker, 8-bit levels (lower is better)", lambda record: record.flicker, True),
+]
 
 
 def stage_seconds(report: Report) -> dict[str, float]:
@@ -48,18 +42,18 @@ def frame_plots(reports: Mapping[str, Report]) -> list[Markup]:
     first, *others = reports.values()
     is_tracked = not others and any(record.parent for record in first.frames)
     plots = []
-    for title, measure, from_zero in _BY_FRAME:
+    for title, measure, from_zero in _FRAME_PLOTS:
         lines = {name: {record.frame: measure(record) for record in each.frames} for name, each in reports.items()}
         if any(len(line) > 1 and set(line.values()) != {None} for line in lines.values()):
             plots.append(line_plot(title, lines, from_zero=from_zero, marks=first.totals.key_frames * is_tracked))
     return plots
 
 
-def frames_by_remark(report: Report, kind: Literal["warnings", "extra_work"]) -> dict[str, list[int]]:
+def frames_by_warning(report: Report) -> dict[str, list[int]]:
     frames = defaultdict(list)
     for record in report.frames:
-        for remark in getattr(record, kind):
-            frames[remark].append(record.frame)
+        for warning in record.warnings:
+            frames[warning].append(record.frame)
     return frames
 
 
@@ -79,4 +73,4 @@ def differing_settings(reports: Mapping[str, Report]) -> dict[str, list[str]]:
 
 def warning_count(report: Report) -> int:
     cameras = sum(camera.remark is not None for camera in report.cameras.values())
-    return len(report.failures) + len(report.warnings) + cameras + len(frames_by_remark(report, "warnings"))
+    return len(report.failures) + len(report.warnings) + cameras + len(frames_by_warning(report))

@@ -52,9 +52,8 @@ def still(
         return None
     # Many splats to a pixel bloat in a small render, so that is drawn larger and shrunk.
     drawn = 3 * height if len(renderer.splats.means) > _CROWDED else height
-    size = drawn * 3 // 4, drawn
-    camera = camera or cameras_round(renderer.positions, [angle], USUAL_ELEVATION, size)[0]
-    camera = camera.with_lens(camera.lens.capped(max(size)).without_distortion())
+    camera = camera or cameras_round(renderer.positions, [angle], USUAL_ELEVATION, drawn)[0]
+    camera = camera.with_lens(camera.lens.capped(drawn).without_distortion())
     return embedded(upright(within(on_background(renderer.rgba(camera)), height), camera))
 
 

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.parallel import usable_cores
 from volucap_gs.core.parsing import frames_text, size_text
@@ -47,7 +45,7 @@ def stored_run(path: Path) -> StoredRun:
         if fields["version"] > VERSION:
             raise UserError(f"{folder.report_path} was written by a newer volucap-gs: upgrade.")
         return StoredRun(folder, Report.model_validate(fields))
-    except (FileNotFoundError, ValueError, KeyError, TypeError, ValidationError):
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
         lost = ["report.json is missing or damaged, so warnings about the whole take and failed frames are not known."]
         vgs_bytes = folder.vgs_path.stat().st_size if folder.vgs_path.is_file() else None
         return StoredRun(folder, build_report(plan, {}, list(folder.records().values()), {}, lost, vgs_bytes))

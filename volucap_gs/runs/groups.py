@@ -17,15 +17,14 @@ from volucap_gs.runs.folder import RunFolder
 from volucap_gs.runs.records import Plan
 from volucap_gs.scene.sequence import SequenceFacts, Sound
 from volucap_gs.scene.splat_frame import SplatFrame
+from volucap_gs.scene.timing import span_of
 
 _FIRST_VIDEO_FRAME = 1  # only videos carry a timecode
 
 
 def require_quality(quality: float | None) -> float:
     if quality is not None and not 0 <= quality <= 100:
-        raise UserError(
-            f"--quality {quality:g} is out of range: choose from 0 to 100; the default is {DEFAULT_QUALITY:g}."
-        )
+        raise UserError(f"--quality {quality:g} is out of range: choose from 0 to 100 (default {DEFAULT_QUALITY:g}).")
     return DEFAULT_QUALITY if quality is None else quality
 
 
@@ -82,9 +81,8 @@ def write_sidecar(
     sound: Sound, path: Path, frames: Sequence[int], fps: float, scratch: Path | None = None
 ) -> str | None:
     """Publishes the sound from the first of `frames` to the end of the last. Returns a warning, if there is one."""
-    start, length = (frames[0] - sound.first_frame) / fps, (frames[-1] + 1 - frames[0]) / fps
+    start, length = (frames[0] - sound.first_frame) / fps, span_of(frames) / fps
     with published(path, scratch or path.parent) as draft:
         silence = write_trimmed_wav(sound.path, draft, start, length)
-    if silence > 1 / fps:
-        return f"{sound.path} ends {silence:.2f} s before the last frame: the rest of {path.name} is silent."
-    return None
+    warning = f"{sound.path} ends {silence:.2f} s before the last frame: the rest is silent."
+    return warning if silence > 1 / fps else None

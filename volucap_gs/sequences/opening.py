@@ -76,9 +76,9 @@ def _from_run(path: Path) -> SplatSequence | None:
 
 def _from_files(path: Path, ply_axes: Axes) -> SplatSequence:
     if path.is_file():
-        if path.suffix.lower() not in (".ply", *_READERS):
+        if (suffix := path.suffix.lower()) not in (".ply", *_READERS):
             raise UserError(f"{path} is neither a .vgs nor a PLY nor a .4dgs: {_KINDS}.")
-        return PlySequence(path, ply_axes) if path.suffix.lower() == ".ply" else _READERS[path.suffix.lower()](path)
+        return PlySequence(path, ply_axes) if suffix == ".ply" else _READERS[suffix](path)
     if ply_files(path):
         return PlySequence(path, ply_axes)
     coded = [child for child in children(path) if child.suffix.lower() in _READERS and child.is_file()]

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
-from volucap_gs.scene.box import Box
+from volucap_gs.core.errors import UserError
+from volucap_gs.scene.box import Box, parse_box
 from volucap_gs.scene.sequence import SplatSequence
 from volucap_gs.scene.splat_frame import SplatFrame
 
@@ -25,6 +27,26 @@ class SequenceSlice(SplatSequence):
         self.facts = whole.facts.starting_later(frames[0] - whole.frames[0])
         self.frames, self.sound, self.is_continuous = frames, whole.sound, whole.is_continuous
         self.sh_degree = whole.sh_degree if sh_degree is None else sh_degree
+        self._has_splats = False
+
+    @classmethod
+    def from_flags(
+        cls,
+        whole: SplatSequence,
+        frames: Sequence[int],
+        crop: Sequence[str],
+        remove: Sequence[str],
+        sh_degree: int | None = None,
+    ) -> Self:
+        crop_boxes = [parse_box("--crop", text) for text in crop]
+        return cls(whole, frames, sh_degree, crop_boxes, [parse_box("--remove", text) for text in remove])
+
+    def require_splats(self) -> None:
+        """Call it after reading the frames: boxes that leave nothing of any are a mistake."""
+        if (self._crop or self._remove) and not self._has_splats:
+            raise UserError(
+                "--crop and --remove leave no splats: give boxes in metres with Y up, as inspect and view show them."
+            )
 
     def at(self, frame: float) -> SplatFrame:
         found = self._whole.at(frame)
@@ -36,6 +58,7 @@ class SequenceSlice(SplatSequence):
             for box in self._remove:
                 kept &= ~box.holds(splats.means)
             splats, ids = splats.rows(kept), None if ids is None else ids[kept]
+            self._has_splats |= bool(len(splats))
         if splats.sh_degree != self.sh_degree:
             splats = splats.with_sh_degree(self.sh_degree)
         return replace(found, splats=splats, ids=ids)

@@ -9,17 +9,15 @@ from pydantic import BeforeValidator, Field
 
 from volucap_gs.config.settings import Options, validated
 from volucap_gs.core.errors import UserError
-from volucap_gs.core.parsing import parse_decimal, parse_rate, parse_resolution
+from volucap_gs.core.parsing import parse_rate, parse_resolution
 from volucap_gs.scene.viewpoint import USUAL_ELEVATION, Size
-from volucap_gs.video.path_file import MAX_SECONDS
+from volucap_gs.video.path_file import MAX_SECONDS, Number
 
 SIDES = 16, 16384  # the most that H.264's coder takes
 _ORBIT = "degrees", "angle", "elevation", "distance"
 _TIME = "frames", "freeze", "speed", "loop"
 # Each flag, and those that it leaves no say.
 _EXCLUDES = {"camera": ("path", *_ORBIT), "path": _ORBIT, "freeze": ("frames", "speed", "loop"), "audio": ("silent",)}
-
-_Number = Annotated[float, BeforeValidator(parse_decimal)]
 
 
 def _size(text: str) -> Size | int:
@@ -57,18 +55,18 @@ class VideoOptions(Options):
     remove: Sequence[str] = ()
 
     frames: str | None = None
-    freeze: _Number | None = None
-    speed: _Number = Field(1.0, ge=0.001, le=1000)
-    seconds: _Number | None = Field(None, gt=0, le=MAX_SECONDS)
+    freeze: Number | None = None
+    speed: Number = Field(1.0, ge=0.001, le=1000)
+    seconds: Number | None = Field(None, gt=0, le=MAX_SECONDS)
     loop: bool = False
 
     camera: str | None = None
     as_shot: bool = False
     path: Path | None = None
-    degrees: _Number | None = None
-    angle: _Number = 0.0
-    elevation: _Number = Field(USUAL_ELEVATION, ge=-89, le=89)
-    distance: _Number | None = Field(None, gt=0)
+    degrees: Number | None = None
+    angle: Number = 0.0
+    elevation: Number = Field(USUAL_ELEVATION, ge=-89, le=89)
+    distance: Number | None = Field(None, gt=0)
 
     @classmethod
     def of(cls, flags: Mapping[str, Any]) -> Self:

@@ -23,17 +23,17 @@ def _three(value: Any) -> Any:
     return value
 
 
-_Number = Annotated[float, BeforeValidator(parse_decimal)]
-_Metres = Annotated[_Number, Field(ge=-1e6, le=1e6)]
+Number = Annotated[float, BeforeValidator(parse_decimal)]
+_Metres = Annotated[Number, Field(ge=-1e6, le=1e6)]
 _Point = Annotated[list[_Metres], BeforeValidator(_three)]
 
 
 class _TypedKey(Options):
-    seconds: _Number | None = Field(None, ge=0, le=MAX_SECONDS)
+    seconds: Number | None = Field(None, ge=0, le=MAX_SECONDS)
     position: _Point | None = None
     look_at: _Point | None = None
-    fov: _Number | None = Field(None, gt=0, lt=180)
-    frame: _Number | None = None
+    fov: Number | None = Field(None, gt=0, lt=180)
+    frame: Number | None = None
 
 
 def _key(table: dict[str, Any], where: str, before: Key | None) -> Key:
@@ -67,9 +67,7 @@ def read_path(path: Path) -> CameraPath:
         if later.seconds <= earlier.seconds:
             raise UserError(f"{path}, key {number} is not later than the key before: raise its seconds.")
         if (later.frame is None) != (earlier.frame is None):
-            raise UserError(
-                f"In {path}, only one of keys {number - 1} and {number} has a frame: give all one, or none."
-            )
+            raise UserError(f"{path}: only one of keys {number - 1} and {number} has a frame. Set it on all or none.")
     return CameraPath(keys)
 
 

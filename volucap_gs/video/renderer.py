@@ -1,6 +1,6 @@
 """`render`: a sequence as an MP4, a folder of PNGs or one still."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from volucap_gs.core.errors import UserError
 from volucap_gs.core.parallel import usable_cores
 from volucap_gs.core.parsing import size_text
 from volucap_gs.imaging.captions import captioned
-from volucap_gs.io.media.audio import require_sound, write_trimmed_wav
+from volucap_gs.io.media.audio import require_sound
 from volucap_gs.io.media.images import write_image
 from volucap_gs.io.media.mp4 import is_widely_playable, write_movie
 from volucap_gs.io.splats.ply_sequence import PlySequence
@@ -20,9 +20,8 @@ from volucap_gs.render.backend import Backend
 from volucap_gs.render.devices import open_backend
 from volucap_gs.render.renderer import Renderer
 from volucap_gs.runs.events import Listener, Planned, Progressed, Warned
-from volucap_gs.scene.box import parse_box
+from volucap_gs.runs.groups import write_sidecar
 from volucap_gs.scene.sequence import Sound
-from volucap_gs.scene.timing import span_of
 from volucap_gs.sequences.opening import at_rate, open_sequence
 from volucap_gs.sequences.slicing import SequenceSlice
 from volucap_gs.sequences.with_rig import SequenceWithRig
@@ -36,14 +35,13 @@ from volucap_gs.video.times import Times, video_times
 def open_with_rig(source: Path, ply_axes: Axes | None, fps: float | None) -> SequenceWithRig:
     """As in `export`, plain PLYs are taken to have been shot at the rate that is asked for."""
     sequence = open_sequence(source, ply_axes)
-    return SequenceWithRig(
-        at_rate(sequence, source, fps) if fps and isinstance(sequence, PlySequence) else sequence, source
-    )
+    if fps and isinstance(sequence, PlySequence):
+        sequence = at_rate(sequence, source, fps)
+    return SequenceWithRig(sequence, source)
 
 
-def render_video(exhibit: SequenceWithRig, options: VideoOptions, listener: Listener) -> Sequence[Path]:
-    """Returns the files made."""
-    return _Film(exhibit, options, listener).make()
+def render_video(exhibit: SequenceWithRig, options: VideoOptions, listener: Listener) -> None:
+    _Film(exhibit, options, listener).make()
 
 
 def _background(typed: str | None, is_movie: bool) -> Colour | None:
@@ -70,9 +68,7 @@ class _Film:
         whole, form = exhibit.sequence, form_of(options.out)
         self._is_movie = is_movie = form is Form.MOVIE
         self._background = _background(options.background, is_movie)
-        crop = [parse_box("--crop", text) for text in options.crop]
-        remove = [parse_box("--remove", text) for text in options.remove]
-        self._sequence = SequenceSlice(whole, whole.frames, crop=crop, remove=remove)
+        self._sequence = SequenceSlice.from_flags(whole, whole.frames, options.crop, options.remove)
         path = read_path(options.path) if options.path else None
         times = video_times(whole, options, path, is_movie)
         self._times = times = _first_image(times, options) if form is Form.STILL else times
@@ -103,7 +99,7 @@ class _Film:
             require_sound(sound.path)
         return sound
 
-    def make(self) -> Sequence[Path]:
+    def make(self) -> None:
         backend, files = open_backend(self._options.device, usable_cores()), self._outputs.files
         self._tell(Planned(self._plan_lines() | {"Device": backend.description}))
         with self._outputs.publish() as drafts:
@@ -114,7 +110,6 @@ class _Film:
                     write_image(draft, image)
         size = size_text(sum(path.stat().st_size for path in files))
         self._tell(Planned({"Wrote": f"{self._options.out}: {size}"}))
-        return files
 
     def _plan_lines(self) -> dict[str, str]:
         times, (width, height) = self._times, self._size
@@ -130,14 +125,12 @@ class _Film:
 
     def _images(self, backend: Backend) -> Iterator[NDArray]:
         renderer_at = lru_cache(1)(lambda moment: Renderer(self._sequence.at(moment).splats, backend))
-        moments, has_splats = self._times.moments, False
+        moments = self._times.moments
         for index, moment in enumerate(moments):
             self._tell(Progressed(f"image {index + 1}", index / len(moments)))
             image = renderer_at(moment).image(self._cameras.at(index), self._background)
-            has_splats |= bool(len(renderer_at(moment).splats.means))
             yield self._burnt_in(image, moment) if self._options.burn_in else image
-        if not has_splats and (self._options.crop or self._options.remove):
-            raise UserError("--crop and --remove leave no splats: take a box from the viewer, in metres with Y up.")
+        self._sequence.require_splats()
 
     def _burnt_in(self, image: NDArray, moment: float) -> NDArray:
         sequence = self._sequence
@@ -152,8 +145,6 @@ class _Film:
         if not is_widely_playable(self._size):
             self._tell(Warned("An odd width or height needs H.264 4:4:4, which some players refuse; even ones do not."))
         wav = draft.with_suffix(".wav") if sound else None
-        if sound and wav:
-            start = (times.heard[0] - sound.first_frame) / fps
-            if (silence := write_trimmed_wav(sound.path, wav, start, span_of(times.heard) / fps)) > 1 / fps:
-                self._tell(Warned(f"{sound.path} ends {silence:.2f} s before the last frame: the rest is silent."))
+        if sound and wav and (warning := write_sidecar(sound, wav, times.heard, fps)):
+            self._tell(Warned(warning))
         write_movie(draft, images, self._size, len(times.moments), times.fps, wav, times.plays)

@@ -9,12 +9,11 @@ import numpy as np
 from volucap_gs.core.errors import UserError
 from volucap_gs.scene.box import Box, parse_box
 from volucap_gs.scene.viewpoint import Extent
+from volucap_gs.viewer.scene_view import AMBER, ViewerState
 from volucap_gs.viewer.server import ClientSession, set_value
-from volucap_gs.viewer.state import ViewerState
 
 _LABELS = "X, across", "Y, up", "Z, in depth"
 _MARGIN, _REACH = 0.1, 0.6  # beyond the subject, in its own sizes: the first box, and the sliders' ends
-_AMBER = 255, 190, 70
 
 
 def crop_flag(box: Box) -> str:
@@ -35,20 +34,15 @@ class CropBox:
         self._switch = gui.add_checkbox("Crop", marks.crop is not None)
         self._switch.on_update(calls(lambda _: self._use(self._box)))
         self._sliders, step = [], 10.0**-self._digits
+        low, high = np.minimum(reach.low, self._box.low).tolist(), np.maximum(reach.high, self._box.high).tolist()
         for axis, label in enumerate(_LABELS):
-            least, most = (
-                float(min(reach.low[axis], self._box.low[axis])),
-                float(max(reach.high[axis], self._box.high[axis])),
-            )
-            slider = gui.add_multi_slider(label, least, most, step, self._ends(axis), min_range=step)
+            slider = gui.add_multi_slider(label, low[axis], high[axis], step, self._ends(axis), min_range=step)
             slider.on_update(calls(partial(self._slide, axis)))
             self._sliders.append(slider)
         hint = "Copy this into export or render, or paste a box here. Metres, Y up."
         self._text = gui.add_text("For export", crop_flag(self._box), multiline=True, hint=hint)
         self._text.on_update(calls(self._type))
-        self._outline = visit.client.scene.add_line_segments(
-            "/crop", _edges(self._box), _AMBER, thickness=1.5, thickness_units="screen"
-        )
+        self._outline = visit.add_lines("/crop", _edges(self._box), AMBER, 1.5)
         self._use(self._box)
 
     def _grown(self, extent: Extent, share: float) -> Box:

@@ -5,13 +5,11 @@ import viser
 
 from volucap_gs.scene.camera_path import CameraPath, Key
 from volucap_gs.video.path_file import path_text
-from volucap_gs.viewer.playhead import Playhead
-from volucap_gs.viewer.scene_view import SceneView
+from volucap_gs.viewer.playback import Playhead
+from volucap_gs.viewer.scene_view import GREEN, SceneView, ViewerState
 from volucap_gs.viewer.server import ClientSession
-from volucap_gs.viewer.state import ViewerState
 
 _PLAYS, _KEYED = "Plays", "As at each key"
-_GREEN = 110, 220, 150
 _SAMPLES_A_KEY = 24
 
 
@@ -19,7 +17,7 @@ class PathKeys:
     def __init__(
         self, visit: ClientSession, screen: SceneView, playhead: Playhead, marks: ViewerState, name: str
     ) -> None:
-        self._client, self._screen, self._playhead, self._keys = visit.client, screen, playhead, marks.keys
+        self._visit, self._screen, self._playhead, self._keys = visit, screen, playhead, marks.keys
         self._file_name, gui, calls = f"{name}_path.toml", visit.client.gui, visit.calls
         self._gap = gui.add_number("Seconds", 2.0, min=0.1, max=600.0, step=0.1, hint="Since the key before.")
         self._add = gui.add_button(self._next_label, icon=viser.Icon.PLUS, hint="From this viewpoint, at this frame.")
@@ -48,7 +46,7 @@ class PathKeys:
 
     def _send(self, _: object) -> None:
         keys = self._keys if self._time.value == _KEYED else [key._replace(frame=None) for key in self._keys]
-        self._client.send_file_download(self._file_name, path_text(keys).encode(), save_immediately=True)
+        self._visit.client.send_file_download(self._file_name, path_text(keys).encode(), save_immediately=True)
 
     def _update(self) -> None:
         count = len(self._keys)
@@ -60,6 +58,4 @@ class PathKeys:
         if count > 1:
             path = CameraPath(self._keys)
             points = np.array([path.at(at).position for at in np.linspace(0, path.seconds, _SAMPLES_A_KEY * count)])
-            self._line = self._client.scene.add_line_segments(
-                "/path", np.stack([points[:-1], points[1:]], 1), _GREEN, thickness=2, thickness_units="screen"
-            )
+            self._line = self._visit.add_lines("/path", np.stack([points[:-1], points[1:]], 1), GREEN, 2)

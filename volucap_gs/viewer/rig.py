@@ -9,16 +9,16 @@ import viser
 from numpy.typing import NDArray
 from viser.transforms import SO3
 
+from volucap_gs.report.images import upright
 from volucap_gs.scene.camera import Camera, centres_of
 from volucap_gs.scene.viewpoint import Extent, Upright, Viewpoint, bearing
 from volucap_gs.sequences.with_rig import SequenceWithRig
-from volucap_gs.viewer.scene_view import SceneView
+from volucap_gs.viewer.scene_view import AMBER, BLUE, SceneView
 from volucap_gs.viewer.server import ClientSession, set_value
 
 PHOTOGRAPH_PX = 2048
 _PANEL_PX, _GAP_PX, _LEAST_SHOWN_PX = 560, 8, 900
 _FREE = "\N{EM DASH}"
-_BLUE, _AMBER = (120, 175, 240), (255, 190, 70)
 _RIG_FOV = 45.0
 
 Paint = Callable[[Camera], NDArray]  # the current frame, over the current background
@@ -31,8 +31,7 @@ def _fov(camera: Camera) -> float:
 def side_by_side(exhibit: SequenceWithRig, name: str, frame: int, paint: Paint) -> NDArray:
     """Both upright, pixel for pixel."""
     view = exhibit.photograph(name, frame, PHOTOGRAPH_PX)
-    turns = Upright.of(view.camera).turns
-    halves = [np.rot90(each, turns) for each in (view.colour * view.valid[..., None], paint(view.camera))]
+    halves = [upright(each, view.camera) for each in (view.colour * view.valid[..., None], paint(view.camera))]
     zoom = max(1, round(_LEAST_SHOWN_PX / max(view.matte.shape)))  # whole pixels, so that neither is softened
     photograph, render = (each.repeat(zoom, 0).repeat(zoom, 1) for each in halves)
     return np.hstack([photograph, np.zeros((len(render), _GAP_PX, 3), np.uint8), render])
@@ -73,7 +72,7 @@ class RigPanel:
                 scale=0.03 * float(np.linalg.norm(camera.centre - self._extent.centre)),
                 thickness=1.5,
                 thickness_units="screen",
-                color=_AMBER if name in self._exhibit.held_out else _BLUE,
+                color=AMBER if name in self._exhibit.held_out else BLUE,
                 wxyz=SO3.from_matrix(camera.rotation.T).wxyz,
                 position=camera.centre,
                 variant="filled",

@@ -2,6 +2,7 @@
 
 import math
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
 
 import numpy as np
 import viser
@@ -10,14 +11,25 @@ from viser.transforms import SO3
 
 from volucap_gs.core.colours import Colour
 from volucap_gs.geometry.transforms import rigid
+from volucap_gs.scene.box import Box
 from volucap_gs.scene.camera import Camera
+from volucap_gs.scene.camera_path import Key
 from volucap_gs.scene.viewpoint import UP, Extent, Size, Viewpoint, centred_lens
 from volucap_gs.viewer.server import ClientSession
 from volucap_gs.viewer.splat_buffer import ROW, far_to_near, unit_for
 
 PANEL_PX = 340
+AMBER, BLUE, GREEN = (255, 190, 70), (120, 175, 240), (110, 220, 150)
 _SPARE_ROWS = 1.1
 _CLOSING_CHECK_SECONDS = 0.2
+
+
+@dataclass
+class ViewerState:
+    """What the user has placed in the scene. The server holds it, so that a reload loses nothing."""
+
+    crop: Box | None = None
+    keys: list[Key] = field(default_factory=list)
 
 
 class SceneView:

@@ -13,7 +13,9 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import viser
+from numpy.typing import NDArray
 
+from volucap_gs.core.colours import Colour
 from volucap_gs.core.errors import UserError
 
 _PATIENCE_SECONDS = 10  # for a page's thread to finish its frame or still, when the server stops
@@ -55,6 +57,9 @@ class ClientSession:
         self.is_over = True
         self.wake()
 
+    def add_lines(self, name: str, segments: NDArray, colour: Colour, pixels: float) -> viser.LineSegmentsHandle:
+        return self.client.scene.add_line_segments(name, segments, colour, thickness=pixels, thickness_units="screen")
+
     def warn(self, error: Exception) -> None:
         self.client.add_notification("This cannot be shown", str(error), color="red", auto_close_seconds=12)
 
@@ -89,9 +94,8 @@ def _usable_address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
     """viser would wait for ever at one that it cannot listen on."""
     try:
         address = ipaddress.ip_address("127.0.0.1" if host.strip().lower() == "localhost" else host.strip(" []"))
-        socket.create_server(
-            (str(address), 0), family=socket.AF_INET6 if address.version == 6 else socket.AF_INET
-        ).close()
+        family = socket.AF_INET6 if address.version == 6 else socket.AF_INET
+        socket.create_server((str(address), 0), family=family).close()
     except (ValueError, OSError):
         raise UserError(f"--host {host} is not an IP address of this computer: give one, or 0.0.0.0 for all.") from None
     return address

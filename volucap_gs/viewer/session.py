@@ -18,14 +18,12 @@ from volucap_gs.sequences.slicing import SequenceSlice
 from volucap_gs.sequences.with_rig import SequenceWithRig, extent_of
 from volucap_gs.viewer.crop_box import CropBox
 from volucap_gs.viewer.path_keys import PathKeys
-from volucap_gs.viewer.playhead import Playhead
+from volucap_gs.viewer.playback import Playhead, Transport
 from volucap_gs.viewer.rig import RigPanel
-from volucap_gs.viewer.scene_view import SceneView
+from volucap_gs.viewer.scene_view import SceneView, ViewerState
 from volucap_gs.viewer.server import ClientSession
 from volucap_gs.viewer.splat_buffer import RowStore, unit_for
-from volucap_gs.viewer.state import ViewerState
 from volucap_gs.viewer.stills import Stills
-from volucap_gs.viewer.transport import Transport
 
 if TYPE_CHECKING:
     from volucap_gs.render.backend import Backend
@@ -43,7 +41,7 @@ class Viewer:
         self.background = USUAL_BACKGROUND if background is None else parse_colour(background)
         self.extent = extent_of(exhibit.sequence, self.frames, _FRAMES_MEASURED)
         self.rows = RowStore(exhibit.sequence, unit_for(self.extent))
-        self.has_rig = bool(exhibit.cameras)
+        self.has_rig = bool(exhibit.cameras)  # opens the take now, before any page waits for it
         self._backend: Backend | None = None
         self._painting = Lock()
 

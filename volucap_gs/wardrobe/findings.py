@@ -87,10 +87,8 @@ class _Finder:
             return Outcome.UNJUDGED, f"No {self._judge} camera sees enough of it to judge the result."
         error, usual = _root_mean(errors), np.nanmedian(self._survey.error)
         outcome = Outcome.WELL if error < small else Outcome.ROUGHLY if error < LARGE_ERROR else Outcome.BADLY
-        return (
-            outcome,
-            f"On {self._judge} cameras the result is {error:.1%} off here; {usual:.1%} is typical of this outfit.",
-        )
+        text = f"On {self._judge} cameras the result is {error:.1%} off here; {usual:.1%} is typical of this outfit."
+        return outcome, text
 
     def _found(self, kind: Kind, outcome: Outcome, text: str, rows: NDArray, telling: NDArray) -> Finding:
         survey = self._survey

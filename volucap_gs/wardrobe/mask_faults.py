@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from volucap_gs.imaging.silhouettes import Silhouettes
-from volucap_gs.masks.regions import grown, large_pieces
+from volucap_gs.masks.regions import distance_to, grown, large_pieces
 from volucap_gs.wardrobe.annotations import Annotation
 from volucap_gs.wardrobe.surface import places_in, points_at
-from volucap_gs.wardrobe.view_comparison import ViewComparison, distance_into
+from volucap_gs.wardrobe.view_comparison import ViewComparison
 
 MINORITY = 0.4  # a part is there if fewer than this share of the masks omit it
 _ROUGHNESS = 4  # pixels by which a mask's edge may be off
@@ -29,12 +29,12 @@ class MaskFault:
     def of(cls, witness: ViewComparison, majority: Silhouettes, hull: NDArray) -> Self:
         """Both the render and the other masks must speak against a mask: a floater or clear glass is not its fault."""
         mask = witness.matte >= 0.5
-        lacking = np.isfinite(witness.depth) & witness.valid & (distance_into(~mask) > _ROUGHNESS)
+        lacking = np.isfinite(witness.depth) & witness.valid & (distance_to(mask) > _ROUGHNESS)
         lacking[lacking.copy()] = majority.contain(points_at(witness.camera, witness.depth, lacking))
         occupied = witness.alpha > 0.1
         (rows, columns), depths = places_in(witness.camera, witness.valid, hull)
         occupied[rows[depths > 0], columns[depths > 0]] = True
-        stray = mask & witness.valid & (distance_into(~occupied) > _ROUGHNESS)
+        stray = mask & witness.valid & (distance_to(occupied) > _ROUGHNESS)
         return cls(witness, large_pieces(lacking, _LEAST_PIXELS), large_pieces(stray, _LEAST_PIXELS))
 
     @property

@@ -47,7 +47,7 @@ def measure_outfit(photographs: Sequence[Photograph], renderer: Renderer, stage:
     if not (sound := [witness for fault in faults if (witness := fault.sound_part())]):
         raise FrameError("no camera's mask fits the reconstruction; check the masks and the calibration")
     side = round(1.2 * np.ptp(positions, axis=0).max() / unit) + 8
-    audience = cameras_round(positions, np.linspace(0, 360, 6, False).tolist(), LOW_ANGLE, (side * 3 // 4, side))
+    audience = cameras_round(positions, np.linspace(0, 360, 6, False).tolist(), LOW_ANGLE, side)
     survey = SurfaceSamples(sound, renderer, audience, hull, unit)
     return OutfitMetrics(
         findings=outfit_findings(survey) + mask_findings(faults),

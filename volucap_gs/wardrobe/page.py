@@ -1,6 +1,6 @@
 """The wardrobe test's page."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 from typing import NamedTuple, Self
@@ -9,17 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from volucap_gs.render.renderer import Renderer
+from volucap_gs.report import images
 from volucap_gs.report.framing import cameras_round, front_of
-from volucap_gs.report.images import (
-    EmbeddedImage,
-    embedded,
-    on_background,
-    outlined,
-    ringed,
-    square_at,
-    upright,
-    within,
-)
+from volucap_gs.report.images import EmbeddedImage
 from volucap_gs.report.page import render_page
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.holdout import stereo_groups
@@ -72,53 +64,49 @@ class Facts(NamedTuple):
     psnr: float | None
 
 
-def _pixels(
-    renderer: Renderer, camera: Camera, photograph: Photograph | None, over_plate: bool = True
-) -> list[NDArray]:
-    plate = photograph.plate if photograph and over_plate else None
-    return [*([photograph.view.colour] if photograph else []), on_background(renderer.rgba(camera), plate)]
+def _pixels(renderer: Renderer, camera: Camera, photo: Photograph | None, over_plate: bool = True) -> list[NDArray]:
+    """The photograph, if there is one, and the render."""
+    render = images.on_background(renderer.rgba(camera), photo.plate if photo and over_plate else None)
+    return [photo.view.colour, render] if photo else [render]
 
 
-def _pair(camera: Camera, photograph: Photograph | None, pixels: Sequence[NDArray]) -> Pair:
-    images = [embedded(upright(each, camera)) for each in pixels]
-    is_held_out = bool(photograph and photograph.is_held_out)
-    return Pair(camera.name, is_held_out, images[0] if photograph else None, images[-1])
+def _pair(camera: Camera, photo: Photograph | None, pixels: Sequence[NDArray]) -> Pair:
+    shown = [images.embedded(images.upright(each, camera)) for each in pixels]
+    return Pair(camera.name, bool(photo and photo.is_held_out), shown[0] if photo else None, shown[-1])
 
 
-def _side(spot: Annotation, pixels: NDArray) -> float:
-    return max(2.4 * spot.reach.max(), _LEAST_CLOSE_UP * max(pixels.shape))
+def _crop(spot: Annotation, pixels: NDArray, shown_side: int) -> NDArray:
+    side = max(2.4 * spot.reach.max(), _LEAST_CLOSE_UP * max(pixels.shape))
+    return images.square_at(pixels, spot.centre, side, shown_side)
 
 
-def _close_up(spot: Annotation, pixels: Sequence[NDArray]) -> Pair:
-    """The render has the photograph's own pixels, so that neither looks sharper for its size."""
-    side = _side(spot, pixels[0])
-    return _pair(spot.camera, spot.photograph, [square_at(each, spot.centre, side, _CLOSE_UP_SIDE) for each in pixels])
+def _close_up(spot: Annotation, renderer: Renderer) -> Pair:
+    return _cropped_pair(spot, _pixels(renderer, spot.camera, spot.photograph))
+
+
+def _cropped_pair(spot: Annotation, pixels: Sequence[NDArray]) -> Pair:
+    """The render has the photograph's resolution, so that neither looks sharper for its size."""
+    return _pair(spot.camera, spot.photograph, [_crop(spot, each, _CLOSE_UP_SIDE) for each in pixels])
 
 
 def _marked(finding: Finding, renderer: Renderer) -> Marked:
     spot = finding.spot
     pixels = _pixels(renderer, spot.camera, spot.photograph)
     if finding.kind is Kind.MASKS and spot.photograph:
-        pixels[0] = outlined(pixels[0], spot.photograph.view.matte)
-    whole = upright(ringed(pixels[0], spot.centre, spot.reach, _MARKED_SIDE), spot.camera)
-    thumbnail = upright(square_at(pixels[0], spot.centre, _side(spot, pixels[0]), _THUMBNAIL_SIDE), spot.camera)
-    return Marked(
-        finding.kind,
-        finding.outcome,
-        finding.text,
-        finding.position,
-        embedded(whole),
-        embedded(thumbnail),
-        _close_up(spot, pixels),
-    )
+        pixels[0] = images.outlined(pixels[0], spot.photograph.view.matte)
+    shown = images.ringed(pixels[0], spot.centre, spot.reach, _MARKED_SIDE), _crop(spot, pixels[0], _THUMBNAIL_SIDE)
+    whole, thumbnail = (images.embedded(images.upright(each, spot.camera)) for each in shown)
+    close_up = _cropped_pair(spot, pixels)
+    return Marked(finding.kind, finding.outcome, finding.text, finding.position, whole, thumbnail, close_up)
 
 
-def _whole_pairs(judges: Sequence[Photograph], renderer: Renderer) -> list[Pair]:
-    """Twins show much the same, so only one of each is shown."""
+def _whole_pairs(judges: Sequence[Photograph], renderer: Renderer) -> Iterator[Pair]:
+    """The cameras of a stereo pair show much the same, so only one of each is used."""
     groups = stereo_groups([each.view.camera for each in judges], renderer.positions.mean(0))
-    chosen = [judges[group[0]] for group in groups[:: max(1, len(groups) // _MOST_PAIRS)]][:_MOST_PAIRS]
-    images = ([within(each, _WHOLE_SIDE) for each in _pixels(renderer, one.view.camera, one, False)] for one in chosen)
-    return [_pair(one.view.camera, one, pixels) for one, pixels in zip(chosen, images, strict=True)]
+    for group in groups[:: max(1, len(groups) // _MOST_PAIRS)][:_MOST_PAIRS]:
+        photo = judges[group[0]]
+        pixels = _pixels(renderer, photo.view.camera, photo, over_plate=False)
+        yield _pair(photo.view.camera, photo, [images.within(each, _WHOLE_SIDE) for each in pixels])
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,8 +129,8 @@ class Outfit:
 
         def orbit(count: int, elevation: float, quality: int) -> list[EmbeddedImage]:
             angles = [front + step * 360 / count for step in range(count)]
-            cameras = cameras_round(renderer.positions, angles, elevation, (height * 3 // 4, height))
-            return [embedded(on_background(renderer.rgba(camera)), quality) for camera in cameras]
+            cameras = cameras_round(renderer.positions, angles, elevation, height)
+            return [images.embedded(images.on_background(renderer.rgba(camera)), quality) for camera in cameras]
 
         return cls(
             facts,
@@ -152,11 +140,8 @@ class Outfit:
             turntable=orbit(TURNTABLE_STEPS, USUAL_ELEVATION, 82),
             low_angles=orbit(3, LOW_ANGLE, 88),
             findings=[_marked(finding, renderer) for finding in examination.findings],
-            pairs=_whole_pairs(examination.judges, renderer),
-            worst=[
-                (_close_up(spot, _pixels(renderer, spot.camera, spot.photograph)), error)
-                for spot, error in examination.worst
-            ],
+            pairs=list(_whole_pairs(examination.judges, renderer)),
+            worst=[(_close_up(spot, renderer), error) for spot, error in examination.worst],
         )
 
 

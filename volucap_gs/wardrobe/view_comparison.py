@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from volucap_gs.masks.matte import fitted
-from volucap_gs.masks.regions import grown
+from volucap_gs.masks.regions import distance_to, grown
 from volucap_gs.render.renderer import Renderer
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.view import View
@@ -29,10 +29,6 @@ class Photograph(NamedTuple):
 
 def blurred(image: NDArray, sigma: float) -> NDArray:
     return cv2.GaussianBlur(image, (0, 0), sigma)
-
-
-def distance_into(region: NDArray) -> NDArray:
-    return cv2.distanceTransform(region.astype(np.uint8), cv2.DIST_L2, 3)
 
 
 def _gain(colour: NDArray, render: NDArray, both: NDArray) -> NDArray:
@@ -75,7 +71,7 @@ class ViewComparison:
     @cached_property
     def inner(self) -> NDArray:
         """The mask without its rim."""
-        return distance_into((self.matte >= 0.5) & self.valid) > _RIM
+        return distance_to((self.matte < 0.5) | ~self.valid) > _RIM
 
     @cached_property
     def subject(self) -> NDArray:

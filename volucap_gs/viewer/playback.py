@@ -1,0 +1,109 @@
+"""The playback clock, and the controls that play, scrub and loop."""
+
+import time
+from collections.abc import Sequence
+from functools import partial
+
+import viser
+
+from volucap_gs.scene.timing import looped, moment_at
+from volucap_gs.viewer.server import ClientSession, set_value
+
+_MOST_STEPS = 4  # a .vgs decodes the frames that are skipped too, so longer leaps would only make it later
+_SPEEDS = {f"{speed:g}\N{MULTIPLICATION SIGN}": speed for speed in (0.1, 0.25, 0.5, 1.0, 2.0)}
+_STEPS = {"Back": -1, "Forward": 1}
+
+
+class Playhead:
+    """The playback position. It is given the time, and does not touch the page."""
+
+    def __init__(self, frames: Sequence[int], fps: float, is_continuous: bool) -> None:
+        self.frames, self._fps, self._is_continuous = frames, fps, is_continuous
+        self.speed, self.loops, self.shows_every_frame = 1.0, True, False
+        self._position = float(frames[0])
+        self._due: float | None = None  # when it next moves, while it plays
+
+    @property
+    def is_playing(self) -> bool:
+        return self._due is not None
+
+    @property
+    def moment(self) -> float:
+        return moment_at(self._position, self.frames, self._is_continuous)
+
+    @property
+    def _step(self) -> float:
+        return min(1.0, self.speed) if self._is_continuous else 1.0
+
+    @property
+    def _step_seconds(self) -> float:
+        return self._step / (self._fps * self.speed)
+
+    def play(self, now: float) -> None:
+        if self._position >= self.frames[-1]:
+            self._position = self.frames[0]
+        self._due = now + self._step_seconds
+
+    def stop_at(self, position: float) -> None:
+        """At a whole frame, which has photographs."""
+        self._position, self._due = moment_at(position, self.frames, False), None
+
+    def step(self, frames: int) -> None:
+        index = self.frames.index(int(moment_at(self._position, self.frames, False)))
+        self.stop_at(self.frames[(index + frames) % len(self.frames)])
+
+    def patience(self, now: float) -> float | None:
+        """How long it will stay where it is; None if for good."""
+        return None if self._due is None else max(0.0, self._due - now)
+
+    def advance(self, now: float) -> None:
+        """If it is late, it skips a few frames to keep time, and beyond that slows down."""
+        if self._due is None or now < self._due:
+            return
+        steps = min(1 + int((now - self._due) / self._step_seconds), 1 if self.shows_every_frame else _MOST_STEPS)
+        self._due = max(now, self._due + steps * self._step_seconds)
+        position = self._position + steps * self._step
+        if self.loops:
+            self._position = looped(position, self.frames)
+        elif position >= self.frames[-1]:
+            self.stop_at(position)
+        else:
+            self._position = position
+
+
+class Transport:
+    def __init__(self, visit: ClientSession, playhead: Playhead) -> None:
+        self._playhead, gui, calls = playhead, visit.client.gui, visit.calls
+        first, last = playhead.frames[0], playhead.frames[-1]
+        self._button = gui.add_button("Play", icon=viser.Icon.PLAYER_PLAY)
+        self._button.on_click(calls(self._toggle))
+        self._slider = gui.add_slider("Frame", first, last, 1, first)
+        self._slider.on_update(calls(self._scrub))
+        gui.add_button_group("Step", list(_STEPS)).on_click(calls(lambda label: playhead.step(_STEPS[label])))
+        usual = next(label for label, speed in _SPEEDS.items() if speed == playhead.speed)
+        speed = gui.add_dropdown("Speed", list(_SPEEDS), initial_value=usual)
+        speed.on_update(calls(lambda label: setattr(playhead, "speed", _SPEEDS[label])))
+        gui.add_checkbox("Loop", playhead.loops).on_update(calls(partial(setattr, playhead, "loops")))
+        hint = "If frames come too slowly, slow down instead of skipping some."
+        every = gui.add_checkbox("Every frame", playhead.shows_every_frame, hint=hint)
+        every.on_update(calls(partial(setattr, playhead, "shows_every_frame")))
+        self._shown = first
+
+    def _toggle(self, _: object) -> None:
+        if self._playhead.is_playing:
+            self._playhead.stop_at(self._playhead.moment)
+        else:
+            self._playhead.play(time.monotonic())
+
+    def _scrub(self, frame: int) -> None:
+        self._playhead.stop_at(frame)
+        self._shown = int(self._playhead.moment)  # setting the slider now would pull it back from under the mouse
+
+    def update(self) -> None:
+        is_playing = self._playhead.is_playing
+        if self._button.label != (label := "Pause" if is_playing else "Play"):
+            self._button.label = label
+            self._button.icon = viser.Icon.PLAYER_PAUSE if is_playing else viser.Icon.PLAYER_PLAY
+        if (frame := int(self._playhead.moment)) != self._shown:
+            self._shown = frame
+            set_value(self._slider, frame)
