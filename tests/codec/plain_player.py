@@ -57,35 +57,37 @@ def change_survivors(content, table, nodes, degree, node_steps):
 
 
 def move(content, table, nodes, node_steps):
-    for (name, columns), size in zip({"shift": 3, "strain": 9, "turn": 4}.items(), (*node_steps, 1), strict=True):
+    for (name, columns), size in zip(
+        {"translation": 3, "strain": 9, "rotation": 4}.items(), (*node_steps, 1), strict=True
+    ):
         for node, values in zip(nodes, content.plane(len(nodes), columns), strict=True):
             node[name] = node[name] + values * size
     for number, node in enumerate(nodes):
         members = [splat["position"] for splat in table if splat["node"][0] == number]
         centre = sum(members) // max(1, len(members))
         for position in members:
-            position += node["shift"] + ((node["strain"].reshape(3, 3) @ (position - centre) + 8192) >> 14)
+            position += node["translation"] + ((node["strain"].reshape(3, 3) @ (position - centre) + 8192) >> 14)
 
 
 def newborn(content, count, degree):
     born = [{} for _ in range(count)]
     for name, columns, levels, follow in planes(degree):
-        guess = 0
+        prediction = 0
         for splat, values in zip(born, content.plane(count, columns), strict=True):
-            splat[name] = guess + values * step(splat, levels)
-            guess = guess + (((splat[name] - guess) * follow) >> 2)
+            splat[name] = prediction + values * step(splat, levels)
+            prediction = prediction + (((splat[name] - prediction) * follow) >> 2)
     return born
 
 
-def sh_mix(turn, count):
+def sh_mix(rotation, count):
     points = np.array([point for point in itertools.product((-1, 0, 1), repeat=3) if any(point)], float)
     weights = np.array([0, 1 / 21, 4 / 105, 9 / 280])[np.count_nonzero(points, axis=1)]
     points /= np.linalg.norm(points, axis=1, keepdims=True)
-    return 4 * np.pi * (weights * basis(points)[:, :count].T) @ basis(turn.apply(points))[:, :count]
+    return 4 * np.pi * (weights * basis(points)[:, :count].T) @ basis(rotation.apply(points))[:, :count]
 
 
 def shown(splat, nodes, degree, origin, unit, log_size):
-    turn = Rotation.from_quat(nodes[splat["node"][0]]["turn"], scalar_first=True)
+    rotation = Rotation.from_quat(nodes[splat["node"][0]]["rotation"], scalar_first=True)
     s, p = 0.125 + np.maximum(splat["size"], 0) / 512, splat["rotation"] / 2048
     k = 2 / (1 + p @ p)
     luma, chroma = (np.concatenate([splat[f"{name}{b}"] for b in range(degree + 1)]) for name in ("luma", "chroma"))
@@ -94,9 +96,9 @@ def shown(splat, nodes, degree, origin, unit, log_size):
     return {
         "means": origin + splat["position"] * unit,
         "log_scales": log_size + (s - 0.5 / s),
-        "quats_wxyz": (turn * Rotation.from_quat([k - 1, *(k * p)], scalar_first=True)).as_quat(scalar_first=True),
+        "quats_wxyz": (rotation * Rotation.from_quat([k - 1, *(k * p)], scalar_first=True)).as_quat(scalar_first=True),
         "opacity_logits": splat["opacity"][0] / 512,
-        "sh": sh_mix(turn, len(own)).T @ own,
+        "sh": sh_mix(rotation, len(own)).T @ own,
         "id": splat["id"],
     }
 
@@ -122,7 +124,8 @@ def play_group(body):
             change_survivors(content, table, nodes, degree, (shift_step, strain_step))
         if births:
             nodes += [
-                {"shift": 0, "strain": 0, "turn": np.array([256, 0, 0, 0])} for _ in range(len(nodes), node_count)
+                {"translation": 0, "strain": 0, "rotation": np.array([256, 0, 0, 0])}
+                for _ in range(len(nodes), node_count)
             ]
             table += newborn(content, births, degree)
             raw = bytes(itertools.islice(content.bytes, 8 * births * (id_kind == 1)))

@@ -11,7 +11,7 @@ from tests.support.moving_splats import assert_close, in_order_of, moving_frames
 from volucap_gs.codec import encoder
 from volucap_gs.codec.fidelity import fidelity
 from volucap_gs.codec.group import Group
-from volucap_gs.codec.streams import Reader, Writer
+from volucap_gs.codec.streams import PlaneReader, PlaneWriter
 from volucap_gs.core.errors import UserError
 from volucap_gs.geometry.transforms import Similarity
 from volucap_gs.runs.groups import encode_group
@@ -32,27 +32,27 @@ def sizes_in(blob):
 @SEEDED
 @given(st.lists(st.lists(st.just(0) | st.integers(-(2**31), 2**31 - 1), max_size=300), max_size=4))
 def test_planes_are_lossless(planes):
-    writer = Writer()
+    writer = PlaneWriter()
     for values in planes:
         writer.plane(np.array(values, np.int32))
-    reader = Reader(writer.finished(), 10_000)
+    reader = PlaneReader(writer.finish(), 10_000)
     assert [reader.plane(len(values)).dense(len(values), 1)[:, 0].tolist() for values in planes] == planes
     reader.finish()
 
 
 @SEEDED
 @given(
-    shares=st.lists(st.sampled_from([0, 0.01, 0.3, 0.9, 1]), min_size=1, max_size=4),
+    fractions=st.lists(st.sampled_from([0, 0.01, 0.3, 0.9, 1]), min_size=1, max_size=4),
     sh_degree=st.integers(0, 3),
     scale=st.sampled_from([0.001, 1, 1000]),
     offset=st.sampled_from([0, 5e6]),
     id_offset=st.integers(-(2**62), 2**62),
     seed=st.integers(0, 99),
 )
-def test_any_comings_and_goings_come_back(shares, sh_degree, scale, offset, id_offset, seed):
+def test_any_comings_and_goings_come_back(fractions, sh_degree, scale, offset, id_offset, seed):
     rng, world, frames = np.random.default_rng(seed), Similarity(scale, np.eye(3), np.full(3, offset * scale)), []
-    for frame, share in zip(moving_frames(150, len(shares), sh_degree, 0.1, seed=seed), shares, strict=True):
-        rows = rng.permutation(150)[: round(150 * share)]
+    for frame, fraction in zip(moving_frames(150, len(fractions), sh_degree, 0.1, seed=seed), fractions, strict=True):
+        rows = rng.permutation(150)[: round(150 * fraction)]
         frames.append(SplatFrame(frame.number**3, frame.splats.rows(rows).moved(world), frame.ids[rows] + id_offset))
     for source, found in zip(frames, decode(encode_group(frames, 100)), strict=True):
         assert (found.number, found.is_key) == (source.number, source is frames[0])
@@ -81,7 +81,7 @@ def test_a_still_subject_stays_still():
 def test_threads_that_share_a_frame_give_the_same_bits(monkeypatch):
     blob = encode_group(moving_frames(500, 3, 2, drift=0.1))
     *_, whole = decode(blob)
-    monkeypatch.setattr("volucap_gs.codec.decoder_state._ROWS_AT_ONCE", 37)
+    monkeypatch.setattr("volucap_gs.codec.decoder_state._CHUNK_ROWS", 37)
     *_, shared = decode(blob)
     for name, array in vars(whole.splats).items():
         assert_array_equal(getattr(shared.splats, name), array)
@@ -101,7 +101,7 @@ def test_thrift_drops_what_is_hidden_and_keeps_what_shows():
     faint = body.rows(slice(500))
     faint = replace(faint, means=faint.means * [0.1, 0.3, 0.1] + [0, 0.5, 0], opacity_logits=np.full(500, -2))
     frames = [SplatFrame(7, Splats.joined(body, faint), np.arange(4500)[::-1])]
-    (found,) = decode(blob := encoder.encode_group(frames, encoder.EncodeOptions(thrifty=True)))
+    (found,) = decode(blob := encoder.encode_group(frames, encoder.EncodeOptions(prune=True)))
     assert not (np.hypot(*found.splats.means[:, ::2].T) < 0.05).any()
     assert_array_equal(found.ids, (7 << 32) + np.arange(len(found.splats)))
     assert psnr_of(frames, blob) > 38

@@ -9,7 +9,7 @@ from tests.support.stand_in import stand_in_gpu
 from volucap_gs.geometry.transforms import Similarity, look_at
 from volucap_gs.imaging.plate_background import over_plate
 from volucap_gs.render.renderer import Renderer
-from volucap_gs.report.framing import cameras_round, front_of
+from volucap_gs.report.framing import front_of, orbit_cameras
 from volucap_gs.report.images import upright
 from volucap_gs.report.page import duration_text, render_page
 from volucap_gs.report.plots import bar_plot, line_plot
@@ -34,7 +34,7 @@ def test_an_orbit_holds_the_subject_and_starts_where_the_feet_point():
     shoes = np.random.default_rng(0).uniform((-0.5, 0, -0.1), (-0.2, 0.04, 0.1), (200, 3))
     positions = np.vstack([body().means, shoes])
     assert front_of(positions) == pytest.approx(-90, abs=12)
-    for camera in cameras_round(positions, [0, 60, 115, 230], -23, 120):
+    for camera in orbit_cameras(positions, [0, 60, 115, 230], -23, 120):
         pixels, _ = camera.project(positions)
         assert (pixels > 0).all() and (pixels < (90, 120)).all()
         assert np.ptp(pixels[:, 1]) > 90

@@ -8,7 +8,7 @@ from playwright.sync_api import sync_playwright
 
 from tests.support.find_browser import find_browser
 
-PATIENCE_MS = 120_000  # WebGL is drawn on the CPU, perhaps beside other tests
+TIMEOUT_MS = 120_000  # WebGL is drawn on the CPU, perhaps beside other tests
 _FLAGS = [
     "--use-angle=swiftshader",
     "--enable-unsafe-swiftshader",
@@ -31,7 +31,7 @@ def browser_page(width, height):
             pytest.fail("This test needs a browser: `python -m tests.support.find_browser` installs one.")
         with playwright.chromium.launch(executable_path=executable, args=_FLAGS) as browser:
             context = browser.new_context(viewport={"width": width, "height": height})
-            context.set_default_timeout(PATIENCE_MS)
+            context.set_default_timeout(TIMEOUT_MS)
             context.on("request", lambda request: asked.append(request.url))
             context.on("page", lambda page: page.on("websocket", lambda socket: asked.append(socket.url)))
             yield context.new_page()

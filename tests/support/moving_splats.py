@@ -32,8 +32,8 @@ def _posed(rest, on_arm, time):
     swing = Rotation.from_rotvec([0, 0, 0.12 * time]).as_matrix()
     arm = rest.moved(Similarity(1, swing, SHOULDER - swing @ SHOULDER))
     rows = np.arange(len(rest)) + len(rest) * on_arm
-    turn = Rotation.from_rotvec([0, 0.15 * time, 0]).as_matrix()
-    return Splats.joined(rest, arm).rows(rows).moved(Similarity(1, turn, np.array([0.04 * time, 0, 0])))
+    rotation = Rotation.from_rotvec([0, 0.15 * time, 0]).as_matrix()
+    return Splats.joined(rest, arm).rows(rows).moved(Similarity(1, rotation, np.array([0.04 * time, 0, 0])))
 
 
 def moving_frames(count=600, length=5, sh_degree=1, turnover=0.02, drift=0.02, group=25, seed=0):
@@ -64,11 +64,11 @@ def in_order_of(source, found):
 
 def differences(splats, other):
     """Row for row: metres, degrees, log size, opacity and SH."""
-    turns = [Rotation.from_quat(each.quats_wxyz, scalar_first=True) for each in (splats, other)]
+    rotations = [Rotation.from_quat(each.quats_wxyz, scalar_first=True) for each in (splats, other)]
     opacities = [0.5 + 0.5 * np.tanh(each.opacity_logits / 2) for each in (splats, other)]
     return {
         "position": np.linalg.norm(splats.means - other.means, axis=1),
-        "rotation": np.degrees((turns[0] * turns[1].inv()).magnitude()),
+        "rotation": np.degrees((rotations[0] * rotations[1].inv()).magnitude()),
         "size": np.abs(splats.log_scales - other.log_scales).max(1),
         "opacity": np.abs(opacities[0] - opacities[1]),
         "sh": np.abs(splats.sh - other.sh).max((1, 2)),

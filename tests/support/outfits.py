@@ -37,9 +37,9 @@ def body(colours=((0.9, 0.85, 0.8), (0.15, 0.1, 0.2))):
 
 
 def ball(colour=(0.5, 0.45, 0.4), specularity=0.0, opacity=0.99):
-    turns, heights = np.arange(1600) * math.pi * (3 - 5**0.5), np.linspace(-1, 1, 1600)
+    angles, heights = np.arange(1600) * math.pi * (3 - 5**0.5), np.linspace(-1, 1, 1600)
     rings = np.sqrt(1 - heights**2)
-    means = BALL + BALL_RADIUS * np.stack([rings * np.sin(turns), heights, rings * np.cos(turns)], 1)
+    means = BALL + BALL_RADIUS * np.stack([rings * np.sin(angles), heights, rings * np.cos(angles)], 1)
     splats = _splats(means, np.tile(colour, (len(means), 1)), opacity)
     splats.sh[:, 1:] = specularity
     return splats
@@ -75,7 +75,7 @@ def with_matte(photograph, matte):
     return photograph._replace(view=replace(photograph.view, matte=matte))
 
 
-def examined(photographs, prop, backend, figure=None):
+def measure(photographs, prop, backend, figure=None):
     """`prop` is the one in the reconstruction."""
     return measure_outfit(
         photographs, Renderer(Splats.joined(figure or body(), prop), backend), StageSpace(Similarity(), FOCUS, 3)

@@ -5,7 +5,7 @@ from urllib.request import urlopen
 import numpy as np
 from PIL import Image
 
-from tests.support.browser import PATIENCE_MS, browser_page
+from tests.support.browser import TIMEOUT_MS, browser_page
 from tests.support.figures import BLUE, GREEN, RED, figure_frames, place_of, shown_frame, write_run_of
 from volucap_gs import open_sequence
 from volucap_gs.sequences.with_rig import SequenceWithRig
@@ -17,7 +17,7 @@ NAME = "<img src=x> *REC* [a](b)"
 
 def image_when(page, holds):
     """The 3D view, once it shows the whole figure and this holds of it."""
-    end = time.monotonic() + PATIENCE_MS / 1000
+    end = time.monotonic() + TIMEOUT_MS / 1000
     while True:
         url = page.evaluate("document.querySelector('canvas[data-engine]').toDataURL()")
         image = np.asarray(Image.open(urlopen(url)).convert("RGB"))

@@ -10,7 +10,7 @@ from volucap_gs.scene.splat_frame import SplatFrame
 from volucap_gs.scene.splats import Splats
 from volucap_gs.scene.viewpoint import Extent
 from volucap_gs.viewer.playback import Playhead
-from volucap_gs.viewer.splat_buffer import RowStore, far_to_near, rows_of, unit_for
+from volucap_gs.viewer.splat_buffer import BufferCache, buffer_unit, pack_splats, sort_far_to_near
 
 SPLATS = next(moving_frames(20_000)).splats
 
@@ -45,9 +45,11 @@ def test_a_continuous_sequence_plays_slowly_between_its_frames():
 
 
 def test_rows_keep_the_shape_of_splats_a_fifth_of_a_millimetre_thin():
-    unit = unit_for(Extent([SPLATS]))
+    unit = buffer_unit(Extent([SPLATS]))
     sizes = np.tile([0.001, 0.0005, 0.0002], (len(SPLATS), 1))
-    rows = rows_of(Splats(SPLATS.means, np.log(sizes), 3 * SPLATS.quats_wxyz, SPLATS.opacity_logits, SPLATS.sh), unit)
+    rows = pack_splats(
+        Splats(SPLATS.means, np.log(sizes), 3 * SPLATS.quats_wxyz, SPLATS.opacity_logits, SPLATS.sh), unit
+    )
     covariances = unit**2 * rows["covariance"].astype(float)[:, [0, 1, 2, 1, 3, 4, 2, 4, 5]].reshape(-1, 3, 3)
     axes = Rotation.from_quat(SPLATS.quats_wxyz, scalar_first=True).as_matrix()
     assert_allclose(np.einsum("nij,nik,nkj->nj", axes, covariances, axes) ** 0.5, sizes, 0.02)
@@ -56,9 +58,9 @@ def test_rows_keep_the_shape_of_splats_a_fifth_of_a_millimetre_thin():
 
 def test_rows_are_sent_in_the_order_that_they_are_drawn():
     forward = np.array([0.6, 0, -0.8])
-    depths = far_to_near(rows_of(SPLATS, 1), forward)["centre"] @ forward
+    depths = sort_far_to_near(pack_splats(SPLATS, 1), forward)["centre"] @ forward
     assert len(depths) == len(SPLATS) and np.diff(depths).max() < 1e-4
-    assert not len(far_to_near(rows_of(Splats.empty(1), 1), forward))
+    assert not len(sort_far_to_near(pack_splats(Splats.empty(1), 1), forward))
 
 
 def test_a_long_take_is_not_held_in_memory():
@@ -70,7 +72,7 @@ def test_a_long_take_is_not_held_in_memory():
             return SplatFrame(frame, SPLATS)
 
     frame_bytes, sequence = 32 * len(SPLATS), Endless()
-    store = RowStore(sequence, 1, 5 * frame_bytes)
+    store = BufferCache(sequence, 1, 5 * frame_bytes)
     tracemalloc.start()
     for frame in [*range(100), 96, 99]:
         store.at(frame)

@@ -22,14 +22,14 @@ from volucap_gs.sequences.with_rig import SequenceWithRig
 from volucap_gs.video.path_file import read_path
 from volucap_gs.viewer.server import serving
 from volucap_gs.viewer.session import Viewer
-from volucap_gs.viewer.splat_buffer import unit_for
+from volucap_gs.viewer.splat_buffer import buffer_unit
 
 
 @contextmanager
 def viewing(source):
     viewer = Viewer(SequenceWithRig(open_sequence(source), source), device="cpu")
     with serving("127.0.0.1", 0, viewer.attend) as address, plain_page(address.url) as page:
-        page.url, page.unit = address.url, unit_for(viewer.extent)
+        page.url, page.unit = address.url, buffer_unit(viewer.extent)
         page.next_frame()
         yield page
 
@@ -58,7 +58,7 @@ def test_scrubbing_stepping_and_looping_choose_the_frame(run):
 def test_a_page_that_falls_behind_is_sent_no_more_frames(run):
     with viewing(run) as page:
         page.wait_for(lambda: page.of_kind("LocalStorageGetItemRequestMessage"))
-        page.gives_receipts = False
+        page.sends_acks = False
         page.next_frame("Play")
         page.listen(0.5)
         assert len(page.frames) == 2
@@ -154,10 +154,10 @@ def test_view_listens_on_loopback_alone_and_stops_at_ctrl_c(run, monkeypatch):
 @pytest.mark.parametrize("stranger", [{"origin": "http://site.invalid"}, {"name": "site.invalid"}])
 def test_another_sites_page_is_shown_nothing(run, stranger):
     with viewing(run) as page, plain_page(page.url, **stranger) as other:
-        other.wait_for(lambda: other.heard)
+        other.wait_for(lambda: other.received)
         page.next_frame("Frame", 2)
         other.listen(0.5)
-        assert not other.frames and "REC001" not in str(other.heard)
+        assert not other.frames and "REC001" not in str(other.received)
 
 
 def test_no_page_can_open_a_tunnel(run, monkeypatch):

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
-from tests.support.outfits import BALL, BALL_RADIUS, ball, body, examined, photographed, rig, with_matte
+from tests.support.outfits import BALL, BALL_RADIUS, ball, body, measure, photographed, rig, with_matte
 from tests.support.pages import pixels_of
 from volucap_gs.masks.regions import worn
 from volucap_gs.render.renderer import Renderer
@@ -15,26 +15,26 @@ from volucap_gs.wardrobe.page import Facts, Outfit
 SHINY, GLASS = ball(specularity=0.5), ball(opacity=0.03)
 
 
-def verdicts(examination):
-    return [(finding.kind, finding.outcome) for finding in examination.findings]
+def verdicts(metrics):
+    return [(finding.kind, finding.outcome) for finding in metrics.findings]
 
 
-def assert_rings_the_ball(spot):
-    (centre,), _ = spot.camera.project(BALL[None])
-    assert np.linalg.norm((spot.centre - centre) / spot.reach) < 1
-    assert spot.reach.max() < 32  # the figure is 120 pixels tall
+def assert_rings_the_ball(annotation):
+    (centre,), _ = annotation.camera.project(BALL[None])
+    assert np.linalg.norm((annotation.centre - centre) / annotation.radii) < 1
+    assert annotation.radii.max() < 32  # the figure is 120 pixels tall
 
 
 def test_a_bold_print_with_noise_and_mismatched_cameras_has_no_findings(cpu):
-    examination = examined(photographed(ball(), cpu), ball(), cpu)
-    assert verdicts(examination) == []
-    assert [spot.photograph.is_held_out for spot, _ in examination.worst] == [True] * 3
-    assert [each.view.camera.name for each in examination.judges] == ["CAM01", "CAM10", "CAM17"]
+    metrics = measure(photographed(ball(), cpu), ball(), cpu)
+    assert verdicts(metrics) == []
+    assert [annotation.photograph.is_held_out for annotation, _ in metrics.worst] == [True] * 3
+    assert [each.view.camera.name for each in metrics.eval_views] == ["CAM01", "CAM10", "CAM17"]
 
 
 def test_a_grey_coat_before_a_grey_wall_is_not_see_through(cpu):
     coat = body(((0.52,) * 3, (0.48,) * 3))
-    assert verdicts(examined(photographed(ball(), cpu, figure=coat), ball(), cpu, coat)) == []
+    assert verdicts(measure(photographed(ball(), cpu, figure=coat), ball(), cpu, coat)) == []
 
 
 @pytest.mark.parametrize(
@@ -48,18 +48,18 @@ def test_a_grey_coat_before_a_grey_wall_is_not_see_through(cpu):
     ],
 )
 def test_a_prop_gets_one_finding_that_says_how_it_came_out(cpu, real, reconstructed, kind, outcome):
-    examination = examined(photographed(real, cpu), reconstructed, cpu)
-    assert verdicts(examination) == [(kind, outcome)]
-    assert np.linalg.norm(examination.findings[0].position - BALL) < BALL_RADIUS
-    assert_rings_the_ball(examination.findings[0].spot)
+    metrics = measure(photographed(real, cpu), reconstructed, cpu)
+    assert verdicts(metrics) == [(kind, outcome)]
+    assert np.linalg.norm(metrics.findings[0].position - BALL) < BALL_RADIUS
+    assert_rings_the_ball(metrics.findings[0].annotation)
 
 
 def test_a_solid_part_that_comes_out_clear_is_found_without_plates(cpu):
-    examination = examined(photographed(ball((0.9, 0.2, 0.2)), cpu, with_plates=False), GLASS, cpu)
-    assert verdicts(examination) == [(Kind.SEE_THROUGH, Outcome.BADLY)]
-    assert "studio shows" not in examination.findings[0].text
-    assert not examination.has_plates
-    assert_rings_the_ball(examination.worst[0][0])
+    metrics = measure(photographed(ball((0.9, 0.2, 0.2)), cpu, with_plates=False), GLASS, cpu)
+    assert verdicts(metrics) == [(Kind.SEE_THROUGH, Outcome.BADLY)]
+    assert "studio shows" not in metrics.findings[0].text
+    assert not metrics.has_plates
+    assert_rings_the_ball(metrics.worst[0][0])
 
 
 def test_an_edge_that_a_lamp_burns_out_is_not_blamed_on_the_reconstruction(cpu):
@@ -68,20 +68,20 @@ def test_an_edge_that_a_lamp_burns_out_is_not_blamed_on_the_reconstruction(cpu):
         if each.is_held_out:
             each.plate[:] = 255
             each.view.colour[~worn(each.view.matte > 128, 2)] = 255
-    assert verdicts(examined(photographs, ball(), cpu)) == []
+    assert verdicts(measure(photographs, ball(), cpu)) == []
 
 
 def test_what_no_held_out_camera_sees_is_not_judged(cpu):
     photographs = photographed(SHINY, cpu, held_out=["CAM19"])  # the body hides the ball from it
-    assert verdicts(examined(photographs, SHINY, cpu)) == [(Kind.SHINY, Outcome.UNJUDGED)]
+    assert verdicts(measure(photographs, SHINY, cpu)) == [(Kind.SHINY, Outcome.UNJUDGED)]
 
 
 def test_the_side_that_a_rig_misses_is_poorly_covered(cpu):
-    examination = examined(photographed(ball(), cpu, rig(math.pi * 0.8, 12)), ball(), cpu)
-    assert set(verdicts(examination)) == {(Kind.UNCOVERED, None)}
-    finding = examination.findings[0]
+    metrics = measure(photographed(ball(), cpu, rig(math.pi * 0.8, 12)), ball(), cpu)
+    assert set(verdicts(metrics)) == {(Kind.UNCOVERED, None)}
+    finding = metrics.findings[0]
     assert finding.position[0] < 0  # the cameras stand on the other side
-    assert finding.spot.photograph is None
+    assert finding.annotation.photograph is None
 
 
 def test_faulty_masks_are_named_and_not_blamed_on_the_outfit(cpu):
@@ -91,16 +91,16 @@ def test_faulty_masks_are_named_and_not_blamed_on_the_outfit(cpu):
         centre = view.camera.project(BALL[None])[0][0].round().astype(int).tolist()
         photographs[index] = with_matte(photographs[index], cv2.circle(view.matte.copy(), centre, 15, 0, -1))
     photographs[9] = with_matte(photographs[9], cv2.circle(photographs[9].view.matte.copy(), (110, 140), 7, 255, -1))
-    examination = examined(photographs, ball(), cpu)
-    (finding,) = examination.findings
+    metrics = measure(photographs, ball(), cpu)
+    (finding,) = metrics.findings
     assert finding.kind is Kind.MASKS
     assert "In 6 of 24 cameras" in finding.text
     assert all(f"CAM{number:02d}" in finding.text for number in (1, 2, 3, 10, 12, 13))
-    assert_rings_the_ball(finding.spot)
+    assert_rings_the_ball(finding.annotation)
 
     facts = Facts("coat", 1, (128, 160), (128, 160), 21, 3, 1, 1, None)
-    (marked,) = Outfit.of(facts, examination, Renderer(Splats.joined(body(), ball()), cpu)).findings
+    (marked,) = Outfit.of(facts, metrics, Renderer(Splats.joined(body(), ball()), cpu)).findings
     red, green, blue = np.moveaxis(pixels_of(marked.whole.uri).astype(int), -1, 0)
     ring = np.argwhere((red > 200) & (green > 170) & (blue < 60))[:, ::-1] * 160 / marked.whole.height
-    assert ring.mean(0) == pytest.approx(finding.spot.centre, abs=4)
+    assert ring.mean(0) == pytest.approx(finding.annotation.centre, abs=4)
     assert np.count_nonzero(blue > red + 150) > 1000  # the mask's outline

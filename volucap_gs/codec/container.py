@@ -22,7 +22,7 @@ from volucap_gs.scene.sequence import SequenceFacts
 
 MAGIC = b"VGSF"
 _PREFIX = struct.Struct("<4sIII")  # magic, version, the header's length and its CRC-32
-_LONGEST_HEADER = 1 << 26
+_MAX_HEADER_BYTES = 1 << 26
 
 Vector = tuple[float, float, float]
 
@@ -44,7 +44,7 @@ class _Transform(_Stored):
         return self
 
 
-class Listing(_Stored):
+class GroupEntry(_Stored):
     """What the header says of one group."""
 
     frames: list[Annotated[int, Field(ge=0, le=MAX_FRAME_NUMBER)]] = Field(min_length=1, max_length=MAX_GROUP_FRAMES)
@@ -64,7 +64,7 @@ class Header(_Stored):
     units: Literal["metres"]
     stage_from_calibration: _Transform
     sh_degree: int = Field(ge=0, le=MAX_DEGREE)
-    groups: list[Listing] = Field(min_length=1)
+    groups: list[GroupEntry] = Field(min_length=1)
 
     @model_validator(mode="after")
     def _is_in_order(self) -> Self:
@@ -81,11 +81,11 @@ class Header(_Stored):
 
 def write_container(path: Path, facts: SequenceFacts, blobs: Iterable[bytes]) -> None:
     """The groups wait on disk until all are known, so that the header can come first and a player can stream."""
-    listings, sh_degrees, transform = [], set(), facts.stage_from_calibration
-    with tempfile.TemporaryFile(dir=path.parent) as waiting, path.open("wb") as file:
+    entries, sh_degrees, transform = [], set(), facts.stage_from_calibration
+    with tempfile.TemporaryFile(dir=path.parent) as spool, path.open("wb") as file:
         for blob in blobs:
             group = Group.unpacked(blob)
-            listings.append(Listing.of(group, waiting.write(blob)))
+            entries.append(GroupEntry.of(group, spool.write(blob)))
             sh_degrees.add(group.sh_degree)
         (sh_degree,) = sh_degrees
         header = Header(
@@ -98,12 +98,12 @@ def write_container(path: Path, facts: SequenceFacts, blobs: Iterable[bytes]) ->
                 scale=transform.scale, rotation=transform.rotation.tolist(), translation=transform.translation.tolist()
             ),
             sh_degree=sh_degree,
-            groups=listings,
+            groups=entries,
         )
         text = header.model_dump_json().encode()
         file.write(_PREFIX.pack(MAGIC, VERSION, len(text), zlib.crc32(text)) + text)
-        waiting.seek(0)
-        shutil.copyfileobj(waiting, file)
+        spool.seek(0)
+        shutil.copyfileobj(spool, file)
 
 
 def read_header(file: BinaryIO, path: Path) -> Header:
@@ -115,7 +115,7 @@ def read_header(file: BinaryIO, path: Path) -> Header:
         _, version, size, checksum = _PREFIX.unpack(prefix)
         if version > VERSION:
             raise UserError(f"{path} is of format version {version}, and this program reads {VERSION}: upgrade it.")
-        text = file.read(min(size, _LONGEST_HEADER))
+        text = file.read(min(size, _MAX_HEADER_BYTES))
         if version == VERSION and len(text) == size and zlib.crc32(text) == checksum:
             with suppress(ValidationError):
                 return Header.model_validate_json(text)

@@ -8,17 +8,17 @@ from volucap_gs.codec.layout import (
     MAX_LEVEL,
     NO_LEVEL,
     NODE,
-    NODE_TURN,
+    NODE_ROTATION,
+    NODE_ROTATION_ONE,
     SHAPE_LEVEL,
     STRAIN_BITS,
-    TURN_ONE,
     Plane,
-    look_columns,
+    attr_columns,
 )
 from volucap_gs.codec.streams import Damaged, Sparse
 
 _ALL = slice(None)
-_ROWS_AT_ONCE = 25_000
+_CHUNK_ROWS = 25_000
 
 
 @numba.njit(inline="always")
@@ -31,53 +31,53 @@ def step_of(shape_level: int, offset: int, level_column: int) -> int:
 
 
 @numba.njit(inline="always")
-def followed(guess: int, value: int, quarters: int) -> int:
-    return guess + ((value - guess) * quarters >> 2)
+def next_prediction(prediction: int, value: int, quarters: int) -> int:
+    return prediction + ((value - prediction) * quarters >> 2)
 
 
 @numba.njit(nogil=True, cache=True, error_model="numpy")
-def _add(codes: NDArray, looks: NDArray, plane: Plane, changes: Sparse, first_row: int, end_row: int) -> None:
-    (where, values), width, level = changes, np.uint32(plane.width), np.uint32(max(plane.level, 0))
+def _add(codes: NDArray, attrs: NDArray, plane: Plane, changes: Sparse, first_row: int, end_row: int) -> None:
+    (indices, values), width, level = changes, np.uint32(plane.width), np.uint32(max(plane.level, 0))
     # Unsigned throughout, and without a branch: this loop is most of a frame's work.
-    first, end = np.searchsorted(where, first_row * plane.width), np.searchsorted(where, end_row * plane.width)
+    first, end = np.searchsorted(indices, first_row * plane.width), np.searchsorted(indices, end_row * plane.width)
     for index in range(np.uint64(first), np.uint64(end)):
-        row, column = where[index] // width, np.uint32(plane.column + where[index] % width)
-        codes[row, column] += values[index] * step_of(looks[row, SHAPE_LEVEL], looks[row, level], plane.level)
+        row, column = indices[index] // width, np.uint32(plane.column + indices[index] % width)
+        codes[row, column] += values[index] * step_of(attrs[row, SHAPE_LEVEL], attrs[row, level], plane.level)
 
 
 @numba.njit(nogil=True, cache=True)
-def _add_guesses(codes: NDArray, plane: Plane) -> None:
-    guesses = np.zeros(plane.width, np.int64)
+def _add_predictions(codes: NDArray, plane: Plane) -> None:
+    predictions = np.zeros(plane.width, np.int64)
     for row in range(len(codes)):
         for offset in range(plane.width):
             column = np.uint32(plane.column + offset)
-            codes[row, column] += guesses[offset]
-            guesses[offset] = followed(guesses[offset], codes[row, column], plane.following)
+            codes[row, column] += predictions[offset]
+            predictions[offset] = next_prediction(predictions[offset], codes[row, column], plane.follow)
 
 
 @numba.njit(nogil=True, cache=True)
-def node_centres(places: NDArray, node_count: int) -> NDArray:
+def node_centres(coords: NDArray, node_count: int) -> NDArray:
     sums, counts = np.zeros((node_count, 3), np.int64), np.zeros((node_count, 1), np.int64)
-    for row in range(len(places)):
-        node = np.uint32(places[row, NODE])
+    for row in range(len(coords)):
+        node = np.uint32(coords[row, NODE])
         counts[node, 0] += 1
         for axis in range(3):
-            sums[node, axis] += places[row, axis]
+            sums[node, axis] += coords[row, axis]
     return sums // np.maximum(counts, 1)
 
 
 @numba.njit(nogil=True, cache=True)
-def _move(places: NDArray, nodes: NDArray) -> None:
-    centres, half = node_centres(places, len(nodes)), 1 << STRAIN_BITS - 1
-    for row in range(len(places)):
-        node = np.uint32(places[row, NODE])
-        x = places[row, 0] - centres[node, 0]
-        y = places[row, 1] - centres[node, 1]
-        z = places[row, 2] - centres[node, 2]
+def _move(coords: NDArray, nodes: NDArray) -> None:
+    centres, half = node_centres(coords, len(nodes)), 1 << STRAIN_BITS - 1
+    for row in range(len(coords)):
+        node = np.uint32(coords[row, NODE])
+        x = coords[row, 0] - centres[node, 0]
+        y = coords[row, 1] - centres[node, 1]
+        z = coords[row, 2] - centres[node, 2]
         for axis in range(3):
             at = 3 + 3 * axis
             strained = nodes[node, at] * x + nodes[node, at + 1] * y + nodes[node, at + 2] * z
-            places[row, axis] += nodes[node, axis] + (strained + half >> STRAIN_BITS)
+            coords[row, axis] += nodes[node, axis] + (strained + half >> STRAIN_BITS)
 
 
 def _close_gaps(array: NDArray, count: int, dead: NDArray) -> None:
@@ -103,19 +103,19 @@ class DecoderState:
 
     def __init__(self, sh_degree: int) -> None:
         self.count = 0
-        self.nodes = np.zeros((0, NODE_TURN.stop), np.int32)
+        self.nodes = np.zeros((0, NODE_ROTATION.stop), np.int32)
         self._arrays: list[NDArray] = [
             np.zeros((0, NODE + 1), np.int32),
-            np.zeros((0, look_columns(sh_degree)), np.int16),
+            np.zeros((0, attr_columns(sh_degree)), np.int16),
             np.zeros(0, np.int64),
         ]
 
     @property
-    def places(self) -> NDArray:
+    def coords(self) -> NDArray:
         return self._arrays[0][: self.count]
 
     @property
-    def looks(self) -> NDArray:
+    def attrs(self) -> NDArray:
         return self._arrays[1][: self.count]
 
     @property
@@ -123,11 +123,11 @@ class DecoderState:
         return self._arrays[2][: self.count]
 
     def codes(self, plane: Plane) -> NDArray:
-        return self.places if plane.in_places else self.looks
+        return self.coords if plane.in_coords else self.attrs
 
-    def stretches(self) -> list[slice]:
+    def row_chunks(self) -> list[slice]:
         """The rows in pieces, for threads to share."""
-        return [slice(start, start + _ROWS_AT_ONCE) for start in range(0, self.count, _ROWS_AT_ONCE)]
+        return [slice(start, start + _CHUNK_ROWS) for start in range(0, self.count, _CHUNK_ROWS)]
 
     def remove(self, dead_rows: NDArray) -> None:
         if len(dead_rows):
@@ -145,24 +145,24 @@ class DecoderState:
                 array[first : self.count] = 0
 
     def grow_nodes(self, count: int) -> None:
-        still = np.zeros((count - len(self.nodes), NODE_TURN.stop), np.int32)
-        still[:, NODE_TURN.start] = TURN_ONE
+        still = np.zeros((count - len(self.nodes), NODE_ROTATION.stop), np.int32)
+        still[:, NODE_ROTATION.start] = NODE_ROTATION_ONE
         self.nodes = np.concatenate([self.nodes, still])
 
     def change(self, plane: Plane, changes: Sparse, rows: slice = _ALL) -> None:
-        _add(self.codes(plane), self.looks, plane, changes, *rows.indices(self.count)[:2])
+        _add(self.codes(plane), self.attrs, plane, changes, *rows.indices(self.count)[:2])
 
-    def bear(self, first_row: int, plane: Plane, changes: Sparse) -> None:
+    def set_births(self, first_row: int, plane: Plane, changes: Sparse) -> None:
         codes = self.codes(plane)[first_row:]
-        _add(codes, self.looks[first_row:], plane, changes, 0, len(codes))
-        if plane.following:
-            _add_guesses(codes, plane)
+        _add(codes, self.attrs[first_row:], plane, changes, 0, len(codes))
+        if plane.follow:
+            _add_predictions(codes, plane)
 
     def move(self) -> None:
         self.require_known_nodes()
-        _move(self.places, self.nodes)
+        _move(self.coords, self.nodes)
 
     def require_known_nodes(self) -> None:
         """The kernels do not check their indices."""
-        if self.count and self.places[:, NODE].view(np.uint32).max() >= len(self.nodes):
+        if self.count and self.coords[:, NODE].view(np.uint32).max() >= len(self.nodes):
             raise Damaged("a splat follows a node that is not there")

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from volucap_gs.codec.probe import Window, detail_size, directions, rendered
+from volucap_gs.codec.probe import OrthoCamera, detail_size, directions, render
 from volucap_gs.scene.sanitize import sanitized
 from volucap_gs.scene.splats import Splats
 
-_FORWARDS = directions(5, turn=0.37)  # none that the encoder weighed the splats by
+_FORWARDS = directions(5, seed=0.37)  # none that the encoder weighed the splats by
 _VISIBLE_ALPHA = 0.02
 
 
@@ -27,8 +27,8 @@ def _over_grey(image: NDArray) -> NDArray:
 def _psnr(source: Splats, coded: Splats) -> float:
     pixel, squares, pixels = detail_size(source), 0.0, 0
     for forward in _FORWARDS:
-        window = Window.round(source, forward, pixel)
-        one, other = rendered(source, window), rendered(coded, window)
+        camera = OrthoCamera.around(source, forward, pixel)
+        one, other = render(source, camera), render(coded, camera)
         subject = np.maximum(one[..., 3], other[..., 3]) > _VISIBLE_ALPHA
         squares += float(np.square(_over_grey(one[subject]) - _over_grey(other[subject])).sum())
         pixels += int(subject.sum())

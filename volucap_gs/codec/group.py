@@ -16,7 +16,7 @@ MAGIC = b"VGSG"
 _PREFIX = struct.Struct("<4sIQI")  # magic, version, the body's length and its CRC-32
 _HEADER = struct.Struct("<BBH5d2H")
 _ENTRY = struct.Struct("<5I")
-_FARTHEST = 1e30
+_MAX_GRID_VALUE = 1e30
 
 
 class Ids(IntEnum):
@@ -32,12 +32,12 @@ class Grid(NamedTuple):
 
 
 class NodeSteps(NamedTuple):
-    shift: int
+    translation: int
     strain: int
 
     @property
     def by_part(self) -> tuple[int, int, int]:
-        return self.shift, self.strain, 1
+        return self.translation, self.strain, 1
 
 
 class FrameEntry(NamedTuple):
@@ -75,7 +75,7 @@ class Group:
         at = _HEADER.size + count * _ENTRY.size
         if degree > MAX_DEGREE or ids > max(Ids) or not 0 < count <= MAX_GROUP_FRAMES or at > len(body):
             raise Damaged("its header is impossible")
-        if not (unit > 0 and math.hypot(x, y, z, unit, log_size) < _FARTHEST):
+        if not (unit > 0 and math.hypot(x, y, z, unit, log_size) < _MAX_GRID_VALUE):
             raise Damaged("its grid is impossible")
         entries = [FrameEntry(*fields) for fields in _ENTRY.iter_unpack(body[_HEADER.size : at])]
         if not _are_possible(entries) or at + sum(entry.size for entry in entries) != len(body):

@@ -10,36 +10,36 @@ MAX_FRAME_NUMBER = (1 << 31) - 1
 MAX_GROUP_FRAMES = 1024
 MAX_LEVEL = 15
 
-# Columns of `places`, int32.
+# Columns of `coords`, int32.
 POSITION, NODE = 0, 3
-# Columns of `looks`, int16. The last three levels are offsets from the first.
+# Columns of `attrs`, int16. The last three levels are offsets from the first.
 SHAPE_LEVEL, POSITION_LEVEL, ROTATION_LEVEL, COLOUR_LEVEL = range(4)
 ROTATION, SIZE, OPACITY, COLOUR = 4, 7, 10, 11
 NO_LEVEL = -1
 # Columns of `nodes`, int32.
-NODE_SHIFT, NODE_STRAIN, NODE_TURN = slice(0, 3), slice(3, 12), slice(12, 16)
-NODE_PARTS = NODE_SHIFT, NODE_STRAIN, NODE_TURN
+NODE_TRANSLATION, NODE_STRAIN, NODE_ROTATION = slice(0, 3), slice(3, 12), slice(12, 16)
+NODE_PARTS = NODE_TRANSLATION, NODE_STRAIN, NODE_ROTATION
 
 # The code that stands for 1.
-LOOK_ONE, ROTATION_ONE, TURN_ONE = 512, 2048, 256
+ATTR_ONE, ROTATION_ONE, NODE_ROTATION_ONE = 512, 2048, 256
 STRAIN_BITS = 14
-SMALLEST_SIZE = 0.125
+MIN_SIZE = 0.125
 
 
 class Plane(NamedTuple):
     """Neighbouring columns that are coded together."""
 
-    in_places: bool
+    in_coords: bool
     column: int
     width: int
     level: int = NO_LEVEL  # the column that sets each splat's step
-    following: int = 0  # quarters of the way that the guess for the next birth moves towards this one
+    follow: int = 0  # quarters of the way that the guess for the next birth moves towards this one
 
 
-NODE_PLANE = Plane(True, NODE, 1, following=4)
+NODE_PLANE = Plane(True, NODE, 1, follow=4)
 
 
-def look_columns(sh_degree: int) -> int:
+def attr_columns(sh_degree: int) -> int:
     return COLOUR + 3 * coefficient_count(sh_degree)
 
 
@@ -54,7 +54,7 @@ def planes(sh_degree: int) -> list[Plane]:
     ]
     chroma = COLOUR + coefficient_count(sh_degree)
     for band in range(sh_degree + 1):
-        following = 0 if band else 1
-        found.append(Plane(False, COLOUR + band**2, 2 * band + 1, COLOUR_LEVEL, following))
-        found.append(Plane(False, chroma + 2 * band**2, 4 * band + 2, COLOUR_LEVEL, following))
+        follow = 0 if band else 1
+        found.append(Plane(False, COLOUR + band**2, 2 * band + 1, COLOUR_LEVEL, follow))
+        found.append(Plane(False, chroma + 2 * band**2, 4 * band + 2, COLOUR_LEVEL, follow))
     return found

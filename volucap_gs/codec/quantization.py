@@ -6,22 +6,22 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from volucap_gs.codec.layout import LOOK_ONE, ROTATION_ONE, SHAPE_LEVEL
-from volucap_gs.codec.probe import BLUR, LARGEST_LOG_SCALE, Effects
+from volucap_gs.codec.layout import ATTR_ONE, ROTATION_ONE, SHAPE_LEVEL
+from volucap_gs.codec.probe import BLUR, MAX_LOG_SCALE, Sensitivity
 from volucap_gs.geometry.sh import DC
 from volucap_gs.scene.splats import Splats
 
 DEFAULT_QUALITY = 50.0
-UNITS_A_PIXEL = 128
+UNITS_PER_PIXEL = 128
 _DEFAULT_TOLERANCE = 0.004  # what one step may change an image by, as the root of the summed squares
 _POINTS_TO_HALVE_STEPS = 15
 # A splat that no probe saw, or that matches what is behind it, shows once its neighbours have been rounded.
-_LEAST_EXPOSURE, _LEAST_CONTRAST = 0.03, 0.06
-_SHAPE_CARE, _ROTATION_CARE = 1.2, 1.35  # their errors are not linear, and weigh more than their slopes say
+_MIN_EXPOSURE, _MIN_CONTRAST = 0.03, 0.06
+_SHAPE_WEIGHT, _ROTATION_WEIGHT = 1.2, 1.35  # their errors are not linear, and weigh more than their slopes say
 # Beyond these steps a splat would be another splat.
-_COARSEST_SHAPE, _COARSEST_SHIFT, _COARSEST_TURN, _COARSEST_COLOUR = 0.7, 2.7, 0.35, 1.0
+_COARSEST_SHAPE, _COARSEST_POSITION, _COARSEST_ROTATION, _COARSEST_COLOUR = 0.7, 2.7, 0.35, 1.0
 _FINEST_LEVEL, _COARSEST_LEVEL = 1, 13
-_LEVEL_SLACK = 1.5
+_LEVEL_HYSTERESIS = 1.5
 _DROPPED_BELOW = 3  # squared tolerances: about where a splat's bits would do more good elsewhere
 
 
@@ -29,40 +29,41 @@ def tolerance_for(quality: float) -> float:
     return _DEFAULT_TOLERANCE * 2 ** ((DEFAULT_QUALITY - quality) / _POINTS_TO_HALVE_STEPS)
 
 
-def worth(effects: Effects, tolerance: float) -> NDArray:
+def keep_score(sensitivity: Sensitivity, tolerance: float) -> NDArray:
     """Below 1, a splat is better dropped than coded."""
-    return (effects.cover + _LEAST_CONTRAST * effects.tint) / (_DROPPED_BELOW * tolerance**2)
+    return (sensitivity.opacity + _MIN_CONTRAST * sensitivity.colour) / (_DROPPED_BELOW * tolerance**2)
 
 
-def wanted_levels(splats: Splats, effects: Effects, pixel: float, tolerance: float) -> NDArray:
+def target_levels(splats: Splats, sensitivity: Sensitivity, pixel: float, tolerance: float) -> NDArray:
     """[N, 4] fractional levels of shape, position, rotation and colour."""
-    log_pixels = np.minimum(np.sort(splats.log_scales, 1) - np.float32(math.log(pixel)), LARGEST_LOG_SCALE)
+    log_pixels = np.minimum(np.sort(splats.log_scales, 1) - np.float32(math.log(pixel)), MAX_LOG_SCALE)
     thin, middle, long = (np.exp(2 * log_pixels) + np.float32(BLUR)).T  # variances, as drawn
     exposed = math.pi * np.sqrt(middle * long) * np.maximum(expit(splats.opacity_logits), 0.05) ** 2
-    tint = effects.tint + _LEAST_EXPOSURE * exposed
-    cover = effects.cover + _LEAST_CONTRAST * tint
-    slope = effects.slope + _LEAST_CONTRAST * tint / middle
+    colour = sensitivity.colour + _MIN_EXPOSURE * exposed
+    opacity = sensitivity.opacity + _MIN_CONTRAST * colour
+    position = sensitivity.position + _MIN_CONTRAST * colour / middle
     pairs = (thin, middle), (middle, long), (thin, long)
-    oblong = np.maximum(sum(one / other + other / one - 2 for one, other in pairs), 1e-6)  # turning a ball is free
+    anisotropy = np.maximum(sum(one / other + other / one - 2 for one, other in pairs), 1e-6)  # turning a ball is free
 
     def step(squared_slope: NDArray, coarsest: NDArray | float) -> NDArray:
         return np.minimum(tolerance / np.sqrt(squared_slope), coarsest)
 
     steps = [
-        LOOK_ONE * step(_SHAPE_CARE**2 * cover / 2, _COARSEST_SHAPE),
-        UNITS_A_PIXEL * step(slope / 3, _COARSEST_SHIFT * np.sqrt(middle)),
-        ROTATION_ONE * step(_ROTATION_CARE**2 * cover * oblong / 3, _COARSEST_TURN / np.sqrt(oblong.clip(0.01, 1))),
-        LOOK_ONE * step(tint * DC**2, _COARSEST_COLOUR),
+        ATTR_ONE * step(_SHAPE_WEIGHT**2 * opacity / 2, _COARSEST_SHAPE),
+        UNITS_PER_PIXEL * step(position / 3, _COARSEST_POSITION * np.sqrt(middle)),
+        ROTATION_ONE
+        * step(_ROTATION_WEIGHT**2 * opacity * anisotropy / 3, _COARSEST_ROTATION / np.sqrt(anisotropy.clip(0.01, 1))),
+        ATTR_ONE * step(colour * DC**2, _COARSEST_COLOUR),
     ]
     return np.log2(np.stack(steps, 1)).clip(_FINEST_LEVEL, _COARSEST_LEVEL)
 
 
-def level_codes(wanted: NDArray, held_codes: NDArray | None = None) -> NDArray:
+def level_codes(target: NDArray, current_codes: NDArray | None = None) -> NDArray:
     """A splat keeps the levels that it has until one is well off, as each change costs bits."""
-    levels = np.rint(wanted).astype(np.int16)
-    if held_codes is not None:
-        held = held_codes.copy()
-        held[:, SHAPE_LEVEL + 1 :] += held[:, SHAPE_LEVEL, None]
-        levels = np.where((np.abs(wanted - held) > _LEVEL_SLACK).any(1, keepdims=True), levels, held)
+    levels = np.rint(target).astype(np.int16)
+    if current_codes is not None:
+        current = current_codes.copy()
+        current[:, SHAPE_LEVEL + 1 :] += current[:, SHAPE_LEVEL, None]
+        levels = np.where((np.abs(target - current) > _LEVEL_HYSTERESIS).any(1, keepdims=True), levels, current)
     levels[:, SHAPE_LEVEL + 1 :] -= levels[:, SHAPE_LEVEL, None]
     return levels

@@ -8,7 +8,7 @@ import zstandard
 from numpy.typing import NDArray
 
 VARINT_BYTES = 5
-_WORTH_A_TABLE = 160  # bytes
+_MIN_BLOCK_BYTES = 160  # bytes
 # The numbers are noise with a skewed histogram: zstd's Huffman stage gains, and its short matches only cost.
 _COMPRESSION = zstandard.ZstdCompressionParameters.from_level(1, min_match=7, hash_log=6)
 
@@ -20,12 +20,12 @@ class Damaged(Exception):
 class Sparse(NamedTuple):
     """The entries of a plane, counted row by row, that may differ from zero."""
 
-    where: NDArray  # uint32, ascending
+    indices: NDArray  # uint32, ascending
     values: NDArray  # int32
 
     def dense(self, rows: int, width: int) -> NDArray:
         values = np.zeros(rows * width, np.int32)
-        values[self.where] = self.values
+        values[self.indices] = self.values
         return values.reshape(rows, width)
 
 
@@ -62,7 +62,7 @@ def _read_varints(data: NDArray, at: int, numbers: NDArray) -> int:
 
 
 @numba.njit(nogil=True, cache=True)
-def _add_up_skips(skips: NDArray) -> int:
+def _skips_to_indices(skips: NDArray) -> int:
     """Turns them into the entries that they lead to. Returns how many entries they span."""
     end = 0
     for index in range(len(skips)):
@@ -72,48 +72,48 @@ def _add_up_skips(skips: NDArray) -> int:
 
 
 @numba.njit(nogil=True, cache=True)
-def _unfolded(numbers: NDArray) -> NDArray:
+def _unzigzag(numbers: NDArray) -> NDArray:
     values = numbers.view(np.int32)
     for index in range(len(numbers)):
         values[index] = (numbers[index] >> 1) ^ -(values[index] & 1)
     return values
 
 
-class Writer:
+class PlaneWriter:
     def __init__(self) -> None:
         self._parts: list[NDArray] = []
 
-    def plane(self, values: NDArray, in_full: bool = False) -> Sparse:
+    def plane(self, values: NDArray, force_dense: bool = False) -> Sparse:
         flat = values.astype(np.int32, copy=False).ravel()
-        where = np.flatnonzero(flat)
-        sparse = Sparse(where.astype(np.uint32), flat[where])
+        indices = np.flatnonzero(flat)
+        sparse = Sparse(indices.astype(np.uint32), flat[indices])
         # Huffman codes spend a whole bit on each zero, which only pays where zeros are the minority.
-        is_dense = in_full or 2 * len(where) > len(flat)
+        is_dense = force_dense or 2 * len(indices) > len(flat)
         stored = flat if is_dense else sparse.values
         self._parts.append(_varints(np.array([len(stored)], np.uint32)))
         if not is_dense:
-            self._parts.append(_varints((np.diff(where, prepend=-1) - 1).astype(np.uint32)))
+            self._parts.append(_varints((np.diff(indices, prepend=-1) - 1).astype(np.uint32)))
         self._parts.append(_varints((stored << 1 ^ stored >> 31).view(np.uint32)))
         return sparse
 
     def ids(self, ids: NDArray) -> None:
         self._parts.extend(np.ascontiguousarray(ids.astype("<i8").view(np.uint8).reshape(-1, 8).T))
 
-    def finished(self) -> bytes:
+    def finish(self) -> bytes:
         size = sum(len(part) for part in self._parts)
         stream = zstandard.ZstdCompressor(compression_params=_COMPRESSION).compressobj(size)
         pieces = []
         for part in self._parts:
             pieces.append(stream.compress(part.data))
-            if len(part) >= _WORTH_A_TABLE:  # each block gets a Huffman table of its own
+            if len(part) >= _MIN_BLOCK_BYTES:  # each block gets a Huffman table of its own
                 pieces.append(stream.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK))
         return b"".join([*pieces, stream.flush()])
 
 
-class Reader:
-    def __init__(self, packed: bytes | memoryview, most_bytes: int) -> None:
+class PlaneReader:
+    def __init__(self, packed: bytes | memoryview, max_bytes: int) -> None:
         try:
-            if not 0 <= zstandard.frame_content_size(packed) <= most_bytes:
+            if not 0 <= zstandard.frame_content_size(packed) <= max_bytes:
                 raise Damaged("a frame's length does not fit its splat count")
             self._data = np.frombuffer(zstandard.ZstdDecompressor().decompress(packed), np.uint8)
         except zstandard.ZstdError:
@@ -135,10 +135,10 @@ class Reader:
         count = int(self._numbers(1)[0])
         if count > entries:
             raise Damaged("a frame holds more values than splats")
-        where = np.arange(count, dtype=np.uint32) if count == entries else self._numbers(count)
-        if count < entries and _add_up_skips(where) > entries:
+        indices = np.arange(count, dtype=np.uint32) if count == entries else self._numbers(count)
+        if count < entries and _skips_to_indices(indices) > entries:
             raise Damaged("a frame changes a splat that is not there")
-        return Sparse(where, _unfolded(self._numbers(count)))
+        return Sparse(indices, _unzigzag(self._numbers(count)))
 
     def ids(self, count: int) -> NDArray:
         self.require(8 * count)

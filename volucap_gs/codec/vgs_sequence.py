@@ -4,7 +4,7 @@ from itertools import accumulate
 from pathlib import Path
 from threading import Lock
 
-from volucap_gs.codec.container import Listing, read_header
+from volucap_gs.codec.container import GroupEntry, read_header
 from volucap_gs.codec.decoder import GroupDecoder
 from volucap_gs.codec.group import Group
 from volucap_gs.codec.streams import Damaged
@@ -22,18 +22,18 @@ class VgsSequence(SplatSequence):
             header = read_header(file, path)
             self._starts = list(accumulate((group.bytes for group in header.groups), initial=file.tell()))
         self.groups = header.groups
-        self._places = {
+        self._index = {
             frame: (number, index)
             for number, group in enumerate(self.groups)
             for index, frame in enumerate(group.frames)
         }
-        self.facts, self.frames, self.sh_degree = header.facts(), list(self._places), header.sh_degree
+        self.facts, self.frames, self.sh_degree = header.facts(), list(self._index), header.sh_degree
         self.sound = sound_beside(path, self.frames[0])
         self._decoders: dict[int, GroupDecoder] = {}  # the latest alone
         self._lock = Lock()
 
     def at(self, frame: float) -> SplatFrame:
-        number, index = place_of(frame, self._places, self.path)
+        number, index = place_of(frame, self._index, self.path)
         with self._lock:
             if number not in self._decoders:
                 self._decoders = {number: GroupDecoder(self.group(number))}
@@ -44,14 +44,14 @@ class VgsSequence(SplatSequence):
 
     def group(self, number: int) -> Group:
         """Read and checked, but not decoded."""
-        listing = self.groups[number]
+        entry = self.groups[number]
         try:
             if self._starts[number + 1] > self.path.stat().st_size:
                 raise Damaged("the file is cut short")
             with self.path.open("rb") as file:
                 file.seek(self._starts[number])
-                group = Group.unpacked(file.read(listing.bytes))
-            if Listing.of(group, listing.bytes) != listing or group.sh_degree != self.sh_degree:
+                group = Group.unpacked(file.read(entry.bytes))
+            if GroupEntry.of(group, entry.bytes) != entry or group.sh_degree != self.sh_degree:
                 raise Damaged("it is not the group that the header lists")
         except Damaged as fault:
             raise self._error(number, fault) from None

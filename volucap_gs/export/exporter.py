@@ -35,17 +35,17 @@ from volucap_gs.sequences.opening import at_rate
 from volucap_gs.sequences.resampled import Resampled
 from volucap_gs.sequences.slicing import SequenceSlice
 
-_FARTHEST_FOR_FLOAT32 = 300  # in the subject's own sizes: beyond, a float's step is a tenth of a 4K pixel
+_MAX_FLOAT32_OFFSET = 300  # in the subject's own sizes: beyond, a float's step is a tenth of a 4K pixel
 
 
-def export_sequence(whole: SplatSequence, source: Path, options: ExportOptions, listener: Listener) -> Path:
+def export_sequence(full: SplatSequence, source: Path, options: ExportOptions, listener: Listener) -> Path:
     """`source` is where the sequence came from, which is never written to. Returns the file or folder made."""
-    source_fps, (whole, frames) = whole.fps, _timed(whole, source, options)
-    sequence = SequenceSlice.from_flags(whole, frames, options.crop, options.remove, options.sh_degree)
-    outputs = export_outputs(options.out, options.chosen_format, whole.facts.name, sequence.frames)
+    source_fps, (full, frames) = full.fps, _resample(full, source, options)
+    sequence = SequenceSlice.from_flags(full, frames, options.crop, options.remove, options.sh_degree)
+    outputs = export_outputs(options.out, options.chosen_format, full.facts.name, sequence.frames)
     sound, sidecar = sequence.sound, sidecar_path(outputs.out, is_folder=outputs.out not in outputs.files)
     if sound and sidecar.resolve() == sound.path.resolve():
-        if (sequence.frames[0], sequence.frames[-1]) != (sound.first_frame, whole.frames[-1]):
+        if (sequence.frames[0], sequence.frames[-1]) != (sound.first_frame, full.frames[-1]):
             raise UserError(f"The trimmed sound would replace the input's {sound.path}: choose another --out.")
         sound = None  # it is there already
     require_input_safe(outputs, source)
@@ -55,8 +55,8 @@ def export_sequence(whole: SplatSequence, source: Path, options: ExportOptions, 
         require_sound(sound.path)
     if options.chosen_format is Format.USD:
         load_usd()
-    with outputs.publish() as drafts:
-        lines = _Job(sequence, options, listener).write(drafts)
+    with outputs.publish() as temp_files:
+        lines = _Exporter(sequence, options, listener).write(temp_files)
     size = size_text(sum(path.stat().st_size for path in outputs.files))
     lines = {"Wrote": f"{outputs.out}: {options.chosen_format}, {size}, frames {listed_ranges(frames)}", **lines}
     if sound:
@@ -65,16 +65,16 @@ def export_sequence(whole: SplatSequence, source: Path, options: ExportOptions, 
         lines["Sound"] = str(sidecar)
     if sequence.is_continuous and sequence.fps > source_fps:
         lines["Speed"] = f"{sequence.fps / source_fps:.3g} times slower when played at {source_fps:g} fps"
-    if options.expectation and options.chosen_format is options.expectation.format:
-        lines["To open"] = options.expectation.advice
+    if options.preset and options.chosen_format is options.preset.format:
+        lines["To open"] = options.preset.advice
     listener(Planned(lines))
     return outputs.out
 
 
-def _timed(whole: SplatSequence, source: Path, options: ExportOptions) -> tuple[SplatSequence, list[int]]:
+def _resample(full: SplatSequence, source: Path, options: ExportOptions) -> tuple[SplatSequence, list[int]]:
     """The sequence at the rate that was asked for, and its chosen frames. `--frames` counts the source's own."""
-    frames = select_frames(options.frames, whole.frames)
-    timed = whole if options.fps is None else at_rate(whole, source, options.fps)
+    frames = select_frames(options.frames, full.frames)
+    timed = full if options.fps is None else at_rate(full, source, options.fps)
     if isinstance(timed, Resampled) and not (frames := timed.frames_within(frames)):
         raise UserError(f"At --fps {options.fps}, no frame falls within --frames {options.frames}: choose more.")
     return timed, frames
@@ -90,42 +90,42 @@ def mirrored_in_z(splats: Splats) -> Splats:
     return replace(splats, means=splats.means * flip, quats_wxyz=quats, sh=splats.sh * signs)
 
 
-class _Job:
+class _Exporter:
     def __init__(self, sequence: SequenceSlice, options: ExportOptions, listener: Listener) -> None:
-        self._sequence, self._options, self._tell = sequence, options, listener
+        self._sequence, self._options, self._listener = sequence, options, listener
         self._from_stage = Similarity(options.scale or 1) @ sequence.facts.export_from_stage(options.chosen_axes)
-        self._sh_degree = MAX_DEGREE if options.pads else sequence.sh_degree
+        self._sh_degree = MAX_DEGREE if options.pads_sh else sequence.sh_degree
         self._passes = self._splats_seen = 0
-        self._usual_passes = 3 if options.target_mb else 2 if options.chosen_format is Format.USD else 1
+        self._expected_passes = 3 if options.target_mb else 2 if options.chosen_format is Format.USD else 1
         self._needs_doubles: bool | None = None  # decided once, so that the files have one header
 
-    def write(self, drafts: list[Path]) -> dict[str, str]:
+    def write(self, temp_files: list[Path]) -> dict[str, str]:
         options = self._options
         if options.chosen_format is Format.VGS:
-            return self._write_vgs(drafts[0])
+            return self._write_vgs(temp_files[0])
         if options.chosen_format is Format.USD:
-            self._write_usd(drafts[0])
+            self._write_usd(temp_files[0])
         else:
-            for frame, draft in zip(self._in_export_space(), drafts, strict=True):
-                self._write_frame(draft, frame.splats)
+            for frame, temp_file in zip(self._in_export_space(), temp_files, strict=True):
+                self._write_frame(temp_file, frame.splats)
         mirror = ", mirrored in Z for a left-handed host" if options.mirrors else ""
         scale = f", scaled by {options.scale:g}" if options.scale else ""
         axes = f"{options.chosen_axes}{mirror}{scale}"
         return {"Axes": f"{axes}; SH degree {self._sh_degree}; {self._sequence.fps:g} fps"}
 
-    def _watched(self, sequence: SplatSequence) -> Iterator[SplatFrame]:
+    def _with_progress(self, sequence: SplatSequence) -> Iterator[SplatFrame]:
         self._passes, self._splats_seen = self._passes + 1, 0
-        passes = max(self._passes, self._usual_passes)
+        passes = max(self._passes, self._expected_passes)
         for index, frame in enumerate(sequence):
-            doing = f"pass {self._passes}, " * (passes > 1) + f"frame {frame.number}"
-            self._tell(Progressed(doing, (self._passes - 1 + index / len(sequence)) / passes))
+            status = f"pass {self._passes}, " * (passes > 1) + f"frame {frame.number}"
+            self._listener(Progressed(status, (self._passes - 1 + index / len(sequence)) / passes))
             self._splats_seen += len(frame.splats)
             yield frame
         if sequence is self._sequence:
             self._sequence.require_splats()
 
     def _in_export_space(self) -> Iterator[SplatFrame]:
-        for frame in self._watched(self._sequence):
+        for frame in self._with_progress(self._sequence):
             splats = frame.splats.moved(self._from_stage).with_sh_degree(self._sh_degree)
             self._check_precision(splats)
             yield replace(frame, splats=mirrored_in_z(splats) if self._options.mirrors else splats)
@@ -134,14 +134,16 @@ class _Job:
         if self._needs_doubles is not None or not len(splats):
             return
         size = max(np.ptp(splats.means, axis=0).max(), self._from_stage.scale)
-        self._needs_doubles = bool(np.abs(np.median(splats.means, 0)).max() > _FARTHEST_FOR_FLOAT32 * size)
+        self._needs_doubles = bool(np.abs(np.median(splats.means, 0)).max() > _MAX_FLOAT32_OFFSET * size)
         if self._needs_doubles and self._options.chosen_format is not Format.PLY:
             raise UserError(
                 f"In {self._options.chosen_axes} axes the splats are too far from the origin for "
                 f"{self._options.chosen_format}: choose other --axes, or --format ply."
             )
         if self._needs_doubles:
-            self._tell(Warned("Positions are too large for float32, so they are doubles, which some viewers refuse."))
+            self._listener(
+                Warned("Positions are too large for float32, so they are doubles, which some viewers refuse.")
+            )
 
     def _write_frame(self, path: Path, splats: Splats) -> None:
         match self._options.chosen_format:
@@ -155,17 +157,17 @@ class _Job:
     def _write_usd(self, path: Path) -> None:
         up = self._from_stage.rotation[:, 1]
         world = UsdWorld("Z" if abs(up[2]) > abs(up[1]) else "Y", 1 / self._from_stage.scale)
-        counts = row_counts(self._watched(self._sequence))
+        counts = row_counts(self._with_progress(self._sequence))
         write_usd(path, usd_rows(self._in_export_space(), counts), self._sequence.facts, self._sh_degree, world)
 
     def _write_vgs(self, path: Path) -> dict[str, str]:
         sequence, target_mb = self._sequence, self._options.target_mb
         if target_mb is None:
             quality = require_quality(self._options.quality)
-            vgs.write_at_quality(path, sequence, EncodeOptions(quality), self._watched)
+            vgs.write_at_quality(path, sequence, EncodeOptions(quality), self._with_progress)
         else:
-            quality = vgs.write_to_size(path, sequence, target_mb * 1e6, self._watched)
-            if path.stat().st_size < vgs.SIZE_WINDOW * target_mb * 1e6:
-                self._tell(Warned(f"The file is well under {target_mb:g} MB: no finer one was found that fits."))
+            quality = vgs.write_to_size(path, sequence, target_mb * 1e6, self._with_progress)
+            if path.stat().st_size < vgs.MIN_SIZE_FRACTION * target_mb * 1e6:
+                self._listener(Warned(f"The file is well under {target_mb:g} MB: no finer one was found that fits."))
         loss = vgs.loss_lines(sequence, VgsSequence(path), self._splats_seen)
         return {"Quality": f"{quality:.0f}" if quality > -0.5 else "below 0", **loss}

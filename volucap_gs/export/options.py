@@ -46,28 +46,28 @@ class ExportOptions:
             raise UserError(f"--quality and --target-mb are for --format vgs: leave them out for {self.chosen_format}.")
         if self.chosen_format is Format.VGS and (self.axes not in (None, Axes.Y_UP) or self.scale not in (None, 1)):
             raise UserError("A .vgs is always Y up and in metres: give --axes and --scale when you export from it.")
-        if self.expectation and self.chosen_format not in (self.expectation.format, Format.PLY):
+        if self.preset and self.chosen_format not in (self.preset.format, Format.PLY):
             raise UserError(f"--for {self.importer} does not write {self.chosen_format}: leave out --format or --for.")
 
     @property
-    def expectation(self) -> Expectation | None:
+    def preset(self) -> Expectation | None:
         return EXPECTATIONS[self.importer] if self.importer else None
 
     @property
     def chosen_format(self) -> Format:
-        if chosen := self.format or (self.expectation.format if self.expectation else format_from_suffix(self.out)):
+        if chosen := self.format or (self.preset.format if self.preset else format_from_suffix(self.out)):
             return chosen
         raise UserError(f"Say what to write: add --format ({', '.join(Format)}) or --for ({', '.join(Importer)}).")
 
     @property
     def chosen_axes(self) -> Axes:
-        usual = Axes.Y_UP if self.chosen_format in (Format.USD, Format.VGS) else Axes.Y_DOWN
-        return self.axes or (self.expectation.axes if self.expectation else usual)
+        default = Axes.Y_UP if self.chosen_format in (Format.USD, Format.VGS) else Axes.Y_DOWN
+        return self.axes or (self.preset.axes if self.preset else default)
 
     @property
     def mirrors(self) -> bool:
-        return bool(self.expectation and self.expectation.is_left_handed and not self.axes)
+        return bool(self.preset and self.preset.is_left_handed and not self.axes)
 
     @property
-    def pads(self) -> bool:
-        return bool(self.expectation and self.expectation.assumes_sh_3) if self.pad_sh is None else self.pad_sh
+    def pads_sh(self) -> bool:
+        return bool(self.preset and self.preset.assumes_sh_3) if self.pad_sh is None else self.pad_sh

@@ -15,13 +15,13 @@ from volucap_gs.scene.sequence import SplatSequence
 from volucap_gs.scene.splat_frame import SplatFrame
 from volucap_gs.sequences.slicing import SequenceSlice
 
-Watch = Callable[[SplatSequence], Iterable[SplatFrame]]  # a pass over the frames that shows its progress
+ProgressPass = Callable[[SplatSequence], Iterable[SplatFrame]]  # a pass over the frames that shows its progress
 
-LONGEST_GROUP = 50  # bounds the wait after a seek
-SIZE_WINDOW = 0.95
-_LOWEST, _HIGHEST = -60.0, 100.0
-_USUAL_SLOPE = 0.04  # of log size against quality
-_MOST_PASSES = 14
+MAX_GROUP_LENGTH = 50  # bounds the wait after a seek
+MIN_SIZE_FRACTION = 0.95
+_MIN_QUALITY, _MAX_QUALITY = -60.0, 100.0
+_TYPICAL_SLOPE = 0.04  # of log size against quality
+_MAX_PASSES = 14
 _PILOT_FRAMES = 25
 _FRAMES_COMPARED = 6
 
@@ -31,7 +31,7 @@ def _in_groups(frames: Iterable[SplatFrame]) -> Iterator[Iterator[SplatFrame]]:
 
     def group_of(frame: SplatFrame) -> int:
         nonlocal number, length, is_tracked
-        if frame.is_key or frame.ids is None or not is_tracked or length == LONGEST_GROUP:
+        if frame.is_key or frame.ids is None or not is_tracked or length == MAX_GROUP_LENGTH:
             number, length = number + 1, 0
         length, is_tracked = length + 1, frame.ids is not None
         return number
@@ -39,44 +39,46 @@ def _in_groups(frames: Iterable[SplatFrame]) -> Iterator[Iterator[SplatFrame]]:
     return (group for _, group in groupby(frames, group_of))
 
 
-def write_at_quality(path: Path, sequence: SplatSequence, options: EncodeOptions, watch: Watch) -> int:
-    write_container(path, sequence.facts, (encode_group(group, options) for group in _in_groups(watch(sequence))))
+def write_at_quality(path: Path, sequence: SplatSequence, options: EncodeOptions, with_progress: ProgressPass) -> int:
+    write_container(
+        path, sequence.facts, (encode_group(group, options) for group in _in_groups(with_progress(sequence)))
+    )
     return path.stat().st_size
 
 
-def _search(size_at: Callable[[float], int], target: float, quality: float) -> dict[float, int]:
+def _search_quality(size_at: Callable[[float], int], target: float, quality: float) -> dict[float, int]:
     """The sizes that were tried, by quality, until one fell in the window or the range ran out."""
     sizes: dict[float, int] = {}
-    slope, low, high = _USUAL_SLOPE, -math.inf, math.inf
-    while quality not in sizes and len(sizes) < _MOST_PASSES:
+    slope, low, high = _TYPICAL_SLOPE, -math.inf, math.inf
+    while quality not in sizes and len(sizes) < _MAX_PASSES:
         size = size_at(quality)
         if sizes:
             last, last_size = next(reversed(sizes.items()))
-            slope = max(math.log(size / last_size) / (quality - last), _USUAL_SLOPE / 8)
+            slope = max(math.log(size / last_size) / (quality - last), _TYPICAL_SLOPE / 8)
         sizes[quality] = size
-        if SIZE_WINDOW * target <= size <= target:
+        if MIN_SIZE_FRACTION * target <= size <= target:
             break
         low, high = (quality, high) if size < target else (low, quality)
-        quality += math.log((1 + SIZE_WINDOW) / 2 * target / size) / slope
-        quality = min(max(quality if low < quality < high else (low + high) / 2, _LOWEST), _HIGHEST)
+        quality += math.log((1 + MIN_SIZE_FRACTION) / 2 * target / size) / slope
+        quality = min(max(quality if low < quality < high else (low + high) / 2, _MIN_QUALITY), _MAX_QUALITY)
     return sizes
 
 
-def write_to_size(path: Path, sequence: SplatSequence, target: float, watch: Watch) -> float:
+def write_to_size(path: Path, sequence: SplatSequence, target: float, with_progress: ProgressPass) -> float:
     """One quality serves the whole sequence, so that the image does not pump. Returns that quality."""
 
     def sizes_of(part: SplatSequence) -> Callable[[float], int]:
-        return lambda quality: write_at_quality(path, part, EncodeOptions(quality, thrifty=True), watch)
+        return lambda quality: write_at_quality(path, part, EncodeOptions(quality, prune=True), with_progress)
 
     quality = DEFAULT_QUALITY
     if len(sequence) >= 3 * _PILOT_FRAMES:  # a start close to the answer saves whole passes
         pilot = SequenceSlice(sequence, sequence.frames[len(sequence) // 2 :][:_PILOT_FRAMES])
-        *_, quality = _search(sizes_of(pilot), target * len(pilot) / len(sequence), quality)
-    sizes = _search(sizes_of(sequence), target, quality)
+        *_, quality = _search_quality(sizes_of(pilot), target * len(pilot) / len(sequence), quality)
+    sizes = _search_quality(sizes_of(sequence), target, quality)
     if fitting := [quality for quality, size in sizes.items() if size <= target]:
         if (best := max(fitting, key=sizes.__getitem__)) != next(reversed(sizes)):
             sizes_of(sequence)(best)
-        if best == _HIGHEST or any(any(group.splats) for group in VgsSequence(path).groups):
+        if best == _MAX_QUALITY or any(any(group.splats) for group in VgsSequence(path).groups):
             return best
     raise UserError(f"--target-mb {target / 1e6:g} leaves no room for any splats: raise it, or choose fewer --frames.")
 

@@ -13,7 +13,7 @@ from volucap_gs.report.images import EmbeddedImage
 from volucap_gs.report.page import render_page
 from volucap_gs.report.page_files import require_replaceable, write_page
 from volucap_gs.report.run_images import still
-from volucap_gs.report.run_page import WORDING, StoredRun
+from volucap_gs.report.run_page import TEMPLATE_HELPERS, StoredRun
 from volucap_gs.sequences.opening import open_sequence
 
 PAGE_NAME = "comparison.html"
@@ -46,7 +46,7 @@ def _stills(runs: Sequence[StoredRun], backend: Backend) -> list[tuple[int, Embe
     return [draw(run, shared or own) if own else None for run, own in zip(runs, filled, strict=True)]
 
 
-def _cautions(runs: Sequence[StoredRun]) -> list[str]:
+def _mismatches(runs: Sequence[StoredRun]) -> list[str]:
     reports = [run.report for run in runs]
     aspects: dict[str, set] = {
         "take": {report.take for report in reports},
@@ -61,5 +61,7 @@ def compare_runs(runs: dict[str, StoredRun], page: Path, device: str, overwrite:
     require_replaceable(page, overwrite)
     every, reports = list(runs.values()), {label: run.report for label, run in runs.items()}
     stills = dict(zip(runs, _stills(every, open_backend(device, usable_cores())), strict=True))
-    values = {"reports": reports, "stills": stills, "cautions": _cautions(every)}
-    write_page(page, render_page("volucap_gs.report", "comparison.html", title="Runs compared", **values, **WORDING))
+    values = {"reports": reports, "stills": stills, "mismatches": _mismatches(every)}
+    write_page(
+        page, render_page("volucap_gs.report", "comparison.html", title="Runs compared", **values, **TEMPLATE_HELPERS)
+    )

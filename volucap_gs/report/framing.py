@@ -13,13 +13,13 @@ from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.view import Box
 from volucap_gs.scene.viewpoint import UP, bearing
 
-_STRAYS = 0.001  # this share of the points may lie outside, on each side
+_OUTLIER_FRACTION = 0.001  # this share of the points may lie outside, on each side
 _MARGIN = 0.06
 _DISTANCE = 1.9  # in the subject's longest side; about where a rig's cameras stand
 
 
 def _extent(points: NDArray) -> NDArray:
-    return np.quantile(points, [_STRAYS, 1 - _STRAYS], axis=0)
+    return np.quantile(points, [_OUTLIER_FRACTION, 1 - _OUTLIER_FRACTION], axis=0)
 
 
 def front_of(positions: NDArray) -> float:
@@ -34,7 +34,7 @@ def front_of(positions: NDArray) -> float:
     return math.degrees(math.atan2(across, ahead))
 
 
-def cameras_round(positions: NDArray, angles: list[float], elevation: float, height: int) -> list[Camera]:
+def orbit_cameras(positions: NDArray, angles: list[float], elevation: float, height: int) -> list[Camera]:
     """One lens for all of them, which holds the subject from every angle. Angles are in degrees."""
     size, (low, high) = (height * 3 // 4, height), _extent(positions)
     centre, distance = (low + high) / 2, _DISTANCE * max((high - low).max(), 1e-6)

@@ -16,7 +16,7 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from volucap_gs.report.page import printable
 
 COLOURS = "#2f7ed8", "#e8792b", "#2ca089", "#c4519a", "#8a6fe0", "#b39b1a"  # they read on white and on black
-_INK = "#010203"  # stands for the page's text colour
+_TEXT_COLOUR = "#010203"  # stands for the page's text colour
 _WIDTH, _BAR_HEIGHT = 4.1, 0.46  # inches, which suit a phone
 _MAX_DOTS, _MAX_LABEL = 40, 36
 _STYLE: dict[Any, Any] = {
@@ -27,7 +27,7 @@ _STYLE: dict[Any, Any] = {
     "font.size": 10,
     "axes.facecolor": "none",
     "axes.formatter.useoffset": False,
-    **dict.fromkeys(("text.color", "xtick.color", "ytick.color", "axes.labelcolor", "grid.color"), _INK),
+    **dict.fromkeys(("text.color", "xtick.color", "ytick.color", "axes.labelcolor", "grid.color"), _TEXT_COLOUR),
     **dict.fromkeys((f"axes.spines.{side}" for side in ("top", "right", "left", "bottom")), False),
     **dict.fromkeys(("xtick.bottom", "ytick.left"), False),
     **dict.fromkeys(("xtick.major.size", "ytick.major.size"), 0),
@@ -47,7 +47,7 @@ def _axes(height: float, place: tuple[float, float, float, float]) -> Iterator[A
         yield axes
 
 
-def _drawn(axes: Axes, title: str, legend: Sequence[str] = ()) -> Markup:
+def _to_svg(axes: Axes, title: str, legend: Sequence[str] = ()) -> Markup:
     stream, figure = io.StringIO(), axes.get_figure(root=True)
     assert figure
     figure.savefig(stream, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
@@ -57,7 +57,7 @@ def _drawn(axes: Axes, title: str, legend: Sequence[str] = ()) -> Markup:
         for index, name in enumerate(legend)
     )
     return Markup('<figure class="plot"><figcaption>{}</figcaption>{}<div class="legend">{}</div></figure>').format(
-        title, Markup(drawing[drawing.index("<svg") :].replace(f": {_INK}", ": currentColor")), keys
+        title, Markup(drawing[drawing.index("<svg") :].replace(f": {_TEXT_COLOUR}", ": currentColor")), keys
     )
 
 
@@ -71,7 +71,9 @@ def line_plot(
             dot = "o" if len(line) <= _MAX_DOTS else ""
             axes.plot(list(line), heights, color=COLOURS[index % len(COLOURS)], marker=dot, markersize=3.5)
         if marks:
-            axes.vlines(marks, 0, 1, _INK, "dotted", transform=axes.get_xaxis_transform(), alpha=0.4, linewidth=1)
+            axes.vlines(
+                marks, 0, 1, _TEXT_COLOUR, "dotted", transform=axes.get_xaxis_transform(), alpha=0.4, linewidth=1
+            )
         axes.margins(y=0.15)
         if from_zero:
             axes.set_ylim(0, 1.1 * axes.dataLim.y1 if axes.dataLim.y1 > 0 else 1)
@@ -80,7 +82,7 @@ def line_plot(
         axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,.7g}"))
         axes.grid(axis="y", alpha=0.15)
         axes.set_xlabel(printable(x_label), alpha=0.7)
-        return _drawn(axes, title, list(lines) if len(lines) > 1 else ())
+        return _to_svg(axes, title, list(lines) if len(lines) > 1 else ())
 
 
 def bar_plot(title: str, bars: Mapping[str, float], texts: Sequence[str] | None = None) -> Markup:
@@ -95,4 +97,4 @@ def bar_plot(title: str, bars: Mapping[str, float], texts: Sequence[str] | None 
             axes.text(0, row - 0.28, printable(label))
             axes.text(1, row - 0.28, printable(text), ha="right")
         axes.set(xlim=(0, 1), ylim=(max(len(bars), 1) - 0.7, -0.7))
-        return _drawn(axes, title)
+        return _to_svg(axes, title)

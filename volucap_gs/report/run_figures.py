@@ -29,7 +29,7 @@ def stage_seconds(report: Report) -> dict[str, float]:
     return seconds
 
 
-def seconds_a_frame(reports: Mapping[str, Report]) -> dict[str, float]:
+def seconds_per_frame(reports: Mapping[str, Report]) -> dict[str, float]:
     return {name: each.totals.train_seconds / max(each.totals.frames, 1) for name, each in reports.items()}
 
 

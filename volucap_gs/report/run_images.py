@@ -9,15 +9,15 @@ from numpy.typing import NDArray
 
 from volucap_gs.metrics.scoring import as_scored, compared
 from volucap_gs.render.renderer import Renderer
-from volucap_gs.report.framing import cameras_round
-from volucap_gs.report.images import EmbeddedImage, embedded, heat, on_background, upright, within
+from volucap_gs.report.framing import orbit_cameras
+from volucap_gs.report.images import EmbeddedImage, embed, heatmap, limit_size, on_background, upright
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.view import View
 from volucap_gs.scene.viewpoint import USUAL_ELEVATION
 
-HOTTEST_ERROR = 0.25
+HEATMAP_MAX_ERROR = 0.25
 _SIDE = 720
-_STILL_HEIGHT, _CROWDED = 400, 100_000
+_STILL_HEIGHT, _SUPERSAMPLE_FROM_SPLATS = 400, 100_000
 
 
 class Comparison(NamedTuple):
@@ -36,12 +36,12 @@ class Comparison(NamedTuple):
         errors = torch.sub(*as_scored(*drawing)) if view.plate else render - photograph
         pair = (cv2.convertScaleAbs(cv2.merge(list(each.cpu().numpy())), alpha=255) for each in (photograph, render))
         shown = *pair, errors.square().mean(0).sqrt().cpu().numpy() * view.valid
-        *pixels, difference = (upright(within(each, _SIDE), view.camera) for each in shown)
-        return cls(frame, view.camera.name, psnr, (*pixels, heat(difference, HOTTEST_ERROR)))
+        *pixels, difference = (upright(limit_size(each, _SIDE), view.camera) for each in shown)
+        return cls(frame, view.camera.name, psnr, (*pixels, heatmap(difference, HEATMAP_MAX_ERROR)))
 
     @property
     def images(self) -> list[EmbeddedImage]:
-        return [embedded(each) for each in self.pixels]
+        return [embed(each) for each in self.pixels]
 
 
 def still(
@@ -51,10 +51,10 @@ def still(
     if not len(renderer.positions):
         return None
     # Many splats to a pixel bloat in a small render, so that is drawn larger and shrunk.
-    drawn = 3 * height if len(renderer.splats.means) > _CROWDED else height
-    camera = camera or cameras_round(renderer.positions, [angle], USUAL_ELEVATION, drawn)[0]
+    drawn = 3 * height if len(renderer.splats.means) > _SUPERSAMPLE_FROM_SPLATS else height
+    camera = camera or orbit_cameras(renderer.positions, [angle], USUAL_ELEVATION, drawn)[0]
     camera = camera.with_lens(camera.lens.capped(drawn).without_distortion())
-    return embedded(upright(within(on_background(renderer.rgba(camera)), height), camera))
+    return embed(upright(limit_size(on_background(renderer.rgba(camera)), height), camera))
 
 
 @dataclass

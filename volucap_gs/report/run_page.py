@@ -15,8 +15,8 @@ from volucap_gs.render.backend import Backend
 from volucap_gs.render.devices import open_backend
 from volucap_gs.report import run_figures
 from volucap_gs.report.page import render_page
-from volucap_gs.report.page_files import head_of, is_anothers, page_at, require_replaceable, write_page
-from volucap_gs.report.run_images import HOTTEST_ERROR, RunImages
+from volucap_gs.report.page_files import is_foreign, page_at, read_head, require_replaceable, write_page
+from volucap_gs.report.run_images import HEATMAP_MAX_ERROR, RunImages
 from volucap_gs.report.run_renders import draw_run
 from volucap_gs.runs.folder import RunFolder
 from volucap_gs.runs.records import VERSION
@@ -24,7 +24,7 @@ from volucap_gs.runs.report import Report, build_report
 from volucap_gs.sequences.run_dataset import dataset_of
 from volucap_gs.sequences.run_sequence import plan_of
 
-WORDING: dict[str, Any] = {"size_text": size_text, "frames_text": frames_text, "figures": run_figures}
+TEMPLATE_HELPERS: dict[str, Any] = {"size_text": size_text, "frames_text": frames_text, "figures": run_figures}
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def stored_run(path: Path) -> StoredRun:
         return StoredRun(folder, build_report(plan, {}, list(folder.records().values()), {}, lost, vgs_bytes))
 
 
-def images_of(run: StoredRun, dataset: Dataset | None, backend: Backend) -> RunImages:
+def draw_images(run: StoredRun, dataset: Dataset | None, backend: Backend) -> RunImages:
     if not run.report.frames:
         return RunImages()
     try:
@@ -60,30 +60,30 @@ def images_of(run: StoredRun, dataset: Dataset | None, backend: Backend) -> RunI
         return RunImages(lack=f"The images could not be drawn: {str(error).rstrip('.') or type(error).__name__}.")
 
 
-def _stamp(report: Report) -> str:
+def _fingerprint(report: Report) -> str:
     return hashlib.sha256(ascii(report.model_dump()).encode()).hexdigest()[:32]
 
 
 def _is_current(page: Path, report: Report) -> bool:
-    return _stamp(report).encode() in head_of(page)
+    return _fingerprint(report).encode() in read_head(page)
 
 
 def _html(run: StoredRun, images: RunImages) -> str:
     """A page that lacks images has no stamp, so that the next run tries again."""
     report = run.report
-    values = {"report": report, "images": images, "stamp": "" if images.lack else _stamp(report)}
-    values |= {"folder": run.folder.path.resolve().name, "hottest": HOTTEST_ERROR}
-    return render_page("volucap_gs.report", "run.html", title=report.take, **values, **WORDING)
+    values = {"report": report, "images": images, "fingerprint": "" if images.lack else _fingerprint(report)}
+    values |= {"folder": run.folder.path.resolve().name, "max_error": HEATMAP_MAX_ERROR}
+    return render_page("volucap_gs.report", "run.html", title=report.take, **values, **TEMPLATE_HELPERS)
 
 
 def publish_run_page(run: StoredRun, dataset: Dataset, backend: Backend, warn: Callable[[str], None]) -> None:
     page = run.folder.page_path
     if _is_current(page, run.report):
         return
-    if is_anothers(page):
+    if is_foreign(page):
         warn(f"{page} was not made by volucap-gs, so it is kept: `report --out` writes the page elsewhere.")
         return
-    images = images_of(run, dataset, backend)
+    images = draw_images(run, dataset, backend)
     if images.lack:
         warn(f"{images.lack} `report` tries again.")
     try:
@@ -96,7 +96,7 @@ def rebuild_run_page(run: StoredRun, out: Path | None, device: str, overwrite: b
     """The page, and why it lacks images, if it does."""
     page = page_at(out, run.folder.page_path.name) if out else run.folder.page_path
     require_replaceable(page, overwrite)
-    images = images_of(run, dataset_of(run.folder.path), open_backend(device, usable_cores()))
+    images = draw_images(run, dataset_of(run.folder.path), open_backend(device, usable_cores()))
     if images.lack and _is_current(page, run.report) and not overwrite:
         return page, f"{images.lack} The earlier page is up to date and has them, so it is kept."
     write_page(page, _html(run, images))

@@ -17,29 +17,29 @@ class SequenceSlice(SplatSequence):
 
     def __init__(
         self,
-        whole: SplatSequence,
+        source: SplatSequence,
         frames: Sequence[int],
         sh_degree: int | None = None,
         crop: Sequence[Box] = (),
         remove: Sequence[Box] = (),
     ) -> None:
-        self._whole, self._crop, self._remove = whole, crop, remove
-        self.facts = whole.facts.starting_later(frames[0] - whole.frames[0])
-        self.frames, self.sound, self.is_continuous = frames, whole.sound, whole.is_continuous
-        self.sh_degree = whole.sh_degree if sh_degree is None else sh_degree
+        self._source, self._crop, self._remove = source, crop, remove
+        self.facts = source.facts.starting_later(frames[0] - source.frames[0])
+        self.frames, self.sound, self.is_continuous = frames, source.sound, source.is_continuous
+        self.sh_degree = source.sh_degree if sh_degree is None else sh_degree
         self._has_splats = False
 
     @classmethod
     def from_flags(
         cls,
-        whole: SplatSequence,
+        source: SplatSequence,
         frames: Sequence[int],
         crop: Sequence[str],
         remove: Sequence[str],
         sh_degree: int | None = None,
     ) -> Self:
         crop_boxes = [parse_box("--crop", text) for text in crop]
-        return cls(whole, frames, sh_degree, crop_boxes, [parse_box("--remove", text) for text in remove])
+        return cls(source, frames, sh_degree, crop_boxes, [parse_box("--remove", text) for text in remove])
 
     def require_splats(self) -> None:
         """Call it after reading the frames: boxes that leave nothing of any are a mistake."""
@@ -49,7 +49,7 @@ class SequenceSlice(SplatSequence):
             )
 
     def at(self, frame: float) -> SplatFrame:
-        found = self._whole.at(frame)
+        found = self._source.at(frame)
         splats, ids = found.splats, found.ids
         if self._crop or self._remove:
             kept = np.full(len(splats), not self._crop)

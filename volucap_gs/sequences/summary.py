@@ -59,10 +59,10 @@ def _add_groups(summary: SequenceSummary, sequence: VgsSequence) -> list[int]:
     lines["Splats"] = f"{_range_text(counts)} a frame"
     lines["Size"] = size_text(size) + (f", {size / sum(counts):.2f} B a splat a frame" if any(counts) else "")
     lines["Groups"] = f"{len(sequence.groups)}: {listed(listed_ranges(each.frames) for each in sequence.groups)}"
-    for number, listing in enumerate(sequence.groups):
+    for number, entry in enumerate(sequence.groups):
         try:
             lines["Ids"] = _IDS[sequence.group(number).ids]
-            intact += listing.frames
+            intact += entry.frames
         except UserError as error:
             summary.faults.append(str(error))
     return intact

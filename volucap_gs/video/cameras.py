@@ -14,33 +14,35 @@ from volucap_gs.scene.sequence import SplatSequence
 from volucap_gs.scene.viewpoint import Size, Upright, refitted
 from volucap_gs.sequences.with_rig import SequenceWithRig, extent_of
 from volucap_gs.video.options import VideoOptions
-from volucap_gs.video.times import FROZEN_SECONDS, Times
+from volucap_gs.video.times import FROZEN_SECONDS, Timeline
 
-USUAL_SIZE = 1920, 1080
-DEGREES_A_SECOND = 360 / FROZEN_SECONDS  # the fastest that an orbit turns unasked
+DEFAULT_SIZE = 1920, 1080
+MAX_DEGREES_PER_SECOND = 360 / FROZEN_SECONDS  # the fastest that an orbit turns unasked
 _ANGLES_MEASURED, _FRAMES_MEASURED = 36, 16
 
 
-class Cameras(NamedTuple):
+class VideoCameras(NamedTuple):
     at: Callable[[int], Camera]  # by image
     description: str
 
 
-def _size(asked: Size | int | None, usual: Size, is_movie: bool) -> Size:
+def _size(requested: Size | int | None, default: Size, is_movie: bool) -> Size:
     """A side that was not asked for is even in a movie, so that every player takes it."""
-    if isinstance(asked, tuple):
-        return asked
-    long_side, step = asked or min(max(usual), USUAL_SIZE[0]), 2 if is_movie else 1
+    if isinstance(requested, tuple):
+        return requested
+    long_side, step = requested or min(max(default), DEFAULT_SIZE[0]), 2 if is_movie else 1
     width, height = (
-        asked if asked and side == max(usual) else step * max(1, round(side * long_side / max(usual) / step))
-        for side in usual
+        requested
+        if requested and side == max(default)
+        else step * max(1, round(side * long_side / max(default) / step))
+        for side in default
     )
     return width, height
 
 
-def of_rig(exhibit: SequenceWithRig, options: VideoOptions, is_movie: bool) -> Cameras:
-    if not (cameras := exhibit.cameras):
-        raise UserError(f"--camera needs the rig, but {exhibit.why_no_cameras}: use an orbit or --path.")
+def rig_camera(source: SequenceWithRig, options: VideoOptions, is_movie: bool) -> VideoCameras:
+    if not (cameras := source.cameras):
+        raise UserError(f"--camera needs the rig, but {source.why_no_cameras}: use an orbit or --path.")
     try:
         (name,) = select_cameras(options.camera, list(cameras))
     except (UserError, ValueError):
@@ -48,24 +50,24 @@ def of_rig(exhibit: SequenceWithRig, options: VideoOptions, is_movie: bool) -> C
     upright = Upright(cameras[name], 0) if options.as_shot else Upright.of(cameras[name])
     lens = upright.camera.lens
     camera = upright.camera.with_lens(refitted(lens, _size(options.size, (lens.width, lens.height), is_movie)))
-    return Cameras(lambda _: camera, f"{name}, without lens distortion" + ", turned upright" * bool(upright.turns))
+    return VideoCameras(lambda _: camera, f"{name}, without lens distortion" + ", turned upright" * bool(upright.turns))
 
 
-def along_path(path: CameraPath, options: VideoOptions, times: Times, is_movie: bool) -> Cameras:
-    size, keys = _size(options.size, USUAL_SIZE, is_movie), len(path.keys)
+def path_cameras(path: CameraPath, options: VideoOptions, timeline: Timeline, is_movie: bool) -> VideoCameras:
+    size, keys = _size(options.size, DEFAULT_SIZE, is_movie), len(path.keys)
     description = f"{options.path}, {keys} key{'s' * (keys > 1)}"
-    return Cameras(lambda index: path.at(times.path_seconds[index]).camera(size), description)
+    return VideoCameras(lambda index: path.at(timeline.path_seconds[index]).camera(size), description)
 
 
-def on_orbit(sequence: SplatSequence, options: VideoOptions, times: Times, is_movie: bool) -> Cameras:
-    size, count = _size(options.size, USUAL_SIZE, is_movie), len(times.moments)
-    degrees = min(360, DEGREES_A_SECOND * count / times.fps) if options.degrees is None else options.degrees
+def orbit_cameras(sequence: SplatSequence, options: VideoOptions, timeline: Timeline, is_movie: bool) -> VideoCameras:
+    size, count = _size(options.size, DEFAULT_SIZE, is_movie), len(timeline.moments)
+    degrees = min(360, MAX_DEGREES_PER_SECOND * count / timeline.fps) if options.degrees is None else options.degrees
     angles = options.angle + degrees * np.arange(count) / count  # one step short of its end, so a whole turn loops
-    extent = extent_of(sequence, sorted(set(times.moments)), _FRAMES_MEASURED)
+    extent = extent_of(sequence, sorted(set(timeline.moments)), _FRAMES_MEASURED)
     measured = np.linspace(angles[0], angles[-1], min(count, _ANGLES_MEASURED))
     distance = options.distance or extent.distance(size[0] / size[1], measured, options.elevation)
-    turn = f"an orbit of {degrees:.0f} degrees from" if count > 1 and degrees else "at"
-    return Cameras(
+    movement = f"an orbit of {degrees:.0f} degrees from" if count > 1 and degrees else "at"
+    return VideoCameras(
         lambda index: extent.seen_from(distance, angles[index], options.elevation).camera(size),
-        f"{turn} angle {options.angle:g}, elevation {options.elevation:g}, distance {distance:.2f} m",
+        f"{movement} angle {options.angle:g}, elevation {options.elevation:g}, distance {distance:.2f} m",
     )

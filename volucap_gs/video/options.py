@@ -13,14 +13,19 @@ from volucap_gs.core.parsing import parse_rate, parse_resolution
 from volucap_gs.scene.viewpoint import USUAL_ELEVATION, Size
 from volucap_gs.video.path_file import MAX_SECONDS, Number
 
-SIDES = 16, 16384  # the most that H.264's coder takes
-_ORBIT = "degrees", "angle", "elevation", "distance"
-_TIME = "frames", "freeze", "speed", "loop"
+SIDE_LIMITS = 16, 16384  # the most that H.264's coder takes
+_ORBIT_FLAGS = "degrees", "angle", "elevation", "distance"
+_TIME_FLAGS = "frames", "freeze", "speed", "loop"
 # Each flag, and those that it leaves no say.
-_EXCLUDES = {"camera": ("path", *_ORBIT), "path": _ORBIT, "freeze": ("frames", "speed", "loop"), "audio": ("silent",)}
+_EXCLUDES = {
+    "camera": ("path", *_ORBIT_FLAGS),
+    "path": _ORBIT_FLAGS,
+    "freeze": ("frames", "speed", "loop"),
+    "audio": ("silent",),
+}
 
 
-def _size(text: str) -> Size | int:
+def _parse_size(text: str) -> Size | int:
     """Width and height, or the long side alone."""
     typed = text.strip().lower()
     if match := re.fullmatch(r"(\d+)\s*[x*,:\N{MULTIPLICATION SIGN} ]\s*(\d+)", typed):
@@ -32,8 +37,8 @@ def _size(text: str) -> Size | int:
             sides = [parse_resolution(typed)]
         except ValueError:
             raise ValueError("write it like 1920x1080, or give the long side, like 4k or 1000") from None
-    if not all(SIDES[0] <= side <= SIDES[1] for side in sides):
-        raise ValueError(f"a side may have {SIDES[0]} to {SIDES[1]} pixels")
+    if not all(SIDE_LIMITS[0] <= side <= SIDE_LIMITS[1] for side in sides):
+        raise ValueError(f"a side may have {SIDE_LIMITS[0]} to {SIDE_LIMITS[1]} pixels")
     return sides[0] if len(sides) == 1 else (sides[0], sides[1])
 
 
@@ -43,7 +48,7 @@ def _is_given(value: Any) -> bool:
 
 class VideoOptions(Options):
     out: Path
-    size: Annotated[Size | int, BeforeValidator(_size)] | None = None
+    size: Annotated[Size | int, BeforeValidator(_parse_size)] | None = None
     fps: Annotated[float, BeforeValidator(parse_rate)] | None = Field(None, ge=0.1, le=240)
     background: str | None = None
     burn_in: bool = False
@@ -81,4 +86,4 @@ class VideoOptions(Options):
     @property
     def time_flags(self) -> list[str]:
         """Those that were given."""
-        return [f"--{name}" for name in _TIME if name in self.model_fields_set]
+        return [f"--{name}" for name in _TIME_FLAGS if name in self.model_fields_set]

@@ -17,7 +17,7 @@ from volucap_gs.scene.viewpoint import USUAL_FOV, Viewpoint
 MAX_SECONDS = 3600
 
 
-def _three(value: Any) -> Any:
+def _require_three(value: Any) -> Any:
     if not isinstance(value, list) or len(value) != 3:
         raise ValueError("write three numbers with decimal points, like [0, 1.2, 3.5]")
     return value
@@ -25,10 +25,10 @@ def _three(value: Any) -> Any:
 
 Number = Annotated[float, BeforeValidator(parse_decimal)]
 _Metres = Annotated[Number, Field(ge=-1e6, le=1e6)]
-_Point = Annotated[list[_Metres], BeforeValidator(_three)]
+_Point = Annotated[list[_Metres], BeforeValidator(_require_three)]
 
 
-class _TypedKey(Options):
+class _KeyTable(Options):
     seconds: Number | None = Field(None, ge=0, le=MAX_SECONDS)
     position: _Point | None = None
     look_at: _Point | None = None
@@ -36,19 +36,19 @@ class _TypedKey(Options):
     frame: Number | None = None
 
 
-def _key(table: dict[str, Any], where: str, before: Key | None) -> Key:
+def _parse_key(table: dict[str, Any], where: str, before: Key | None) -> Key:
     """What it leaves out of its viewpoint stays as in the key before."""
     values = {name.strip().lower().replace("-", "_"): value for name, value in table.items()}
     if len(values) < len(table):
         raise UserError(f"{where} sets one thing twice, in two spellings: remove one.")
-    typed = validated(_TypedKey, values, where)
-    fields = (vars(before.viewpoint) if before else {"fov": USUAL_FOV}) | typed.model_dump(exclude_none=True)
+    given = validated(_KeyTable, values, where)
+    fields = (vars(before.viewpoint) if before else {"fov": USUAL_FOV}) | given.model_dump(exclude_none=True)
     if missing := [name for name in ("seconds", "position", "look_at") if name not in fields]:
         raise UserError(f"{where} lacks {' and '.join(missing)}: add a line for it, as in docs/viewing.md.")
     viewpoint = Viewpoint(np.array(fields["position"]), np.array(fields["look_at"]), fields["fov"])
     if np.array_equal(viewpoint.position, viewpoint.look_at):
         raise UserError(f"{where} looks at its own position: move one of the two.")
-    return Key(fields["seconds"], viewpoint, typed.frame)
+    return Key(fields["seconds"], viewpoint, given.frame)
 
 
 def read_path(path: Path) -> CameraPath:
@@ -62,7 +62,7 @@ def read_path(path: Path) -> CameraPath:
         raise UserError(f"{path} has {', '.join(values)} outside its keys: start each key with a line [[key]].")
     keys: list[Key] = []
     for number, table in enumerate(tables, 1):
-        keys.append(_key(table, f"{path}, key {number}", keys[-1] if keys else None))
+        keys.append(_parse_key(table, f"{path}, key {number}", keys[-1] if keys else None))
     for number, (earlier, later) in enumerate(pairwise(keys), 2):
         if later.seconds <= earlier.seconds:
             raise UserError(f"{path}, key {number} is not later than the key before: raise its seconds.")

@@ -28,8 +28,8 @@ from volucap_gs.sequences.with_rig import SequenceWithRig
 from volucap_gs.video import cameras
 from volucap_gs.video.options import VideoOptions
 from volucap_gs.video.path_file import read_path
-from volucap_gs.video.target import Form, form_of, video_outputs
-from volucap_gs.video.times import Times, video_times
+from volucap_gs.video.target import OutputKind, output_kind, video_outputs
+from volucap_gs.video.times import Timeline, plan_timeline
 
 
 def open_with_rig(source: Path, ply_axes: Axes | None, fps: float | None) -> SequenceWithRig:
@@ -40,82 +40,85 @@ def open_with_rig(source: Path, ply_axes: Axes | None, fps: float | None) -> Seq
     return SequenceWithRig(sequence, source)
 
 
-def render_video(exhibit: SequenceWithRig, options: VideoOptions, listener: Listener) -> None:
-    _Film(exhibit, options, listener).make()
+def render_video(source: SequenceWithRig, options: VideoOptions, listener: Listener) -> None:
+    _VideoRenderer(source, options, listener).render()
 
 
-def _background(typed: str | None, is_movie: bool) -> Colour | None:
-    if typed is None:
+def _background(given: str | None, is_movie: bool) -> Colour | None:
+    if given is None:
         return USUAL_BACKGROUND if is_movie else None
-    if typed.strip().lower() not in ("transparent", "none"):
-        return parse_colour(typed)
+    if given.strip().lower() not in ("transparent", "none"):
+        return parse_colour(given)
     if is_movie:
         raise UserError("An MP4 cannot be transparent: give a folder as --out for RGBA PNGs, or choose a colour.")
     return None
 
 
-def _first_image(times: Times, options: VideoOptions) -> Times:
-    if options.seconds or (options.frames and len(set(times.moments)) > 1):
+def _first_image(timeline: Timeline, options: VideoOptions) -> Timeline:
+    if options.seconds or (options.frames and len(set(timeline.moments)) > 1):
         raise UserError(f"{options.out} can hold one image only: give a folder as --out, or one frame as --freeze.")
-    return Times(times.fps, times.moments[:1], times.path_seconds[:1], f"frame {times.moments[0]:g}")
+    return Timeline(timeline.fps, timeline.moments[:1], timeline.path_seconds[:1], f"frame {timeline.moments[0]:g}")
 
 
-class _Film:
+class _VideoRenderer:
     """Whatever can be refused is refused as it is built, before any image is made."""
 
-    def __init__(self, exhibit: SequenceWithRig, options: VideoOptions, listener: Listener) -> None:
-        self._exhibit, self._options, self._tell = exhibit, options, listener
-        whole, form = exhibit.sequence, form_of(options.out)
-        self._is_movie = is_movie = form is Form.MOVIE
+    def __init__(self, source: SequenceWithRig, options: VideoOptions, listener: Listener) -> None:
+        self._source, self._options, self._listener = source, options, listener
+        full, output = source.sequence, output_kind(options.out)
+        self._is_movie = is_movie = output is OutputKind.MOVIE
         self._background = _background(options.background, is_movie)
-        self._sequence = SequenceSlice.from_flags(whole, whole.frames, options.crop, options.remove)
+        self._sequence = SequenceSlice.from_flags(full, full.frames, options.crop, options.remove)
         path = read_path(options.path) if options.path else None
-        times = video_times(whole, options, path, is_movie)
-        self._times = times = _first_image(times, options) if form is Form.STILL else times
-        self._is_between_frames = any(moment % 1 for moment in times.moments)
+        timeline = plan_timeline(full, options, path, is_movie)
+        self._timeline = timeline = _first_image(timeline, options) if output is OutputKind.STILL else timeline
+        self._is_between_frames = any(moment % 1 for moment in timeline.moments)
         self._sound = self._chosen_sound()
-        self._outputs = video_outputs(options.out, whole.facts.name, times.moments)
-        self._outputs.require_apart_from(each for each in (exhibit.take_folder, options.audio) if each)
+        self._outputs = video_outputs(options.out, full.facts.name, timeline.moments)
+        self._outputs.require_apart_from(each for each in (source.take_folder, options.audio) if each)
         self._outputs.require_free(options.overwrite)
         if options.camera is not None:
-            self._cameras = cameras.of_rig(exhibit, options, is_movie)
+            self._cameras = cameras.rig_camera(source, options, is_movie)
         elif path:
-            self._cameras = cameras.along_path(path, options, times, is_movie)
+            self._cameras = cameras.path_cameras(path, options, timeline, is_movie)
         else:
-            self._cameras = cameras.on_orbit(self._sequence, options, times, is_movie)
+            self._cameras = cameras.orbit_cameras(self._sequence, options, timeline, is_movie)
         lens = self._cameras.at(0).lens
         self._size = lens.width, lens.height
 
     def _chosen_sound(self) -> Sound | None:
-        options, exhibit = self._options, self._exhibit
-        if not self._is_movie or not self._times.heard or options.silent:
+        options, source = self._options, self._source
+        if not self._is_movie or not self._timeline.sound_frames or options.silent:
             if options.audio:
                 raise UserError("Only an MP4 of frames at their own speed has sound: leave out --audio.")
             return None
-        sound = exhibit.sequence.sound
+        sound = source.sequence.sound
         if options.audio:
-            sound = Sound(options.audio, (exhibit.dataset.take if exhibit.dataset else exhibit.sequence).frames[0])
+            sound = Sound(options.audio, (source.dataset.take if source.dataset else source.sequence).frames[0])
         if sound:
             require_sound(sound.path)
         return sound
 
-    def make(self) -> None:
+    def render(self) -> None:
         backend, files = open_backend(self._options.device, usable_cores()), self._outputs.files
-        self._tell(Planned(self._plan_lines() | {"Device": backend.description}))
-        with self._outputs.publish() as drafts:
+        self._listener(Planned(self._plan_lines() | {"Device": backend.description}))
+        with self._outputs.publish() as temp_files:
             if self._is_movie:
-                self._write_movie(drafts[0], self._images(backend))
+                self._write_movie(temp_files[0], self._images(backend))
             else:
-                for image, draft in zip(self._images(backend), drafts, strict=True):
-                    write_image(draft, image)
+                for image, temp_file in zip(self._images(backend), temp_files, strict=True):
+                    write_image(temp_file, image)
         size = size_text(sum(path.stat().st_size for path in files))
-        self._tell(Planned({"Wrote": f"{self._options.out}: {size}"}))
+        self._listener(Planned({"Wrote": f"{self._options.out}: {size}"}))
 
     def _plan_lines(self) -> dict[str, str]:
-        times, (width, height) = self._times, self._size
-        count, kind = len(times.moments), "H.264" if self._is_movie else "RGB PNG" if self._background else "RGBA PNG"
-        length = f", {count / times.fps:.2f} s at {times.fps:g} fps" * (count > 1)
-        lines = {"Camera": self._cameras.description, "Time": times.description}
+        timeline, (width, height) = self._timeline, self._size
+        count, kind = (
+            len(timeline.moments),
+            "H.264" if self._is_movie else "RGB PNG" if self._background else "RGBA PNG",
+        )
+        length = f", {count / timeline.fps:.2f} s at {timeline.fps:g} fps" * (count > 1)
+        lines = {"Camera": self._cameras.description, "Time": timeline.description}
         lines["Images"] = f"{count} of {width}x{height}, {kind}{length}"
         if self._sound:
             lines["Sound"] = str(self._sound.path)
@@ -125,14 +128,14 @@ class _Film:
 
     def _images(self, backend: Backend) -> Iterator[NDArray]:
         renderer_at = lru_cache(1)(lambda moment: Renderer(self._sequence.at(moment).splats, backend))
-        moments = self._times.moments
+        moments = self._timeline.moments
         for index, moment in enumerate(moments):
-            self._tell(Progressed(f"image {index + 1}", index / len(moments)))
+            self._listener(Progressed(f"image {index + 1}", index / len(moments)))
             image = renderer_at(moment).image(self._cameras.at(index), self._background)
-            yield self._burnt_in(image, moment) if self._options.burn_in else image
+            yield self._burn_in(image, moment) if self._options.burn_in else image
         self._sequence.require_splats()
 
-    def _burnt_in(self, image: NDArray, moment: float) -> NDArray:
+    def _burn_in(self, image: NDArray, moment: float) -> NDArray:
         sequence = self._sequence
         timecode = sequence.facts.starting_later(int(moment) - sequence.frames[0]).start_timecode
         decimals = 2 if self._is_between_frames else 0
@@ -140,11 +143,13 @@ class _Film:
         counter = f"frame {moment:{width}.{decimals}f}"
         return captioned(image, sequence.facts.name, f"{timecode}  {counter}" if timecode else counter)
 
-    def _write_movie(self, draft: Path, images: Iterator[NDArray]) -> None:
-        times, sound, fps = self._times, self._sound, self._sequence.fps
+    def _write_movie(self, temp_file: Path, images: Iterator[NDArray]) -> None:
+        timeline, sound, fps = self._timeline, self._sound, self._sequence.fps
         if not is_widely_playable(self._size):
-            self._tell(Warned("An odd width or height needs H.264 4:4:4, which some players refuse; even ones do not."))
-        wav = draft.with_suffix(".wav") if sound else None
-        if sound and wav and (warning := write_sidecar(sound, wav, times.heard, fps)):
-            self._tell(Warned(warning))
-        write_movie(draft, images, self._size, len(times.moments), times.fps, wav, times.plays)
+            self._listener(
+                Warned("An odd width or height needs H.264 4:4:4, which some players refuse; even ones do not.")
+            )
+        wav = temp_file.with_suffix(".wav") if sound else None
+        if sound and wav and (warning := write_sidecar(sound, wav, timeline.sound_frames, fps)):
+            self._listener(Warned(warning))
+        write_movie(temp_file, images, self._size, len(timeline.moments), timeline.fps, wav, timeline.plays)

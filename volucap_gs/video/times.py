@@ -18,16 +18,16 @@ from volucap_gs.video.options import VideoOptions
 FROZEN_SECONDS = 5.0
 
 
-class Times(NamedTuple):
+class Timeline(NamedTuple):
     fps: float
     moments: list[float]  # one an image
     path_seconds: Sequence[float]  # likewise, how far along the camera's path it is
     description: str
-    heard: Sequence[int] = ()  # the frames that play at their own pace, if any do: only they can have sound
+    sound_frames: Sequence[int] = ()  # the frames that play at their own pace, if any do: only they can have sound
     plays: int = 1  # how often those start
 
 
-def _chosen(sequence: SplatSequence, options: VideoOptions) -> tuple[list[int], float | None]:
+def _select_frames(sequence: SplatSequence, options: VideoOptions) -> tuple[list[int], float | None]:
     """The frames, and the moment at which time stands still, if it does."""
     frames, freeze = select_frames(options.frames, sequence.frames), options.freeze
     if freeze is None:
@@ -37,15 +37,15 @@ def _chosen(sequence: SplatSequence, options: VideoOptions) -> tuple[list[int], 
     return frames, moment
 
 
-def _count(options: VideoOptions, path: CameraPath | None, fps: float, usual_seconds: float) -> int:
+def _image_count(options: VideoOptions, path: CameraPath | None, fps: float, default_seconds: float) -> int:
     if options.seconds:
         return max(1, round(options.seconds * fps))
     if path and len(path.keys) > 1:
         return round(path.seconds * fps) + 1  # the last key has an image too
-    return max(1, math.ceil(round(usual_seconds * fps, 6)))
+    return max(1, math.ceil(round(default_seconds * fps, 6)))
 
 
-def _require_steerable(sequence: SplatSequence, options: VideoOptions, path: CameraPath) -> None:
+def _check_path_frames(sequence: SplatSequence, options: VideoOptions, path: CameraPath) -> None:
     if options.time_flags:
         raise UserError(f"The keys of {options.path} choose the frames: leave out {options.time_flags[0]}.")
     for number, key in enumerate(path.keys, 1):
@@ -54,20 +54,20 @@ def _require_steerable(sequence: SplatSequence, options: VideoOptions, path: Cam
             raise UserError(f"{options.path}, key {number} asks for frame {key.frame:g}: choose from {frames}.")
 
 
-def video_times(sequence: SplatSequence, options: VideoOptions, path: CameraPath | None, is_movie: bool) -> Times:
-    fps, (frames, frozen) = options.fps or sequence.fps, _chosen(sequence, options)
+def plan_timeline(sequence: SplatSequence, options: VideoOptions, path: CameraPath | None, is_movie: bool) -> Timeline:
+    fps, (frames, frozen) = options.fps or sequence.fps, _select_frames(sequence, options)
     if frozen is None:
-        usual_seconds = span_of(frames) / sequence.fps / options.speed
+        default_seconds = span_of(frames) / sequence.fps / options.speed
     else:  # a still camera on a still subject has only one image to give
-        usual_seconds = FROZEN_SECONDS if is_movie or not (options.camera or path) else 0
-    count = _count(options, path, fps, usual_seconds)
+        default_seconds = FROZEN_SECONDS if is_movie or not (options.camera or path) else 0
+    count = _image_count(options, path, fps, default_seconds)
     along = (np.linspace(0, path.seconds, count) if path and options.seconds else np.arange(count) / fps).tolist()
     if path and path.steers_time:
-        _require_steerable(sequence, options, path)
+        _check_path_frames(sequence, options, path)
         moments = [moment_at(path.frame_at(seconds), frames, sequence.is_continuous) for seconds in along]
-        return Times(fps, moments, along, "as the path's keys say")
+        return Timeline(fps, moments, along, "as the path's keys say")
     if frozen is not None:
-        return Times(fps, [frozen] * count, along, f"frozen at frame {frozen:g}")
+        return Timeline(fps, [frozen] * count, along, f"frozen at frame {frozen:g}")
     positions = [frames[0] + index * options.speed * sequence.fps / fps for index in range(count)]
     plays = math.floor((positions[-1] - frames[0]) / span_of(frames) + 1e-9) + 1
     if options.loop:
@@ -76,4 +76,6 @@ def video_times(sequence: SplatSequence, options: VideoOptions, path: CameraPath
     description = f"frames {listed_ranges(frames[: bisect_right(frames, max(moments))])}"
     description += f" at {options.speed:g} times their speed" * (options.speed != 1)
     description += (", looped" if options.loop else ", and then the last one held") * (plays > 1)
-    return Times(fps, moments, along, description, frames if options.speed == 1 else (), plays if options.loop else 1)
+    return Timeline(
+        fps, moments, along, description, frames if options.speed == 1 else (), plays if options.loop else 1
+    )

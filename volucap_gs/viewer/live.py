@@ -9,16 +9,16 @@ from volucap_gs.scene.splats import Splats
 from volucap_gs.scene.viewpoint import Extent
 from volucap_gs.viewer.scene_view import SceneView
 from volucap_gs.viewer.server import ClientSession, set_value
-from volucap_gs.viewer.splat_buffer import rows_of, unit_for
+from volucap_gs.viewer.splat_buffer import buffer_unit, pack_splats
 
-_LOOK_SECONDS = 0.5
+_POLL_SECONDS = 0.5
 
 
 class LiveView:
     """Hearing an event only stores it; pages do their work on their own threads, and only while they are open."""
 
     def __init__(self, name: str) -> None:
-        self._name, self._progress, self._news = name, Progressed("reading the take", 0.0), ""
+        self._name, self._progress, self._last_result = name, Progressed("reading the take", 0.0), ""
         self._splats: Splats | None = None
 
     def hear(self, event: Event) -> None:
@@ -29,29 +29,29 @@ class LiveView:
                 self._progress = event
             case FrameFinished(record):
                 quality = "" if record.psnr is None else f" at {record.psnr:.1f} dB"
-                self._news = f"Frame {record.frame} finished{quality}."
+                self._last_result = f"Frame {record.frame} finished{quality}."
             case FrameFailed(frame, reason):
-                self._news = f"Frame {frame} failed: {reason}."
+                self._last_result = f"Frame {frame} failed: {reason}."
 
     def _status(self) -> str:
         doing, count = self._progress.doing, f"{len(self._splats):,} splats" if self._splats else ""
-        lines = f"{doing[:1].upper()}{doing[1:]}: {self._progress.share:.0%} of the job", count, self._news
+        lines = f"{doing[:1].upper()}{doing[1:]}: {self._progress.share:.0%} of the job", count, self._last_result
         text = "<br>".join(escape(line) for line in lines if line)
         return f'<div style="padding: 0.5em 0.75em; font-size: 0.85em; line-height: 1.6">{text}</div>'
 
-    def attend(self, visit: ClientSession) -> None:
-        screen, gui = SceneView(visit, f"{self._name}, in training", USUAL_BACKGROUND), visit.client.gui
+    def attend(self, session: ClientSession) -> None:
+        scene_view, gui = SceneView(session, f"{self._name}, in training", USUAL_BACKGROUND), session.client.gui
         status, bar = gui.add_html(self._status()), gui.add_progress_bar(0)
-        screen.add_controls()
+        scene_view.add_controls()
         shown, extent = None, Extent([])
-        while not visit.is_over:
+        while not session.is_closed:
             status.content = self._status()
             set_value(bar, min(100.0, max(0.0, round(100 * self._progress.share, 1))))
             if (splats := self._splats) and splats is not shown:
                 finite = drawable(splats)  # training may be diverging
                 if extent.is_empty:
                     extent = Extent([finite])
-                    screen.set_stage(extent)
-                screen.show(rows_of(finite, unit_for(extent)))
+                    scene_view.set_stage(extent)
+                scene_view.show(pack_splats(finite, buffer_unit(extent)))
                 shown = splats
-            visit.work(_LOOK_SECONDS)
+            session.run_jobs(_POLL_SECONDS)

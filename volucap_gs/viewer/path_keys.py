@@ -10,24 +10,24 @@ from volucap_gs.viewer.scene_view import GREEN, SceneView, ViewerState
 from volucap_gs.viewer.server import ClientSession
 
 _PLAYS, _KEYED = "Plays", "As at each key"
-_SAMPLES_A_KEY = 24
+_SAMPLES_PER_KEY = 24
 
 
-class PathKeys:
+class PathEditor:
     def __init__(
-        self, visit: ClientSession, screen: SceneView, playhead: Playhead, marks: ViewerState, name: str
+        self, session: ClientSession, scene_view: SceneView, playhead: Playhead, state: ViewerState, name: str
     ) -> None:
-        self._visit, self._screen, self._playhead, self._keys = visit, screen, playhead, marks.keys
-        self._file_name, gui, calls = f"{name}_path.toml", visit.client.gui, visit.calls
+        self._session, self._scene_view, self._playhead, self._keys = session, scene_view, playhead, state.keys
+        self._file_name, gui, callback = f"{name}_path.toml", session.client.gui, session.callback
         self._gap = gui.add_number("Seconds", 2.0, min=0.1, max=600.0, step=0.1, hint="Since the key before.")
         self._add = gui.add_button(self._next_label, icon=viser.Icon.PLUS, hint="From this viewpoint, at this frame.")
-        self._add.on_click(calls(self._add_key))
+        self._add.on_click(callback(self._add_key))
         self._remove = gui.add_button("Remove the last key", color="gray")
-        self._remove.on_click(calls(self._remove_key))
+        self._remove.on_click(callback(self._remove_key))
         hint = "The take plays from its start, or runs from each key's frame to the next's: equal ones freeze it."
         self._time = gui.add_dropdown("Take", [_PLAYS, _KEYED], hint=hint)
         self._save = gui.add_button("Save the path", icon=viser.Icon.DOWNLOAD, hint="For render --path.")
-        self._save.on_click(calls(self._send))
+        self._save.on_click(callback(self._send))
         self._line: viser.LineSegmentsHandle | None = None
         self._update()
 
@@ -37,7 +37,7 @@ class PathKeys:
 
     def _add_key(self, _: object) -> None:
         seconds = self._keys[-1].seconds + max(0.1, self._gap.value) if self._keys else 0.0
-        self._keys.append(Key(seconds, self._screen.viewpoint, self._playhead.moment))
+        self._keys.append(Key(seconds, self._scene_view.viewpoint, self._playhead.moment))
         self._update()
 
     def _remove_key(self, _: object) -> None:
@@ -46,7 +46,7 @@ class PathKeys:
 
     def _send(self, _: object) -> None:
         keys = self._keys if self._time.value == _KEYED else [key._replace(frame=None) for key in self._keys]
-        self._visit.client.send_file_download(self._file_name, path_text(keys).encode(), save_immediately=True)
+        self._session.client.send_file_download(self._file_name, path_text(keys).encode(), save_immediately=True)
 
     def _update(self) -> None:
         count = len(self._keys)
@@ -57,5 +57,5 @@ class PathKeys:
             self._line = None
         if count > 1:
             path = CameraPath(self._keys)
-            points = np.array([path.at(at).position for at in np.linspace(0, path.seconds, _SAMPLES_A_KEY * count)])
-            self._line = self._visit.add_lines("/path", np.stack([points[:-1], points[1:]], 1), GREEN, 2)
+            points = np.array([path.at(at).position for at in np.linspace(0, path.seconds, _SAMPLES_PER_KEY * count)])
+            self._line = self._session.add_lines("/path", np.stack([points[:-1], points[1:]], 1), GREEN, 2)

@@ -9,7 +9,7 @@ import viser
 from volucap_gs.scene.timing import looped, moment_at
 from volucap_gs.viewer.server import ClientSession, set_value
 
-_MOST_STEPS = 4  # a .vgs decodes the frames that are skipped too, so longer leaps would only make it later
+_MAX_STEPS = 4  # a .vgs decodes the frames that are skipped too, so longer leaps would only make it later
 _SPEEDS = {f"{speed:g}\N{MULTIPLICATION SIGN}": speed for speed in (0.1, 0.25, 0.5, 1.0, 2.0)}
 _STEPS = {"Back": -1, "Forward": 1}
 
@@ -52,7 +52,7 @@ class Playhead:
         index = self.frames.index(int(moment_at(self._position, self.frames, False)))
         self.stop_at(self.frames[(index + frames) % len(self.frames)])
 
-    def patience(self, now: float) -> float | None:
+    def seconds_to_next(self, now: float) -> float | None:
         """How long it will stay where it is; None if for good."""
         return None if self._due is None else max(0.0, self._due - now)
 
@@ -60,7 +60,7 @@ class Playhead:
         """If it is late, it skips a few frames to keep time, and beyond that slows down."""
         if self._due is None or now < self._due:
             return
-        steps = min(1 + int((now - self._due) / self._step_seconds), 1 if self.shows_every_frame else _MOST_STEPS)
+        steps = min(1 + int((now - self._due) / self._step_seconds), 1 if self.shows_every_frame else _MAX_STEPS)
         self._due = max(now, self._due + steps * self._step_seconds)
         position = self._position + steps * self._step
         if self.loops:
@@ -71,22 +71,22 @@ class Playhead:
             self._position = position
 
 
-class Transport:
-    def __init__(self, visit: ClientSession, playhead: Playhead) -> None:
-        self._playhead, gui, calls = playhead, visit.client.gui, visit.calls
+class PlaybackControls:
+    def __init__(self, session: ClientSession, playhead: Playhead) -> None:
+        self._playhead, gui, callback = playhead, session.client.gui, session.callback
         first, last = playhead.frames[0], playhead.frames[-1]
         self._button = gui.add_button("Play", icon=viser.Icon.PLAYER_PLAY)
-        self._button.on_click(calls(self._toggle))
+        self._button.on_click(callback(self._toggle))
         self._slider = gui.add_slider("Frame", first, last, 1, first)
-        self._slider.on_update(calls(self._scrub))
-        gui.add_button_group("Step", list(_STEPS)).on_click(calls(lambda label: playhead.step(_STEPS[label])))
-        usual = next(label for label, speed in _SPEEDS.items() if speed == playhead.speed)
-        speed = gui.add_dropdown("Speed", list(_SPEEDS), initial_value=usual)
-        speed.on_update(calls(lambda label: setattr(playhead, "speed", _SPEEDS[label])))
-        gui.add_checkbox("Loop", playhead.loops).on_update(calls(partial(setattr, playhead, "loops")))
+        self._slider.on_update(callback(self._scrub))
+        gui.add_button_group("Step", list(_STEPS)).on_click(callback(lambda label: playhead.step(_STEPS[label])))
+        default = next(label for label, speed in _SPEEDS.items() if speed == playhead.speed)
+        speed = gui.add_dropdown("Speed", list(_SPEEDS), initial_value=default)
+        speed.on_update(callback(lambda label: setattr(playhead, "speed", _SPEEDS[label])))
+        gui.add_checkbox("Loop", playhead.loops).on_update(callback(partial(setattr, playhead, "loops")))
         hint = "If frames come too slowly, slow down instead of skipping some."
         every = gui.add_checkbox("Every frame", playhead.shows_every_frame, hint=hint)
-        every.on_update(calls(partial(setattr, playhead, "shows_every_frame")))
+        every.on_update(callback(partial(setattr, playhead, "shows_every_frame")))
         self._shown = first
 
     def _toggle(self, _: object) -> None:

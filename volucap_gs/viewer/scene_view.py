@@ -16,11 +16,11 @@ from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.camera_path import Key
 from volucap_gs.scene.viewpoint import UP, Extent, Size, Viewpoint, centred_lens
 from volucap_gs.viewer.server import ClientSession
-from volucap_gs.viewer.splat_buffer import ROW, far_to_near, unit_for
+from volucap_gs.viewer.splat_buffer import SPLAT_DTYPE, buffer_unit, sort_far_to_near
 
 PANEL_PX = 340
 AMBER, BLUE, GREEN = (255, 190, 70), (120, 175, 240), (110, 220, 150)
-_SPARE_ROWS = 1.1
+_HEADROOM = 1.1
 _CLOSING_CHECK_SECONDS = 0.2
 
 
@@ -33,27 +33,27 @@ class ViewerState:
 
 
 class SceneView:
-    def __init__(self, visit: ClientSession, title: str, background: Colour) -> None:
-        self._visit, self._client = visit, visit.client
+    def __init__(self, session: ClientSession, title: str, background: Colour) -> None:
+        self._session, self._client = session, session.client
         self._splats: viser.GaussianSplatHandle | None = None
         self._floor: viser.GridHandle | None = None
         self._has_floor, self._unit, self._extent = True, 1.0, Extent([])
-        self._waiter = ThreadPoolExecutor(1)
-        self._receipt: Future | None = None
+        self._ack_pool = ThreadPoolExecutor(1)
+        self._ack: Future | None = None
         self._client.gui.set_panel_label(title)
         self._client.gui.main_panel.dock_right()
         self._client.gui.main_panel.set_width(PANEL_PX)
-        self._paint(background)
+        self._set_background(background)
 
     def add_controls(self) -> None:
-        gui, calls = self._client.gui, self._visit.calls
-        gui.add_rgb("Background", self.background).on_update(calls(self._paint))
-        gui.add_checkbox("Floor", self._has_floor).on_update(calls(self._show_floor))
+        gui, callback = self._client.gui, self._session.callback
+        gui.add_rgb("Background", self.background).on_update(callback(self._set_background))
+        gui.add_checkbox("Floor", self._has_floor).on_update(callback(self._show_floor))
         gui.add_button("Frame the subject", icon=viser.Icon.FOCUS_CENTERED, color="gray").on_click(
-            calls(lambda _: self.frame_subject())
+            callback(lambda _: self.frame_subject())
         )
 
-    def _paint(self, colour: Colour) -> None:
+    def _set_background(self, colour: Colour) -> None:
         self.background = colour
         self._client.scene.set_background_image(np.full((1, 1, 3), colour, np.uint8), "png")
 
@@ -64,7 +64,7 @@ class SceneView:
 
     def set_stage(self, extent: Extent) -> None:
         """Before the first `show`."""
-        self._extent, self._unit = extent, unit_for(extent)
+        self._extent, self._unit = extent, buffer_unit(extent)
         cell, (x, _, z) = 10.0 ** round(math.log10(extent.size / 2)) / 2, extent.centre
         lowest, grey = extent.box.low[1], (128, 128, 132)
         self._floor = self._client.scene.add_grid(
@@ -110,29 +110,29 @@ class SceneView:
         rotation, viewpoint = SO3(self._client.camera.wxyz).as_matrix().T, self.viewpoint
         return Camera("", centred_lens(size, viewpoint.fov), rigid(rotation, -rotation @ viewpoint.position))
 
-    def show(self, rows: NDArray) -> None:
+    def show(self, buffer: NDArray) -> None:
         """Waits until the page has taken the frame before, so that none pile up in a slow browser."""
         viewpoint = self.viewpoint
-        rows = far_to_near(rows, viewpoint.look_at - viewpoint.position)
-        while self._receipt and not self._visit.is_over and not wait([self._receipt], _CLOSING_CHECK_SECONDS).done:
+        buffer = sort_far_to_near(buffer, viewpoint.look_at - viewpoint.position)
+        while self._ack and not self._session.is_closed and not wait([self._ack], _CLOSING_CHECK_SECONDS).done:
             pass
-        if self._visit.is_over:
+        if self._session.is_closed:
             return
         with self._client.atomic():
             if self._splats is None:
                 nothing = np.zeros((1, 3)), np.zeros((1, 3, 3)), np.zeros((1, 3)), np.zeros((1, 1))
                 self._splats = self._client.scene.add_gaussian_splats("/splats", *nothing, scale=self._unit)
-            self._splats.buffer = _padded(rows, len(self._splats.buffer)).view(np.uint32).reshape(-1, 8)
+            self._splats.buffer = _pad(buffer, len(self._splats.buffer)).view(np.uint32).reshape(-1, 8)
         # The page answers requests in order as it draws, so any answer is a receipt.
-        self._receipt = self._waiter.submit(self._client.local_storage.get_item, "receipt")
+        self._ack = self._ack_pool.submit(self._client.local_storage.get_item, "receipt")
 
 
-def _padded(rows: NDArray, room: int) -> NDArray:
+def _pad(buffer: NDArray, capacity: int) -> NDArray:
     """The page goes blank for a moment when the number of rows changes, so unseen ones keep it steady."""
-    if not room / 4 <= len(rows) <= room and len(rows):
-        room = math.ceil(_SPARE_ROWS * len(rows))
-    padded = np.zeros(room, ROW)
-    padded[: len(rows)] = rows
-    if len(rows):
-        padded["centre"][len(rows) :] = rows["centre"][-1]  # so that they stay last in the page's order
+    if not capacity / 4 <= len(buffer) <= capacity and len(buffer):
+        capacity = math.ceil(_HEADROOM * len(buffer))
+    padded = np.zeros(capacity, SPLAT_DTYPE)
+    padded[: len(buffer)] = buffer
+    if len(buffer):
+        padded["centre"][len(buffer) :] = buffer["centre"][-1]  # so that they stay last in the page's order
     return padded

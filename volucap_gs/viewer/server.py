@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from volucap_gs.core.colours import Colour
 from volucap_gs.core.errors import UserError
 
-_PATIENCE_SECONDS = 10  # for a page's thread to finish its frame or still, when the server stops
+_JOIN_SECONDS = 10  # for a page's thread to finish its frame or still, when the server stops
 
 
 class Address(NamedTuple):
@@ -30,23 +30,23 @@ class ClientSession:
     """One open page. What the user does there is handled in order, on the page's own thread."""
 
     def __init__(self, client: viser.ClientHandle) -> None:
-        self.client, self.is_over = client, False
+        self.client, self.is_closed = client, False
         self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
 
-    def calls(self, job: Callable[[Any], None]) -> Callable[[Any], Coroutine]:
+    def callback(self, job: Callable[[Any], None]) -> Callable[[Any], Coroutine]:
         """A viser callback. `job` is given the control's value; values that the server sets call nothing."""
 
-        async def note(event: Any) -> None:
+        async def enqueue(event: Any) -> None:
             if event.client is not None:
                 self._jobs.put(partial(job, getattr(event.target, "value", None)))
 
-        return note
+        return enqueue
 
-    def work(self, patience: float | None) -> None:
+    def run_jobs(self, timeout: float | None) -> None:
         """Does what the user has asked for, waiting this many seconds for the first thing."""
         with suppress(queue.Empty):
-            job = self._jobs.get(timeout=patience)
-            while not self.is_over:
+            job = self._jobs.get(timeout=timeout)
+            while not self.is_closed:
                 job()
                 job = self._jobs.get_nowait()
 
@@ -54,7 +54,7 @@ class ClientSession:
         self._jobs.put(lambda: None)
 
     def end(self) -> None:
-        self.is_over = True
+        self.is_closed = True
         self.wake()
 
     def add_lines(self, name: str, segments: NDArray, colour: Colour, pixels: float) -> viser.LineSegmentsHandle:
@@ -101,11 +101,11 @@ def _usable_address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
     return address
 
 
-def _attend_to(visit: ClientSession, attend: Callable[[ClientSession], None]) -> None:
+def _run_session(session: ClientSession, attend: Callable[[ClientSession], None]) -> None:
     try:
-        attend(visit)
+        attend(session)
     except RuntimeError:
-        if not visit.is_over:  # viser's way to say that the page was closed in the meantime
+        if not session.is_closed:  # viser's way to say that the page was closed in the meantime
             raise
 
 
@@ -120,27 +120,27 @@ def serving(host: str, port: int, attend: Callable[[ClientSession], None]) -> It
     server.scene.set_up_direction("+y")
     server.scene.configure_environment_map(None)
     server.scene.configure_default_lights(enabled=False, cast_shadow=False)
-    visits: dict[int, tuple[ClientSession, threading.Thread]] = {}
+    sessions: dict[int, tuple[ClientSession, threading.Thread]] = {}
 
     @server.on_client_connect
     async def _(client: viser.ClientHandle) -> None:
         if server.is_own_page(client):
-            visit = ClientSession(client)
-            thread = threading.Thread(target=_attend_to, args=(visit, attend), daemon=True)
-            visits[client.client_id] = visit, thread
+            session = ClientSession(client)
+            thread = threading.Thread(target=_run_session, args=(session, attend), daemon=True)
+            sessions[client.client_id] = session, thread
             thread.start()
 
     @server.on_client_disconnect
     async def _(client: viser.ClientHandle) -> None:
-        if client.client_id in visits:
-            visits.pop(client.client_id)[0].end()
+        if client.client_id in sessions:
+            sessions.pop(client.client_id)[0].end()
 
     name = socket.gethostname() if address.is_unspecified else f"[{address}]" if address.version == 6 else address
     try:
         yield Address(f"http://{name}:{server.get_port()}", not address.is_loopback)
     finally:
-        for visit, thread in list(visits.values()):
-            visit.end()
-            thread.join(_PATIENCE_SECONDS)
+        for session, thread in list(sessions.values()):
+            session.end()
+            thread.join(_JOIN_SECONDS)
         with redirect_stdout(io.StringIO()):
             server.stop()

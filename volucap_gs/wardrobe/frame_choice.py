@@ -15,7 +15,7 @@ from volucap_gs.scene.take import ImageFiles
 
 CANDIDATES, CAMERAS = 7, 5
 _SIDE = 800
-_MOST_GAIN = 1.1  # open arms add this much to a silhouette; far more is someone else on the stage
+_MAX_GAIN = 1.1  # open arms add this much to a silhouette; far more is someone else on the stage
 
 
 def _subject(dataset: Dataset, camera: Camera, shot: ImageFiles, image: NDArray) -> NDArray:
@@ -47,7 +47,7 @@ def best_frame(dataset: Dataset) -> int:
     for row, frame in enumerate(frames):
         found, _ = dataset.each_view(frame, lambda camera, shot: _area_and_detail(dataset, camera, shot), cameras)
         measured[row] = [found.get(camera.name, (0, 0)) for camera in cameras]
-    usual = np.ma.median(np.ma.masked_equal(measured, 0), 0).filled(1)
-    area, detail = np.moveaxis(measured / usual, -1, 0)
-    area = np.minimum(area, _MOST_GAIN**2 / np.maximum(area, _MOST_GAIN))
-    return frames[int((area * np.minimum(detail, _MOST_GAIN)).mean(1).argmax())]
+    typical = np.ma.median(np.ma.masked_equal(measured, 0), 0).filled(1)
+    area, detail = np.moveaxis(measured / typical, -1, 0)
+    area = np.minimum(area, _MAX_GAIN**2 / np.maximum(area, _MAX_GAIN))
+    return frames[int((area * np.minimum(detail, _MAX_GAIN)).mean(1).argmax())]

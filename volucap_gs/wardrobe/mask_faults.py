@@ -10,47 +10,49 @@ from numpy.typing import NDArray
 from volucap_gs.imaging.silhouettes import Silhouettes
 from volucap_gs.masks.regions import distance_to, grown, large_pieces
 from volucap_gs.wardrobe.annotations import Annotation
-from volucap_gs.wardrobe.surface import places_in, points_at
+from volucap_gs.wardrobe.surface import project_to_pixels, unproject_depth
 from volucap_gs.wardrobe.view_comparison import ViewComparison
 
-MINORITY = 0.4  # a part is there if fewer than this share of the masks omit it
-_ROUGHNESS = 4  # pixels by which a mask's edge may be off
-_LEAST_PIXELS = 60  # about two fingers, beyond that
-_HOPELESS_SHARE = 0.25  # of the subject
+MAX_OMITTING_FRACTION = 0.4  # a part is there if fewer than this share of the masks omit it
+_EDGE_TOLERANCE = 4  # pixels by which a mask's edge may be off
+_MIN_PIXELS = 60  # about two fingers, beyond that
+_MAX_FAULT_FRACTION = 0.25  # of the subject
 
 
 @dataclass(frozen=True, eq=False)
 class MaskFault:
-    witness: ViewComparison
-    lacking: NDArray  # [H, W] bool
-    stray: NDArray
+    comparison: ViewComparison
+    missing: NDArray  # [H, W] bool
+    extra: NDArray
 
     @classmethod
-    def of(cls, witness: ViewComparison, majority: Silhouettes, hull: NDArray) -> Self:
+    def of(cls, comparison: ViewComparison, majority: Silhouettes, hull: NDArray) -> Self:
         """Both the render and the other masks must speak against a mask: a floater or clear glass is not its fault."""
-        mask = witness.matte >= 0.5
-        lacking = np.isfinite(witness.depth) & witness.valid & (distance_to(mask) > _ROUGHNESS)
-        lacking[lacking.copy()] = majority.contain(points_at(witness.camera, witness.depth, lacking))
-        occupied = witness.alpha > 0.1
-        (rows, columns), depths = places_in(witness.camera, witness.valid, hull)
+        mask = comparison.matte >= 0.5
+        missing = np.isfinite(comparison.depth) & comparison.valid & (distance_to(mask) > _EDGE_TOLERANCE)
+        missing[missing.copy()] = majority.contain(unproject_depth(comparison.camera, comparison.depth, missing))
+        occupied = comparison.alpha > 0.1
+        (rows, columns), depths = project_to_pixels(comparison.camera, comparison.valid, hull)
         occupied[rows[depths > 0], columns[depths > 0]] = True
-        stray = mask & witness.valid & (distance_to(occupied) > _ROUGHNESS)
-        return cls(witness, large_pieces(lacking, _LEAST_PIXELS), large_pieces(stray, _LEAST_PIXELS))
+        extra = mask & comparison.valid & (distance_to(occupied) > _EDGE_TOLERANCE)
+        return cls(comparison, large_pieces(missing, _MIN_PIXELS), large_pieces(extra, _MIN_PIXELS))
 
     @property
     def area(self) -> int:
-        return int(np.count_nonzero(self.lacking | self.stray))
+        return int(np.count_nonzero(self.missing | self.extra))
 
-    def spot(self) -> Annotation:
+    def annotation(self) -> Annotation:
         """Round its largest piece."""
-        _, labels, stats, _ = cv2.connectedComponentsWithStats((self.lacking | self.stray).astype(np.uint8))
+        _, labels, stats, _ = cv2.connectedComponentsWithStats((self.missing | self.extra).astype(np.uint8))
         piece = labels == 1 + stats[1:, cv2.CC_STAT_AREA].argmax()
-        return Annotation.round(np.argwhere(piece)[:, ::-1] + 0.5, self.witness.camera, self.witness)
+        return Annotation.around(np.argwhere(piece)[:, ::-1] + 0.5, self.comparison.camera, self.comparison)
 
-    def sound_part(self) -> ViewComparison | None:
+    def without_faults(self) -> ViewComparison | None:
         """The witness without what its mask got wrong, which would pass for faults of the outfit."""
         if not self.area:
-            return self.witness
-        if self.area > _HOPELESS_SHARE * np.count_nonzero(self.witness.alpha >= 0.5):
+            return self.comparison
+        if self.area > _MAX_FAULT_FRACTION * np.count_nonzero(self.comparison.alpha >= 0.5):
             return None
-        return replace(self.witness, valid=self.witness.valid & ~grown(self.lacking | self.stray, 2 * _ROUGHNESS))
+        return replace(
+            self.comparison, valid=self.comparison.valid & ~grown(self.missing | self.extra, 2 * _EDGE_TOLERANCE)
+        )

@@ -14,11 +14,11 @@ from volucap_gs.render.renderer import Renderer
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.view import View
 
-_GREY, _BURNT = 0.5, 225
+_GREY, _SATURATED = 0.5, 225
 _RIM = 2  # pixels at a mask's edge, which mix the subject with what is behind it
-_PATTERN = 2.5  # pixels: the reach over which a photograph is matched with the clean plate
-_PLAIN_PLATE = 4 / 255  # a plate with less contrast than this has no pattern to look for
-_MAX_GAIN, _MAX_PASSED = 1.5, 1.25
+_PATTERN_SIGMA = 2.5  # pixels: the reach over which a photograph is matched with the clean plate
+_MIN_PLATE_CONTRAST = 4 / 255  # a plate with less contrast than this has no pattern to look for
+_MAX_GAIN, _MAX_TRANSMISSION = 1.5, 1.25
 
 
 class Photograph(NamedTuple):
@@ -27,7 +27,7 @@ class Photograph(NamedTuple):
     is_held_out: bool
 
 
-def blurred(image: NDArray, sigma: float) -> NDArray:
+def blur(image: NDArray, sigma: float) -> NDArray:
     return cv2.GaussianBlur(image, (0, 0), sigma)
 
 
@@ -50,7 +50,7 @@ class ViewComparison:
     plate: NDArray | None
     render: NDArray  # [H, W, 3], premultiplied
     alpha: NDArray
-    plain_render: NDArray  # likewise, without the colours that depend on the angle
+    diffuse_render: NDArray  # likewise, without the colours that depend on the angle
     depth: NDArray
 
     @classmethod
@@ -82,7 +82,7 @@ class ViewComparison:
         if self.source.plate is None:
             return np.zeros_like(self.valid)
         darker = fitted(np.minimum(self.source.view.colour, self.source.plate), self.valid.shape)
-        return grown(darker.min(2) > _BURNT, _RIM)
+        return grown(darker.min(2) > _SATURATED, _RIM)
 
     @cached_property
     def squared_error(self) -> NDArray:
@@ -90,10 +90,10 @@ class ViewComparison:
         behind = _GREY if self.plate is None else self.plate
         cover = (self.matte if self.plate is None else np.maximum(self.matte, self.alpha))[..., None]
         error = self.render + (cover - self.alpha[..., None]) * behind - cover * self.colour
-        return np.square(blurred(error * (self.valid & ~self._glare())[..., None], 1)).mean(2)
+        return np.square(blur(error * (self.valid & ~self._glare())[..., None], 1)).mean(2)
 
     @cached_property
-    def plate_likeness(self) -> NDArray:
+    def plate_correlation(self) -> NDArray:
         """How the pattern inside the mask correlates with the clean plate's; NaN where that cannot be told.
 
         A pattern and not a colour, since a grey coat before a grey wall is not see-through.
@@ -101,18 +101,20 @@ class ViewComparison:
         if self.plate is None:
             return np.full(self.matte.shape, np.nan, np.float32)
         weights = self.inner.astype(np.float32)
-        support = np.maximum(blurred(weights, _PATTERN), 1e-6)
+        support = np.maximum(blur(weights, _PATTERN_SIGMA), 1e-6)
 
         def mean(values: NDArray) -> NDArray:
-            return blurred(values * weights, _PATTERN) / support
+            return blur(values * weights, _PATTERN_SIGMA) / support
 
         seen, behind = self.colour.mean(2), self.plate.mean(2)
-        seen_mean, behind_mean = mean(seen), mean(behind)
-        spread, contrast = mean(seen**2) - seen_mean**2, mean(behind**2) - behind_mean**2
-        shared = mean(seen * behind) - seen_mean * behind_mean
+        seen_mean, plate_mean = mean(seen), mean(behind)
+        variance, plate_variance = mean(seen**2) - seen_mean**2, mean(behind**2) - plate_mean**2
+        covariance = mean(seen * behind) - seen_mean * plate_mean
         # A faint echo on plain cloth is chance, or flare: the floor keeps it from counting.
-        likeness = shared / np.sqrt(np.maximum(np.maximum(spread, 0.04 * contrast) * contrast, 1e-12))
+        correlation = covariance / np.sqrt(
+            np.maximum(np.maximum(variance, 0.04 * plate_variance) * plate_variance, 1e-12)
+        )
         # What shows through is never stronger than the plate itself, in contrast or in light.
-        passed = np.abs(shared) / np.maximum(contrast, 1e-12)
-        likeness *= (passed < _MAX_PASSED) & (passed * behind_mean < _MAX_PASSED * seen_mean)
-        return np.where(self.inner & (support > 0.5) & (contrast > _PLAIN_PLATE**2), likeness, np.nan)
+        transmission = np.abs(covariance) / np.maximum(plate_variance, 1e-12)
+        correlation *= (transmission < _MAX_TRANSMISSION) & (transmission * plate_mean < _MAX_TRANSMISSION * seen_mean)
+        return np.where(self.inner & (support > 0.5) & (plate_variance > _MIN_PLATE_CONTRAST**2), correlation, np.nan)
