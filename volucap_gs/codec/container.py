@@ -45,7 +45,7 @@ class _Transform(_Stored):
 
 
 class GroupEntry(_Stored):
-    """What the header says of one group."""
+    """The header's entry for one group."""
 
     frames: list[Annotated[int, Field(ge=0, le=MAX_FRAME_NUMBER)]] = Field(min_length=1, max_length=MAX_GROUP_FRAMES)
     splats: list[Annotated[int, Field(ge=0, le=MAX_SPLATS)]]
@@ -80,7 +80,7 @@ class Header(_Stored):
 
 
 def write_container(path: Path, facts: SequenceFacts, blobs: Iterable[bytes]) -> None:
-    """The groups wait on disk until all are known, so that the header can come first and a player can stream."""
+    """Groups are spooled to a temp file, so that the header can come first and a player can stream."""
     entries, sh_degrees, transform = [], set(), facts.stage_from_calibration
     with tempfile.TemporaryFile(dir=path.parent) as spool, path.open("wb") as file:
         for blob in blobs:

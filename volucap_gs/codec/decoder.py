@@ -1,4 +1,4 @@
-"""Plays one closed group."""
+"""Decodes one closed group of frames."""
 
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -16,6 +16,8 @@ from volucap_gs.scene.splat_frame import SplatFrame
 
 @dataclass
 class FrameDelta:
+    """One parsed frame. Parsing needs no state, so it can run ahead while the previous frame is decoded."""
+
     dead_rows: NDArray | None = None
     reassignments: Sparse | None = None
     node_parts: list[NDArray] = field(default_factory=list)
@@ -39,7 +41,7 @@ def read_delta(group: Group, index: int) -> FrameDelta:
             delta.node_parts.append(reader.plane(before.nodes * width).dense(before.nodes, width))
         delta.survivors = {plane: reader.plane(survivors * plane.width) for plane in planes(group.sh_degree)}
     if entry.births:
-        reader.require(entry.births)  # the format's promise, so that a false count allocates nothing
+        reader.require(entry.births)  # a byte a birth is guaranteed, so a false count allocates nothing
         for plane in (NODE_PLANE, *planes(group.sh_degree)):
             delta.births[plane] = reader.plane(entry.births * plane.width)
         delta.ids = reader.ids(entry.births) if group.ids is Ids.STORED else None
@@ -58,7 +60,7 @@ class GroupDecoder:
         self._read_ahead: Future[FrameDelta] | None = None
 
     def frame(self, index: int) -> SplatFrame:
-        """Quickest in order: an earlier frame replays the group from its start."""
+        """Fastest in ascending order: an earlier frame decodes the group again from its start."""
         group = self.group
         if index < self._decoded - 1:
             self._restart()
@@ -68,7 +70,7 @@ class GroupDecoder:
                     self._advance(pool)
                 splats = decode_splats(self._state, group.grid, group.sh_degree, pool)
         except BaseException:
-            self._restart()  # the table is between two frames
+            self._restart()  # the state is half updated
             raise
         ids = None if group.ids is Ids.NONE else self._state.ids.copy()
         return SplatFrame(group.entries[index].number, splats, ids, is_key=index == 0)

@@ -1,4 +1,4 @@
-"""The decoder's state, and the integer steps that take it from frame to frame. The encoder takes the same ones."""
+"""The decoder's state and its integer updates from frame to frame. The encoder applies the same updates."""
 
 import numba
 import numpy as np
@@ -87,7 +87,7 @@ def _close_gaps(array: NDArray, count: int, dead: NDArray) -> None:
 
 @numba.njit(nogil=True, cache=True)
 def _shift_down(flat: NDArray, gaps: NDArray, gap_size: int) -> None:
-    buffer = np.empty(4096, np.uint8)  # going through it lets the compiler copy in vectors, though runs overlap
+    buffer = np.empty(4096, np.uint8)  # copying through a buffer lets the compiler vectorize, though runs overlap
     for index in range(len(gaps) - 1):
         for start in range(gaps[index] + gap_size, gaps[index + 1], len(buffer)):
             source = flat[start : min(start + len(buffer), gaps[index + 1])]
@@ -99,7 +99,7 @@ def _shift_down(flat: NDArray, gaps: NDArray, gap_size: int) -> None:
 
 
 class DecoderState:
-    """A row for each living splat, and for each node. Rows change in place, as copying them would take longer."""
+    """A row for each live splat and each node. Rows are updated in place, which is faster than copying."""
 
     def __init__(self, sh_degree: int) -> None:
         self.count = 0
@@ -126,7 +126,7 @@ class DecoderState:
         return self.coords if plane.in_coords else self.attrs
 
     def row_chunks(self) -> list[slice]:
-        """The rows in pieces, for threads to share."""
+        """Row ranges for threads to work on in parallel."""
         return [slice(start, start + _CHUNK_ROWS) for start in range(0, self.count, _CHUNK_ROWS)]
 
     def remove(self, dead_rows: NDArray) -> None:

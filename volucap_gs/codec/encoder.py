@@ -1,4 +1,4 @@
-"""Codes one closed group. Each frame is predicted from the decoder's own table, so errors cannot build up."""
+"""Encodes one closed group. Each frame is predicted from the decoder's state, so errors cannot accumulate."""
 
 import math
 from collections.abc import Iterable
@@ -27,10 +27,10 @@ from volucap_gs.scene.splats import Splats
 _MAX_POSITION_CODE = 1 << 29
 # In steps. Above a half, a value that sits between two codes does not flicker from one to the other.
 _CHANGE_DEAD_ZONE, _BIRTH_DEAD_ZONE = 0.65, 0.5
-# Of a splat's worth. The gap is wide, so that no splat blinks.
+# Thresholds on a splat's keep score. The wide hysteresis stops splats from blinking.
 _PRUNE_BELOW, _ADD_LATE_ABOVE = 0.25, 2.0
 _NODE_TRANSLATION_STEP = 6  # pixels, for a tolerance of 1
-_NODE_RADIUS = 4 * quantization.UNITS_PER_PIXEL  # at which a step of strain moves a splat as far as a step of shift
+_NODE_RADIUS = 4 * quantization.UNITS_PER_PIXEL  # where one step of strain moves a splat as far as one of translation
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class EncodeOptions:
 
 
 class _Source(NamedTuple):
-    """A frame, with what the encoder has found out about each row."""
+    """A source frame with the encoder's analysis of each splat."""
 
     splats: Splats
     ids: NDArray
@@ -51,7 +51,7 @@ class _Source(NamedTuple):
 
 @numba.njit(nogil=True, cache=True, error_model="numpy")
 def _residuals(codes: NDArray, target: NDArray, attrs: NDArray, plane: Plane, dead_zone: float) -> NDArray:
-    """The steps from `codes`, plus the decoder's running guess if the plane follows, to `target`."""
+    """Quantized residuals from `codes`, plus the running prediction if the plane has one, to `target`."""
     residuals, predictions = np.empty((len(codes), plane.width), np.int32), np.zeros(plane.width, np.int64)
     for row in range(len(codes)):
         step = step_of(attrs[row, SHAPE_LEVEL], attrs[row, plane.level], plane.level)
@@ -74,7 +74,7 @@ class _GroupEncoder:
         translation = max(1, round(_NODE_TRANSLATION_STEP * quantization.UNITS_PER_PIXEL * self._tolerance))
         self._node_steps = NodeSteps(translation, (translation << layout.STRAIN_BITS) // _NODE_RADIUS)
         self._node_rotations = np.zeros((0, 4))  # of the nodes, before rounding
-        self._last_quats = np.zeros((0, 4), np.float32)  # the source's, row for row with the table
+        self._last_quats = np.zeros((0, 4), np.float32)  # the source's, in the state's row order
         self._entries: list[FrameEntry] = []
         self._frames: list[bytes] = []
 
@@ -128,7 +128,7 @@ class _GroupEncoder:
         return _Source(splats, ids, positions, sensitivity, levels)
 
     def _survivors_and_births(self, source: _Source) -> tuple[NDArray, NDArray]:
-        """The source's row for each of the table's, or -1 for a death; and the source's rows that are born."""
+        """The source row of each state row, or -1 for a death; and the source rows that are born."""
         rows, is_born = rows_of(self._state.ids, source.ids), np.ones(len(source.ids), bool)
         is_born[rows[rows >= 0]] = False
         if self._prunes:
@@ -169,7 +169,7 @@ class _GroupEncoder:
             state.change(plane, writer.plane(changes))
 
     def _add_births(self, writer: PlaneWriter, source: _Source, born: NDArray) -> NDArray:
-        """Returns `born` in the table's order: node by node, and along the Z curve, so that each is like the last."""
+        """Returns `born` in the state's order: by node, then in Morton order, so that each predicts the next."""
         state, first = self._state, self._state.count
         born = born[morton_order(source.positions[born])]
         node_ids = nodes.nodes_for_births(source.positions[born], state.coords, len(state.nodes))
@@ -186,7 +186,7 @@ class _GroupEncoder:
         for plane in (NODE_PLANE, *layout.planes(self._sh_degree)):
             target = coords if plane.in_coords else attrs
             changes = _residuals(state.codes(plane)[first:], target, state.attrs[first:], plane, _BIRTH_DEAD_ZONE)
-            # Positions in full keep the format's promise of at least a byte for each birth.
+            # Dense positions keep the format's guarantee of at least a byte for each birth.
             state.set_births(first, plane, writer.plane(changes, force_dense=plane.level == POSITION_LEVEL))
         state.ids[first:] = source.ids[born]
         if self._ids is Ids.STORED:

@@ -1,4 +1,4 @@
-"""How closely coded splats look like their source."""
+"""The PSNR of renders of decoded splats against renders of their source."""
 
 import math
 from collections.abc import Iterable
@@ -11,7 +11,7 @@ from volucap_gs.codec.probe import OrthoCamera, detail_size, directions, render
 from volucap_gs.scene.sanitize import sanitized
 from volucap_gs.scene.splats import Splats
 
-_FORWARDS = directions(5, seed=0.37)  # none that the encoder weighed the splats by
+_FORWARDS = directions(5, seed=0.37)  # not the directions that the encoder measured sensitivity from
 _VISIBLE_ALPHA = 0.02
 
 

@@ -28,7 +28,7 @@ class Ids(IntEnum):
 class Grid(NamedTuple):
     origin: tuple[float, float, float] = 0.0, 0.0, 0.0
     unit: float = 1.0  # the length of one position code
-    log_size: float = 0.0  # of the size below which splats are coded more loosely
+    log_size: float = 0.0  # log of the scale below which sizes are quantized more coarsely
 
 
 class NodeSteps(NamedTuple):

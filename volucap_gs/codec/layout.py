@@ -1,4 +1,4 @@
-"""The whole numbers that a decoder keeps for each splat. docs/vgs-format.md is the specification."""
+"""The integer codes that a decoder keeps for each splat. docs/vgs-format.md is the specification."""
 
 from typing import NamedTuple
 
@@ -33,7 +33,7 @@ class Plane(NamedTuple):
     column: int
     width: int
     level: int = NO_LEVEL  # the column that sets each splat's step
-    follow: int = 0  # quarters of the way that the guess for the next birth moves towards this one
+    follow: int = 0  # in quarters: how far the prediction for the next birth moves towards this one's code
 
 
 NODE_PLANE = Plane(True, NODE, 1, follow=4)

@@ -49,14 +49,14 @@ def nodes_for_births(points: NDArray, coords: NDArray, node_count: int) -> NDArr
 
 
 def weighted_rotations(before: NDArray, now: NDArray, weights: NDArray) -> NDArray:
-    """How each splat turned between two frames, as quaternions that can be summed."""
+    """Each splat's rotation between two frames, as weighted quaternions that can be summed."""
     rotations = quaternions.multiply(now, before * np.array([1, -1, -1, -1], np.float32))
     return rotations * np.copysign(np.sqrt(weights) + 1e-4, rotations[:, 0])[:, None]
 
 
 @numba.njit(nogil=True, cache=True, fastmath=True)
 def _squared_errors(coords: NDArray, target: NDArray, nodes: NDArray, centres: NDArray, maps: NDArray) -> NDArray:
-    """Squared distances from where the nodes would take the splats to where they should be."""
+    """Squared distances between the positions that the nodes predict and the targets."""
     squares = np.zeros(len(coords))
     for row in range(len(coords)):
         node = nodes[row]
@@ -86,27 +86,27 @@ def _normal_equations(coords: NDArray, target: NDArray, weights: NDArray, centre
 def fit_motion(
     coords: NDArray, target: NDArray, steps: NDArray, splat_rotations: NDArray, count: int
 ) -> tuple[NDArray, NDArray]:
-    """Each node's turn, [count, 4], and the strain about its centre and the shift that suit it best, [count, 3, 4]."""
+    """Each node's rotation, [count, 4], and its best-fit strain about its centre and translation, [count, 3, 4]."""
     nodes, centres = coords[:, NODE].astype(np.int64), node_centres(coords, count)
     rotations = normalized(_sums(nodes, splat_rotations, count) + np.array([1e-20, 0, 0, 0]))
     rigid = np.stack(quaternions.rotation_terms(*rotations.T), 1).reshape(-1, 3, 3) - np.eye(3)
     weights = steps**-2.0
     for attempt in range(4):
         sums = _normal_equations(coords, target, weights, centres)
-        # A flat patch says nothing about its normal, so it leans on the turn of its splats.
+        # A flat patch leaves its normal unconstrained, so regularize towards its splats' mean rotation.
         stiffness = UNITS_PER_PIXEL**2 * sums[:, 3, 3, None, None] / 4
         sums[:, :3, :3] += stiffness * np.eye(3)
         sums[:, :3, 4:] += stiffness * rigid.transpose(0, 2, 1)
         sums[sums[:, 3, 3] == 0, :, :4] = np.eye(4)
         maps = np.ascontiguousarray(np.linalg.solve(sums[:, :, :4], sums[:, :, 4:]).transpose(0, 2, 1))
         maps[:, :, :3] = maps[:, :, :3].clip(-_MAX_STRAIN, _MAX_STRAIN)
-        if attempt < 3:  # a residual's bits grow with its logarithm, so a node should follow the majority
+        if attempt < 3:  # reweight (IRLS): a residual's bits grow with its logarithm, so fit the majority
             weights = 1 / (steps**2 + _squared_errors(coords, target, nodes, centres, maps))
     return rotations, maps
 
 
 def reassign_nodes(coords: NDArray, target: NDArray, steps: NDArray, maps: NDArray) -> NDArray:
-    """Each splat's node. One that its own leaves far behind, as when a hand leaves a hip, joins a neighbour."""
+    """Each splat's node. A badly predicted splat, as when a hand leaves a hip, moves to a neighbouring node."""
     nodes, centres = coords[:, NODE].astype(np.int64), node_centres(coords, len(maps))
     errors = _squared_errors(coords, target, nodes, centres, maps)
     lost = np.flatnonzero(errors > np.maximum(3 * steps, UNITS_PER_PIXEL) ** 2)

@@ -1,4 +1,4 @@
-"""Small orthographic renderings from all round: how much each splat shows, and how alike two sets of splats look."""
+"""Small orthographic renders without torch, which measure how sensitive the image is to each splat."""
 
 import math
 from concurrent.futures import ThreadPoolExecutor
@@ -29,17 +29,17 @@ _matrix = numba.njit(inline="always")(quaternions.rotation_terms)
 
 
 def detail_size(splats: Splats) -> float:
-    """About a pixel of the images that the splats were trained on, judged by how closely they stand."""
+    """An estimate of the training images' pixel size in the scene, from the splats' spacing."""
     stride = max(1, len(splats) // _SAMPLE)
     size = math.exp(np.clip(np.quantile(splats.log_scales[::stride].max(1), 0.9), -30, 30))
     tree = cKDTree(splats.means, balanced_tree=False, compact_nodes=False)
     spacing = np.median(tree.query(splats.means[::stride], [9])[0]) / _PIXELS_TO_EIGHTH_NEIGHBOUR
-    # A few scattered splats, or many on one spot, say nothing by their distances.
+    # Spacing is meaningless for a few scattered splats, or for many at one position.
     return float(np.clip(size, spacing / 4, spacing)) if 0 < spacing < math.inf else size
 
 
 def directions(count: int, seed: float = 0.0) -> NDArray:
-    """Spread evenly over the sphere. Each `seed` gives another set."""
+    """A Fibonacci lattice on the sphere. Each `seed` gives another set."""
     steps = np.arange(count)
     heights = 1 - 2 * (steps + (0.5 + 0.382 * seed) % 1) / count
     angles = math.pi * (3 - math.sqrt(5)) * steps + 1.1 * seed
@@ -49,7 +49,7 @@ def directions(count: int, seed: float = 0.0) -> NDArray:
 
 @dataclass(frozen=True, eq=False)
 class OrthoCamera:
-    """An orthographic camera round some splats."""
+    """An orthographic camera that frames some splats."""
 
     axes: NDArray  # rows: right, down, forward
     corner: NDArray
@@ -69,7 +69,7 @@ class OrthoCamera:
 
 @numba.njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
 def _project(arrays: tuple, axes: NDArray, corner: NDArray, pixel: float, basis: NDArray) -> NDArray:
-    """Centre, depth, covariance, opacity, colour, and the deviations from the centre at which each fades out."""
+    """A row a splat: centre, depth, 2D covariance, opacity, colour, and cut-off radius in standard deviations."""
     means, log_scales, quats, opacity_logits, colours = arrays
     projected, log_pixel = np.empty((len(means), COLUMNS), np.float32), math.log(pixel)
     for row in range(len(means)):
@@ -102,7 +102,7 @@ def render(splats: Splats, camera: OrthoCamera) -> NDArray:
 
 
 class Sensitivity(NamedTuple):
-    """The squared error that an image gains, summed over pixels, for a change of 1 in..."""
+    """The squared image error, summed over pixels, that a change of 1 in each quantity causes."""
 
     colour: NDArray  # one channel
     opacity: NDArray  # its logarithm
@@ -126,7 +126,7 @@ def measure_sensitivity(splats: Splats, pixel: float, forwards: NDArray) -> NDAr
 
 
 class SensitivityTracker:
-    """Later frames are probed from a few new directions, and averaged with what is known of the same splats."""
+    """Later frames are probed from a few new directions, and averaged with earlier values for the same ids."""
 
     def __init__(self) -> None:
         self._frames = 0

@@ -1,4 +1,4 @@
-"""The probe's blending. An image is drawn in bands that stay in the processor's cache, 16 pixels of a row at once."""
+"""The probe's alpha blending: in horizontal bands that fit the CPU cache, 16 pixels of a row at once."""
 
 import math
 from typing import Any
@@ -66,7 +66,7 @@ def _footprint(projected: NDArray, row: int, top: int, bottom: int, width: int) 
 
 @inlined
 def _composite(band: NDArray, at: int, dx: Any, dy: float, conic: tuple, rgba: tuple) -> tuple:
-    """Adds 16 pixels of a splat. Gives their alpha, what was clear before, and the slope of log alpha, squared."""
+    """Blends 16 pixels of a splat. Returns alpha, the transmittance before, and the squared gradient of log alpha."""
     plane = band.shape[1] * band.shape[2]
     grad_x, grad_y = conic[0] * dx + conic[1] * dy, conic[1] * dx + conic[2] * dy
     alpha = minimum(rgba[3] * exp2((dx * grad_x + dy * grad_y) * (-0.5 * LOG2_E)), 0.99)
@@ -142,7 +142,7 @@ def blend_image(projected: NDArray, shape: tuple[int, int]) -> NDArray:
 
 
 def blend_sensitivity(projected: NDArray, shape: tuple[int, int]) -> NDArray:
-    """[N, 3]: the squared error that the image gains for a change of 1 in a colour, log opacity and position."""
+    """[N, 3]: the squared image error that a change of 1 in colour, log opacity and position causes."""
     sensitivity = np.zeros((len(projected), 3), np.float32)
     _draw(projected, shape, None, sensitivity)
     return sensitivity

@@ -1,4 +1,4 @@
-"""Each splat's steps: the less a splat shows, the coarser they are, so that every value adds about the same error."""
+"""Each splat's quantization steps: coarser where it shows less, so that every value adds about the same error."""
 
 import math
 
@@ -13,12 +13,12 @@ from volucap_gs.scene.splats import Splats
 
 DEFAULT_QUALITY = 50.0
 UNITS_PER_PIXEL = 128
-_DEFAULT_TOLERANCE = 0.004  # what one step may change an image by, as the root of the summed squares
+_DEFAULT_TOLERANCE = 0.004  # the image error allowed for one step, as the root of the summed squares
 _POINTS_TO_HALVE_STEPS = 15
-# A splat that no probe saw, or that matches what is behind it, shows once its neighbours have been rounded.
+# Floors: a splat that is hidden, or matches what is behind it, may show once its neighbours are quantized.
 _MIN_EXPOSURE, _MIN_CONTRAST = 0.03, 0.06
-_SHAPE_WEIGHT, _ROTATION_WEIGHT = 1.2, 1.35  # their errors are not linear, and weigh more than their slopes say
-# Beyond these steps a splat would be another splat.
+_SHAPE_WEIGHT, _ROTATION_WEIGHT = 1.2, 1.35  # these errors are nonlinear, so their gradients understate them
+# Upper limits on the steps, beyond which a splat no longer resembles its source.
 _COARSEST_SHAPE, _COARSEST_POSITION, _COARSEST_ROTATION, _COARSEST_COLOUR = 0.7, 2.7, 0.35, 1.0
 _FINEST_LEVEL, _COARSEST_LEVEL = 1, 13
 _LEVEL_HYSTERESIS = 1.5
@@ -43,7 +43,7 @@ def target_levels(splats: Splats, sensitivity: Sensitivity, pixel: float, tolera
     opacity = sensitivity.opacity + _MIN_CONTRAST * colour
     position = sensitivity.position + _MIN_CONTRAST * colour / middle
     pairs = (thin, middle), (middle, long), (thin, long)
-    anisotropy = np.maximum(sum(one / other + other / one - 2 for one, other in pairs), 1e-6)  # turning a ball is free
+    anisotropy = np.maximum(sum(one / other + other / one - 2 for one, other in pairs), 1e-6)  # 0 if isotropic
 
     def step(squared_slope: NDArray, coarsest: NDArray | float) -> NDArray:
         return np.minimum(tolerance / np.sqrt(squared_slope), coarsest)
@@ -59,7 +59,7 @@ def target_levels(splats: Splats, sensitivity: Sensitivity, pixel: float, tolera
 
 
 def level_codes(target: NDArray, current_codes: NDArray | None = None) -> NDArray:
-    """A splat keeps the levels that it has until one is well off, as each change costs bits."""
+    """With hysteresis: a splat keeps its current levels until one is far off, as each change costs bits."""
     levels = np.rint(target).astype(np.int16)
     if current_codes is not None:
         current = current_codes.copy()

@@ -1,4 +1,4 @@
-"""A frame's planes of whole numbers, as one zstd frame of variable-length integers."""
+"""A frame's integer planes, as one zstd frame of zigzag varints."""
 
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ _COMPRESSION = zstandard.ZstdCompressionParameters.from_level(1, min_match=7, ha
 
 
 class Damaged(Exception):
-    """What is wrong with the bytes, as a clause. Whoever knows the file turns it into a sentence."""
+    """Corrupt data. The text is a clause, which the caller puts in a message that names the file."""
 
 
 class Sparse(NamedTuple):
@@ -45,7 +45,7 @@ def _varints(numbers: NDArray) -> NDArray:
 
 @numba.njit(nogil=True, cache=True)
 def _read_varints(data: NDArray, at: int, numbers: NDArray) -> int:
-    """Where reading goes on; -1 if the data ends first or a number is too long."""
+    """Returns the offset after the last number; -1 if the data ends first or a number is too long."""
     for index in range(len(numbers)):
         number, shift = 0, 0
         while True:
@@ -63,7 +63,7 @@ def _read_varints(data: NDArray, at: int, numbers: NDArray) -> int:
 
 @numba.njit(nogil=True, cache=True)
 def _skips_to_indices(skips: NDArray) -> int:
-    """Turns them into the entries that they lead to. Returns how many entries they span."""
+    """Converts zero-run lengths to indices in place. Returns how many entries they span."""
     end = 0
     for index in range(len(skips)):
         end += skips[index] + 1

@@ -1,4 +1,4 @@
-"""From a table's whole numbers to splats, and back.
+"""Converts between the decoder state's integer codes and splats.
 
 Decoding uses only +, -, *, / and square roots, without fastmath, so that every platform gets the same bits.
 """
@@ -89,7 +89,7 @@ def _decode_shapes(coords: NDArray, attrs: NDArray, grid: Grid, rotations: NDArr
 
 @numba.njit(nogil=True, cache=True)
 def _decode_colours(coords: NDArray, attrs: NDArray, rows: NDArray, matrices: NDArray, colours: NDArray) -> None:
-    """`rows` come node by node, so that a batch shares its mix and the inner loops run in vectors."""
+    """`rows` are sorted by node, so that a batch shares one SH rotation and the inner loops vectorize."""
     count, start = colours.shape[1], 0
     own, rotated = np.zeros((count, 3 * _BATCH), np.float32), np.zeros((count, 3 * _BATCH), np.float32)
     while start < len(rows):
@@ -153,7 +153,7 @@ def _encode_rows(
         row, node = rows[index], nodes[index]
         back = rotations[node, 0], -rotations[node, 1], -rotations[node, 2], -rotations[node, 3]
         w, x, y, z = _product(back, (quats[row, 0], quats[row, 1], quats[row, 2], quats[row, 3]))
-        # q and -q are one rotation: stay near the code that the splat has, unless that leads towards the pole.
+        # q and -q are one rotation: stay near the current code, unless that nears the projection's pole.
         current = (
             attrs[index, ROTATION] / ROTATION_ONE,
             attrs[index, ROTATION + 1] / ROTATION_ONE,
@@ -185,7 +185,7 @@ def _encode_rows(
 def encode_attrs(
     splats: Splats, rows: NDArray, nodes: NDArray, current: NDArray, state: DecoderState, grid: Grid
 ) -> NDArray:
-    """The exact codes of `rows`, in the frames of their `nodes`. `current` has their codes so far."""
+    """The finest codes of `rows`, in the frames of their `nodes`. `current` has their present codes."""
     rotations, attrs = node_rotations(state), current.copy()
     arrays = splats.log_scales, splats.quats_wxyz, splats.opacity_logits, splats.sh
     matrices = _sh_rotations(rotations, splats.sh_degree)

@@ -29,7 +29,7 @@ class VgsSequence(SplatSequence):
         }
         self.facts, self.frames, self.sh_degree = header.facts(), list(self._index), header.sh_degree
         self.sound = sound_beside(path, self.frames[0])
-        self._decoders: dict[int, GroupDecoder] = {}  # the latest alone
+        self._decoders: dict[int, GroupDecoder] = {}  # only the last one used
         self._lock = Lock()
 
     def at(self, frame: float) -> SplatFrame:
@@ -61,6 +61,6 @@ class VgsSequence(SplatSequence):
         frames = self.groups[number].frames
         others = ", or leave those frames out with --frames" if len(self.groups) > 1 else ""
         return UserError(
-            f"Group {number + 1} of {self.path} (frame{'s' * (len(frames) > 1)} {listed_ranges(frames)}) is damaged, "
-            f"as {fault}: copy or export the file again{others}."
+            f"Group {number + 1} of {self.path} (frame{'s' * (len(frames) > 1)} {listed_ranges(frames)}) is damaged "
+            f"({fault}): copy or export the file again{others}."
         )

@@ -1,4 +1,4 @@
-"""`export`: a sequence in the form that another tool opens."""
+"""`export`: writes a sequence in another tool's format."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -35,7 +35,7 @@ from volucap_gs.sequences.opening import at_rate
 from volucap_gs.sequences.resampled import Resampled
 from volucap_gs.sequences.slicing import SequenceSlice
 
-_MAX_FLOAT32_OFFSET = 300  # in the subject's own sizes: beyond, a float's step is a tenth of a 4K pixel
+_MAX_FLOAT32_OFFSET = 300  # in subject sizes: beyond it, float32's step exceeds a tenth of a 4K pixel
 
 
 def export_sequence(full: SplatSequence, source: Path, options: ExportOptions, listener: Listener) -> Path:
@@ -47,7 +47,7 @@ def export_sequence(full: SplatSequence, source: Path, options: ExportOptions, l
     if sound and sidecar.resolve() == sound.path.resolve():
         if (sequence.frames[0], sequence.frames[-1]) != (sound.first_frame, full.frames[-1]):
             raise UserError(f"The trimmed sound would replace the input's {sound.path}: choose another --out.")
-        sound = None  # it is there already
+        sound = None  # the sidecar is the input's own sound file
     require_input_safe(outputs, source)
     outputs.require_free(options.overwrite)
     if sound:
@@ -72,7 +72,7 @@ def export_sequence(full: SplatSequence, source: Path, options: ExportOptions, l
 
 
 def _resample(full: SplatSequence, source: Path, options: ExportOptions) -> tuple[SplatSequence, list[int]]:
-    """The sequence at the rate that was asked for, and its chosen frames. `--frames` counts the source's own."""
+    """The sequence at the requested rate, and its selected frames. `--frames` uses the source's numbers."""
     frames = select_frames(options.frames, full.frames)
     timed = full if options.fps is None else at_rate(full, source, options.fps)
     if isinstance(timed, Resampled) and not (frames := timed.frames_within(frames)):
@@ -81,7 +81,7 @@ def _resample(full: SplatSequence, source: Path, options: ExportOptions) -> tupl
 
 
 def mirrored_in_z(splats: Splats) -> Splats:
-    """The same image in a left-handed world."""
+    """Splats that look the same in a host with left-handed axes."""
     # Each harmonic is even or odd in z, so one direction shows its sign.
     probe = np.array([2.0, 3.0, 6.0]) / 7
     flip = np.array([1, 1, -1], np.float32)
@@ -97,7 +97,7 @@ class _Exporter:
         self._sh_degree = MAX_DEGREE if options.pads_sh else sequence.sh_degree
         self._passes = self._splats_seen = 0
         self._expected_passes = 3 if options.target_mb else 2 if options.chosen_format is Format.USD else 1
-        self._needs_doubles: bool | None = None  # decided once, so that the files have one header
+        self._needs_doubles: bool | None = None  # decided once, so that all files have one header
 
     def write(self, temp_files: list[Path]) -> dict[str, str]:
         options = self._options
@@ -168,6 +168,8 @@ class _Exporter:
         else:
             quality = vgs.write_to_size(path, sequence, target_mb * 1e6, self._with_progress)
             if path.stat().st_size < vgs.MIN_SIZE_FRACTION * target_mb * 1e6:
-                self._listener(Warned(f"The file is well under {target_mb:g} MB: no finer one was found that fits."))
+                self._listener(
+                    Warned(f"The file is well under {target_mb:g} MB: no higher quality was found that fits.")
+                )
         loss = vgs.loss_lines(sequence, VgsSequence(path), self._splats_seen)
         return {"Quality": f"{quality:.0f}" if quality > -0.5 else "below 0", **loss}

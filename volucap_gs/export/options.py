@@ -1,4 +1,4 @@
-"""What an export was asked for, checked and with its defaults filled in."""
+"""The options of `export`, validated and with defaults."""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Codes any sequence as a `.vgs`, at a quality or to a size."""
+"""Encodes any sequence as a `.vgs`, at a given quality or to a target size."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -15,7 +15,7 @@ from volucap_gs.scene.sequence import SplatSequence
 from volucap_gs.scene.splat_frame import SplatFrame
 from volucap_gs.sequences.slicing import SequenceSlice
 
-ProgressPass = Callable[[SplatSequence], Iterable[SplatFrame]]  # a pass over the frames that shows its progress
+ProgressPass = Callable[[SplatSequence], Iterable[SplatFrame]]  # iterates the frames and reports progress
 
 MAX_GROUP_LENGTH = 50  # bounds the wait after a seek
 MIN_SIZE_FRACTION = 0.95
@@ -47,7 +47,7 @@ def write_at_quality(path: Path, sequence: SplatSequence, options: EncodeOptions
 
 
 def _search_quality(size_at: Callable[[float], int], target: float, quality: float) -> dict[float, int]:
-    """The sizes that were tried, by quality, until one fell in the window or the range ran out."""
+    """Secant search on log size. Returns the sizes tried, by quality, until one fits or the range is exhausted."""
     sizes: dict[float, int] = {}
     slope, low, high = _TYPICAL_SLOPE, -math.inf, math.inf
     while quality not in sizes and len(sizes) < _MAX_PASSES:
@@ -65,7 +65,7 @@ def _search_quality(size_at: Callable[[float], int], target: float, quality: flo
 
 
 def write_to_size(path: Path, sequence: SplatSequence, target: float, with_progress: ProgressPass) -> float:
-    """One quality serves the whole sequence, so that the image does not pump. Returns that quality."""
+    """Returns the quality found. One serves the whole sequence, so that quality does not vary over time."""
 
     def sizes_of(part: SplatSequence) -> Callable[[float], int]:
         return lambda quality: write_at_quality(path, part, EncodeOptions(quality, prune=True), with_progress)
@@ -84,7 +84,7 @@ def write_to_size(path: Path, sequence: SplatSequence, target: float, with_progr
 
 
 def loss_lines(source: SplatSequence, coded: VgsSequence, source_splats: int) -> dict[str, str]:
-    """What the coding cost, measured on the finished file."""
+    """The summary lines on compression loss, measured on the finished file."""
     kept = sum(sum(group.splats) for group in coded.groups)
     dropped = f"{1 - kept / source_splats:.0%} dropped, those that matter least" if kept < source_splats else "all kept"
     lines = {"Splats": f"{dropped}; {coded.path.stat().st_size / max(1, source_splats):.2f} B a source splat a frame"}

@@ -1,1 +1,1 @@
-"""Self-contained HTML pages: their plots, images and findings."""
+"""Self-contained HTML pages, with their plots and images."""

@@ -21,7 +21,7 @@ _STILL_HEIGHT = 800
 
 
 def by_label(runs: Sequence[StoredRun]) -> dict[str, StoredRun]:
-    """A number, then as much of each folder's path as tells the runs apart."""
+    """Each label is a number and the shortest end of the folder's path that is unique."""
     unique = {run.folder.path.resolve(): run for run in runs}
     depths = range(1, max(len(path.parts) for path in unique) + 1)
     depth = next(depth for depth in depths if len({path.parts[-depth:] for path in unique}) == len(unique))
@@ -29,7 +29,7 @@ def by_label(runs: Sequence[StoredRun]) -> dict[str, StoredRun]:
 
 
 def _stills(runs: Sequence[StoredRun], backend: Backend) -> list[tuple[int, EmbeddedImage] | None]:
-    """Of the same frame where they share one, and runs of one take from one angle."""
+    """A still of each run: of a frame that all have if there is one, and from one angle for runs of one take."""
     filled = [[record.frame for record in run.report.frames if record.splats] for run in runs]
     shared = sorted(set(filled[0]).intersection(*filled))
     angles: dict[str, float] = {}
@@ -38,7 +38,7 @@ def _stills(runs: Sequence[StoredRun], backend: Backend) -> list[tuple[int, Embe
         frame = frames[len(frames) // 2]
         try:
             renderer = Renderer(open_sequence(run.folder.path).at(frame).splats, backend)
-        except UserError:  # its splats have been cleared away, and its figures still compare
+        except UserError:  # its splats were deleted; its figures can still be compared
             return None
         image = still(renderer, angles.setdefault(run.report.take, front_of(renderer.positions)), None, _STILL_HEIGHT)
         return image and (frame, image)

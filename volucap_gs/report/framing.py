@@ -1,4 +1,4 @@
-"""Cameras and crops that hold the subject."""
+"""Cameras and crop windows that frame the subject."""
 
 import math
 
@@ -13,7 +13,7 @@ from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.view import Box
 from volucap_gs.scene.viewpoint import UP, bearing
 
-_OUTLIER_FRACTION = 0.001  # this share of the points may lie outside, on each side
+_OUTLIER_FRACTION = 0.001  # of the points may lie outside the frame, on each side
 _MARGIN = 0.06
 _DISTANCE = 1.9  # in the subject's longest side; about where a rig's cameras stand
 
@@ -23,7 +23,7 @@ def _extent(points: NDArray) -> NDArray:
 
 
 def front_of(positions: NDArray) -> float:
-    """The angle round the stage that a standing person faces: feet stick out forward of their shins."""
+    """The azimuth in degrees that a standing person faces, from how their feet extend in front of their shins."""
     low, high = _extent(positions)[:, 1]
     heights = (positions[:, 1] - low) / max(high - low, 1e-9)
     feet, shins = positions[heights < 0.06], positions[(heights > 0.09) & (heights < 0.15)]
@@ -35,7 +35,7 @@ def front_of(positions: NDArray) -> float:
 
 
 def orbit_cameras(positions: NDArray, angles: list[float], elevation: float, height: int) -> list[Camera]:
-    """One lens for all of them, which holds the subject from every angle. Angles are in degrees."""
+    """3:4 portrait cameras with one lens, which frames the subject from every angle. Angles are in degrees."""
     size, (low, high) = (height * 3 // 4, height), _extent(positions)
     centre, distance = (low + high) / 2, _DISTANCE * max((high - low).max(), 1e-6)
     poses = [look_at(centre + distance * bearing(angle, elevation), centre, UP) for angle in angles]
@@ -48,7 +48,7 @@ def orbit_cameras(positions: NDArray, angles: list[float], elevation: float, hei
 
 
 def window_on(positions: NDArray, camera: Camera, long_side: int, with_window: Lens | None = None) -> Lens | None:
-    """The part of the undistorted image that holds these points and another such window; None if there is none."""
+    """The window of the undistorted image that contains these points and `with_window`; None if it is empty."""
     pinhole = camera.lens.capped(long_side).without_distortion()
     pixels, depths = camera.with_lens(pinhole).project(positions)
     boxes: list[Box] = []

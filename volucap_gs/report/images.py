@@ -47,7 +47,7 @@ def limit_size(pixels: NDArray, long_side: int) -> NDArray:
 
 
 def draw_ellipse(pixels: NDArray, centre: NDArray, radii: NDArray, long_side: int) -> NDArray:
-    """At `long_side`, with an ellipse that stays inside the image and shows on any colour."""
+    """The image scaled to `long_side`, with an ellipse that stays inside it and shows on any colour."""
     scale = long_side / max(pixels.shape[:2])
     drawn = rescale(pixels, scale).copy()
     first, last = np.clip(scale * np.array([centre - radii, centre + radii]), 4, np.array(drawn.shape[1::-1]) - 4)
@@ -63,7 +63,7 @@ def draw_outline(pixels: NDArray, matte: NDArray) -> NDArray:
 
 
 def crop_square(pixels: NDArray, centre: NDArray, side: float, shown_side: int) -> NDArray:
-    """Moved or made smaller so as to stay inside the image."""
+    """The square is moved or shrunk to stay inside the image."""
     size = np.array(pixels.shape[1::-1])
     side = max(1, min(round(side), size.min()))
     left, top = np.clip(np.round(centre - side / 2), 0, size - side).astype(int)

@@ -1,4 +1,4 @@
-"""Renders a package's template as one HTML file that asks for nothing from outside."""
+"""Renders a package's template as one HTML file with no external requests."""
 
 import re
 from functools import cache
@@ -6,7 +6,7 @@ from typing import Any
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
-# Control codes, marks that reverse the text after them, and bytes of a file name that were not Unicode.
+# Control characters, bidirectional overrides, and surrogates from file names that were not Unicode.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 

@@ -1,4 +1,4 @@
-"""Where pages may be written."""
+"""Output paths of HTML pages. A page that volucap-gs wrote is replaced without --overwrite."""
 
 from pathlib import Path
 

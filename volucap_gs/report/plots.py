@@ -15,8 +15,8 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from volucap_gs.report.page import printable
 
-COLOURS = "#2f7ed8", "#e8792b", "#2ca089", "#c4519a", "#8a6fe0", "#b39b1a"  # they read on white and on black
-_TEXT_COLOUR = "#010203"  # stands for the page's text colour
+COLOURS = "#2f7ed8", "#e8792b", "#2ca089", "#c4519a", "#8a6fe0", "#b39b1a"  # legible on white and on black
+_TEXT_COLOUR = "#010203"  # a placeholder, replaced by currentColor
 _WIDTH, _BAR_HEIGHT = 4.1, 0.46  # inches, which suit a phone
 _MAX_DOTS, _MAX_LABEL = 40, 36
 _STYLE: dict[Any, Any] = {
@@ -31,7 +31,7 @@ _STYLE: dict[Any, Any] = {
     **dict.fromkeys((f"axes.spines.{side}" for side in ("top", "right", "left", "bottom")), False),
     **dict.fromkeys(("xtick.bottom", "ytick.left"), False),
     **dict.fromkeys(("xtick.major.size", "ytick.major.size"), 0),
-    "axes.titley": 1,  # or else every tick is laid out once more, to keep a title clear of them
+    "axes.titley": 1,  # fixed, or matplotlib lays out the ticks again to place the title
 }
 
 Line = Mapping[int, float | None] | Mapping[float, float | None]  # y by x; None leaves a gap
@@ -43,7 +43,7 @@ def _axes(height: float, place: tuple[float, float, float, float]) -> Iterator[A
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text, in its own fonts
         axes = Figure((_WIDTH, height), frameon=False).add_axes(place)
         for axis in (axes.xaxis, axes.yaxis):
-            axis.set_label_coords(0.5, -0.17)  # a fixed place spares laying out the ticks again
+            axis.set_label_coords(0.5, -0.17)  # a fixed position avoids laying out the ticks again
         yield axes
 
 
@@ -64,7 +64,7 @@ def _to_svg(axes: Axes, title: str, legend: Sequence[str] = ()) -> Markup:
 def line_plot(
     title: str, lines: Mapping[str, Line], x_label: str = "Frame", from_zero: bool = False, marks: Sequence[float] = ()
 ) -> Markup:
-    """The title names the unit. Several lines get a legend, and each x in `marks` gets a dotted upright."""
+    """The title gives the unit. Several lines get a legend, and each x in `marks` a dotted vertical line."""
     with _axes(2.2, (0.15, 0.21, 0.82, 0.75)) as axes:
         for index, line in enumerate(lines.values()):
             heights = [math.nan if value is None else value for value in line.values()]
@@ -86,7 +86,7 @@ def line_plot(
 
 
 def bar_plot(title: str, bars: Mapping[str, float], texts: Sequence[str] | None = None) -> Markup:
-    """A bar a name, from zero, each under its name and its value. `texts` words the values otherwise."""
+    """One bar a name, from zero, under its name and value. `texts` replaces the formatted values."""
     texts = texts or [f"{value:,.4g}" for value in bars.values()]
     longest = max(bars.values(), default=0) or 1
     with _axes(_BAR_HEIGHT * max(len(bars), 1), (0, 0, 1, 1)) as axes:

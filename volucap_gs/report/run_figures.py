@@ -38,7 +38,7 @@ def time_plot(title: str, seconds: Mapping[str, float]) -> Markup:
 
 
 def frame_plots(reports: Mapping[str, Report]) -> list[Markup]:
-    """A line a run. A lone run's key frames are marked, if it was tracked."""
+    """One line a run. A single tracked run has its key frames marked."""
     first, *others = reports.values()
     is_tracked = not others and any(record.parent for record in first.frames)
     plots = []

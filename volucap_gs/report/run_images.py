@@ -21,7 +21,7 @@ _STILL_HEIGHT, _SUPERSAMPLE_FROM_SPLATS = 400, 100_000
 
 
 class Comparison(NamedTuple):
-    """Its images are no larger than the page shows them."""
+    """One view's photograph, render and error, no larger than the page shows them."""
 
     frame: int
     camera: str
@@ -30,7 +30,7 @@ class Comparison(NamedTuple):
 
     @classmethod
     def of(cls, frame: int, view: View, renderer: Renderer, psnr: float) -> Self:
-        """The difference is the one that is scored: where a plate shows that clear glass is right, there is none."""
+        """The error is the scored one, so glass that is correctly clear over the clean plate shows none."""
         drawing = renderer.splats, view, renderer.backend
         render, photograph = compared(*drawing)
         errors = torch.sub(*as_scored(*drawing)) if view.plate else render - photograph
@@ -47,10 +47,10 @@ class Comparison(NamedTuple):
 def still(
     renderer: Renderer, angle: float, camera: Camera | None = None, height: int = _STILL_HEIGHT
 ) -> EmbeddedImage | None:
-    """From this angle round the subject, or else from the camera. None of an empty stage."""
+    """A render from `camera`, or else from this azimuth. None if there are no splats."""
     if not len(renderer.positions):
         return None
-    # Many splats to a pixel bloat in a small render, so that is drawn larger and shrunk.
+    # Splats are dilated to about a pixel, which bloats a dense model at a small size, so supersample.
     drawn = 3 * height if len(renderer.splats.means) > _SUPERSAMPLE_FROM_SPLATS else height
     camera = camera or orbit_cameras(renderer.positions, [angle], USUAL_ELEVATION, drawn)[0]
     camera = camera.with_lens(camera.lens.capped(drawn).without_distortion())
@@ -62,5 +62,5 @@ class RunImages:
     stills: dict[int, EmbeddedImage | None] = field(default_factory=dict)  # by frame
     worst_frames: list[Comparison] = field(default_factory=list)  # each in its worst camera
     worst_cameras: list[Comparison] = field(default_factory=list)  # in the worst frame
-    psnr_by_camera: dict[str, float] = field(default_factory=dict)  # likewise, from the worst up
-    lack: str | None = None  # why some are missing
+    psnr_by_camera: dict[str, float] = field(default_factory=dict)  # in the worst frame, lowest first
+    lack: str | None = None  # why some images are missing

@@ -34,7 +34,7 @@ class StoredRun:
 
 
 def stored_run(path: Path) -> StoredRun:
-    """`path` is a run's folder, or a file in it. A lost or damaged report.json is made up from the frames' records."""
+    """`path` is a run's folder, or a file in it. A lost or damaged report.json is rebuilt from the frame records."""
     path = path.parent if path.is_file() else path
     plan = plan_of(path)
     if plan is None or plan.job != "train":
@@ -56,7 +56,7 @@ def draw_images(run: StoredRun, dataset: Dataset | None, backend: Backend) -> Ru
         return RunImages()
     try:
         return draw_run(run.folder.path, run.report, dataset, backend)
-    except Exception as error:  # the figures and warnings are worth having, and a night's run is worth more
+    except Exception as error:  # a failure to draw must not lose the figures and warnings, or fail the run
         return RunImages(lack=f"The images could not be drawn: {str(error).rstrip('.') or type(error).__name__}.")
 
 
@@ -69,7 +69,7 @@ def _is_current(page: Path, report: Report) -> bool:
 
 
 def _html(run: StoredRun, images: RunImages) -> str:
-    """A page that lacks images has no stamp, so that the next run tries again."""
+    """A page that lacks images has no fingerprint, so that the next run tries again."""
     report = run.report
     values = {"report": report, "images": images, "fingerprint": "" if images.lack else _fingerprint(report)}
     values |= {"folder": run.folder.path.resolve().name, "max_error": HEATMAP_MAX_ERROR}
@@ -93,7 +93,7 @@ def publish_run_page(run: StoredRun, dataset: Dataset, backend: Backend, warn: C
 
 
 def rebuild_run_page(run: StoredRun, out: Path | None, device: str, overwrite: bool) -> tuple[Path, str | None]:
-    """The page, and why it lacks images, if it does."""
+    """Returns the page's path, and why it lacks images if it does."""
     page = page_at(out, run.folder.page_path.name) if out else run.folder.page_path
     require_replaceable(page, overwrite)
     images = draw_images(run, dataset_of(run.folder.path), open_backend(device, usable_cores()))

@@ -1,4 +1,4 @@
-"""The `.vgs` of a run: closed groups that are coded one at a time, kept in the run's folder, and put together."""
+"""A run's `.vgs`: closed groups that are encoded one at a time, stored in the run's folder, and concatenated."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -38,7 +38,7 @@ def faults_named(source: Path | str) -> Iterator[None]:
     try:
         yield
     except Damaged as fault:
-        raise UserError(f"{source} is damaged, as {fault}: run take again to redo its frames.") from None
+        raise UserError(f"{source} is damaged ({fault}): run take again to redo its frames.") from None
 
 
 def group_frames(blob: bytes) -> list[int]:
@@ -54,7 +54,7 @@ def group_path(run: Path, first_frame: int) -> Path:
 
 
 def stored_groups(run: Path) -> dict[Path, list[int]]:
-    """A run's sound groups in order, with their frames."""
+    """A run's undamaged groups in order, with their frames."""
     found = {path: group_frames(path.read_bytes()) for path in group_path(run, 0).parent.glob("[0-9]*.group")}
     return {path: found[path] for path in sorted(filter(found.get, found), key=found.__getitem__)}
 

@@ -1,4 +1,4 @@
-"""Finds out what kind of sequence a path is."""
+"""Detects what kind of sequence a path is, and opens it."""
 
 import math
 from contextlib import suppress
@@ -20,7 +20,7 @@ from volucap_gs.sequences.run_sequence import RunSequence, plan_of
 from volucap_gs.sequences.slicing import SequenceSlice
 
 _KINDS = "give a run's folder, a .vgs, a .4dgs, a PLY or a folder of PLYs"
-_MAX_SAMPLES_PER_FRAME = 100  # for each frame of the take
+_MAX_SAMPLES_PER_FRAME = 100
 _READERS = {".vgs": VgsSequence, SUFFIX: ModelSequence}
 
 
@@ -37,7 +37,7 @@ def open_sequence(path: Path, ply_axes: Axes | None = None, fps: float | str | N
 
 
 def at_rate(sequence: SplatSequence, path: Path, fps: float | str) -> SplatSequence:
-    """With `fps` frames for each second of the performance: a model is sampled so, and plain PLYs are labelled."""
+    """The sequence at `fps`: a continuous model is resampled, and plain PLYs are only relabelled."""
     rate = _frame_rate(fps)
     if sequence.is_continuous:
         if rate > _MAX_SAMPLES_PER_FRAME * sequence.fps:

@@ -12,7 +12,7 @@ _DIGITS = 6  # 2.9999999 is frame 3
 
 
 class Resampled(SplatSequence):
-    """It lasts as long as its source. The first frame keeps its number, and the others count on from it."""
+    """It lasts as long as its source. The first frame keeps its number, and the rest are numbered consecutively."""
 
     is_continuous = True
 
@@ -28,7 +28,7 @@ class Resampled(SplatSequence):
         return round(self._first + (time - self._first) / self._step, _DIGITS)
 
     def frames_within(self, source_frames: Iterable[int]) -> list[int]:
-        """Those at these frames of the source, and between neighbouring ones. A gap stays a gap."""
+        """The frames at these source frames and between consecutive ones. Gaps are kept."""
         chosen, frames = set(source_frames), set[int]()
         for frame in chosen:
             end = frame + (frame + 1 in chosen)

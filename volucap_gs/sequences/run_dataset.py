@@ -1,4 +1,4 @@
-"""A run's take, opened again as the run read it."""
+"""Reopens a run's take with the options that the run used."""
 
 import os
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ from volucap_gs.runs.records import Plan
 from volucap_gs.scene.take import Take
 from volucap_gs.sequences.run_sequence import plan_of
 
-_SHARED = "shared_"  # marks what the studio's settings gave, which a take's own files outrank
+_SHARED = "shared_"  # prefix for sources from the studio's settings, which a take's own files override
 
 
 def stored_sources(options: TakeOptions, take: Take) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""A part of a sequence: some frames, some of the stage, another SH degree."""
+"""A subset of a sequence: selected frames, crop boxes, or another SH degree."""
 
 from collections.abc import Sequence
 from dataclasses import replace

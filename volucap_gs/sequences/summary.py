@@ -1,4 +1,4 @@
-"""What `inspect` says of a sequence."""
+"""The summary that `inspect` prints for a sequence."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from volucap_gs.scene.sequence import SplatSequence
 from volucap_gs.scene.timing import span_of
 from volucap_gs.sequences.opening import open_sequence
 
-_IDS = {Ids.NONE: "none: frames are unrelated", Ids.STORED: "kept", Ids.COUNTED: "steady within each group"}
+_IDS = {Ids.NONE: "none: frames are unrelated", Ids.STORED: "kept", Ids.COUNTED: "kept within each group only"}
 
 
 class SequenceSummary(NamedTuple):

@@ -1,4 +1,4 @@
-"""Where each image of a render is taken from: an orbit, a camera of the rig, or a path."""
+"""The camera for each image of a render: an orbit, a camera of the rig, or a path."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -17,17 +17,17 @@ from volucap_gs.video.options import VideoOptions
 from volucap_gs.video.times import FROZEN_SECONDS, Timeline
 
 DEFAULT_SIZE = 1920, 1080
-MAX_DEGREES_PER_SECOND = 360 / FROZEN_SECONDS  # the fastest that an orbit turns unasked
+MAX_DEGREES_PER_SECOND = 360 / FROZEN_SECONDS  # of an orbit without --degrees
 _ANGLES_MEASURED, _FRAMES_MEASURED = 36, 16
 
 
 class VideoCameras(NamedTuple):
-    at: Callable[[int], Camera]  # by image
+    at: Callable[[int], Camera]  # by image index
     description: str
 
 
 def _size(requested: Size | int | None, default: Size, is_movie: bool) -> Size:
-    """A side that was not asked for is even in a movie, so that every player takes it."""
+    """In a movie, a side that was not given is made even, so that every player accepts it."""
     if isinstance(requested, tuple):
         return requested
     long_side, step = requested or min(max(default), DEFAULT_SIZE[0]), 2 if is_movie else 1
@@ -62,7 +62,7 @@ def path_cameras(path: CameraPath, options: VideoOptions, timeline: Timeline, is
 def orbit_cameras(sequence: SplatSequence, options: VideoOptions, timeline: Timeline, is_movie: bool) -> VideoCameras:
     size, count = _size(options.size, DEFAULT_SIZE, is_movie), len(timeline.moments)
     degrees = min(360, MAX_DEGREES_PER_SECOND * count / timeline.fps) if options.degrees is None else options.degrees
-    angles = options.angle + degrees * np.arange(count) / count  # one step short of its end, so a whole turn loops
+    angles = options.angle + degrees * np.arange(count) / count  # stops a step short, so that 360 degrees loop
     extent = extent_of(sequence, sorted(set(timeline.moments)), _FRAMES_MEASURED)
     measured = np.linspace(angles[0], angles[-1], min(count, _ANGLES_MEASURED))
     distance = options.distance or extent.distance(size[0] / size[1], measured, options.elevation)

@@ -1,4 +1,4 @@
-"""What a render was asked for, checked."""
+"""The options of `render`, validated."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -13,10 +13,10 @@ from volucap_gs.core.parsing import parse_rate, parse_resolution
 from volucap_gs.scene.viewpoint import USUAL_ELEVATION, Size
 from volucap_gs.video.path_file import MAX_SECONDS, Number
 
-SIDE_LIMITS = 16, 16384  # the most that H.264's coder takes
+SIDE_LIMITS = 16, 16384  # H.264's encoder takes no more
 _ORBIT_FLAGS = "degrees", "angle", "elevation", "distance"
 _TIME_FLAGS = "frames", "freeze", "speed", "loop"
-# Each flag, and those that it leaves no say.
+# Each flag, and those that cannot be combined with it.
 _EXCLUDES = {
     "camera": ("path", *_ORBIT_FLAGS),
     "path": _ORBIT_FLAGS,
@@ -85,5 +85,5 @@ class VideoOptions(Options):
 
     @property
     def time_flags(self) -> list[str]:
-        """Those that were given."""
+        """The time flags that were given."""
         return [f"--{name}" for name in _TIME_FLAGS if name in self.model_fields_set]

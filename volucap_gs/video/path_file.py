@@ -1,4 +1,4 @@
-"""Camera paths as TOML, which the viewer saves and people type."""
+"""Camera paths as TOML, saved by the viewer or written by hand."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -37,10 +37,10 @@ class _KeyTable(Options):
 
 
 def _parse_key(table: dict[str, Any], where: str, before: Key | None) -> Key:
-    """What it leaves out of its viewpoint stays as in the key before."""
+    """Viewpoint fields that the key omits are inherited from the key before."""
     values = {name.strip().lower().replace("-", "_"): value for name, value in table.items()}
     if len(values) < len(table):
-        raise UserError(f"{where} sets one thing twice, in two spellings: remove one.")
+        raise UserError(f"{where} has the same setting twice, in two spellings: remove one.")
     given = validated(_KeyTable, values, where)
     fields = (vars(before.viewpoint) if before else {"fov": USUAL_FOV}) | given.model_dump(exclude_none=True)
     if missing := [name for name in ("seconds", "position", "look_at") if name not in fields]:

@@ -33,7 +33,7 @@ from volucap_gs.video.times import Timeline, plan_timeline
 
 
 def open_with_rig(source: Path, ply_axes: Axes | None, fps: float | None) -> SequenceWithRig:
-    """As in `export`, plain PLYs are taken to have been shot at the rate that is asked for."""
+    """As in `export`, plain PLYs are assumed to have been shot at `fps`."""
     sequence = open_sequence(source, ply_axes)
     if fps and isinstance(sequence, PlySequence):
         sequence = at_rate(sequence, source, fps)
@@ -61,7 +61,7 @@ def _first_image(timeline: Timeline, options: VideoOptions) -> Timeline:
 
 
 class _VideoRenderer:
-    """Whatever can be refused is refused as it is built, before any image is made."""
+    """The constructor validates everything, so that bad input fails before any image is rendered."""
 
     def __init__(self, source: SequenceWithRig, options: VideoOptions, listener: Listener) -> None:
         self._source, self._options, self._listener = source, options, listener
@@ -90,7 +90,7 @@ class _VideoRenderer:
         options, source = self._options, self._source
         if not self._is_movie or not self._timeline.sound_frames or options.silent:
             if options.audio:
-                raise UserError("Only an MP4 of frames at their own speed has sound: leave out --audio.")
+                raise UserError("Only an MP4 at normal speed has sound: leave out --audio.")
             return None
         sound = source.sequence.sound
         if options.audio:
@@ -123,7 +123,7 @@ class _VideoRenderer:
         if self._sound:
             lines["Sound"] = str(self._sound.path)
         elif self._is_movie and self._sequence.sound and not self._options.silent:
-            lines["Sound"] = "left out, as the take does not play at its own speed"
+            lines["Sound"] = "left out, as the take does not play at normal speed"
         return lines
 
     def _images(self, backend: Backend) -> Iterator[NDArray]:
@@ -147,7 +147,7 @@ class _VideoRenderer:
         timeline, sound, fps = self._timeline, self._sound, self._sequence.fps
         if not is_widely_playable(self._size):
             self._listener(
-                Warned("An odd width or height needs H.264 4:4:4, which some players refuse; even ones do not.")
+                Warned("An odd width or height needs H.264 4:4:4, which some players refuse: use an even --size.")
             )
         wav = temp_file.with_suffix(".wav") if sound else None
         if sound and wav and (warning := write_sidecar(sound, wav, timeline.sound_frames, fps)):

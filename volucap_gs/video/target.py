@@ -31,7 +31,7 @@ def output_kind(out: Path) -> OutputKind:
 def video_outputs(out: Path, name: str, moments: Sequence[float]) -> OutputSet:
     if output_kind(out) is not OutputKind.IMAGES:
         return OutputSet.single(out)
-    # Numbered as the take's frames where they are just those, so that a compositor can line them up.
+    # If the images are consecutive frames, use their numbers, so that a compositor can line them up.
     first, count = int(moments[0]), len(moments)
     start = first if list(moments) == list(range(first, first + count)) else 1
     return OutputSet.numbered(out, name, range(start, start + count), ".png")

@@ -1,4 +1,4 @@
-"""Which moment of the take each image of a render shows."""
+"""The time in the take that each image of a render shows."""
 
 import math
 from bisect import bisect_right
@@ -20,15 +20,15 @@ FROZEN_SECONDS = 5.0
 
 class Timeline(NamedTuple):
     fps: float
-    moments: list[float]  # one an image
-    path_seconds: Sequence[float]  # likewise, how far along the camera's path it is
+    moments: list[float]  # for each image, a frame number, which may be fractional
+    path_seconds: Sequence[float]  # for each image, the time along the camera path
     description: str
-    sound_frames: Sequence[int] = ()  # the frames that play at their own pace, if any do: only they can have sound
-    plays: int = 1  # how often those start
+    sound_frames: Sequence[int] = ()  # the frames played at normal speed, if any: only they can have sound
+    plays: int = 1  # how many times those frames are played
 
 
 def _select_frames(sequence: SplatSequence, options: VideoOptions) -> tuple[list[int], float | None]:
-    """The frames, and the moment at which time stands still, if it does."""
+    """The selected frames, and the frozen time if there is one."""
     frames, freeze = select_frames(options.frames, sequence.frames), options.freeze
     if freeze is None:
         return frames, frames[0] if len(frames) == 1 else None
@@ -58,7 +58,7 @@ def plan_timeline(sequence: SplatSequence, options: VideoOptions, path: CameraPa
     fps, (frames, frozen) = options.fps or sequence.fps, _select_frames(sequence, options)
     if frozen is None:
         default_seconds = span_of(frames) / sequence.fps / options.speed
-    else:  # a still camera on a still subject has only one image to give
+    else:  # a fixed camera at a frozen time gives only one image
         default_seconds = FROZEN_SECONDS if is_movie or not (options.camera or path) else 0
     count = _image_count(options, path, fps, default_seconds)
     along = (np.linspace(0, path.seconds, count) if path and options.seconds else np.arange(count) / fps).tolist()

@@ -1,4 +1,4 @@
-"""A box that hides what is outside it, as the flag that `export` and `render` take."""
+"""An editable crop box, which also gives the --crop flag for `export` and `render`."""
 
 import math
 from functools import partial
@@ -13,7 +13,7 @@ from volucap_gs.viewer.scene_view import AMBER, ViewerState
 from volucap_gs.viewer.server import ClientSession, set_value
 
 _LABELS = "X, across", "Y, up", "Z, in depth"
-_MARGIN, _SLIDER_MARGIN = 0.1, 0.6  # beyond the subject, in its own sizes: the first box, and the sliders' ends
+_MARGIN, _SLIDER_MARGIN = 0.1, 0.6  # in subject sizes: of the initial box, and of the sliders' ends
 
 
 def crop_flag(box: Box) -> str:
@@ -70,6 +70,6 @@ class CropEditor:
         try:
             self._use(parse_box("--crop", text.strip().removeprefix("--crop").strip("= \"'")))
         except UserError:
-            return  # it is half typed
+            return  # still being typed
         for axis, slider in enumerate(self._sliders):
             set_value(slider, self._ends(axis))

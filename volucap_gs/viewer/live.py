@@ -15,7 +15,7 @@ _POLL_SECONDS = 0.5
 
 
 class LiveView:
-    """Hearing an event only stores it; pages do their work on their own threads, and only while they are open."""
+    """An event is only stored. Each open page polls for it on its own thread."""
 
     def __init__(self, name: str) -> None:
         self._name, self._progress, self._last_result = name, Progressed("reading the take", 0.0), ""

@@ -9,7 +9,7 @@ import viser
 from volucap_gs.scene.timing import looped, moment_at
 from volucap_gs.viewer.server import ClientSession, set_value
 
-_MAX_STEPS = 4  # a .vgs decodes the frames that are skipped too, so longer leaps would only make it later
+_MAX_STEPS = 4  # a .vgs decodes skipped frames too, so skipping more would not catch up
 _SPEEDS = {f"{speed:g}\N{MULTIPLICATION SIGN}": speed for speed in (0.1, 0.25, 0.5, 1.0, 2.0)}
 _STEPS = {"Back": -1, "Forward": 1}
 
@@ -21,7 +21,7 @@ class Playhead:
         self.frames, self._fps, self._is_continuous = frames, fps, is_continuous
         self.speed, self.loops, self.shows_every_frame = 1.0, True, False
         self._position = float(frames[0])
-        self._due: float | None = None  # when it next moves, while it plays
+        self._due: float | None = None  # the time of the next step; None while stopped
 
     @property
     def is_playing(self) -> bool:
@@ -45,7 +45,7 @@ class Playhead:
         self._due = now + self._step_seconds
 
     def stop_at(self, position: float) -> None:
-        """At a whole frame, which has photographs."""
+        """Stops at a whole frame, since only those have photographs."""
         self._position, self._due = moment_at(position, self.frames, False), None
 
     def step(self, frames: int) -> None:
@@ -53,11 +53,11 @@ class Playhead:
         self.stop_at(self.frames[(index + frames) % len(self.frames)])
 
     def seconds_to_next(self, now: float) -> float | None:
-        """How long it will stay where it is; None if for good."""
+        """None while stopped."""
         return None if self._due is None else max(0.0, self._due - now)
 
     def advance(self, now: float) -> None:
-        """If it is late, it skips a few frames to keep time, and beyond that slows down."""
+        """When late, it skips a few frames to keep time, and beyond that slows down."""
         if self._due is None or now < self._due:
             return
         steps = min(1 + int((now - self._due) / self._step_seconds), 1 if self.shows_every_frame else _MAX_STEPS)

@@ -29,10 +29,10 @@ def _fov(camera: Camera) -> float:
 
 
 def side_by_side(source: SequenceWithRig, name: str, frame: int, render: RenderFn) -> NDArray:
-    """Both upright, pixel for pixel."""
+    """The photograph and the render, upright and at the same resolution."""
     view = source.photograph(name, frame, PHOTOGRAPH_PX)
     halves = [upright(each, view.camera) for each in (view.colour * view.valid[..., None], render(view.camera))]
-    zoom = max(1, round(_MIN_SHOWN_PX / max(view.matte.shape)))  # whole pixels, so that neither is softened
+    zoom = max(1, round(_MIN_SHOWN_PX / max(view.matte.shape)))  # an integer, so that neither is blurred
     left, right = (each.repeat(zoom, 0).repeat(zoom, 1) for each in halves)
     return np.hstack([left, np.zeros((len(left), _GAP_PX, 3), np.uint8), right])
 

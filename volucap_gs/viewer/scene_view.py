@@ -63,7 +63,7 @@ class SceneView:
             self._floor.visible = is_shown
 
     def set_stage(self, extent: Extent) -> None:
-        """Before the first `show`."""
+        """Call it before the first `show`."""
         self._extent, self._unit = extent, buffer_unit(extent)
         cell, (x, _, z) = 10.0 ** round(math.log10(extent.size / 2)) / 2, extent.centre
         lowest, grey = extent.box.low[1], (128, 128, 132)
@@ -111,7 +111,7 @@ class SceneView:
         return Camera("", centred_lens(size, viewpoint.fov), rigid(rotation, -rotation @ viewpoint.position))
 
     def show(self, buffer: NDArray) -> None:
-        """Waits until the page has taken the frame before, so that none pile up in a slow browser."""
+        """Waits until the page has acknowledged the previous frame, so that none queue up in a slow browser."""
         viewpoint = self.viewpoint
         buffer = sort_far_to_near(buffer, viewpoint.look_at - viewpoint.position)
         while self._ack and not self._session.is_closed and not wait([self._ack], _CLOSING_CHECK_SECONDS).done:
@@ -123,12 +123,12 @@ class SceneView:
                 nothing = np.zeros((1, 3)), np.zeros((1, 3, 3)), np.zeros((1, 3)), np.zeros((1, 1))
                 self._splats = self._client.scene.add_gaussian_splats("/splats", *nothing, scale=self._unit)
             self._splats.buffer = _pad(buffer, len(self._splats.buffer)).view(np.uint32).reshape(-1, 8)
-        # The page answers requests in order as it draws, so any answer is a receipt.
+        # The page answers requests in order as it draws, so any reply acknowledges the frame.
         self._ack = self._ack_pool.submit(self._client.local_storage.get_item, "receipt")
 
 
 def _pad(buffer: NDArray, capacity: int) -> NDArray:
-    """The page goes blank for a moment when the number of rows changes, so unseen ones keep it steady."""
+    """The page flashes blank when the buffer's length changes, so pad it with invisible splats."""
     if not capacity / 4 <= len(buffer) <= capacity and len(buffer):
         capacity = math.ceil(_HEADROOM * len(buffer))
     padded = np.zeros(capacity, SPLAT_DTYPE)

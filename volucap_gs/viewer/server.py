@@ -1,4 +1,4 @@
-"""viser's server, kept to itself. Each page has a scene and a thread of its own, and nothing is broadcast."""
+"""A private viser server. Each page has its own scene and thread, and nothing is broadcast."""
 
 import io
 import ipaddress
@@ -27,14 +27,14 @@ class Address(NamedTuple):
 
 
 class ClientSession:
-    """One open page. What the user does there is handled in order, on the page's own thread."""
+    """One open page. Its UI events are queued, and handled in order on the page's own thread."""
 
     def __init__(self, client: viser.ClientHandle) -> None:
         self.client, self.is_closed = client, False
         self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
 
     def callback(self, job: Callable[[Any], None]) -> Callable[[Any], Coroutine]:
-        """A viser callback. `job` is given the control's value; values that the server sets call nothing."""
+        """Wraps `job` as a viser callback that passes it the control's value. Values set by the server are ignored."""
 
         async def enqueue(event: Any) -> None:
             if event.client is not None:
@@ -43,7 +43,7 @@ class ClientSession:
         return enqueue
 
     def run_jobs(self, timeout: float | None) -> None:
-        """Does what the user has asked for, waiting this many seconds for the first thing."""
+        """Runs the queued jobs, waiting up to `timeout` seconds for the first."""
         with suppress(queue.Empty):
             job = self._jobs.get(timeout=timeout)
             while not self.is_closed:
@@ -65,7 +65,7 @@ class ClientSession:
 
 
 def set_value(control: Any, value: object) -> None:
-    """mypy takes the value of viser's controls for read-only."""
+    """mypy treats the value of viser's controls as read-only."""
     control.value = value
 
 
@@ -78,10 +78,10 @@ def _is_loopback(host: str | None) -> bool:
 
 class _Server(viser.ViserServer):
     def request_share_url(self, verbose: bool = True) -> None:
-        """viser would open a tunnel to a public host for any page that asked, though its button is hidden."""
+        """Security override: viser would open a public tunnel for any page that asked, even with its button hidden."""
 
     def is_own_page(self, client: viser.ClientHandle) -> bool:
-        """A browser lets any site connect to this computer, even under a name of the site's that leads here."""
+        """Checks Origin and Host: any site can open a WebSocket to this computer, also by DNS rebinding."""
         if (connection := self._websock_server._live_connections.get(client.client_id)) is None:
             return False
         assert connection.request
@@ -91,7 +91,7 @@ class _Server(viser.ViserServer):
 
 
 def _usable_address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
-    """viser would wait for ever at one that it cannot listen on."""
+    """viser would hang on an address that it cannot listen on."""
     try:
         address = ipaddress.ip_address("127.0.0.1" if host.strip().lower() == "localhost" else host.strip(" []"))
         family = socket.AF_INET6 if address.version == 6 else socket.AF_INET
@@ -105,13 +105,13 @@ def _run_session(session: ClientSession, attend: Callable[[ClientSession], None]
     try:
         attend(session)
     except RuntimeError:
-        if not session.is_closed:  # viser's way to say that the page was closed in the meantime
+        if not session.is_closed:  # viser raises this when the page has closed
             raise
 
 
 @contextmanager
 def serving(host: str, port: int, attend: Callable[[ClientSession], None]) -> Iterator[Address]:
-    """`attend` runs on a new thread for each page, and returns once the visit is over."""
+    """`attend` runs on a new thread for each page, and returns once the session is closed."""
     address = _usable_address(host)
     warnings.filterwarnings("ignore", "Queued a .* on a closed connection")  # a page may close at any moment
     with redirect_stdout(io.StringIO()):  # its banner

@@ -1,4 +1,4 @@
-"""`view`: what all pages share, and what each one shows."""
+"""`view`: the state that all pages share, and each page's update loop."""
 
 import time
 from threading import Lock
@@ -46,7 +46,7 @@ class Viewer:
         self._render_lock = Lock()
 
     def image(self, splats: Splats, camera: Camera, background: Colour | None) -> NDArray:
-        # torch, and a card's memory, are only for those who want one
+        # Imported late: only a still or a photograph comparison needs torch and GPU memory.
         from volucap_gs.render.devices import open_backend
         from volucap_gs.render.renderer import Renderer
 
@@ -99,13 +99,13 @@ class _Page:
 
     @property
     def _comparison(self) -> tuple | None:
-        """What the photograph's panel should hold; None while it need not change."""
+        """A key for what the photograph panel should show; None while it needs no update."""
         if self._rig is None or self._rig.name is None or self._playhead.is_playing:
             return None
         return self._rig.name, self._scene_view.background, self._content
 
     def update(self) -> None:
-        """A frame or photograph that cannot be read is named, and the rest of the take still shows."""
+        """An unreadable frame or photograph gives a warning, and the rest of the take still shows."""
         is_pending = self._comparison != self._compared
         try:
             self._session.run_jobs(

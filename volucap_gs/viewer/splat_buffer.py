@@ -1,4 +1,4 @@
-"""Splats in the 32-byte rows that viser's page draws, and a bounded store of frames in that form."""
+"""Packs splats into viser's 32-byte format, and caches packed frames."""
 
 from collections import OrderedDict
 from threading import Lock
@@ -18,17 +18,17 @@ SPLAT_DTYPE = np.dtype([("centre", "<f4", 3), ("group", "<u4"), ("covariance", "
 CACHE_BYTES = 512_000_000
 _SUBJECT_UNITS = 100
 _BLOCK = 16384  # splats whose working arrays stay in the processor's cache
-_MAX_SCALE = 250  # its square is nearly the most that half precision holds
+_MAX_SCALE = 250  # its square is just under float16's maximum
 _UPPER_TRIANGLE = (0, 0), (0, 1), (0, 2), (1, 1), (1, 2), (2, 2)
 
 
 def buffer_unit(extent: Extent) -> float:
-    """The rows' unit, in metres. In metres themselves, half precision would lose every splat under a millimetre."""
+    """The buffer's length unit, in metres. In metres, float16 covariances would lose splats under a millimetre."""
     return extent.size / _SUBJECT_UNITS
 
 
 def pack_splats(splats: Splats, unit: float) -> NDArray:
-    """The page knows no view-dependent colour."""
+    """Only the base colour is packed: viser does not draw SH."""
     buffer = np.zeros(len(splats), SPLAT_DTYPE)
     for start in range(0, len(splats), _BLOCK):
         block = slice(start, start + _BLOCK)
@@ -47,7 +47,7 @@ def _fill(buffer: NDArray, splats: Splats, unit: float) -> None:
 
 
 def sort_far_to_near(buffer: NDArray, forward: NDArray) -> NDArray:
-    """The page draws a new frame in the last one's order until it has sorted it. This makes that order right."""
+    """The page draws a new frame in the previous sort order until it has sorted it, so send frames presorted."""
     if not len(buffer):
         return buffer
     nearness = buffer["centre"] @ -forward.astype(np.float32)
@@ -56,7 +56,7 @@ def sort_far_to_near(buffer: NDArray, forward: NDArray) -> NDArray:
 
 
 class BufferCache:
-    """Keeps the frames that were shown last, up to a size. A short take loops from memory; a long one streams."""
+    """An LRU cache, bounded in bytes. A short take loops from memory; a long one streams."""
 
     def __init__(self, sequence: SplatSequence, unit: float, max_bytes: int = CACHE_BYTES) -> None:
         self._sequence, self._unit, self._max_bytes = sequence, unit, max_bytes

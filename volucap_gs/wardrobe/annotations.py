@@ -1,4 +1,4 @@
-"""Where on an image a part of the outfit is best seen."""
+"""Chooses the camera that shows a region of the outfit best, and an ellipse round it."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -11,7 +11,7 @@ from volucap_gs.wardrobe.surface import project_to_pixels
 from volucap_gs.wardrobe.surface_samples import DEPTH_TOLERANCE, PATCH, SurfaceSamples
 from volucap_gs.wardrobe.view_comparison import Photograph, ViewComparison
 
-_MIN_VISIBLE_FRACTION = 0.5  # of the points that the best placed camera sees
+_MIN_VISIBLE_FRACTION = 0.5  # of the points that the best camera sees
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,11 +19,11 @@ class Annotation:
     camera: Camera
     photograph: Photograph | None  # none if the camera is not one of the rig's
     centre: NDArray  # [2], in the camera's pixels
-    radii: NDArray  # [2]: across and down from there
+    radii: NDArray  # [2]: the ellipse's half width and half height
 
     @classmethod
     def around(cls, pixels: NDArray, camera: Camera, comparison: ViewComparison | None = None) -> Self:
-        """Pixels are the measuring camera's; a witness's spot is on its photograph at full size."""
+        """`pixels` are in `camera`. With a comparison, the annotation is on its full-size photograph."""
         shown = comparison.source.view.camera if comparison else camera
         first, last = np.quantile(pixels, [0.02, 0.98], axis=0)
         scale = shown.lens.fx / camera.lens.fx
@@ -32,7 +32,7 @@ class Annotation:
 
 
 def on_photograph(samples: SurfaceSamples, rows: NDArray, weights: NDArray) -> Annotation:
-    """On the camera where the points' `weights` values add up to most: a judging one, if any sees them well."""
+    """On the camera where the points' `weights` sum highest, preferring an evaluation view that sees them well."""
     seen = samples.visible[:, rows]
     counts = seen.sum(1)
     if not counts.any():

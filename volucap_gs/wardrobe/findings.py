@@ -1,4 +1,4 @@
-"""From a survey's measurements to plain findings. Colour differences are shares of the range from black to white."""
+"""Turns surface measurements into findings. Colour differences are fractions of the range from black to white."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -18,9 +18,9 @@ from volucap_gs.wardrobe.surface_samples import PATCH, SPACING, SurfaceSamples, 
 MIN_SPECULARITY, MIN_CLEAR_FRACTION = 0.05, 1 / 6
 SMALL_ERROR, LARGE_ERROR = 0.05, 0.10
 MIN_VIEWPOINTS = 3  # fewer cannot fix a surface's depth and check it
-_HYSTERESIS = 0.6  # a region spreads from where a limit is passed for as long as this share of it is
+_HYSTERESIS = 0.6  # a region grows from points over a limit to neighbours over this fraction of it
 _MIN_POINTS = 20  # about half a patch
-_SAME_OBJECT_RADIUS = 4 * PATCH  # a hand's breadth, which may part the top of a thing from its bottom
+_SAME_OBJECT_RADIUS = 4 * PATCH  # a hand's breadth: regions this close belong to one object
 _MIN_UNCOVERED = 0.01  # of the surface: every rig misses the armpits
 
 
@@ -50,7 +50,7 @@ class OutfitFinding:
 
 
 def _regions(samples: SurfaceSamples, excess: NDArray, min_points: float = _MIN_POINTS) -> list[NDArray]:
-    """The rows of each connected part where `excess` passes 1, the strongest first."""
+    """The point indices of each connected region where `excess` exceeds 1, the strongest first."""
     rows = np.flatnonzero(excess >= _HYSTERESIS)
     count, labels = connected_components(
         neighbours(samples.positions[rows], 2 * SPACING * samples.unit), directed=False
@@ -103,7 +103,7 @@ class _FindingDetector:
     def see_through(self) -> Iterator[OutfitFinding]:
         samples = self._samples
         shows, clear = samples.plate_visibility, samples.render_transparency
-        limit = max(MIN_CLEAR_FRACTION, -2 * np.quantile(shows, 0.002))  # chance reaches as far below zero as above
+        limit = max(MIN_CLEAR_FRACTION, -2 * np.quantile(shows, 0.002))  # the noise is symmetric about zero
         for rows in self._new_regions(np.maximum(shows / limit, clear / MIN_CLEAR_FRACTION)):
             (outcome, assessment), in_photographs, in_render = (
                 self._assess(rows),
@@ -127,7 +127,7 @@ class _FindingDetector:
             colour_std = _rms(samples.colour_std[rows])
             outcome, assessment = self._assess(
                 rows, min(SMALL_ERROR, colour_std / 2)
-            )  # a dull copy is off by the whole swing
+            )  # a matt result has an error of the full `colour_std`
             text = (
                 f"Its colour changes by {colour_std:.0%} from one camera to another, as a reflection does. {assessment}"
             )
@@ -159,7 +159,7 @@ def outfit_findings(samples: SurfaceSamples) -> list[OutfitFinding]:
 
 
 def mask_findings(faults: Sequence[MaskFault]) -> list[OutfitFinding]:
-    """One for all the cameras, marked on the worst."""
+    """One finding for all the cameras, annotated on the worst."""
     wrong = sorted((fault for fault in faults if fault.area), key=lambda fault: -fault.area)
     if not wrong:
         return []

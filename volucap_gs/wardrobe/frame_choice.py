@@ -15,7 +15,7 @@ from volucap_gs.scene.take import ImageFiles
 
 CANDIDATES, CAMERAS = 7, 5
 _SIDE = 800
-_MAX_GAIN = 1.1  # open arms add this much to a silhouette; far more is someone else on the stage
+_MAX_GAIN = 1.1  # open arms enlarge a silhouette this much; far more means a second person
 
 
 def _subject(dataset: Dataset, camera: Camera, shot: ImageFiles, image: NDArray) -> NDArray:
@@ -36,7 +36,7 @@ def _area_and_detail(dataset: Dataset, camera: Camera, shot: ImageFiles) -> tupl
 
 
 def best_frame(dataset: Dataset) -> int:
-    """Of a few from all over the take, the one whose subject is largest and sharpest in a few cameras."""
+    """Of a few frames spread over the take, the one whose subject is largest and sharpest in a few cameras."""
     shots = dataset.take.shots
     most = max(map(len, shots.values()))
     frames = spread([frame for frame in dataset.take.frames if len(shots[frame]) == most], CANDIDATES)

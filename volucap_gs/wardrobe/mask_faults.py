@@ -13,7 +13,7 @@ from volucap_gs.wardrobe.annotations import Annotation
 from volucap_gs.wardrobe.surface import project_to_pixels, unproject_depth
 from volucap_gs.wardrobe.view_comparison import ViewComparison
 
-MAX_OMITTING_FRACTION = 0.4  # a part is there if fewer than this share of the masks omit it
+MAX_OMITTING_FRACTION = 0.4  # a point is inside if fewer than this fraction of the masks omit it
 _EDGE_TOLERANCE = 4  # pixels by which a mask's edge may be off
 _MIN_PIXELS = 60  # about two fingers, beyond that
 _MAX_FAULT_FRACTION = 0.25  # of the subject
@@ -27,7 +27,7 @@ class MaskFault:
 
     @classmethod
     def of(cls, comparison: ViewComparison, majority: Silhouettes, hull: NDArray) -> Self:
-        """Both the render and the other masks must speak against a mask: a floater or clear glass is not its fault."""
+        """The render and the other masks must both disagree with a mask: a floater or clear glass is not its fault."""
         mask = comparison.matte >= 0.5
         missing = np.isfinite(comparison.depth) & comparison.valid & (distance_to(mask) > _EDGE_TOLERANCE)
         missing[missing.copy()] = majority.contain(unproject_depth(comparison.camera, comparison.depth, missing))
@@ -42,13 +42,13 @@ class MaskFault:
         return int(np.count_nonzero(self.missing | self.extra))
 
     def annotation(self) -> Annotation:
-        """Round its largest piece."""
+        """Around the largest connected component."""
         _, labels, stats, _ = cv2.connectedComponentsWithStats((self.missing | self.extra).astype(np.uint8))
         piece = labels == 1 + stats[1:, cv2.CC_STAT_AREA].argmax()
         return Annotation.around(np.argwhere(piece)[:, ::-1] + 0.5, self.comparison.camera, self.comparison)
 
     def without_faults(self) -> ViewComparison | None:
-        """The witness without what its mask got wrong, which would pass for faults of the outfit."""
+        """The comparison without the faulty pixels, which would count against the outfit; None if too many are."""
         if not self.area:
             return self.comparison
         if self.area > _MAX_FAULT_FRACTION * np.count_nonzero(self.comparison.alpha >= 0.5):

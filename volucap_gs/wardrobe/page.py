@@ -24,7 +24,7 @@ from volucap_gs.wardrobe.view_comparison import Photograph
 
 TURNTABLE_STEPS = 36
 _MAX_PAIRS = 3
-_HEIGHTS = 320, 900  # of a render: it follows the photographs' resolution between these
+_HEIGHTS = 320, 900  # limits on a render's height, which follows the photographs' resolution
 _THUMBNAIL_SIDE, _ANNOTATED_SIDE, _CLOSE_UP_SIDE, _WHOLE_SIDE = 120, 560, 400, 1000
 _MIN_CLOSE_UP = 0.13  # of the image's long side
 
@@ -51,7 +51,7 @@ class IllustratedFinding(NamedTuple):
 
 
 class Facts(NamedTuple):
-    """Of the capture and its training."""
+    """How the outfit was captured and trained."""
 
     name: str
     frame: int
@@ -114,7 +114,7 @@ def _whole_pairs(eval_views: Sequence[Photograph], renderer: Renderer) -> Iterat
 
 @dataclass(frozen=True, eq=False)
 class Outfit:
-    """Holds no photographs but the page's own, so a long list of outfits takes little memory."""
+    """Holds only the page's encoded images, so that a long list of outfits takes little memory."""
 
     facts: Facts
     has_plates: bool

@@ -1,4 +1,4 @@
-"""Points on a rendered surface, and where cameras see them."""
+"""Points on a rendered surface, and their projections into cameras."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,14 +39,14 @@ def project_to_pixels(camera: Camera, valid: NDArray, positions: NDArray) -> tup
 
 
 def neighbours(positions: NDArray, radius: float) -> csr_array:
-    """[points, points]: 1 for those within reach of each other, and of themselves."""
+    """The [points, points] adjacency matrix within `radius`, including the diagonal."""
     pairs, count = KDTree(positions).query_pairs(radius, output_type="ndarray"), len(positions)
     first, second = np.vstack([pairs, pairs[:, ::-1], np.arange(count).repeat(2).reshape(-1, 2)]).T
     return csr_array((np.ones(len(first), np.float32), (first, second)), (count, count))
 
 
 def voxel_downsample(positions: NDArray, spacing: float) -> NDArray:
-    """The rows of one point a cell, chosen at random so that no camera is favoured."""
+    """The index of one point a voxel, chosen at random so that no camera is favoured."""
     order = np.random.default_rng(0).permutation(len(positions))
     cells = np.floor(positions[order] / spacing).astype(np.int64) @ (1 << 40, 1 << 20, 1)
     return order[np.unique(cells, return_index=True)[1]]

@@ -1,7 +1,7 @@
 """Measures a reconstruction against every photograph, at points all over the outfit.
 
-Lengths are in `unit`s, a fixed share of the subject's size, so that neither a rig's units nor its resolution matter.
-Arrays are [cameras, points] or [points], and NaN is "not known".
+Lengths are in `unit`s, a fixed fraction of the subject's size, so that a rig's units and resolution do not matter.
+Arrays are [cameras, points] or [points], with NaN where a value is unknown.
 """
 
 from collections.abc import Sequence
@@ -20,10 +20,10 @@ from volucap_gs.wardrobe.view_comparison import ViewComparison, blur
 
 UNITS_ACROSS = 180  # the side of a square as large as the silhouette: a unit is about 4 mm on an adult
 SPACING, PATCH, DEPTH_TOLERANCE = 3, 7, 6  # in units: between points, a patch's radius, and how far depths may differ
-_MIN_FACING_COSINE = 0.35  # the cosine past which a camera sees a surface too obliquely to tell its colour
+_MIN_FACING_COSINE = 0.35  # below it, a surface is seen too obliquely to tell its colour
 _MIN_PLATE_CORRELATION = 0.6
 _MIN_VIEWS = 4
-_MIN_DENOMINATOR = 12  # a share is of at least this many cameras, so that one or two cannot make a finding
+_MIN_DENOMINATOR = 12  # a fraction is of at least this many cameras, so one or two cannot cause a finding
 
 
 def nan_mean(values: NDArray, min_count: int = 1) -> NDArray:
@@ -67,7 +67,7 @@ class SurfaceSamples:
         return np.array([image[pixel] for image, pixel in zip(images, self._pixels, strict=True)])
 
     def patch_mean(self, values: NDArray, min_known: float = 0.3) -> NDArray:
-        """The mean round each point. The points are the last axis."""
+        """The mean over each point's neighbourhood. The points are the last axis."""
         columns = values.reshape(-1, values.shape[-1]).T.astype(np.float32)
         counts = self._patches @ (~np.isnan(columns)).astype(np.float32)
         means = self._patches @ np.nan_to_num(columns) / np.maximum(counts, 1)
@@ -75,7 +75,7 @@ class SurfaceSamples:
 
     @cached_property
     def is_eval_view(self) -> NDArray:
-        """Which cameras the result is judged on: those held out, if any were."""
+        """Which cameras the result is evaluated on: the held-out ones, or else all."""
         held_out = np.array([each.source.is_held_out for each in self.comparisons])
         return held_out if held_out.any() else ~held_out
 
@@ -86,7 +86,7 @@ class SurfaceSamples:
 
     @cached_property
     def eval_errors(self) -> NDArray:
-        """The squared errors of the judging cameras alone."""
+        """The squared errors of the evaluation views alone."""
         return np.where(self.is_eval_view[:, None], self.squared_errors, np.nan)
 
     @cached_property
@@ -100,7 +100,7 @@ class SurfaceSamples:
         return is_facing & self._sample([each.inner for each in self.comparisons])
 
     def _colour_std(self, images: Sequence[NDArray]) -> NDArray:
-        """Signed differences are averaged over the patch first, so a fine print that is a little astray cancels."""
+        """Signed differences are averaged over the patch first, so that a slightly misaligned fine print cancels."""
         colours = self._sample([blur(image, 0.8) for image in images])
         colours = np.where(self._facing[..., None], colours, np.nan).transpose(0, 2, 1)
         deviations = self.patch_mean(colours - nan_mean(colours, _MIN_VIEWS))
@@ -108,18 +108,18 @@ class SurfaceSamples:
 
     @cached_property
     def colour_std(self) -> NDArray:
-        """How far a patch's colour strays from one photograph to another: a root mean square."""
+        """The standard deviation of a patch's colour across the photographs."""
         return self._colour_std([each.colour for each in self.comparisons])
 
     @cached_property
     def specularity(self) -> NDArray:
-        """The part of the swing that a matt render lacks. Bold prints and deep folds swing in that render too."""
+        """The part of `colour_std` that a diffuse render lacks. Bold prints and deep folds vary in that render too."""
         return np.minimum(
             self.colour_std, self._colour_std([each.colour - each.diffuse_render for each in self.comparisons])
         )
 
     def _camera_fraction(self, votes: NDArray, is_known: NDArray) -> NDArray:
-        """Hidden points vote too: a ray that reaches the backdrop shows that all along it is clear."""
+        """Occluded points vote too: a ray that reaches the backdrop is clear along its whole length."""
         is_known = is_known & self._in_frame
         return self.patch_mean((votes * is_known).sum(0) / np.maximum(is_known.sum(0), _MIN_DENOMINATOR))
 
@@ -131,12 +131,12 @@ class SurfaceSamples:
 
     @cached_property
     def plate_visibility(self) -> NDArray:
-        """The share of the cameras that see the backdrop through a point. Chance votes both ways, and cancels."""
+        """The fraction of cameras that see the backdrop through a point. Random votes have both signs, and cancel."""
         return self._camera_fraction(np.nan_to_num(self.plate_votes), ~np.isnan(self.plate_votes))
 
     @cached_property
     def render_transparency(self) -> NDArray:
-        """The share of the cameras whose mask holds a point, but whose render lets much through there."""
+        """The fraction of cameras whose mask contains a point, but whose render has a low alpha there."""
         alphas = self._sample([each.alpha for each in self.comparisons])
         return self._camera_fraction(alphas < 0.7, self._sample([each.inner for each in self.comparisons]))
 

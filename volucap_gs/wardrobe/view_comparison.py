@@ -16,7 +16,7 @@ from volucap_gs.scene.view import View
 
 _GREY, _SATURATED = 0.5, 225
 _RIM = 2  # pixels at a mask's edge, which mix the subject with what is behind it
-_PATTERN_SIGMA = 2.5  # pixels: the reach over which a photograph is matched with the clean plate
+_PATTERN_SIGMA = 2.5  # pixels: the window of the correlation with the clean plate
 _MIN_PLATE_CONTRAST = 4 / 255  # a plate with less contrast than this has no pattern to look for
 _MAX_GAIN, _MAX_TRANSMISSION = 1.5, 1.25
 
@@ -32,7 +32,7 @@ def blur(image: NDArray, sigma: float) -> NDArray:
 
 
 def _gain(colour: NDArray, render: NDArray, both: NDArray) -> NDArray:
-    """A camera that is brighter all over says nothing of the outfit."""
+    """The camera's overall colour gain, which is no property of the outfit."""
     if not both.any():
         return np.ones(3, np.float32)
     return np.median((render[both] + 0.02) / (colour[both] + 0.02), 0).clip(1 / _MAX_GAIN, _MAX_GAIN)
@@ -50,7 +50,7 @@ class ViewComparison:
     plate: NDArray | None
     render: NDArray  # [H, W, 3], premultiplied
     alpha: NDArray
-    diffuse_render: NDArray  # likewise, without the colours that depend on the angle
+    diffuse_render: NDArray  # the same at SH degree 0
     depth: NDArray
 
     @classmethod
@@ -78,7 +78,7 @@ class ViewComparison:
         return self.valid & (np.maximum(self.matte, self.alpha) >= 0.5)
 
     def _glare(self) -> NDArray:
-        """A lamp burns out the edge of what stands before it, which is no fault of the reconstruction."""
+        """Pixels that a lamp behind the subject saturates, which are no fault of the reconstruction."""
         if self.source.plate is None:
             return np.zeros_like(self.valid)
         darker = fitted(np.minimum(self.source.view.colour, self.source.plate), self.valid.shape)
@@ -94,9 +94,9 @@ class ViewComparison:
 
     @cached_property
     def plate_correlation(self) -> NDArray:
-        """How the pattern inside the mask correlates with the clean plate's; NaN where that cannot be told.
+        """The local normalized cross-correlation with the clean plate inside the mask; NaN where it is undefined.
 
-        A pattern and not a colour, since a grey coat before a grey wall is not see-through.
+        It compares patterns, not colours, since a grey coat before a grey wall is not see-through.
         """
         if self.plate is None:
             return np.full(self.matte.shape, np.nan, np.float32)
@@ -110,11 +110,11 @@ class ViewComparison:
         seen_mean, plate_mean = mean(seen), mean(behind)
         variance, plate_variance = mean(seen**2) - seen_mean**2, mean(behind**2) - plate_mean**2
         covariance = mean(seen * behind) - seen_mean * plate_mean
-        # A faint echo on plain cloth is chance, or flare: the floor keeps it from counting.
+        # A faint copy of the pattern on plain cloth is noise or flare: the variance floor suppresses it.
         correlation = covariance / np.sqrt(
             np.maximum(np.maximum(variance, 0.04 * plate_variance) * plate_variance, 1e-12)
         )
-        # What shows through is never stronger than the plate itself, in contrast or in light.
+        # What shows through cannot exceed the plate itself in contrast or brightness.
         transmission = np.abs(covariance) / np.maximum(plate_variance, 1e-12)
         correlation *= (transmission < _MAX_TRANSMISSION) & (transmission * plate_mean < _MAX_TRANSMISSION * seen_mean)
         return np.where(self.inner & (support > 0.5) & (plate_variance > _MIN_PLATE_CONTRAST**2), correlation, np.nan)
