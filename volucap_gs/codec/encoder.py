@@ -140,20 +140,16 @@ class _GroupEncoder:
     def _move_nodes(self, writer: PlaneWriter, source: _Source, rows: NDArray, level_codes: NDArray) -> None:
         state, target = self._state, source.positions[rows]
         steps = 2.0 ** (level_codes[:, SHAPE_LEVEL] + level_codes[:, POSITION_LEVEL])
-        splat_rotations = nodes.weighted_rotations(
-            self._last_quats, source.splats.quats_wxyz[rows], source.sensitivity.opacity[rows]
-        )
+        quats, weights = source.splats.quats_wxyz[rows], source.sensitivity.opacity[rows]
+        splat_rotations = nodes.weighted_rotations(self._last_quats, quats, weights)
         rotations, maps = nodes.fit_motion(state.coords, target, steps, splat_rotations, len(state.nodes))
         reassignments = writer.plane(nodes.reassign_nodes(state.coords, target, steps, maps) - state.coords[:, NODE])
         if len(reassignments.indices):
             state.change(NODE_PLANE, reassignments)
             rotations, maps = nodes.fit_motion(state.coords, target, steps, splat_rotations, len(state.nodes))
         self._node_rotations = quaternions.multiply(rotations, self._node_rotations)
-        parts = (
-            maps[:, :, 3],
-            maps[:, :, :3].reshape(-1, 9) * 2**layout.STRAIN_BITS,
-            self._node_rotations * layout.NODE_ROTATION_ONE,
-        )
+        strains = maps[:, :, :3].reshape(-1, 9) * 2**layout.STRAIN_BITS
+        parts = maps[:, :, 3], strains, self._node_rotations * layout.NODE_ROTATION_ONE
         for part, step, exact in zip(layout.NODE_PARTS, self._node_steps.by_part, parts, strict=True):
             changes = np.rint((exact - state.nodes[:, part]) / step).astype(np.int32)
             writer.plane(changes)
@@ -177,9 +173,8 @@ class _GroupEncoder:
         born, node_ids = born[by_node], node_ids[by_node]
         state.append(len(born))
         state.grow_nodes(max(len(state.nodes), node_ids[-1] + 1))
-        self._node_rotations = np.concatenate(
-            [self._node_rotations, np.tile([1.0, 0, 0, 0], (len(state.nodes) - len(self._node_rotations), 1))]
-        )
+        identities = np.tile([1.0, 0, 0, 0], (len(state.nodes) - len(self._node_rotations), 1))
+        self._node_rotations = np.concatenate([self._node_rotations, identities])
         coords = np.column_stack([source.positions[born], node_ids])
         level_codes = quantization.level_codes(source.levels[born])
         attrs = self._target_attrs(source, born, node_ids, state.attrs[first:], level_codes)

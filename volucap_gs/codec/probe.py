@@ -142,8 +142,7 @@ class SensitivityTracker:
         if len(ids):
             sensitivity = measure_sensitivity(splats, pixel, directions(new_views, self._frames))
         views[known] += np.minimum(self._views[before[known]], _VIEWS_REMEMBERED)
-        sensitivity[known] += (1 - new_views / views[known, None]) * (
-            self._sensitivity[before[known]] - sensitivity[known]
-        )
+        old_weight = 1 - new_views / views[known, None]
+        sensitivity[known] += old_weight * (self._sensitivity[before[known]] - sensitivity[known])
         self._frames, self._ids, self._sensitivity, self._views = self._frames + 1, ids, sensitivity, views
         return Sensitivity(*sensitivity.T)

@@ -48,11 +48,11 @@ def target_levels(splats: Splats, sensitivity: Sensitivity, pixel: float, tolera
     def step(squared_slope: NDArray, coarsest: NDArray | float) -> NDArray:
         return np.minimum(tolerance / np.sqrt(squared_slope), coarsest)
 
+    coarsest_rotation = _COARSEST_ROTATION / np.sqrt(anisotropy.clip(0.01, 1))
     steps = [
         ATTR_ONE * step(_SHAPE_WEIGHT**2 * opacity / 2, _COARSEST_SHAPE),
         UNITS_PER_PIXEL * step(position / 3, _COARSEST_POSITION * np.sqrt(middle)),
-        ROTATION_ONE
-        * step(_ROTATION_WEIGHT**2 * opacity * anisotropy / 3, _COARSEST_ROTATION / np.sqrt(anisotropy.clip(0.01, 1))),
+        ROTATION_ONE * step(_ROTATION_WEIGHT**2 * opacity * anisotropy / 3, coarsest_rotation),
         ATTR_ONE * step(colour * DC**2, _COARSEST_COLOUR),
     ]
     return np.log2(np.stack(steps, 1)).clip(_FINEST_LEVEL, _COARSEST_LEVEL)

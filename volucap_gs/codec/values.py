@@ -79,10 +79,8 @@ def _decode_shapes(coords: NDArray, attrs: NDArray, grid: Grid, rotations: NDArr
         x, y = attrs[row, ROTATION] / ROTATION_ONE, attrs[row, ROTATION + 1] / ROTATION_ONE
         z = attrs[row, ROTATION + 2] / ROTATION_ONE
         k = 2 / (1 + (x * x + y * y + z * z))
-        quat = _product(
-            (rotations[node, 0], rotations[node, 1], rotations[node, 2], rotations[node, 3]),
-            (k - 1, k * x, k * y, k * z),
-        )
+        of_node = rotations[node, 0], rotations[node, 1], rotations[node, 2], rotations[node, 3]
+        quat = _product(of_node, (k - 1, k * x, k * y, k * z))
         quats[row, 0], quats[row, 1], quats[row, 2], quats[row, 3] = quat
         opacity_logits[row] = attrs[row, OPACITY] / ATTR_ONE
 
@@ -154,14 +152,9 @@ def _encode_rows(
         back = rotations[node, 0], -rotations[node, 1], -rotations[node, 2], -rotations[node, 3]
         w, x, y, z = _product(back, (quats[row, 0], quats[row, 1], quats[row, 2], quats[row, 3]))
         # q and -q are one rotation: stay near the current code, unless that nears the projection's pole.
-        current = (
-            attrs[index, ROTATION] / ROTATION_ONE,
-            attrs[index, ROTATION + 1] / ROTATION_ONE,
-            attrs[index, ROTATION + 2] / ROTATION_ONE,
-        )
-        nearness = w * (1 - current[0] ** 2 - current[1] ** 2 - current[2] ** 2) + 2 * (
-            x * current[0] + y * current[1] + z * current[2]
-        )
+        px, py = attrs[index, ROTATION] / ROTATION_ONE, attrs[index, ROTATION + 1] / ROTATION_ONE
+        pz = attrs[index, ROTATION + 2] / ROTATION_ONE
+        nearness = w * (1 - px**2 - py**2 - pz**2) + 2 * (x * px + y * py + z * pz)
         sign = math.copysign(1, w if abs(w) > 0.4 else nearness)
         for axis, part in enumerate((x, y, z)):
             attrs[index, ROTATION + axis] = _code(ROTATION_ONE * sign * part / (1 + sign * w))

@@ -141,9 +141,7 @@ class _Exporter:
                 f"{self._options.chosen_format}: choose other --axes, or --format ply."
             )
         if self._needs_doubles:
-            self._listener(
-                Warned("Positions are too large for float32, so they are doubles, which some viewers refuse.")
-            )
+            self._listener(Warned("Positions are too large for float32: some viewers refuse the doubles written."))
 
     def _write_frame(self, path: Path, splats: Splats) -> None:
         match self._options.chosen_format:
@@ -168,8 +166,6 @@ class _Exporter:
         else:
             quality = vgs.write_to_size(path, sequence, target_mb * 1e6, self._with_progress)
             if path.stat().st_size < vgs.MIN_SIZE_FRACTION * target_mb * 1e6:
-                self._listener(
-                    Warned(f"The file is well under {target_mb:g} MB: no higher quality was found that fits.")
-                )
+                self._listener(Warned(f"The file is well under {target_mb:g} MB: no higher quality found fits."))
         loss = vgs.loss_lines(sequence, VgsSequence(path), self._splats_seen)
         return {"Quality": f"{quality:.0f}" if quality > -0.5 else "below 0", **loss}

@@ -40,9 +40,8 @@ def _in_groups(frames: Iterable[SplatFrame]) -> Iterator[Iterator[SplatFrame]]:
 
 
 def write_at_quality(path: Path, sequence: SplatSequence, options: EncodeOptions, with_progress: ProgressPass) -> int:
-    write_container(
-        path, sequence.facts, (encode_group(group, options) for group in _in_groups(with_progress(sequence)))
-    )
+    groups = _in_groups(with_progress(sequence))
+    write_container(path, sequence.facts, (encode_group(group, options) for group in groups))
     return path.stat().st_size
 
 

@@ -62,6 +62,4 @@ def compare_runs(runs: dict[str, StoredRun], page: Path, device: str, overwrite:
     every, reports = list(runs.values()), {label: run.report for label, run in runs.items()}
     stills = dict(zip(runs, _stills(every, open_backend(device, usable_cores())), strict=True))
     values = {"reports": reports, "stills": stills, "mismatches": _mismatches(every)}
-    write_page(
-        page, render_page("volucap_gs.report", "comparison.html", title="Runs compared", **values, **TEMPLATE_HELPERS)
-    )
+    write_page(page, render_page(__package__, "comparison.html", title="Runs compared", **values, **TEMPLATE_HELPERS))

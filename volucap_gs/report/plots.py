@@ -16,7 +16,7 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from volucap_gs.report.page import printable
 
 COLOURS = "#2f7ed8", "#e8792b", "#2ca089", "#c4519a", "#8a6fe0", "#b39b1a"  # legible on white and on black
-_TEXT_COLOUR = "#010203"  # a placeholder, replaced by currentColor
+_TEXT = "#010203"  # a placeholder, replaced by currentColor
 _WIDTH, _BAR_HEIGHT = 4.1, 0.46  # inches, which suit a phone
 _MAX_DOTS, _MAX_LABEL = 40, 36
 _STYLE: dict[Any, Any] = {
@@ -27,7 +27,7 @@ _STYLE: dict[Any, Any] = {
     "font.size": 10,
     "axes.facecolor": "none",
     "axes.formatter.useoffset": False,
-    **dict.fromkeys(("text.color", "xtick.color", "ytick.color", "axes.labelcolor", "grid.color"), _TEXT_COLOUR),
+    **dict.fromkeys(("text.color", "xtick.color", "ytick.color", "axes.labelcolor", "grid.color"), _TEXT),
     **dict.fromkeys((f"axes.spines.{side}" for side in ("top", "right", "left", "bottom")), False),
     **dict.fromkeys(("xtick.bottom", "ytick.left"), False),
     **dict.fromkeys(("xtick.major.size", "ytick.major.size"), 0),
@@ -57,7 +57,7 @@ def _to_svg(axes: Axes, title: str, legend: Sequence[str] = ()) -> Markup:
         for index, name in enumerate(legend)
     )
     return Markup('<figure class="plot"><figcaption>{}</figcaption>{}<div class="legend">{}</div></figure>').format(
-        title, Markup(drawing[drawing.index("<svg") :].replace(f": {_TEXT_COLOUR}", ": currentColor")), keys
+        title, Markup(drawing[drawing.index("<svg") :].replace(f": {_TEXT}", ": currentColor")), keys
     )
 
 
@@ -71,9 +71,7 @@ def line_plot(
             dot = "o" if len(line) <= _MAX_DOTS else ""
             axes.plot(list(line), heights, color=COLOURS[index % len(COLOURS)], marker=dot, markersize=3.5)
         if marks:
-            axes.vlines(
-                marks, 0, 1, _TEXT_COLOUR, "dotted", transform=axes.get_xaxis_transform(), alpha=0.4, linewidth=1
-            )
+            axes.vlines(marks, 0, 1, _TEXT, "dotted", transform=axes.get_xaxis_transform(), alpha=0.4, linewidth=1)
         axes.margins(y=0.15)
         if from_zero:
             axes.set_ylim(0, 1.1 * axes.dataLim.y1 if axes.dataLim.y1 > 0 else 1)

@@ -20,7 +20,7 @@ from volucap_gs.sequences.run_sequence import RunSequence, plan_of
 from volucap_gs.sequences.slicing import SequenceSlice
 
 _KINDS = "give a run's folder, a .vgs, a .4dgs, a PLY or a folder of PLYs"
-_MAX_SAMPLES_PER_FRAME = 100
+_MAX_UPSAMPLING = 100
 _READERS = {".vgs": VgsSequence, SUFFIX: ModelSequence}
 
 
@@ -40,10 +40,8 @@ def at_rate(sequence: SplatSequence, path: Path, fps: float | str) -> SplatSeque
     """The sequence at `fps`: a continuous model is resampled, and plain PLYs are only relabelled."""
     rate = _frame_rate(fps)
     if sequence.is_continuous:
-        if rate > _MAX_SAMPLES_PER_FRAME * sequence.fps:
-            raise UserError(
-                f"--fps {fps} is over {_MAX_SAMPLES_PER_FRAME} times the take's {sequence.fps:g}: lower it."
-            )
+        if rate > _MAX_UPSAMPLING * sequence.fps:
+            raise UserError(f"--fps {fps} is over {_MAX_UPSAMPLING} times the take's {sequence.fps:g}: lower it.")
         return Resampled(sequence, rate)
     if not isinstance(sequence, PlySequence):
         raise UserError(

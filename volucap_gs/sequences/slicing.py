@@ -44,9 +44,7 @@ class SequenceSlice(SplatSequence):
     def require_splats(self) -> None:
         """Call it after reading the frames: boxes that leave nothing of any are a mistake."""
         if (self._crop or self._remove) and not self._has_splats:
-            raise UserError(
-                "--crop and --remove leave no splats: give boxes in metres with Y up, as inspect and view show them."
-            )
+            raise UserError("--crop and --remove leave no splats: give boxes in metres, Y up, as inspect shows them.")
 
     def at(self, frame: float) -> SplatFrame:
         found = self._source.at(frame)

@@ -26,15 +26,13 @@ class VideoCameras(NamedTuple):
     description: str
 
 
-def _size(requested: Size | int | None, default: Size, is_movie: bool) -> Size:
+def _size(wanted: Size | int | None, default: Size, is_movie: bool) -> Size:
     """In a movie, a side that was not given is made even, so that every player accepts it."""
-    if isinstance(requested, tuple):
-        return requested
-    long_side, step = requested or min(max(default), DEFAULT_SIZE[0]), 2 if is_movie else 1
+    if isinstance(wanted, tuple):
+        return wanted
+    long_side, step = wanted or min(max(default), DEFAULT_SIZE[0]), 2 if is_movie else 1
     width, height = (
-        requested
-        if requested and side == max(default)
-        else step * max(1, round(side * long_side / max(default) / step))
+        wanted if wanted and side == max(default) else step * max(1, round(side * long_side / max(default) / step))
         for side in default
     )
     return width, height

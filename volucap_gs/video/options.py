@@ -14,15 +14,10 @@ from volucap_gs.scene.viewpoint import USUAL_ELEVATION, Size
 from volucap_gs.video.path_file import MAX_SECONDS, Number
 
 SIDE_LIMITS = 16, 16384  # H.264's encoder takes no more
-_ORBIT_FLAGS = "degrees", "angle", "elevation", "distance"
-_TIME_FLAGS = "frames", "freeze", "speed", "loop"
+_ORBIT = "degrees", "angle", "elevation", "distance"
+_TIME = "frames", "freeze", "speed", "loop"
 # Each flag, and those that cannot be combined with it.
-_EXCLUDES = {
-    "camera": ("path", *_ORBIT_FLAGS),
-    "path": _ORBIT_FLAGS,
-    "freeze": ("frames", "speed", "loop"),
-    "audio": ("silent",),
-}
+_EXCLUDES = {"camera": ("path", *_ORBIT), "path": _ORBIT, "freeze": ("frames", "speed", "loop"), "audio": ("silent",)}
 
 
 def _parse_size(text: str) -> Size | int:
@@ -86,4 +81,4 @@ class VideoOptions(Options):
     @property
     def time_flags(self) -> list[str]:
         """The time flags that were given."""
-        return [f"--{name}" for name in _TIME_FLAGS if name in self.model_fields_set]
+        return [f"--{name}" for name in _TIME if name in self.model_fields_set]

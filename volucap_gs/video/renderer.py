@@ -113,10 +113,8 @@ class _VideoRenderer:
 
     def _plan_lines(self) -> dict[str, str]:
         timeline, (width, height) = self._timeline, self._size
-        count, kind = (
-            len(timeline.moments),
-            "H.264" if self._is_movie else "RGB PNG" if self._background else "RGBA PNG",
-        )
+        count = len(timeline.moments)
+        kind = "H.264" if self._is_movie else "RGB PNG" if self._background else "RGBA PNG"
         length = f", {count / timeline.fps:.2f} s at {timeline.fps:g} fps" * (count > 1)
         lines = {"Camera": self._cameras.description, "Time": timeline.description}
         lines["Images"] = f"{count} of {width}x{height}, {kind}{length}"
@@ -146,9 +144,7 @@ class _VideoRenderer:
     def _write_movie(self, temp_file: Path, images: Iterator[NDArray]) -> None:
         timeline, sound, fps = self._timeline, self._sound, self._sequence.fps
         if not is_widely_playable(self._size):
-            self._listener(
-                Warned("An odd width or height needs H.264 4:4:4, which some players refuse: use an even --size.")
-            )
+            self._listener(Warned("An odd size needs H.264 4:4:4, which some players refuse: use an even --size."))
         wav = temp_file.with_suffix(".wav") if sound else None
         if sound and wav and (warning := write_sidecar(sound, wav, timeline.sound_frames, fps)):
             self._listener(Warned(warning))

@@ -76,6 +76,5 @@ def plan_timeline(sequence: SplatSequence, options: VideoOptions, path: CameraPa
     description = f"frames {listed_ranges(frames[: bisect_right(frames, max(moments))])}"
     description += f" at {options.speed:g} times their speed" * (options.speed != 1)
     description += (", looped" if options.loop else ", and then the last one held") * (plays > 1)
-    return Timeline(
-        fps, moments, along, description, frames if options.speed == 1 else (), plays if options.loop else 1
-    )
+    sound_frames = frames if options.speed == 1 else ()
+    return Timeline(fps, moments, along, description, sound_frames, plays if options.loop else 1)

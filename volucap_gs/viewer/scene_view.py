@@ -49,9 +49,8 @@ class SceneView:
         gui, callback = self._client.gui, self._session.callback
         gui.add_rgb("Background", self.background).on_update(callback(self._set_background))
         gui.add_checkbox("Floor", self._has_floor).on_update(callback(self._show_floor))
-        gui.add_button("Frame the subject", icon=viser.Icon.FOCUS_CENTERED, color="gray").on_click(
-            callback(lambda _: self.frame_subject())
-        )
+        button = gui.add_button("Frame the subject", icon=viser.Icon.FOCUS_CENTERED, color="gray")
+        button.on_click(callback(lambda _: self.frame_subject()))
 
     def _set_background(self, colour: Colour) -> None:
         self.background = colour

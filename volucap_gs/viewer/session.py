@@ -107,10 +107,9 @@ class _Page:
     def update(self) -> None:
         """An unreadable frame or photograph gives a warning, and the rest of the take still shows."""
         is_pending = self._comparison != self._compared
+        timeout = _DEBOUNCE_SECONDS if is_pending else self._playhead.seconds_to_next(time.monotonic())
         try:
-            self._session.run_jobs(
-                _DEBOUNCE_SECONDS if is_pending else self._playhead.seconds_to_next(time.monotonic())
-            )
+            self._session.run_jobs(timeout)
             if not self._session.is_closed:
                 self._playhead.advance(time.monotonic())
                 self._show_splats()

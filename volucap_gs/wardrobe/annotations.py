@@ -43,9 +43,8 @@ def on_photograph(samples: SurfaceSamples, rows: NDArray, weights: NDArray) -> A
     is_preferred = is_good & samples.is_eval_view & (sums > 0.3 * sums.max())
     best = int(np.where(is_preferred if is_preferred.any() else is_good, sums, -np.inf).argmax())
     comparison = samples.comparisons[best]
-    return Annotation.around(
-        comparison.camera.project(samples.positions[rows[seen[best]]])[0], comparison.camera, comparison
-    )
+    pixels, _ = comparison.camera.project(samples.positions[rows[seen[best]]])
+    return Annotation.around(pixels, comparison.camera, comparison)
 
 
 def on_render(samples: SurfaceSamples, rows: NDArray) -> Annotation:

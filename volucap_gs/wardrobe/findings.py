@@ -52,9 +52,8 @@ class OutfitFinding:
 def _regions(samples: SurfaceSamples, excess: NDArray, min_points: float = _MIN_POINTS) -> list[NDArray]:
     """The point indices of each connected region where `excess` exceeds 1, the strongest first."""
     rows = np.flatnonzero(excess >= _HYSTERESIS)
-    count, labels = connected_components(
-        neighbours(samples.positions[rows], 2 * SPACING * samples.unit), directed=False
-    )
+    graph = neighbours(samples.positions[rows], 2 * SPACING * samples.unit)
+    count, labels = connected_components(graph, directed=False)
     seeds = np.bincount(labels, excess[rows] >= 1, count)
     return [rows[labels == label] for label in np.argsort(-seeds) if seeds[label] >= min_points]
 
@@ -70,9 +69,7 @@ def _rms(values: NDArray) -> float:
 class _FindingDetector:
     def __init__(self, samples: SurfaceSamples) -> None:
         self._samples, self._is_explained = samples, np.zeros(len(samples.positions), bool)
-        self._eval_label = (
-            "held-out" if samples.comparisons[samples.is_eval_view.argmax()].source.is_held_out else "training"
-        )
+        self._eval_label = "held-out" if any(each.source.is_held_out for each in samples.comparisons) else "training"
 
     def _new_regions(self, excess: NDArray) -> Iterator[NDArray]:
         """One object gives one finding: glass is shiny too, and both are hard to reconstruct."""
@@ -95,21 +92,16 @@ class _FindingDetector:
         return outcome, f"{text}; {typical:.1%} is typical of this outfit."
 
     def _finding(self, kind: Kind, outcome: Outcome, text: str, rows: NDArray, weights: NDArray) -> OutfitFinding:
-        samples = self._samples
-        return OutfitFinding(
-            kind, outcome, text, on_photograph(samples, rows, weights), samples.positions[rows].mean(0)
-        )
+        position = self._samples.positions[rows].mean(0)
+        return OutfitFinding(kind, outcome, text, on_photograph(self._samples, rows, weights), position)
 
     def see_through(self) -> Iterator[OutfitFinding]:
         samples = self._samples
         shows, clear = samples.plate_visibility, samples.render_transparency
         limit = max(MIN_CLEAR_FRACTION, -2 * np.quantile(shows, 0.002))  # the noise is symmetric about zero
         for rows in self._new_regions(np.maximum(shows / limit, clear / MIN_CLEAR_FRACTION)):
-            (outcome, assessment), in_photographs, in_render = (
-                self._assess(rows),
-                _peak(shows, rows),
-                _peak(clear, rows),
-            )
+            outcome, assessment = self._assess(rows)
+            in_photographs, in_render = _peak(shows, rows), _peak(clear, rows)
             if in_photographs < _HYSTERESIS * limit:
                 text = f"The reconstruction lets the background through here, from {in_render:.0%} of the cameras."
                 yield self._finding(Kind.SEE_THROUGH, outcome, f"{text} {assessment}", rows, samples.squared_errors)
@@ -124,13 +116,9 @@ class _FindingDetector:
     def shiny(self) -> Iterator[OutfitFinding]:
         samples = self._samples
         for rows in self._new_regions(samples.specularity / MIN_SPECULARITY):
-            colour_std = _rms(samples.colour_std[rows])
-            outcome, assessment = self._assess(
-                rows, min(SMALL_ERROR, colour_std / 2)
-            )  # a matt result has an error of the full `colour_std`
-            text = (
-                f"Its colour changes by {colour_std:.0%} from one camera to another, as a reflection does. {assessment}"
-            )
+            std = _rms(samples.colour_std[rows])
+            outcome, assessment = self._assess(rows, min(SMALL_ERROR, std / 2))  # a matt result is off by all of `std`
+            text = f"Its colour changes by {std:.0%} from one camera to another, as a reflection does. {assessment}"
             yield self._finding(Kind.SHINY, outcome, text, rows, samples.squared_errors)
 
     def inaccurate(self) -> Iterator[OutfitFinding]:

@@ -53,6 +53,5 @@ class MaskFault:
             return self.comparison
         if self.area > _MAX_FAULT_FRACTION * np.count_nonzero(self.comparison.alpha >= 0.5):
             return None
-        return replace(
-            self.comparison, valid=self.comparison.valid & ~grown(self.missing | self.extra, 2 * _EDGE_TOLERANCE)
-        )
+        faulty = grown(self.missing | self.extra, 2 * _EDGE_TOLERANCE)
+        return replace(self.comparison, valid=self.comparison.valid & ~faulty)

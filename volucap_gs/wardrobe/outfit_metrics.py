@@ -42,10 +42,8 @@ def measure_outfit(photographs: Sequence[Photograph], renderer: Renderer, stage:
     comparisons = [
         ViewComparison.of(each, renderer, max(1, unit / own)) for each, own in zip(photographs, footprints, strict=True)
     ]
-    hull, majority = (
-        surface_points(VisualHull(views, stage), stage, _HULL_POINTS)[0],
-        Silhouettes(views, MAX_OMITTING_FRACTION),
-    )
+    hull = surface_points(VisualHull(views, stage), stage, _HULL_POINTS)[0]
+    majority = Silhouettes(views, MAX_OMITTING_FRACTION)
     faults = [MaskFault.of(comparison, majority, hull) for comparison in comparisons]
     if not (usable := [comparison for fault in faults if (comparison := fault.without_faults())]):
         raise FrameError("no camera's mask fits the reconstruction; check the masks and the calibration")

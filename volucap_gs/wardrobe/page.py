@@ -94,10 +94,8 @@ def _illustrate(finding: OutfitFinding, renderer: Renderer) -> IllustratedFindin
     pixels = _pixels(renderer, annotation.camera, annotation.photograph)
     if finding.kind is Kind.MASKS and annotation.photograph:
         pixels[0] = images.draw_outline(pixels[0], annotation.photograph.view.matte)
-    shown = (
-        images.draw_ellipse(pixels[0], annotation.centre, annotation.radii, _ANNOTATED_SIDE),
-        _crop(annotation, pixels[0], _THUMBNAIL_SIDE),
-    )
+    circled = images.draw_ellipse(pixels[0], annotation.centre, annotation.radii, _ANNOTATED_SIDE)
+    shown = circled, _crop(annotation, pixels[0], _THUMBNAIL_SIDE)
     whole, thumbnail = (images.embed(images.upright(each, annotation.camera)) for each in shown)
     close_up = _cropped_pair(annotation, pixels)
     return IllustratedFinding(finding.kind, finding.outcome, finding.text, finding.position, whole, thumbnail, close_up)

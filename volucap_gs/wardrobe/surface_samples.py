@@ -46,18 +46,16 @@ class SurfaceSamples:
         self.comparisons, self.unit = list(comparisons), unit
         self.virtual_cameras = [(camera, renderer.depth(camera)) for camera in virtual_cameras]
         depths = [(each.camera, each.depth) for each in comparisons] + self.virtual_cameras
-        surface, normals = map(
-            np.vstack, zip(*(surface_from_depth(*each, DEPTH_TOLERANCE * unit) for each in depths), strict=True)
-        )
+        surfaces = [surface_from_depth(camera, depth, DEPTH_TOLERANCE * unit) for camera, depth in depths]
+        surface, normals = map(np.vstack, zip(*surfaces, strict=True))
         kept = voxel_downsample(surface, SPACING * unit)
         hull = hull[voxel_downsample(hull, SPACING * unit)]
         bare = hull[KDTree(surface[kept]).query(hull)[0] > SPACING * unit]
         self.positions = np.vstack([surface[kept], bare])
         self._normals = np.vstack([normals[kept], np.zeros_like(bare)])
         self.on_surface = np.arange(len(self.positions)) < len(kept)
-        self._pixels, depths_seen = zip(
-            *(project_to_pixels(each.camera, each.valid, self.positions) for each in comparisons), strict=True
-        )
+        projections = [project_to_pixels(each.camera, each.valid, self.positions) for each in comparisons]
+        self._pixels, depths_seen = zip(*projections, strict=True)
         self._in_frame = ~np.isnan(depths_seen)
         self._behind = (np.array(depths_seen) - self._sample([each.depth for each in comparisons])) / unit
         self.visible = self._behind < DEPTH_TOLERANCE
@@ -114,9 +112,8 @@ class SurfaceSamples:
     @cached_property
     def specularity(self) -> NDArray:
         """The part of `colour_std` that a diffuse render lacks. Bold prints and deep folds vary in that render too."""
-        return np.minimum(
-            self.colour_std, self._colour_std([each.colour - each.diffuse_render for each in self.comparisons])
-        )
+        residuals = [each.colour - each.diffuse_render for each in self.comparisons]
+        return np.minimum(self.colour_std, self._colour_std(residuals))
 
     def _camera_fraction(self, votes: NDArray, is_known: NDArray) -> NDArray:
         """Occluded points vote too: a ray that reaches the backdrop is clear along its whole length."""

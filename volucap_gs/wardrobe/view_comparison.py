@@ -111,9 +111,8 @@ class ViewComparison:
         variance, plate_variance = mean(seen**2) - seen_mean**2, mean(behind**2) - plate_mean**2
         covariance = mean(seen * behind) - seen_mean * plate_mean
         # A faint copy of the pattern on plain cloth is noise or flare: the variance floor suppresses it.
-        correlation = covariance / np.sqrt(
-            np.maximum(np.maximum(variance, 0.04 * plate_variance) * plate_variance, 1e-12)
-        )
+        variance = np.maximum(variance, 0.04 * plate_variance)
+        correlation = covariance / np.sqrt(np.maximum(variance * plate_variance, 1e-12))
         # What shows through cannot exceed the plate itself in contrast or brightness.
         transmission = np.abs(covariance) / np.maximum(plate_variance, 1e-12)
         correlation *= (transmission < _MAX_TRANSMISSION) & (transmission * plate_mean < _MAX_TRANSMISSION * seen_mean)
