@@ -58,7 +58,7 @@ def change_survivors(content, table, nodes, degree, node_steps):
 
 def move(content, table, nodes, node_steps):
     for (name, columns), size in zip(
-        {"translation": 3, "strain": 9, "rotation": 4}.items(), (*node_steps, 1), strict=True
+        {"translation": 3, "strain": 9, "node_rotation": 4}.items(), (*node_steps, 1), strict=True
     ):
         for node, values in zip(nodes, content.plane(len(nodes), columns), strict=True):
             node[name] = node[name] + values * size
@@ -69,7 +69,7 @@ def move(content, table, nodes, node_steps):
             position += node["translation"] + ((node["strain"].reshape(3, 3) @ (position - centre) + 8192) >> 14)
 
 
-def newborn(content, count, degree):
+def read_births(content, count, degree):
     born = [{} for _ in range(count)]
     for name, columns, levels, follow in planes(degree):
         prediction = 0
@@ -87,7 +87,7 @@ def sh_mix(rotation, count):
 
 
 def shown(splat, nodes, degree, origin, unit, log_size):
-    rotation = Rotation.from_quat(nodes[splat["node"][0]]["rotation"], scalar_first=True)
+    rotation = Rotation.from_quat(nodes[splat["node"][0]]["node_rotation"], scalar_first=True)
     s, p = 0.125 + np.maximum(splat["size"], 0) / 512, splat["rotation"] / 2048
     k = 2 / (1 + p @ p)
     luma, chroma = (np.concatenate([splat[f"{name}{b}"] for b in range(degree + 1)]) for name in ("luma", "chroma"))
@@ -112,7 +112,9 @@ def checked(stream, magic, length_type):
 
 
 def play_group(body):
-    degree, id_kind, length, *origin, unit, log_size, shift_step, strain_step = struct.unpack_from("<BBH5d2H", body)
+    degree, id_kind, length, *origin, unit, log_size, translation_step, strain_step = struct.unpack_from(
+        "<BBH5d2H", body
+    )
     table, nodes, at = [], [], 48 + 20 * length
     entries = list(struct.iter_unpack("<5I", body[48:at]))
     counted_ids = itertools.count(2**32 * entries[0][0])
@@ -121,13 +123,13 @@ def play_group(body):
         if table:
             table = [splat for splat, dies in zip(table, content.plane(len(table), 1), strict=True) if not dies[0]]
         if table:
-            change_survivors(content, table, nodes, degree, (shift_step, strain_step))
+            change_survivors(content, table, nodes, degree, (translation_step, strain_step))
         if births:
             nodes += [
-                {"translation": 0, "strain": 0, "rotation": np.array([256, 0, 0, 0])}
+                {"translation": 0, "strain": 0, "node_rotation": np.array([256, 0, 0, 0])}
                 for _ in range(len(nodes), node_count)
             ]
-            table += newborn(content, births, degree)
+            table += read_births(content, births, degree)
             raw = bytes(itertools.islice(content.bytes, 8 * births * (id_kind == 1)))
             for index, splat in enumerate(table[-births:]):
                 splat["id"] = int.from_bytes(raw[index::births], "little", signed=True) if raw else next(counted_ids)

@@ -12,13 +12,13 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from tests.codec.decoding import decode
-from tests.codec.test_version_1 import KEPT
+from tests.codec.test_version_1 import VERSION_1_FILE
 from volucap_gs import UserError, open_sequence
 from volucap_gs.codec.layout import MAX_SPLATS
 from volucap_gs.runs.groups import group_frames
 
 SEEDED = settings(max_examples=50, derandomize=True, deadline=None, database=None)
-WHOLE = KEPT.read_bytes()
+WHOLE = VERSION_1_FILE.read_bytes()
 HEADER_END = 16 + struct.unpack_from("<I", WHOLE, 8)[0]
 
 
@@ -29,7 +29,7 @@ def path(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def truth():
-    return {frame.number: frame.splats for frame in open_sequence(KEPT)}
+    return {frame.number: frame.splats for frame in open_sequence(VERSION_1_FILE)}
 
 
 def write_with_header(path, header, groups):
@@ -51,14 +51,14 @@ def assert_lost(path, truth, is_lost):
 
 @SEEDED
 @given(at=st.integers(HEADER_END, HEADER_END + 150) | st.integers(HEADER_END, len(WHOLE) - 1), bit=st.integers(0, 7))
-def test_a_flipped_bit_costs_its_group_alone(path, truth, at, bit):
+def test_a_flipped_bit_fails_only_its_own_group(path, truth, at, bit):
     path.write_bytes(WHOLE[:at] + bytes([WHOLE[at] ^ 1 << bit]) + WHOLE[at + 1 :])
     assert_lost(path, truth, lambda first, last: first <= at <= last)
 
 
 @SEEDED
 @given(size=st.integers(HEADER_END, len(WHOLE) - 1))
-def test_a_cut_file_plays_up_to_the_cut(path, truth, size):
+def test_a_truncated_file_decodes_up_to_the_cut(path, truth, size):
     path.write_bytes(WHOLE[:size])
     assert_lost(path, truth, lambda first, last: last >= size)
 
@@ -78,11 +78,11 @@ def test_a_newer_version_asks_for_an_upgrade(path):
 
 
 @pytest.mark.parametrize(
-    "lie", [{"splats": [10**12] * 4}, {"splats": [MAX_SPLATS] * 4}, {"bytes": 10**18}, {"frames": [4, 3, 2, 1]}]
+    "wrong", [{"splats": [10**12] * 4}, {"splats": [MAX_SPLATS] * 4}, {"bytes": 10**18}, {"frames": [4, 3, 2, 1]}]
 )
-def test_a_header_that_lies_is_refused(path, lie):
+def test_a_header_that_contradicts_its_group_is_refused(path, wrong):
     header = json.loads(WHOLE[16:HEADER_END])
-    header["groups"][0] |= lie
+    header["groups"][0] |= wrong
     write_with_header(path, header, WHOLE[HEADER_END:])
     with pytest.raises(UserError, match="damaged"):
         open_sequence(path).at(1)
@@ -90,7 +90,7 @@ def test_a_header_that_lies_is_refused(path, lie):
 
 @pytest.mark.parametrize(("count", "fault"), [(MAX_SPLATS, "ends too early"), (2**32 - 1, "counts are impossible")])
 def test_false_counts_allocate_nothing(path, count, fault):
-    group = open_sequence(KEPT).group(2)
+    group = open_sequence(VERSION_1_FILE).group(2)
     blob = replace(group, entries=[group.entries[0]._replace(splats=count, births=count, nodes=count)]).packed()
     listed = {"frames": [9], "splats": [MAX_SPLATS], "bytes": len(blob)}
     write_with_header(path, json.loads(WHOLE[16:HEADER_END]) | {"groups": [listed]}, blob)
@@ -108,7 +108,7 @@ def test_false_counts_allocate_nothing(path, count, fault):
     edits=st.lists(st.tuples(st.integers(0, 300) | st.integers(0), st.binary(max_size=6)), max_size=3),
 )
 def test_wrong_content_under_a_right_checksum_is_an_error_or_a_frame(index, edits):
-    group = open_sequence(KEPT).group(0)
+    group = open_sequence(VERSION_1_FILE).group(0)
     content, frames, entries = bytearray(zstandard.decompress(group.frames[index])), group.frames[:], group.entries[:]
     for at, written in edits:
         start = at % (len(content) + 1)
@@ -120,6 +120,6 @@ def test_wrong_content_under_a_right_checksum_is_an_error_or_a_frame(index, edit
             assert len(frame.splats) == len(frame.ids) == entry.splats
 
 
-def test_a_stored_group_tells_whether_it_is_whole():
-    blob = open_sequence(KEPT).group(1).packed()
+def test_a_damaged_stored_group_lists_no_frames():
+    blob = open_sequence(VERSION_1_FILE).group(1).packed()
     assert (group_frames(blob), group_frames(blob[:-1]), group_frames(b"")) == ([5, 6], [], [])

@@ -20,7 +20,7 @@ def scattered(count=60):
 
 
 def reference_blend(projected):
-    """The image, and each splat's share of every pixel."""
+    """The image, and each splat's blend weight at every pixel."""
     image, weights = np.zeros((*SHAPE, 4)), np.zeros((len(projected), *SHAPE))
     for row in np.argsort(projected[:, probe_blend.DEPTH]):
         x, y, _, xx, xy, yy, opacity, *colour, _ = projected[row].astype(float)
@@ -31,11 +31,11 @@ def reference_blend(projected):
     return image, weights
 
 
-def test_bands_join_into_the_plain_image():
+def test_banded_blending_matches_the_reference():
     assert probe_blend.blend_image(scattered(), SHAPE) == pytest.approx(reference_blend(scattered())[0], abs=2e-3)
 
 
-def test_a_splat_s_tint_is_its_squared_shares():
+def test_colour_sensitivity_is_the_sum_of_squared_blend_weights():
     projected = scattered()
     is_inside = (
         projected[:, probe_blend.X] + projected[:, probe_blend.RADIUS] * np.sqrt(projected[:, probe_blend.XX])

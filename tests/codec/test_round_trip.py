@@ -49,7 +49,7 @@ def test_planes_are_lossless(planes):
     id_offset=st.integers(-(2**62), 2**62),
     seed=st.integers(0, 99),
 )
-def test_any_comings_and_goings_come_back(fractions, sh_degree, scale, offset, id_offset, seed):
+def test_any_births_and_deaths_round_trip(fractions, sh_degree, scale, offset, id_offset, seed):
     rng, world, frames = np.random.default_rng(seed), Similarity(scale, np.eye(3), np.full(3, offset * scale)), []
     for frame, fraction in zip(moving_frames(150, len(fractions), sh_degree, 0.1, seed=seed), fractions, strict=True):
         rows = rng.permutation(150)[: round(150 * fraction)]
@@ -78,7 +78,7 @@ def test_a_still_subject_stays_still():
     assert_close(decoded[3].splats, decoded[4].splats, np.median, position=0, rotation=0, size=0, opacity=0, sh=0)
 
 
-def test_threads_that_share_a_frame_give_the_same_bits(monkeypatch):
+def test_decoding_in_chunks_gives_the_same_bits(monkeypatch):
     blob = encode_group(moving_frames(500, 3, 2, drift=0.1))
     *_, whole = decode(blob)
     monkeypatch.setattr("volucap_gs.codec.decoder_state._CHUNK_ROWS", 37)
@@ -87,7 +87,7 @@ def test_threads_that_share_a_frame_give_the_same_bits(monkeypatch):
         assert_array_equal(getattr(shared.splats, name), array)
 
 
-def test_quality_buys_likeness_with_bytes():
+def test_a_higher_quality_gives_more_bytes_and_a_higher_psnr():
     frames = list(moving_frames(1500, 3))
     blobs = [encode_group(frames, quality) for quality in (20, 50, 80)]
     assert (np.diff([len(blob) for blob in blobs]) > 0).all()
@@ -95,7 +95,7 @@ def test_quality_buys_likeness_with_bytes():
     assert encode_group(frames) == blobs[1]
 
 
-def test_thrift_drops_what_is_hidden_and_keeps_what_shows():
+def test_pruning_drops_hidden_splats_and_keeps_visible_ones():
     body = next(moving_frames(4000)).splats
     body = replace(body, opacity_logits=body.opacity_logits + 6, log_scales=body.log_scales + 0.5)
     faint = body.rows(slice(500))

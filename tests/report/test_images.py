@@ -21,13 +21,13 @@ AWKWARD = "<b onclick='x'>$\\frac{$ & 日本</b>"
 
 
 @pytest.mark.parametrize("up", [(0, 1, 0), (1, 0, 0), (-1, 0, 0), (0, -1, 0)])
-def test_a_rolled_cameras_image_is_stood_upright(up):
+def test_a_rolled_cameras_image_is_rotated_upright(up):
     camera = Camera("", LENS, look_at(np.array([0, 0.7, 3]), FOCUS, np.array(up, float)))
     image = np.zeros((LENS.height, LENS.width), np.uint8)
     column, row = camera.project(np.array([[0, 1.3, 0]]))[0][0].astype(int)
     image[row, column] = 1
-    turned = upright(image, camera)
-    assert np.argwhere(turned)[0] - np.array(turned.shape) / 2 == pytest.approx((-50, 0), abs=2)
+    rotated = upright(image, camera)
+    assert np.argwhere(rotated)[0] - np.array(rotated.shape) / 2 == pytest.approx((-50, 0), abs=2)
 
 
 def test_an_orbit_holds_the_subject_and_starts_where_the_feet_point():
@@ -79,7 +79,7 @@ def test_glass_that_is_rightly_clear_is_no_difference(cpu):
     assert on_plate < on_grey / 2
 
 
-def test_names_stay_text_in_plots():
+def test_names_in_plots_are_escaped():
     bars = html.fromstring(bar_plot(AWKWARD, {AWKWARD: 2, "none": 0}))
     lines = html.fromstring(line_plot("", {AWKWARD: {1: 3, 2: None}, "_other": {1: 4}}))
     assert bars.text_content().count(AWKWARD) == 2

@@ -52,7 +52,7 @@ def test_a_run_and_its_plys_come_back_on_the_stage(run):
     assert assert_holds(run.ply_path(3), FRAMES[2:3], EXACT).facts.start_timecode == "10:00:01:00"
 
 
-def test_a_run_opens_from_whatever_is_left_of_it(run):
+def test_a_run_opens_from_its_groups_or_vgs_without_plys(run):
     for frame in (1, 2, 5):
         run.ply_path(frame).unlink()
     vgs = (run.path / "REC001.vgs").rename(run.path / "elsewhere")
@@ -69,7 +69,7 @@ def test_a_damaged_vgs_does_not_hide_a_runs_plys(run):
     assert_holds(run.path, FRAMES, EXACT)
 
 
-def test_a_damaged_plan_is_not_guessed_round(run):
+def test_a_damaged_plan_is_an_error(run):
     (run.path / "run" / "plan.json").write_text("{")
     with pytest.raises(UserError, match=r"plan\.json is damaged"):
         open_sequence(run.ply_folder)
@@ -112,12 +112,12 @@ def test_frame_numbers_come_from_the_names(tmp_path, names, name, frames):
         ([], "holds no splats"),
     ],
 )
-def test_an_unclear_folder_is_named(tmp_path, names, message):
+def test_an_ambiguous_folder_is_an_error(tmp_path, names, message):
     with pytest.raises(UserError, match=message):
         open_sequence(write_plys(tmp_path / "plys", *names))
 
 
-def test_other_trainers_habits_are_read(tmp_path):
+def test_plys_with_infinities_nans_or_extra_sh_bands_are_read(tmp_path):
     (tmp_path / "run").write_text("a file, not a run's folder")
     folder, splats = write_plys(tmp_path / "ply", "a1.ply"), FRAMES[0].splats
     write_ply(folder / "a2.ply", splats.with_sh_degree(4))

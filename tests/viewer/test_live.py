@@ -52,7 +52,7 @@ def test_only_training_steps_are_glimpsed_now_and_then_and_as_copies(cpu, monkey
     assert [round(event.splats.means[0, 0]) for event in events] == [0, 6, 12, 18]
 
 
-def test_a_file_name_in_the_news_stays_text():
+def test_a_file_name_in_the_status_is_escaped():
     live = LiveView("REC001")
     live.hear(FrameFailed(3, "<img src=x>.jpg is damaged"))
     with serving("127.0.0.1", 0, live.attend) as address, plain_page(address.url) as page:

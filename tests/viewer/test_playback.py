@@ -44,7 +44,7 @@ def test_a_continuous_sequence_plays_slowly_between_its_frames():
     assert moments(playhead, [0.11, 0.21, 0.41, 0.51, 0.81]) == [1.25, 1.5, 2, 2, 1]
 
 
-def test_rows_keep_the_shape_of_splats_a_fifth_of_a_millimetre_thin():
+def test_packing_keeps_the_shape_of_splats_a_fifth_of_a_millimetre_thin():
     unit = buffer_unit(Extent([SPLATS]))
     sizes = np.tile([0.001, 0.0005, 0.0002], (len(SPLATS), 1))
     rows = pack_splats(
@@ -56,7 +56,7 @@ def test_rows_keep_the_shape_of_splats_a_fifth_of_a_millimetre_thin():
     assert_allclose(unit * rows["centre"], SPLATS.means, atol=1e-6)
 
 
-def test_rows_are_sent_in_the_order_that_they_are_drawn():
+def test_splats_are_sorted_far_to_near():
     forward = np.array([0.6, 0, -0.8])
     depths = sort_far_to_near(pack_splats(SPLATS, 1), forward)["centre"] @ forward
     assert len(depths) == len(SPLATS) and np.diff(depths).max() < 1e-4

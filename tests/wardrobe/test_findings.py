@@ -19,7 +19,7 @@ def verdicts(metrics):
     return [(finding.kind, finding.outcome) for finding in metrics.findings]
 
 
-def assert_rings_the_ball(annotation):
+def assert_marks_the_ball(annotation):
     (centre,), _ = annotation.camera.project(BALL[None])
     assert np.linalg.norm((annotation.centre - centre) / annotation.radii) < 1
     assert annotation.radii.max() < 32  # the figure is 120 pixels tall
@@ -47,11 +47,11 @@ def test_a_grey_coat_before_a_grey_wall_is_not_see_through(cpu):
         (ball(), ball((0.8, 0.2, 0.2)), Kind.INACCURATE, Outcome.BADLY),
     ],
 )
-def test_a_prop_gets_one_finding_that_says_how_it_came_out(cpu, real, reconstructed, kind, outcome):
+def test_a_prop_gets_one_finding_with_its_outcome(cpu, real, reconstructed, kind, outcome):
     metrics = measure(photographed(real, cpu), reconstructed, cpu)
     assert verdicts(metrics) == [(kind, outcome)]
     assert np.linalg.norm(metrics.findings[0].position - BALL) < BALL_RADIUS
-    assert_rings_the_ball(metrics.findings[0].annotation)
+    assert_marks_the_ball(metrics.findings[0].annotation)
 
 
 def test_a_solid_part_that_comes_out_clear_is_found_without_plates(cpu):
@@ -59,10 +59,10 @@ def test_a_solid_part_that_comes_out_clear_is_found_without_plates(cpu):
     assert verdicts(metrics) == [(Kind.SEE_THROUGH, Outcome.BADLY)]
     assert "studio shows" not in metrics.findings[0].text
     assert not metrics.has_plates
-    assert_rings_the_ball(metrics.worst[0][0])
+    assert_marks_the_ball(metrics.worst[0][0])
 
 
-def test_an_edge_that_a_lamp_burns_out_is_not_blamed_on_the_reconstruction(cpu):
+def test_an_edge_saturated_by_a_lamp_is_not_a_finding(cpu):
     photographs = photographed(ball(), cpu)
     for each in photographs:
         if each.is_held_out:
@@ -96,7 +96,7 @@ def test_faulty_masks_are_named_and_not_blamed_on_the_outfit(cpu):
     assert finding.kind is Kind.MASKS
     assert "In 6 of 24 cameras" in finding.text
     assert all(f"CAM{number:02d}" in finding.text for number in (1, 2, 3, 10, 12, 13))
-    assert_rings_the_ball(finding.annotation)
+    assert_marks_the_ball(finding.annotation)
 
     facts = Facts("coat", 1, (128, 160), (128, 160), 21, 3, 1, 1, None)
     (marked,) = Outfit.of(facts, metrics, Renderer(Splats.joined(body(), ball()), cpu)).findings

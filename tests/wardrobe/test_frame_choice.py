@@ -12,7 +12,7 @@ from volucap_gs.wardrobe.frame_choice import best_frame
 
 
 @pytest.mark.parametrize(("empty", "blurred", "best", "has_masks"), [(1, 2, 3, True), (3, 1, 2, False)])
-def test_an_empty_or_blurred_frame_is_passed_over(small_take, tmp_path, empty, blurred, best, has_masks):
+def test_an_empty_or_blurred_frame_is_not_chosen(small_take, tmp_path, empty, blurred, best, has_masks):
     folder = copy_of(small_take, tmp_path)
     take = open_take(folder)
     for name, shot in take.shots[empty].items():
