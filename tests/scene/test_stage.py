@@ -23,7 +23,7 @@ from volucap_gs.synthetic.generate import DemoOptions, build_rig
 
 CAMERAS = build_rig(DemoOptions()).cameras
 UP = np.array([0.0, 0.0, 1.0])
-TURN = Rotation.from_rotvec([0.7, 0.2, -2.0]).as_matrix()
+ROTATION = Rotation.from_rotvec([0.7, 0.2, -2.0]).as_matrix()
 
 
 def stage_of(cameras, **hints):
@@ -51,7 +51,7 @@ def test_a_levelled_calibration_keeps_its_floor_and_stands_upright(axes, head):
 
 @pytest.mark.parametrize("scale", [1, 100, 1000])
 def test_any_world_comes_out_upright_and_in_metres(scale):
-    world = Similarity(scale, TURN, np.array([5e6, -3e4, 4e6]))
+    world = Similarity(scale, ROTATION, np.array([5e6, -3e4, 4e6]))
     stage = stage_of([camera.moved(world) for camera in CAMERAS])
     from_metres = stage.from_calibration @ world
     assert from_metres.scale == pytest.approx(1)
@@ -61,7 +61,9 @@ def test_any_world_comes_out_upright_and_in_metres(scale):
 
 def test_up_is_found_when_cameras_are_rolled_both_ways():
     cameras = [rolled(camera, 90 if index % 2 else -90) for index, camera in enumerate(CAMERAS)]
-    assert degrees_between(find_up([camera.moved(Similarity(rotation=TURN)) for camera in cameras]), TURN @ UP) < 3
+    assert (
+        degrees_between(find_up([camera.moved(Similarity(rotation=ROTATION)) for camera in cameras]), ROTATION @ UP) < 3
+    )
 
 
 def test_exif_tells_which_end_is_up():
@@ -90,8 +92,8 @@ def test_what_is_no_direction_is_refused(text):
 
 
 def test_given_up_scale_and_floor_are_obeyed():
-    from_metres = Similarity(1 / 0.0254, TURN, np.array([40.0, -7, 300]))
-    up = TURN @ UP
+    from_metres = Similarity(1 / 0.0254, ROTATION, np.array([40.0, -7, 300]))
+    up = ROTATION @ UP
     hints = {"up": ",".join(map(str, up)), "metres_per_unit": 0.0254, "floor": from_metres.translation @ up}
     stage = stage_of([camera.moved(from_metres) for camera in CAMERAS], **hints)
     assert (stage.from_calibration @ from_metres).apply([0 * UP, 1.7 * UP])[:, 1] == pytest.approx([0, 1.7])
@@ -109,7 +111,7 @@ def test_an_impossible_unit_is_refused_with_the_likely_one():
         stage_of([camera.moved(Similarity(scale=1000)) for camera in CAMERAS], metres_per_unit=1)
 
 
-def test_the_operators_word_wins_over_the_calibrations():
+def test_options_override_the_calibration():
     rig = Rig(CAMERAS, metres_per_unit=0.001, up="y", floor=5)
     assert hints_for(rig, StageHints()) == StageHints("y", 0.001, 5)
     assert hints_for(rig, StageHints(metres_per_unit=0.01, floor=0)) == StageHints("y", 0.01, 0)
@@ -123,8 +125,8 @@ def test_one_camera_far_off_moves_nothing():
 
 
 @pytest.mark.parametrize(("slip", "word"), [(invert_rigid, "inverted"), (np.diag([1, -1, -1, 1]).__matmul__, "-z")])
-def test_a_wrong_convention_is_named(slip, word):
-    cameras = [replace(camera, cam_from_world=slip(camera.cam_from_world)) for camera in CAMERAS]
+def test_a_wrong_convention_is_named(error, word):
+    cameras = [replace(camera, cam_from_world=error(camera.cam_from_world)) for camera in CAMERAS]
     assert likely_convention_error(CAMERAS) is None
     assert word in likely_convention_error(cameras)
 

@@ -52,9 +52,11 @@ class Lens:
         radial = _series(self.radial, r2) / _series(self.radial_divisor, r2)
         gain = _series(self.tangential_gain, r2)
         p1, p2 = self.tangential
-        bent_x = x * radial + gain * (2 * p1 * x * y + p2 * (r2 + 2 * x * x))
-        bent_y = y * radial + gain * (2 * p2 * x * y + p1 * (r2 + 2 * y * y))
-        return np.stack([self.cx + self.fx * bent_x + self.skew * bent_y, self.cy + self.fy * bent_y], -1)
+        distorted_x = x * radial + gain * (2 * p1 * x * y + p2 * (r2 + 2 * x * x))
+        distorted_y = y * radial + gain * (2 * p2 * x * y + p1 * (r2 + 2 * y * y))
+        return np.stack(
+            [self.cx + self.fx * distorted_x + self.skew * distorted_y, self.cy + self.fy * distorted_y], -1
+        )
 
     def unproject(self, pixels: NDArray) -> NDArray:
         """The inverse of `project`; NaN where the model folds back before it reaches the pixel."""

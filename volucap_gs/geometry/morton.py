@@ -1,4 +1,4 @@
-"""An order of points that keeps neighbours together."""
+"""Morton (Z-curve) order, which keeps neighbouring points together."""
 
 import numpy as np
 from numpy.typing import NDArray

@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 
 def product_terms(a: Any, b: Any) -> tuple:
-    """The four parts of `a * b`, from those of each. Plain arithmetic, so arrays and tensors share it."""
+    """The components of `a * b`, from those of each. Plain arithmetic, so that arrays and tensors can both use it."""
     aw, ax, ay, az = a
     bw, bx, by, bz = b
     return (

@@ -23,7 +23,7 @@ def dc_from_colour(colours: NDArray) -> NDArray:
 
 
 def directional_terms(x: Any, y: Any, z: Any) -> tuple:
-    """The 15 basis functions above DC at a unit direction. Plain arithmetic, so arrays and kernels share it."""
+    """The 15 basis functions above DC at a unit direction. Plain arithmetic, so that kernels can inline it."""
     xx, yy, zz = x * x, y * y, z * z
     return (
         -BAND_1 * y,
@@ -51,7 +51,7 @@ def basis(directions: NDArray) -> NDArray:
 
 
 def rotation_matrices(rotations: NDArray, count: int) -> NDArray:
-    """[..., 3, 3] to the [..., count, count] matrices that turn coefficients along with the world."""
-    # A turned harmonic is an exact mix of the others, so a fit at a few directions recovers the mix.
+    """[..., 3, 3] rotations to the [..., count, count] matrices that rotate SH coefficients."""
+    # A rotated harmonic is a linear combination of the others, so a fit at a few directions is exact.
     probes = normalized(np.random.default_rng(0).normal(size=(32, 3)))
     return np.linalg.pinv(basis(probes)[:, :count]) @ basis(probes @ rotations)[..., :count]

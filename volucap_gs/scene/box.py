@@ -19,7 +19,7 @@ class Box(NamedTuple):
 
 
 def parse_box(flag: str, text: str) -> Box:
-    """Two opposite corners. Commas may be decimal marks where something else parts the numbers."""
+    """Two opposite corners. A comma is a decimal mark if spaces or semicolons separate the numbers."""
     bare = text.strip(" ()[]").replace("\N{MINUS SIGN}", "-")
     for parts in (re.split(r"\s*,\s*", bare), re.split(r"\s*;\s*|,?\s+", bare)):
         with suppress(ValueError):

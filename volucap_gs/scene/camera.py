@@ -21,7 +21,7 @@ DIRECTIONS = {
 
 
 def ours_from_axes(words: Sequence[str]) -> NDArray:
-    """For a camera whose x, y and z point as these words say. It mirrors if they are left-handed."""
+    """The matrix from camera axes named like ("right", "up", "back") to ours. A reflection if they are left-handed."""
     return np.array([DIRECTIONS[word] for word in words], float).T
 
 
@@ -41,11 +41,26 @@ class Camera:
     def centre(self) -> NDArray:
         return -self.rotation.T @ self.cam_from_world[:3, 3]
 
+    @property
+    def projection_matrix(self) -> NDArray:
+        """[3, 4]: K [R | t], without distortion."""
+        return self.lens.matrix @ self.cam_from_world[:3]
+
     def project(self, points: NDArray) -> tuple[NDArray, NDArray]:
         """World points [N, 3] to pixels [N, 2] and depths [N]."""
         local = transform_points(self.cam_from_world, points)
         with np.errstate(all="ignore"):
             return self.lens.project(local[:, :2] / local[:, 2:]), local[:, 2]
+
+    def pixels_in_image(self, xyz: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+        """The index, flat pixel index and depth of each point of `xyz` [3, N] that a pinhole camera has in view."""
+        width, height, projection = self.lens.width, self.lens.height, self.projection_matrix.astype(xyz.dtype)
+        us, vs, depths = np.einsum("ij,jn->in", projection[:, :3], xyz) + projection[:, 3:]
+        indices = np.flatnonzero((us >= 0) & (vs >= 0) & (us < width * depths) & (vs < height * depths))
+        depths = depths[indices]
+        rows = np.minimum((vs[indices] / depths).astype(np.intp), height - 1)
+        columns = np.minimum((us[indices] / depths).astype(np.intp), width - 1)
+        return indices, rows * width + columns, depths
 
     def moved(self, new_from_world: Similarity) -> Self:
         """The same camera, described in another world."""
@@ -59,18 +74,18 @@ class Camera:
 @dataclass(frozen=True, eq=False)
 class Rig:
     cameras: tuple[Camera, ...]
-    warnings: tuple[str, ...] = ()  # what the calibration held that was left out
+    warnings: tuple[str, ...] = ()  # about parts of the calibration that were ignored
     format: str = ""  # as an operator would name it
-    metres_per_unit: float | None = None  # these three only where the format or its mapping states them
+    metres_per_unit: float | None = None  # this, `up` and `floor` are set only if the format or its mapping states them
     up: str | None = None
     floor: float | None = None
-    calibrated: tuple[Camera, ...] = ()  # as read: it stays whole when a take drops or renames `cameras`
+    calibrated: tuple[Camera, ...] = ()  # every camera in the file, even if a take drops or renames `cameras`
 
     @property
     def stage_cameras(self) -> tuple[Camera, ...]:
-        """What the stage is found from, so that a take that lacks a camera stands where the others do."""
+        """The cameras that define the stage: all calibrated ones, so that a missing camera does not move it."""
         return self.calibrated or self.cameras
 
 
-def centres_of(cameras: tuple[Camera, ...] | list[Camera]) -> NDArray:
+def centres_of(cameras: Sequence[Camera]) -> NDArray:
     return np.array([camera.centre for camera in cameras])

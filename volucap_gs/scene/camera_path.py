@@ -1,4 +1,4 @@
-"""A camera that moves through keys."""
+"""A virtual camera's path, interpolated between keyframes."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,11 +12,11 @@ from volucap_gs.scene.viewpoint import Viewpoint
 class Key(NamedTuple):
     seconds: float
     viewpoint: Viewpoint
-    frame: float | None = None  # the take's, if the path steers time too
+    frame: float | None = None  # the take's frame, if the path also controls playback
 
 
 class CameraPath:
-    """Keys are in order of time. The camera swings round what they look at, so it does not cut through the subject."""
+    """Keys are in time order. Cylindrical coordinates about their mean target keep the path out of the subject."""
 
     def __init__(self, keys: Sequence[Key]) -> None:
         self.keys, self.seconds = keys, keys[-1].seconds
@@ -27,7 +27,7 @@ class CameraPath:
         x, y, z = (np.array([key.viewpoint.position for key in keys]) - self._pivot).T
         fovs = [key.viewpoint.fov for key in keys]
         values = np.column_stack([np.unwrap(np.arctan2(x, z)), np.hypot(x, z), y, fovs, targets])
-        # This spline never overshoots: between two equal keys the camera stands still.
+        # PCHIP never overshoots: between two equal keys the camera stands still.
         self._curve = PchipInterpolator(self._times, values) if len(keys) > 1 else None
 
     def at(self, seconds: float) -> Viewpoint:

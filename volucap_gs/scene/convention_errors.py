@@ -1,4 +1,4 @@
-"""The usual mistakes of convention in a calibration, each with what undoes it."""
+"""Common convention errors in a calibration, each with the function that undoes it."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -17,7 +17,7 @@ def _inverted(camera: Camera) -> Camera:
 
 
 def _rebuilt(camera: Camera, transposed: bool = False, position: str = "centre", translation: str = "") -> Camera:
-    """Built again from its own numbers, read another way."""
+    """The pose with its rotation, position or translation reinterpreted."""
     rotation = camera.rotation.T if transposed else camera.rotation
     numbers = {"centre": camera.centre, "negated": -camera.centre, "translation": camera.cam_from_world[:3, 3]}
     shift = numbers[translation] if translation else -rotation @ numbers[position]

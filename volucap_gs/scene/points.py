@@ -1,4 +1,4 @@
-"""Coloured points: where training starts."""
+"""Coloured point clouds, from which splats are initialised."""
 
 from dataclasses import dataclass
 from typing import Self

@@ -1,4 +1,4 @@
-"""Moving splats, wherever they are stored."""
+"""The interface of every splat sequence, however it is stored."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,15 +11,13 @@ from volucap_gs.core.choices import Axes
 from volucap_gs.geometry.transforms import Similarity
 from volucap_gs.scene.splat_frame import SplatFrame
 from volucap_gs.scene.stage import StageSpace
-from volucap_gs.scene.timecode import later_timecode
-
-USUAL_FPS = 25.0
+from volucap_gs.scene.timing import DEFAULT_FPS, later_timecode
 
 
 @dataclass(frozen=True, eq=False)
 class SequenceFacts:
     name: str
-    fps: float = USUAL_FPS
+    fps: float = DEFAULT_FPS
     start_timecode: str | None = None  # of the sequence's first frame
     stage_from_calibration: Similarity = field(default_factory=Similarity)
 
@@ -36,16 +34,16 @@ class Sound(NamedTuple):
 
 
 class SplatSequence(Protocol):
-    """Frames are on the stage: right-handed, Y up, in metres. A class that inherits from this only has to add `at`."""
+    """Frames are on the stage: right-handed, Y up, in metres. A subclass only has to define `at`."""
 
     facts: SequenceFacts
     frames: Sequence[int]  # ascending, perhaps with gaps, never empty
     sh_degree: int
     sound: Sound | None = None
-    is_continuous: bool = False  # whether `at` also answers between frames
+    is_continuous: bool = False  # whether `at` also accepts fractional frames
 
     def at(self, frame: float) -> SplatFrame:
-        """Stored frames have whole numbers; a continuous sequence also answers between its first and its last."""
+        """`frame` is one of `frames`; a continuous sequence also accepts any value from its first to its last."""
 
     @property
     def fps(self) -> float:

@@ -1,7 +1,8 @@
-"""One moment of a sequence."""
+"""One frame of a sequence, and matching splats between frames by id."""
 
 from dataclasses import dataclass
 
+import numpy as np
 from numpy.typing import NDArray
 
 from volucap_gs.scene.splats import Splats
@@ -13,3 +14,12 @@ class SplatFrame:
     splats: Splats
     ids: NDArray | None = None  # [N] int64: one splat keeps one id, never reused; None if frames are unrelated
     is_key: bool = True  # a group of frames starts here
+
+
+def rows_of(wanted_ids: NDArray, ids: NDArray) -> NDArray:
+    """The row of each wanted id in `ids`, or -1."""
+    if not len(ids):
+        return np.full(len(wanted_ids), -1)
+    order = np.argsort(ids, kind="stable")
+    rows = order[np.minimum(np.searchsorted(ids[order], wanted_ids), len(ids) - 1)]
+    return np.where(ids[rows] == wanted_ids, rows, -1)

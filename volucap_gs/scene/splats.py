@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from volucap_gs.geometry import quaternions, sh
 from volucap_gs.geometry.transforms import Similarity
 
+_MAX_LOGIT = 30
+
 
 @dataclass(frozen=True, eq=False)
 class Splats:
@@ -46,13 +48,37 @@ class Splats:
         return replace(self, sh=np.pad(kept, ((0, 0), (0, count - kept.shape[1]), (0, 0))))
 
     def moved(self, new_from_world: Similarity) -> Self:
-        """The same image in another world. Means come back as float64, for worlds far from their origin."""
-        turn = quaternions.from_matrix(new_from_world.rotation).astype(np.float32)
-        sh_turn = sh.rotation_matrices(new_from_world.rotation, self.sh.shape[1]).astype(np.float32)
+        """The same splats in another world, SH included. Means are float64, for worlds far from their origin."""
+        rotation = quaternions.from_matrix(new_from_world.rotation).astype(np.float32)
+        sh_rotation = sh.rotation_matrices(new_from_world.rotation, self.sh.shape[1]).astype(np.float32)
         return type(self)(
             new_from_world.apply(self.means),
             self.log_scales + np.float32(math.log(new_from_world.scale)),
-            quaternions.multiply(turn, self.quats_wxyz),
+            quaternions.multiply(rotation, self.quats_wxyz),
             self.opacity_logits,
-            sh_turn @ self.sh,
+            sh_rotation @ self.sh,
         )
+
+
+def is_finite(splats: Splats) -> NDArray:
+    """[N] bool."""
+    rows = (np.isfinite(array).all(tuple(range(1, array.ndim))) for array in vars(splats).values())
+    return np.logical_and.reduce(list(rows))
+
+
+def sanitized(splats: Splats) -> Splats:
+    """The form that kernels and packed formats expect: float64 means, float32 for the rest, and unit quaternions."""
+    quats = splats.quats_wxyz.astype(np.float64)
+    quats[~quats.any(1), 0] = 1
+    quats /= np.linalg.norm(quats, axis=1, keepdims=True)
+    rest = splats.log_scales, quats, splats.opacity_logits, splats.sh
+    return Splats(np.ascontiguousarray(splats.means, np.float64), *(np.ascontiguousarray(a, np.float32) for a in rest))
+
+
+def drawable(splats: Splats) -> Splats:
+    """Clamps the infinite logits that editors write for opacity 0 and 1, and drops the NaN rows of some trainers."""
+    if is_finite(splats).all():
+        return splats
+    logits, log_scales = splats.opacity_logits.clip(-_MAX_LOGIT, _MAX_LOGIT), splats.log_scales
+    fixed = replace(splats, opacity_logits=logits, log_scales=log_scales.clip(min=-_MAX_LOGIT))
+    return fixed.rows(is_finite(fixed))

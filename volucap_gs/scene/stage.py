@@ -15,10 +15,10 @@ from volucap_gs.scene.camera import Camera, Rig, centres_of
 from volucap_gs.scene.convention_errors import AXES_SLIPS, INVERTED, LOOKS_BACK, POSE_SLIPS, TRANSPOSED
 
 METRIC_RADII = 0.25, 25.0  # cameras this far from their subject are taken to be in metres
-POSSIBLE_RADII = 0.05, 150.0  # in metres; past these a stated unit is a slip
-USUAL_RADIUS = 3.0
+POSSIBLE_RADII = 0.05, 150.0  # in metres; outside this range a stated unit must be wrong
+TYPICAL_RADIUS = 3.0
 SNAP_DEGREES = 10
-FOCUS_HEIGHTS = 0.05, 1.0  # above a floor, as shares of the cameras' distance
+FOCUS_HEIGHTS = 0.05, 1.0  # above a floor, as fractions of the rig's radius
 _EXIF_UP = {1: (0, -1, 0), 3: (0, 1, 0), 6: (-1, 0, 0), 8: (1, 0, 0)}
 _EXPORT_FROM_STAGE = {
     Axes.Y_DOWN: np.diag([-1.0, -1.0, 1.0]),
@@ -62,7 +62,7 @@ NO_HINTS = StageHints()
 
 
 def hints_for(rig: Rig, given: StageHints) -> StageHints:
-    """The operator's word wins over the calibration's."""
+    """The operator's options override the calibration's values."""
     floor = rig.floor if given.floor is None and given.up is None else given.floor
     return StageHints(given.up or rig.up, given.metres_per_unit or rig.metres_per_unit, floor)
 
@@ -83,7 +83,7 @@ class StageSpace:
 
 
 def meeting_point(centres: NDArray, directions: NDArray, rounds: int = 10) -> NDArray | None:
-    """The point nearest to these lines; None if they are parallel. Rounds after the first discount stray lines."""
+    """The least-squares intersection of lines; None if they are parallel. Later rounds down-weight outliers."""
     origin = np.median(centres, 0)
     across = np.eye(3) - directions[:, :, None] * directions[:, None]
     weights = np.ones(len(centres))
@@ -92,14 +92,14 @@ def meeting_point(centres: NDArray, directions: NDArray, rounds: int = 10) -> ND
         if np.linalg.eigvalsh(system)[0] < 1e-4 * weights.sum():
             return None
         point = origin + np.linalg.solve(system, np.einsum("n,nij,nj->i", weights, across, centres - origin))
-        misses = np.linalg.norm(np.einsum("nij,nj->ni", across, point - centres), axis=1)
-        weights = 1 / (1 + (misses / max(2 * np.median(misses), 1e-9)) ** 2)
+        residuals = np.linalg.norm(np.einsum("nij,nj->ni", across, point - centres), axis=1)
+        weights = 1 / (1 + (residuals / max(2 * np.median(residuals), 1e-9)) ** 2)
     return point
 
 
 def find_focus(cameras: Sequence[Camera]) -> NDArray | None:
     """The point nearest to the cameras' axes; None if most of them do not see it."""
-    focus = meeting_point(centres_of(list(cameras)), np.array([camera.rotation[2] for camera in cameras]))
+    focus = meeting_point(centres_of(cameras), np.array([camera.rotation[2] for camera in cameras]))
     return focus if focus is not None and np.mean([_faces(camera, focus) for camera in cameras]) >= 2 / 3 else None
 
 
@@ -115,16 +115,16 @@ def _surround(cameras: Sequence[Camera]) -> float:
 
 
 def likely_convention_error(cameras: Sequence[Camera]) -> str | None:
-    """The mistake of convention, if any, that keeps these cameras from standing round a subject."""
+    """The convention error, if any, whose fix makes these cameras surround a subject."""
     fixes = POSE_SLIPS | AXES_SLIPS
-    surrounds = {slip: _surround(list(map(fixes[slip], cameras))) for slip in (INVERTED, LOOKS_BACK, TRANSPOSED)}
+    surrounds = {error: _surround(list(map(fixes[error], cameras))) for error in (INVERTED, LOOKS_BACK, TRANSPOSED)}
     best = max(surrounds, key=surrounds.__getitem__)
-    # Inverted poses of a level ring do converge, but as a huddle that faces one way.
+    # Inverted poses of a level ring also converge, but as a tight cluster that faces one way.
     return best if surrounds[best] > _surround(cameras) + 0.4 else None
 
 
 def find_up(cameras: Sequence[Camera]) -> NDArray:
-    """Cameras are mounted level, in landscape or portrait: up is square to one image axis of each."""
+    """Assumes that cameras are mounted level, in landscape or portrait: up is normal to one image axis of each."""
     rotations = np.array([camera.rotation for camera in cameras])
     hint = np.mean([_EXIF_UP.get(camera.exif_orientation, _EXIF_UP[1]) @ camera.rotation for camera in cameras], 0)
 
@@ -135,7 +135,7 @@ def find_up(cameras: Sequence[Camera]) -> NDArray:
         for _ in range(10):
             level = level_axes(up)
             level = level / np.hypot(1, level @ up / 0.1)[:, None]
-            # The last term holds `up` where the cameras all face one way and leave it free.
+            # The last term regularises `up` when the cameras all face one way and leave it unconstrained.
             up = np.linalg.eigh(level.T @ level / len(level) - 0.01 * np.outer(up, up))[1][:, 0]
         return up
 
@@ -144,14 +144,14 @@ def find_up(cameras: Sequence[Camera]) -> NDArray:
     else:
         starts = rotations[:: max(1, len(cameras) // 16), :2].reshape(-1, 3)
         up = min(map(refined, starts), key=lambda each: np.abs(level_axes(each) @ each).mean())
-    # Where the images' tops do not say, more cameras look down than up.
+    # If the images' orientation does not give the sign, assume that more cameras look down than up.
     vote = hint @ up if abs(hint @ up) > 0.3 else -rotations[:, 2].mean(0) @ up
     return up if vote >= 0 else -up
 
 
 def find_stage(cameras: Sequence[Camera], focus: NDArray, hints: StageHints = NO_HINTS) -> StageSpace:
-    """Give it a rig's `stage_cameras` and their focus: then every take of one calibration has one stage."""
-    radius = float(np.median(np.linalg.norm(centres_of(list(cameras)) - focus, axis=1)))
+    """Pass a rig's `stage_cameras` and their focus, so that every take of one calibration gets the same stage."""
+    radius = float(np.median(np.linalg.norm(centres_of(cameras) - focus, axis=1)))
     scale = _metres_per_unit(radius, hints.metres_per_unit)
     up = _snapped(find_up(cameras)) if hints.up is None else parse_up(hints.up)
     axis = int(np.abs(up).argmax())
@@ -168,13 +168,13 @@ def find_stage(cameras: Sequence[Camera], focus: NDArray, hints: StageHints = NO
 
 
 def _snapped(up: NDArray) -> NDArray:
-    """A calibration that was levelled knows better than the cameras' mounts."""
+    """Snaps to a nearby axis: a levelled calibration is more accurate than the cameras' mounts."""
     axis = int(np.abs(up).argmax())
     return np.eye(3)[axis] * np.sign(up[axis]) if abs(up[axis]) > np.cos(np.radians(SNAP_DEGREES)) else up
 
 
 def _metres_per_unit(radius: float, stated: float | None) -> float:
-    guess = 1.0 if METRIC_RADII[0] <= radius <= METRIC_RADII[1] else 10.0 ** round(np.log10(USUAL_RADIUS / radius))
+    guess = 1.0 if METRIC_RADII[0] <= radius <= METRIC_RADII[1] else 10.0 ** round(np.log10(TYPICAL_RADIUS / radius))
     if stated is not None and not POSSIBLE_RADII[0] <= stated * radius <= POSSIBLE_RADII[1]:
         raise UserError(
             f"With a unit of {stated:g} m the cameras stand {stated * radius:.4g} m from their subject: correct "

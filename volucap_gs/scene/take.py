@@ -1,4 +1,4 @@
-"""Where a take's images are. Nothing here loads one."""
+"""A take: its rig and the paths of its images. Nothing here loads an image."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,8 +8,7 @@ from pathlib import Path
 from volucap_gs.scene.camera import Rig
 from volucap_gs.scene.points import Points
 from volucap_gs.scene.stage import NO_HINTS, StageHints
-
-USUAL_FPS = 25.0
+from volucap_gs.scene.timing import DEFAULT_FPS
 
 
 class Layout(StrEnum):
@@ -27,7 +26,7 @@ class ImageFiles:
     image: Path
     mask: Path | None = None  # without one, the image's own alpha is the given mask
     video_index: int | None = None  # from 0, if `image` is a video
-    override: Path | None = None  # a mask that the operator vouches for
+    override: Path | None = None  # an operator's corrected mask, used as it is
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,13 +39,13 @@ class Take:
     layout: Layout = Layout.CAMERA_FOLDERS
     masked: bool = True  # whether it came with masks
     plates: Mapping[str, tuple[ImageFiles, ...]] = field(default_factory=dict)  # images of the empty stage, by camera
-    overrides: Path | None = None  # the folder of fixed masks, which need not exist yet
+    overrides: Path | None = None  # the folder of corrected masks, which need not exist yet
     points: Points | None = None  # those that came with the calibration's COLMAP model
     models: Mapping[int, Path] = field(default_factory=dict)  # by frame, where each has a COLMAP model of its own
     undistorted: bool = False
     mapping: str | None = None
     hints: StageHints = NO_HINTS
-    fps: float = USUAL_FPS
+    fps: float = DEFAULT_FPS
     start_timecode: str | None = None  # of the first frame, if the videos carry one
     skipped: tuple[str, ...] = ()  # the calibration's cameras that the operator chose to leave out
     warnings: tuple[str, ...] = ()

@@ -1,11 +1,14 @@
-"""Which frame shows at a time."""
+"""Playback time, frame rates and SMPTE timecode."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Sequence
 
+DEFAULT_FPS = 25.0
+
 
 def moment_at(position: float, frames: Sequence[int], is_continuous: bool) -> float:
-    """What to ask a sequence for. A frame holds until the next, across a gap too, so that sound stays in step."""
+    """The frame to show at a position. A frame holds until the next, across a gap too, to keep audio in sync."""
     position = round(position, 6)  # 2.9999999 is frame 3
     index = max(0, bisect_right(frames, position) - 1)
     is_between = frames[index] < position and index + 1 < len(frames) and frames[index + 1] == frames[index] + 1
@@ -13,9 +16,27 @@ def moment_at(position: float, frames: Sequence[int], is_continuous: bool) -> fl
 
 
 def span_of(frames: Sequence[int]) -> int:
-    """How long they play, in frames."""
+    """The duration in frames, gaps included."""
     return frames[-1] + 1 - frames[0]
 
 
 def looped(position: float, frames: Sequence[int]) -> float:
     return frames[0] + round(position - frames[0], 6) % span_of(frames)
+
+
+def later_timecode(timecode: str | None, frames: int, fps: float) -> str | None:
+    """The timecode `frames` later. A semicolon before the frames means drop-frame; None if it cannot be worked out."""
+    if not frames or timecode is None:
+        return timecode
+    if not (match := re.fullmatch(r"(\d+):(\d\d):(\d\d)([:;.])(\d+)", timecode)):
+        return None
+    hours, minutes, seconds, frame = (int(match[group]) for group in (1, 2, 3, 5))
+    rate = max(1, round(fps))
+    skipped = rate // 15 if match[4] != ":" and rate % 30 == 0 else 0  # frame numbers dropped in 9 minutes of 10
+    short_minute, ten_minutes = 60 * rate - skipped, 600 * rate - 9 * skipped
+    minutes += 60 * hours
+    count = (60 * minutes + seconds) * rate + frame - skipped * (minutes - minutes // 10)
+    tens, rest = divmod((count + frames) % (144 * ten_minutes), ten_minutes)
+    label = 600 * rate * tens + rest + skipped * max(0, (rest - skipped) // short_minute)
+    seconds, frame = divmod(label, rate)
+    return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}{match[4]}{frame:02}"

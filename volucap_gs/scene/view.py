@@ -11,18 +11,19 @@ from numpy.typing import NDArray
 from volucap_gs.scene.camera import Camera
 
 Box = tuple[float, float, float, float]  # left, top, right, bottom
+MATTE_THRESHOLD = 128  # a pixel with at least this matte level counts as subject
 
 
 class PlateBackground(NamedTuple):
-    """What lies behind the subject, so that the photograph itself can say how much shows through.
+    """The relit clean plate that a render is composited over, so that the image itself constrains alpha.
 
-    All but the colour are coarse maps, of any size that spans the view.
+    All but `colour` are low-resolution maps that span the view.
     """
 
     colour: NDArray  # [H, W, 3] uint8
-    matte_weight: NDArray  # uint8: how firmly alpha is held to the matte
-    legible: NDArray  # uint8, 255 or 0 where a light behind burns out whatever half covers it
-    traces: NDArray  # int8: 1 where something shows outside the matte, -1 where nothing does, 0 where none can tell
+    matte_weight: NDArray  # uint8: the weight of the alpha loss
+    legible: NDArray  # uint8: 255, or 0 where a clipped light behind makes edge colours unusable
+    traces: NDArray  # int8: 1 where a pixel outside the matte differs from the plate, -1 where not, 0 if unknown
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +44,7 @@ class View:
 
     @cached_property
     def subject_pixels(self) -> int:
-        return int(np.count_nonzero(self.matte >= 128))
+        return int(np.count_nonzero(self.matte >= MATTE_THRESHOLD))
 
     @property
     def sensor_pixels(self) -> float:
@@ -57,7 +58,7 @@ def mean_subject_pixels(views: Sequence[View]) -> float:
 
 
 def subject_size(views: Sequence[View], positions: NDArray) -> float:
-    """The side of a square as large as the subject's silhouette: the length that rates and sizes are measured in."""
+    """The square root of the silhouette's area, in world units: the scale of learning rates and splat sizes."""
     sample = positions[:: max(1, len(positions) // 1000)]
     sides = [
         view.subject_pixels**0.5 * np.median(np.linalg.norm(sample - view.camera.centre, axis=1)) / view.camera.lens.fx

@@ -1,4 +1,4 @@
-"""Cameras that the rig lacks, and where to put one so that the subject fills its image."""
+"""Virtual cameras, and framing the subject with one."""
 
 import math
 from collections.abc import Iterable
@@ -15,10 +15,10 @@ from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.splats import Splats
 
 UP = np.array([0.0, 1.0, 0.0])
-USUAL_FOV = 30.0  # degrees from top to bottom: a portrait lens, which does not swell what is near
+USUAL_FOV = 30.0  # vertical, in degrees: a portrait lens, with little perspective distortion
 USUAL_ELEVATION = 5.0
 FILL = 0.9  # of the image's tighter side
-_SAMPLE, _CLUMP = 5000, 0.02
+_SAMPLE, _OUTLIER_FRACTION = 5000, 0.02
 
 Size = tuple[int, int]  # width, height
 
@@ -45,23 +45,23 @@ class Viewpoint:
 
 def bearing(angle: float, elevation: float) -> NDArray:
     """From the subject to a camera. Both are in degrees; angle 0 is on +Z, and 90 on +X."""
-    turn, rise = math.radians(angle), math.radians(elevation)
-    return np.array([math.sin(turn) * math.cos(rise), math.sin(rise), math.cos(turn) * math.cos(rise)])
+    azimuth, rise = math.radians(angle), math.radians(elevation)
+    return np.array([math.sin(azimuth) * math.cos(rise), math.sin(rise), math.cos(azimuth) * math.cos(rise)])
 
 
 def subject_sample(splats: Splats) -> NDArray:
-    """For framing: some firm splats' positions, without any small clump that floats far from the rest."""
+    """For framing: a sample of the more opaque splats' positions, without small distant floaters."""
     if not len(splats):
         return np.zeros((0, 3))
-    firm = splats.means[splats.opacity_logits >= np.median(splats.opacity_logits)]
-    sample = np.asarray(firm[:: max(1, len(firm) // _SAMPLE)], float)
-    low, high = np.quantile(sample, [_CLUMP, 1 - _CLUMP], axis=0, method="nearest")
+    opaque = splats.means[splats.opacity_logits >= np.median(splats.opacity_logits)]
+    sample = np.asarray(opaque[:: max(1, len(opaque) // _SAMPLE)], float)
+    low, high = np.quantile(sample, [_OUTLIER_FRACTION, 1 - _OUTLIER_FRACTION], axis=0, method="nearest")
     reach = (high - low).max() / 3
     return sample[Box(low - reach, high + reach).holds(sample)]
 
 
 class Extent:
-    """Where the subject is in some frames. With no splats at all, it is where a person would stand."""
+    """The subject's bounds over some frames. With no splats, those of a person at the origin."""
 
     def __init__(self, frames: Iterable[Splats]) -> None:
         bodies = [subject_sample(splats) for splats in frames if len(splats)]
@@ -72,7 +72,7 @@ class Extent:
         self.size = float((self.box.high - self.box.low).max()) or 1.0
 
     def distance(self, aspect: float, angles: Iterable[float], elevation: float = USUAL_ELEVATION) -> float:
-        """The least from which all of it is in the image, at each of these angles."""
+        """The least camera distance that keeps the whole subject in view from each of these angles."""
         reach = FILL * math.tan(math.radians(USUAL_FOV) / 2) * np.array([aspect, 1])
         needed = [self.size]
         for angle in angles:
@@ -87,7 +87,7 @@ class Extent:
 
 @dataclass(frozen=True, eq=False)
 class Upright:
-    """A pinhole camera that is mounted on its side or its head, as if it were not."""
+    """A pinhole camera mounted on its side or upside down, rotated upright about its optical axis."""
 
     camera: Camera
     turns: int  # quarter turns to the left, as `np.rot90` gives its images
@@ -96,21 +96,21 @@ class Upright:
     def of(cls, camera: Camera) -> Self:
         options = [camera]
         for _ in range(3):
-            options.append(_turned_left(options[-1]))
-        # One that looks nearly straight down has no right way up.
+            options.append(_rotated_left(options[-1]))
+        # The bias keeps the orientation of a camera that looks nearly straight down.
         downs = [each.rotation[1] @ UP - 0.3 * (each is camera) for each in options]
         turns = int(np.argmin(downs))
         return cls(options[turns], turns)
 
 
-def _turned_left(camera: Camera) -> Camera:
-    lens, turn = camera.lens, rigid(np.array([[0.0, 1, 0], [-1, 0, 0], [0, 0, 1]]), np.zeros(3))
-    turned = Lens(lens.height, lens.width, lens.fy, lens.fx, lens.cy, lens.width - lens.cx)
-    return replace(camera, lens=turned, cam_from_world=turn @ camera.cam_from_world)
+def _rotated_left(camera: Camera) -> Camera:
+    lens, roll = camera.lens, rigid(np.array([[0.0, 1, 0], [-1, 0, 0], [0, 0, 1]]), np.zeros(3))
+    rotated = Lens(lens.height, lens.width, lens.fy, lens.fx, lens.cy, lens.width - lens.cx)
+    return replace(camera, lens=rotated, cam_from_world=roll @ camera.cam_from_world)
 
 
 def refitted(lens: Lens, size: Size) -> Lens:
-    """The whole of a pinhole's image, centred on this many pixels. Another shape sees more, and is not stretched."""
+    """A pinhole's whole image, centred in this size. Another aspect ratio widens the view and does not stretch it."""
     width, height = size
     scale = min(width / lens.width, height / lens.height)
     cx, cy = width / 2 + scale * (lens.cx - lens.width / 2), height / 2 + scale * (lens.cy - lens.height / 2)

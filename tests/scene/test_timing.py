@@ -1,6 +1,6 @@
 import pytest
 
-from volucap_gs.scene.timecode import later_timecode
+from volucap_gs.scene.timing import later_timecode
 
 
 @pytest.mark.parametrize(
