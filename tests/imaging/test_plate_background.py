@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from tests.support.twin import side_camera
-from volucap_gs.imaging.plate_background import FIRM, WEAK, over_plate
+from volucap_gs.imaging.plate_background import FIRM, WEAK_WEIGHT, over_plate
 from volucap_gs.imaging.views import shrunk
 from volucap_gs.render.loss import over_plate_background
 from volucap_gs.render.target import Target
@@ -52,9 +52,9 @@ def test_alpha_is_held_where_the_subject_hides_the_plate_and_free_where_it_shows
     glass = scene.at(100, 160, 120, 180)
     scene.colour[glass] = scene.plate[glass]
     weights = planes(scene.view())[8]
-    assert (weights[scene.at(105, 155, 125, 175)] == WEAK).all()
+    assert (weights[scene.at(105, 155, 125, 175)] == WEAK_WEIGHT).all()
     assert (weights[scene.at(200, 330, 70, 230)] == FIRM).all()
-    assert (weights[scene.at(100, 300, 30, 55)] == WEAK).all(), "loose hair may be beside the mask"
+    assert (weights[scene.at(100, 300, 30, 55)] == WEAK_WEIGHT).all(), "loose hair may be beside the mask"
 
 
 @pytest.mark.parametrize("zoom", [1, 4])
@@ -90,7 +90,7 @@ def test_a_stand_that_is_masked_out_stays_out_even_if_only_its_hue_differs():
 
 
 @pytest.mark.parametrize(("zoom", "excess"), [(1, 0), (1, 2), (1, 3), (4, 0), (4, 8)])
-def test_a_fat_mask_is_trimmed_to_the_subject(zoom, excess):
+def test_an_oversized_mask_is_trimmed_to_the_subject(zoom, excess):
     scene = Scene(zoom)
     true = scene.matte
     scene.matte = cv2.dilate(true, np.ones((2 * excess + 1,) * 2, np.uint8))
@@ -104,12 +104,12 @@ def test_a_subject_of_the_plates_own_colour_keeps_its_mask():
     assert (scene.view().matte == scene.matte).all()
 
 
-def test_an_edge_against_a_burnt_out_light_trains_alpha_but_not_colour():
+def test_an_edge_against_a_clipped_light_trains_alpha_but_not_colour():
     scene = Scene()
     scene.plate[:150], scene.colour[:150][scene.matte[:150] == 0] = 255, 255
     pixels = planes(scene.view())
     assert not pixels[4, 100, 58:62].any()
-    assert (pixels[8, 100, 59:62] > WEAK).all()
+    assert (pixels[8, 100, 59:62] > WEAK_WEIGHT).all()
     assert pixels[4, 100, 70:230].all()
 
 

@@ -4,8 +4,8 @@ import pytest
 from scipy.ndimage import gaussian_filter
 
 from volucap_gs.geometry.lens import Lens
-from volucap_gs.imaging.averaging import averaged
 from volucap_gs.imaging.undistort import Warp
+from volucap_gs.imaging.views import area_average
 
 LENS = Lens(300, 400, 1700, 1690, 155.3, 192.8, 1.0, (-3.0, 2.0), (), (2e-2, -1e-2))
 
@@ -55,7 +55,7 @@ def test_averaging_matches_area_resizing_of_premultiplied_colour(size):
     def area(image):
         return cv2.resize(image.astype(np.float64), size, interpolation=cv2.INTER_AREA)
 
-    small_colour, small_matte, small_valid = averaged(colour, matte, valid, size)
+    small_colour, small_matte, small_valid = area_average(colour, matte, valid, size)
     shown = small_matte > 0
     assert small_matte == pytest.approx(area(matte), abs=0.51)
     expected = area(colour * 1.0 * matte[..., None])[shown] / area(matte)[shown, None]

@@ -9,9 +9,9 @@ from tests.support.takes import frame_of
 from volucap_gs.core.errors import UserError
 from volucap_gs.dataset import plate_cache
 from volucap_gs.dataset.dataset import Dataset
+from volucap_gs.imaging.morphology import large_pieces
 from volucap_gs.io.takes.folder import open_take
 from volucap_gs.masks.plate import Evidence, Exposure, Plate
-from volucap_gs.masks.regions import large_pieces
 from volucap_gs.synthetic.generate import JPEG_SETTINGS, DemoOptions, write_take
 
 

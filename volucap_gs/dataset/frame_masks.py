@@ -14,6 +14,7 @@ from volucap_gs.core.parallel import in_parallel
 from volucap_gs.core.sampling import spread
 from volucap_gs.dataset.dataset import Dataset
 from volucap_gs.dataset.mask_sources import MaskProvider, RawMask, chosen_source
+from volucap_gs.imaging.morphology import as_levels
 from volucap_gs.io.media.images import UnreadableImage
 from volucap_gs.io.takes.overrides import camera_folders
 from volucap_gs.masks.filtering import Undecided, check_masks
@@ -24,7 +25,6 @@ from volucap_gs.masks.photo_evidence import Photograph, PlateChange
 from volucap_gs.masks.plate import Evidence
 from volucap_gs.masks.plate_mattes import coarse_evidence
 from volucap_gs.masks.props import PROP_CAMERAS, omitted_prop
-from volucap_gs.masks.regions import as_levels
 from volucap_gs.masks.repairs import Fault, MaskRepair
 from volucap_gs.runs.folder import MASK_CHECKS
 from volucap_gs.scene.camera import Camera

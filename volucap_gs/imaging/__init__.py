@@ -1,1 +1,1 @@
-"""From photographs to training views and starting points."""
+"""Image processing: undistortion, training views, plate backgrounds and the visual hull."""

@@ -1,4 +1,4 @@
-"""How a camera differs from its calibration and from the rest of the rig, and its view with that undone."""
+"""A camera's colour and rotation error, and its view with both corrected."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,8 +16,8 @@ from volucap_gs.scene.view import View
 
 
 class Correction(NamedTuple):
-    gains: NDArray  # [3]: its red, green and blue levels over the typical camera's
-    turn: NDArray  # [3]: radians about its own right, down and forward, from the calibrated camera to the true one
+    gains: NDArray  # [3]: its red, green and blue levels relative to the typical camera's
+    turn: NDArray  # [3]: a rotation vector in the camera's own axes, from the calibrated camera to the true one
 
     @classmethod
     def from_degrees(cls, gains: Sequence[float], turn: Sequence[float]) -> Self:
@@ -32,20 +32,20 @@ class Correction(NamedTuple):
             view = replace(view, camera=self.aimed(view.camera))
         if (self.gains != 1).any() and view.colour.size:
             table = (np.arange(256)[None, :, None] / self.gains).round().clip(0, 255).astype(np.uint8)
-            table[:, 254:] = 255  # burnt out is not a level, and must not come back tinted
+            table[:, 254:] = 255  # clipped pixels stay white, or they would come out tinted
             plate = view.plate and view.plate._replace(colour=cv2.LUT(view.plate.colour, table))
             view = replace(view, colour=cv2.LUT(view.colour, table), plate=plate)
         return view
 
 
-def pixel_motions(lens: Lens, pixels: NDArray) -> NDArray:
-    """[N, 2, 3]: how far each pixel's content moves for a turn about each of the camera's axes."""
+def rotation_jacobian(lens: Lens, pixels: NDArray) -> NDArray:
+    """[N, 2, 3]: the Jacobian of each pixel's position by a rotation about the camera's axes."""
     x, y = ((pixels - (lens.cx, lens.cy)) / (lens.fx, lens.fy)).T
     across, down = np.stack([-x * y, 1 + x * x, -y], 1), np.stack([-1 - y * y, x * y, x], 1)
     return np.stack([lens.fx * across, lens.fy * down], 1)
 
 
 def shift_px(lens: Lens, turn: NDArray) -> float:
-    """How far a turn moves the image: the root mean square over its four quarters."""
+    """How far a rotation moves the image: the root mean square at the centres of its four quarters."""
     quarters = np.array([[1, 1], [1, 3], [3, 1], [3, 3]]) * (lens.width / 4, lens.height / 4)
-    return float(np.sqrt(np.square(pixel_motions(lens, quarters) @ turn).sum(1).mean()))
+    return float(np.sqrt(np.square(rotation_jacobian(lens, quarters) @ turn).sum(1).mean()))

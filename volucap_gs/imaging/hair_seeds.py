@@ -1,4 +1,4 @@
-"""Finds loose hair and threads that the masks omit: places where most cameras see a trace against the plate."""
+"""Seed points for loose hair and threads that the masks omit, where most cameras see a difference from the plate."""
 
 from collections.abc import Sequence
 
@@ -8,56 +8,56 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from volucap_gs.core.parallel import in_parallel
-from volucap_gs.imaging.plate_background import REACH
+from volucap_gs.imaging.plate_background import HAIR_RANGE
 from volucap_gs.scene.points import Points
 from volucap_gs.scene.view import View, subject_size
 
-MIN_WITNESSES = 7
-_AGREEMENT = 0.55  # of the cameras that can tell; a hair is lost against a wall of its own colour
+MIN_CAMERAS = 7
+_MIN_AGREEMENT = 0.55  # of the cameras with an answer; a hair is invisible against a wall of its own colour
 _RAYS = 12_000
-_DEPTH_PX = 300  # a ray is searched this far before and behind the subject's middle
+_DEPTH_PX = 300  # a ray is searched this far in front of and behind the subject's centre
 
 
-def find_hair_seeds(views: Sequence[View], hull: Points, most: int) -> Points:
-    """Each takes the colour of the hull beside it, since the photographs show it mixed with the studio."""
+def find_hair_seeds(views: Sequence[View], hull: Points, max_count: int) -> Points:
+    """Each seed takes the colour of the nearest hull point, since the images show hair mixed with the background."""
     maps = [(view.camera, view.plate.traces) for view in views if view.plate]
-    if len(maps) < MIN_WITNESSES or not len(hull):
+    if len(maps) < MIN_CAMERAS or not len(hull):
         return Points.none()
     cameras = [camera.with_lens(camera.lens.resized(*traces.shape[::-1])) for camera, traces in maps]
-    middle, rng = np.median(hull.positions[:: 1 + len(hull) // 1000], 0), np.random.default_rng(0)
+    centre, rng = np.median(hull.positions[:: 1 + len(hull) // 1000], 0), np.random.default_rng(0)
     starts, steps = [], []
     for camera, (_, traces) in zip(cameras, maps, strict=True):
         pixels = rng.permutation(np.argwhere(traces > 0))[: _RAYS // len(maps), ::-1] + 0.5
-        lens, depth = camera.lens, camera.project(middle[None])[1][0]
+        lens, depth = camera.lens, camera.project(centre[None])[1][0]
         rays = np.c_[(pixels - (lens.cx, lens.cy)) / (lens.fx, lens.fy), np.ones(len(pixels))] @ camera.rotation
         starts.append(camera.centre + depth * rays)
         steps.append(rays * depth / lens.fx)
-    projections = np.array([camera.lens.matrix @ camera.cam_from_world[:3] for camera in cameras])
+    projections = np.array([camera.projection_matrix for camera in cameras])
     layouts = np.c_[np.cumsum([0] + [traces.size for _, traces in maps[:-1]]), [traces.shape for _, traces in maps]]
     flat = np.concatenate([traces.ravel() for _, traces in maps])
-    order = rng.permutation(len(maps))  # neighbours see alike, and would delay a rejection
+    order = rng.permutation(len(maps))  # neighbouring cameras agree, so shuffling rejects a point sooner
     rig = projections[order], layouts[order], flat
     searched = in_parallel(lambda rays: _search(*rays, *rig), zip(starts, steps, strict=True))
-    places, agreements = map(np.concatenate, zip(*searched, strict=True))
-    found = np.flatnonzero(agreements >= _AGREEMENT)
-    positions = places[found[np.argsort(-agreements[found], kind="stable")[:most]]]
+    points, agreements = map(np.concatenate, zip(*searched, strict=True))
+    found = np.flatnonzero(agreements >= _MIN_AGREEMENT)
+    positions = points[found[np.argsort(-agreements[found], kind="stable")[:max_count]]]
     every = 1 + len(hull) // 50_000
     gaps, nearest = KDTree(hull.positions[::every], balanced_tree=False).query(positions)
-    # Far out, few cameras can tell, and the traces of different hairs cross by chance.
-    is_near = gaps < REACH * subject_size(views, hull.positions)
+    # Far from the hull few cameras have an answer, and the rays of different hairs cross by chance.
+    is_near = gaps < HAIR_RANGE * subject_size(views, hull.positions)
     return Points(positions[is_near], hull.colours[::every][nearest[is_near]])
 
 
-def are_near(positions: NDArray, hair_seeds: Points, reach: float) -> NDArray:
+def are_near(positions: NDArray, hair_seeds: Points, radius: float) -> NDArray:
     near = np.isfinite(positions).all(1)  # the tree refuses the others
-    near[near] = KDTree(hair_seeds.positions).query(positions[near], distance_upper_bound=reach)[0] < reach
+    near[near] = KDTree(hair_seeds.positions).query(positions[near], distance_upper_bound=radius)[0] < radius
     return near
 
 
 @njit(nogil=True, cache=True, error_model="numpy")
 def _search(starts: NDArray, steps: NDArray, projections: NDArray, layouts: NDArray, traces: NDArray) -> tuple:
-    """The place on each ray that most cameras agree on, and their share."""
-    places, agreements = starts.copy(), np.zeros(len(starts))
+    """The point on each ray that most cameras agree on, and their fraction."""
+    points, agreements = starts.copy(), np.zeros(len(starts))
     for ray in range(len(starts)):
         for distance in range(-_DEPTH_PX, _DEPTH_PX):
             x = starts[ray, 0] + distance * steps[ray, 0]
@@ -65,20 +65,20 @@ def _search(starts: NDArray, steps: NDArray, projections: NDArray, layouts: NDAr
             z = starts[ray, 2] + distance * steps[ray, 2]
             agreement = _agreement(x, y, z, projections, layouts, traces)
             if agreement > agreements[ray]:
-                agreements[ray], places[ray, 0], places[ray, 1], places[ray, 2] = agreement, x, y, z
-    return places, agreements
+                agreements[ray], points[ray, 0], points[ray, 1], points[ray, 2] = agreement, x, y, z
+    return points, agreements
 
 
 @njit(inline="always")
 def _agreement(x: float, y: float, z: float, p: NDArray, layouts: NDArray, traces: NDArray) -> float:
     seen = unseen = 0
     for index in range(len(p)):
-        nearness = 1 / (p[index, 2, 0] * x + p[index, 2, 1] * y + p[index, 2, 2] * z + p[index, 2, 3])
-        u = (p[index, 0, 0] * x + p[index, 0, 1] * y + p[index, 0, 2] * z + p[index, 0, 3]) * nearness
-        v = (p[index, 1, 0] * x + p[index, 1, 1] * y + p[index, 1, 2] * z + p[index, 1, 3]) * nearness
-        if nearness > 0 and 0 <= u < layouts[index, 2] and 0 <= v < layouts[index, 1]:
+        inverse_depth = 1 / (p[index, 2, 0] * x + p[index, 2, 1] * y + p[index, 2, 2] * z + p[index, 2, 3])
+        u = (p[index, 0, 0] * x + p[index, 0, 1] * y + p[index, 0, 2] * z + p[index, 0, 3]) * inverse_depth
+        v = (p[index, 1, 0] * x + p[index, 1, 1] * y + p[index, 1, 2] * z + p[index, 1, 3]) * inverse_depth
+        if inverse_depth > 0 and 0 <= u < layouts[index, 2] and 0 <= v < layouts[index, 1]:
             trace = traces[layouts[index, 0] + int(v) * layouts[index, 2] + int(u)]
             seen, unseen = seen + (trace > 0), unseen + (trace < 0)
             if unseen > 3 + 2 * seen:
                 return 0.0
-    return seen / (seen + unseen + 1) if seen >= MIN_WITNESSES else 0.0
+    return seen / (seen + unseen + 1) if seen >= MIN_CAMERAS else 0.0

@@ -1,4 +1,4 @@
-"""A frame's masks as distance fields, and the cameras' vote on whether a point belongs to the subject."""
+"""A frame's masks as signed distance fields, and voting on whether a point is inside their visual hull."""
 
 import math
 from collections.abc import Sequence
@@ -14,16 +14,17 @@ from volucap_gs.scene.camera import centres_of
 from volucap_gs.scene.view import View
 
 FIELD_SIDE = 512  # finer silhouettes would not move a starting point far enough to matter
-DISSENT_SHARE = 0.08  # of the cameras that see a point, this many may call it empty and be outvoted
-_POINTS_A_TASK, _POINTS_IN_CACHE = 50_000, 2048
-_WITNESS_SHARE = 0.25  # of all cameras, this many must see it: a few masks always cross somewhere
+MAX_OUTLIER_FRACTION = 0.08  # of the cameras that see a point, this many may call it empty and be outvoted
+_HULL_MATTE_THRESHOLD = 96  # below MATTE_THRESHOLD: the hull includes more of a soft edge
+_POINTS_PER_TASK, _POINTS_IN_CACHE = 50_000, 2048
+_MIN_SUPPORT_FRACTION = 0.25  # of all cameras, this many must see it: a few silhouette cones always cross somewhere
 
 
 def _distance_field(view: View) -> NDArray:
     """Pixels to the subject's edge: negative inside, NaN where the sensor saw nothing."""
     if not view.matte.size:
         return np.zeros((0, 0), np.float32)
-    inside = view.matte >= 96
+    inside = view.matte >= _HULL_MATTE_THRESHOLD
     to_subject = cv2.distanceTransform((~inside).astype(np.uint8), cv2.DIST_L2, 5)
     to_empty = cv2.distanceTransform((inside | ~view.valid).astype(np.uint8), cv2.DIST_L2, 5)
     field = np.clip(np.where(inside, 0.5 - to_empty, to_subject - 0.5), -1e4, 1e4)
@@ -32,55 +33,60 @@ def _distance_field(view: View) -> NDArray:
 
 
 class Silhouettes:
-    def __init__(self, views: Sequence[View], dissent_share: float = DISSENT_SHARE) -> None:
-        self._dissent_share = dissent_share
+    def __init__(self, views: Sequence[View], max_outliers: float = MAX_OUTLIER_FRACTION) -> None:
+        self._max_outliers = max_outliers
         self.views = in_parallel(lambda view: shrunk(view, max(1.0, max(view.matte.shape) / FIELD_SIDE)), views)
         fields = in_parallel(_distance_field, self.views)
         self._fields = np.concatenate([field.ravel() for field in fields])
         starts = np.cumsum([0] + [field.size for field in fields[:-1]])
         cameras = [view.camera for view in self.views]
-        self._projections = np.array([camera.lens.matrix @ camera.cam_from_world[:3] for camera in cameras])
+        self._projections = np.array([camera.projection_matrix for camera in cameras])
         self._focals = np.array([camera.lens.fx for camera in cameras], float)
         boxes, shapes = [view.seen_box for view in self.views], [field.shape for field in fields]
-        self._middle = np.median(centres_of(cameras), 0)
+        self._centre = np.median(centres_of(cameras), 0)
         centred = self._projections.copy()
-        centred[:, :, 3] += centred[:, :, :3] @ self._middle
+        centred[:, :, 3] += centred[:, :, :3] @ self._centre
         self._cameras = np.column_stack([centred.reshape(-1, 12), boxes, self._focals, starts, shapes])
 
     def _columns(self, points: NDArray) -> NDArray:
-        """[3, N] float32 about the rig's middle, so that a far origin costs no precision."""
-        return np.subtract(np.transpose(points), self._middle[:, None], out=np.empty((3, len(points)), np.float32))
+        """[3, N] float32 relative to the rig's centre, so that a far origin costs no precision."""
+        return np.subtract(np.transpose(points), self._centre[:, None], out=np.empty((3, len(points)), np.float32))
 
     def pixel_size(self, point: NDArray) -> float:
         """What a pixel of the coarser fields spans at `point`, in world units."""
         return float(np.quantile(np.abs(self._projections[:, 2] @ [*point, 1]) / self._focals, 0.75))
 
     def distances(self, points: NDArray, index: int) -> NDArray:
-        """How far outside one view's silhouette each point lies, in world units; NaN if the view cannot say."""
+        """How far outside one view's silhouette each point lies, in world units; NaN if the view does not see it."""
         return _distances(*self._columns(points), self._cameras[index], self._fields)
 
+    def all_distances(self, points: NDArray) -> NDArray:
+        """[views, points]: `distances` for every view."""
+        columns = self._columns(points)
+        return np.array([_distances(*columns, camera, self._fields) for camera in self._cameras])
+
     def contain(self, points: NDArray, slack: float = 0.0, depth: float = math.inf) -> NDArray:
-        """Whether each point is inside the visual hull grown by `slack`, and not `depth` inside it, in world units."""
+        """Whether each point is inside the hull dilated by `slack`, and less than `depth` inside it, in world units."""
         return self.support(points, slack, depth) > 0
 
     def support(self, points: NDArray, slack: float = 0.0, depth: float = math.inf) -> NDArray:
-        """How many cameras have each point in their silhouette; 0 for a point that `contain` refuses."""
-        witnesses = max(2, min(3, len(self.views) - 1), round(_WITNESS_SHARE * len(self.views)))
+        """How many cameras have each point in their silhouette; 0 for a point outside the hull, or too deep in it."""
+        min_support = max(2, min(3, len(self.views) - 1), round(_MIN_SUPPORT_FRACTION * len(self.views)))
 
         def vote(part: NDArray) -> NDArray:
             votes = np.zeros((3, len(part)), np.int16)
             _count_votes(self._columns(part), self._cameras, self._fields, np.array([slack, -depth], np.float32), votes)
-            seen, against = votes[0], votes[1:]
-            is_inside, is_deep = (seen - against >= witnesses) & (against <= self._dissent_share * seen)
-            return (seen - against[0]) * (is_inside & ~is_deep)
+            seen, outliers = votes[0], votes[1:]
+            is_inside, is_deep = (seen - outliers >= min_support) & (outliers <= self._max_outliers * seen)
+            return (seen - outliers[0]) * (is_inside & ~is_deep)
 
-        parts = np.array_split(points, 1 + len(points) // _POINTS_A_TASK)
+        parts = np.array_split(points, 1 + len(points) // _POINTS_PER_TASK)
         return np.concatenate(in_parallel(vote, parts))
 
 
 @njit(nogil=True, cache=True, error_model="numpy")
 def _distances(xs: NDArray, ys: NDArray, zs: NDArray, camera: NDArray, fields: NDArray) -> NDArray:
-    """In three loops without branches, of which the first and last run in vectors."""
+    """Three branch-free loops, so that the first and last vectorise; the second is a gather."""
     p, zero = camera.astype(np.float32), np.float32(0)
     a, b, c = (p[0], p[1], p[2], p[3]), (p[4], p[5], p[6], p[7]), (p[8], p[9], p[10], p[11])
     left, top, right, bottom, focal, height, width = p[12], p[13], p[14], p[15], p[16], p[18], p[19]
@@ -115,7 +121,7 @@ def _clamped(value: np.float32, most: np.float32) -> np.float32:
 
 @njit(nogil=True, cache=True, error_model="numpy")
 def _count_votes(columns: NDArray, cameras: NDArray, fields: NDArray, limits: NDArray, votes: NDArray) -> None:
-    """Into `votes`, [3, N]: the cameras that see each point, and those that put it beyond each limit."""
+    """Counts into `votes`, [3, N]: the cameras that see each point, and those that put it beyond each limit."""
     first, second = limits[0], limits[1]
     for start in range(0, columns.shape[1], _POINTS_IN_CACHE):
         end = start + _POINTS_IN_CACHE

@@ -10,8 +10,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from volucap_gs.geometry.lens import Lens
-from volucap_gs.imaging.filters import TAPS
-from volucap_gs.imaging.resampling import resampled
+from volucap_gs.imaging.resampling import TAPS, resample
 from volucap_gs.scene.view import Box
 
 _EDGE_SAMPLES = 33
@@ -110,7 +109,7 @@ class Warp:
         if (halvings := int(math.log2(max(1, min(1.02 * ratios.min(), *image.shape[:2]))))) > 0:
             image, nodes = _halved(image, nodes, halvings)
         shape, is_sharp = (window.height, window.width), interpolation == cv2.INTER_CUBIC
-        return resampled(image, nodes, self._grid, shape, ratios / 2**halvings, is_sharp)
+        return resample(image, nodes, self._grid, shape, ratios / 2**halvings, is_sharp)
 
 
 @njit(nogil=True, cache=True)

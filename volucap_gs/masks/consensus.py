@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from volucap_gs.imaging.morphology import components_touching, thick_components
 from volucap_gs.masks.disputes import disputed_parts
 from volucap_gs.masks.floor_patches import FloorSearch
 from volucap_gs.masks.outline import Outline
 from volucap_gs.masks.photo_evidence import Photograph, Photographs
 from volucap_gs.masks.plate_mattes import SHADOW_HEIGHT
-from volucap_gs.masks.regions import pieces_touching, thick_pieces
 from volucap_gs.masks.rulings import Arbiter, RuledPart, Ruling
 from volucap_gs.masks.voxel_vote import VoxelVote
 from volucap_gs.scene.stage import StageSpace
@@ -62,7 +62,7 @@ class Consensus:
     def _beyond(self, cells: NDArray) -> list[NDArray]:
         """What each mask holds that these cells do not explain."""
         return [
-            thick_pieces(outline.solid & ~footprint.covered(cells, 1), _DISPUTED_SHARE * self.least_area)
+            thick_components(outline.solid & ~footprint.covered(cells, 1), _DISPUTED_SHARE * self.least_area)
             for outline, footprint in zip(self.outlines, self.footprints, strict=True)
         ]
 
@@ -97,7 +97,7 @@ class Consensus:
         if not seeds:
             return np.zeros_like(self.unexplained[index])
         beyond = self.outlines[index].solid & ~self.footprints[index].covered(self._undisputed_so_far, 1)
-        return pieces_touching(beyond, np.any(seeds, 0))
+        return components_touching(beyond, np.any(seeds, 0))
 
     @cached_property
     def _undisputed_so_far(self) -> NDArray:

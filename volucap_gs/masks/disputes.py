@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from volucap_gs.imaging.morphology import thick_components
 from volucap_gs.imaging.silhouettes import Silhouettes
 from volucap_gs.masks.outline import Outline
-from volucap_gs.masks.regions import thick_pieces
 from volucap_gs.masks.voxel_vote import TOLERANCE, VoxelVote, subdivided
 from volucap_gs.scene.stage import StageSpace
 
@@ -47,7 +47,7 @@ def disputed_parts(
         if len(holders) < MIN_HOLDERS:
             return
         yield DisputedPart(part, holders, seed)
-        left |= {index: thick_pieces(left[index] & ~covered[index], least_area) for index in holders}
+        left |= {index: thick_components(left[index] & ~covered[index], least_area) for index in holders}
         left = {index: region for index, region in left.items() if region.any()}
 
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from volucap_gs.imaging.morphology import grown, thick_components
 from volucap_gs.masks.outline import Outline
 from volucap_gs.masks.photo_evidence import Photographs
-from volucap_gs.masks.regions import grown, thick_pieces
 from volucap_gs.masks.voxel_vote import VoxelProjection
 
 MIN_WITNESSES = 3
@@ -41,7 +41,7 @@ class FloorSearch:
         """Whether half of the cameras with the best view of the floor have a patch of it in their masks."""
         areas = [np.count_nonzero(each.centres(self.lowest)) for each in self.footprints]
         best = np.argsort(areas, kind="stable")[-PROBES:]
-        return 2 * sum(bool(thick_pieces(self._bare(index), least_area).any()) for index in best) >= PROBES
+        return 2 * sum(bool(thick_components(self._bare(index), least_area).any()) for index in best) >= PROBES
 
     def patches(self) -> tuple[NDArray, list[NDArray]]:
         """The low cells that look like floor to most cameras with a clear view, and each mask's pixels of them."""

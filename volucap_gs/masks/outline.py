@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from volucap_gs.geometry.lens import Lens
+from volucap_gs.imaging.morphology import as_levels, bounding_slices
 from volucap_gs.imaging.undistort import Warp, box_in_pixels, coverage
 from volucap_gs.masks.matte import fitted
-from volucap_gs.masks.regions import around, as_levels
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.view import View
 
@@ -87,7 +87,7 @@ class Outline:
     def view(self) -> View:
         """Cropped and colourless, for `Silhouettes`."""
         lens = self.camera.lens
-        rows, columns = around(self.touched, _MARGIN if self.touched.any() else 0)
+        rows, columns = bounding_slices(self.touched, _MARGIN if self.touched.any() else 0)
         matte = as_levels(self.touched[rows, columns])
         window = lens.cropped(columns.start, rows.start, *matte.shape[::-1])
         left, top, right, bottom = box_in_pixels(coverage(self.sensor).inner, lens)

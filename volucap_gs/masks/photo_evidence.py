@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
+from volucap_gs.imaging.morphology import bounding_slices, components_touching, grown
 from volucap_gs.masks.outline import Outline
 from volucap_gs.masks.plate import LEAST_CHANGE, SHADOW_TINT, SHARPEST_SHADOW
-from volucap_gs.masks.regions import around, grown, pieces_touching
 
 _RING = 6  # pixels of background round a region that stand in for what is behind it
 _SAMPLES = 400
@@ -67,21 +67,21 @@ class Photograph:
         along = seen @ behind / brightness
         tint = np.linalg.norm(seen - along * behind / brightness)
         is_darkened = along < brightness + LEAST_CHANGE and tint < LEAST_CHANGE + SHADOW_TINT * (brightness - along)
-        box = around(region, 3)
+        box = bounding_slices(region, 3)
         # The steepest nearby, since a rough mask's edge is a pixel or two off.
         step = np.median(cv2.dilate(self._steps(box), _SQUARE)[edge[box]])
         return Shading(bool(is_darkened), bool(step < _least_edge(brightness)))
 
     def bare_floor(self, region: NDArray) -> NDArray:
         """The pixels of a region of the mask that have the background's colour, with no edge between it and them."""
-        bare, box, background = np.zeros_like(region), around(region, 3), self.colours(self._ring(region))
+        bare, box, background = np.zeros_like(region), bounding_slices(region, 3), self.colours(self._ring(region))
         if len(background):
             brightness = np.linalg.norm(background, axis=1)
             usual = np.quantile(brightness, 0.5, method="lower")
             # A rough mask leaves bits of shoe outside it.
             background = background[np.abs(brightness - usual) <= _FLOOR_RANGE * usual]
             least = _least_edge(np.linalg.norm(self.colour[box], axis=-1))
-            bare[box] = pieces_touching(self._steps(box) < least, ~self.outline.touched[box]) & region[box]
+            bare[box] = components_touching(self._steps(box) < least, ~self.outline.touched[box]) & region[box]
             bare[bare] = KDTree(background).query(self.colour[bare])[0] < least[bare[box]]
         return bare
 

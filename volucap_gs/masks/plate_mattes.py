@@ -9,19 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from volucap_gs.masks.matte import fitted
-from volucap_gs.masks.outline import Outline, on_sensor, outline_shape
-from volucap_gs.masks.plate import DEEPEST_SHADOW, MAX_GAIN, Evidence, Exposure, Plate, dot
-from volucap_gs.masks.regions import (
-    around,
+from volucap_gs.imaging.morphology import (
     as_levels,
+    bounding_slices,
+    components_mostly_in,
+    components_touching,
     distance_to,
     grown,
     large_pieces,
-    pieces_mostly_in,
-    pieces_touching,
     worn,
 )
+from volucap_gs.masks.matte import fitted
+from volucap_gs.masks.outline import Outline, on_sensor, outline_shape
+from volucap_gs.masks.plate import DEEPEST_SHADOW, MAX_GAIN, Evidence, Exposure, Plate, dot
 from volucap_gs.masks.voxel_vote import TOLERANCE, VoxelVote
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.stage import StageSpace
@@ -104,7 +104,7 @@ class Subject:
         regions = [fitted(on_sensor(each, sighting.possible.sensor), matte.shape) >= 128 for each in small]
         if not regions[0].any():
             return matte
-        box = around(regions[0], max(matte.shape) // 50)
+        box = bounding_slices(regions[0], max(matte.shape) // 50)
         zones = _Zones(*(region[box] for region in regions))
         image, plate = sighting.image[box], sighting.plate.part(*box)
         exposure = Exposure.between(sighting.image, sighting.plate)
@@ -127,10 +127,10 @@ class _Zones(NamedTuple):
 
 def _subject_pixels(evidence: Evidence, zones: _Zones, speck: float, shadow_reach: int) -> NDArray:
     near, body, core, low = zones
-    outside = pieces_touching(evidence.lit, ~near)
+    outside = components_touching(evidence.lit, ~near)
     # An enclosed patch that could be shaded floor is a gap if limbs enclose it, and a grey shoe if the floor does.
     between_limbs = ~core & (distance_to(evidence.sure) < distance_to(outside))
-    gaps = pieces_mostly_in(large_pieces(evidence.lit & ~outside, 3 * speck), between_limbs)
+    gaps = components_mostly_in(large_pieces(evidence.lit & ~outside, 3 * speck), between_limbs)
     shadow = low & ~core & evidence.with_contact_shadow(low & ~core & (outside | gaps), shadow_reach)
     gaps = grown(gaps, 1)
     hinted = evidence.differs & ~gaps & (core | body & ~grown(outside, 1))
@@ -176,5 +176,5 @@ def with_props(given: NDArray, from_plate: NDArray) -> NDArray:
     small = fitted(given, from_plate.shape) >= 128
     extra = (from_plate > 0) & ~small
     beyond_rim = large_pieces((from_plate >= 128) & ~grown(small, _RIM), max(3, _SPECK_SHARE * extra.size))
-    props = pieces_touching(extra, beyond_rim) & grown(beyond_rim, 2 * _RIM)
+    props = components_touching(extra, beyond_rim) & grown(beyond_rim, 2 * _RIM)
     return np.maximum(given, fitted(from_plate * grown(props, 1), given.shape))

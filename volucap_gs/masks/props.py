@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from volucap_gs.imaging.morphology import grown, large_pieces, worn
 from volucap_gs.masks.outline import Outline
 from volucap_gs.masks.plate_mattes import above_shadows
-from volucap_gs.masks.regions import grown, large_pieces, worn
 from volucap_gs.masks.voxel_vote import VoxelVote
 from volucap_gs.scene.stage import StageSpace
 

@@ -7,9 +7,9 @@ from enum import Enum, auto
 import numpy as np
 from numpy.typing import NDArray
 
+from volucap_gs.imaging.morphology import components_touching, grown, large_pieces, thick_components, worn
 from volucap_gs.masks.consensus import Consensus
 from volucap_gs.masks.outline import Outline
-from volucap_gs.masks.regions import grown, large_pieces, pieces_touching, thick_pieces, worn
 from volucap_gs.masks.voxel_vote import VoxelProjection
 
 MISPLACED_SHARE = 0.04  # a mask that both lacks and adds this much is in the wrong place
@@ -62,7 +62,7 @@ def _stray(consensus: Consensus, index: int) -> NDArray:
         return consensus.unexplained[index]
     beyond = consensus.outlines[index].solid & ~consensus.footprints[index].covered(margin=1)
     ruled_on = consensus.protected(index) | consensus.shadow(index)
-    return thick_pieces(beyond & ~ruled_on, consensus.least_area)
+    return thick_components(beyond & ~ruled_on, consensus.least_area)
 
 
 def _lacking(consensus: Consensus, index: int) -> NDArray:
@@ -71,7 +71,7 @@ def _lacking(consensus: Consensus, index: int) -> NDArray:
     missed = footprint.covered(denied) & ~outline.touched & outline.valid
     lacking = large_pieces(missed, 2 * consensus.least_area)
     if lacking.any():  # a sliver along the edge comes of a rough mask or calibration
-        lacking = pieces_touching(lacking, ~grown(outline.touched, 3 * footprint.reach))
+        lacking = components_touching(lacking, ~grown(outline.touched, 3 * footprint.reach))
     # A little that each of many masks lacks would still carve the part away.
     return lacking | consensus.denied(index) & ~outline.touched & outline.valid
 
@@ -82,7 +82,9 @@ def _repair(consensus: Consensus, index: int, regions: dict[Fault, NDArray]) -> 
     if min(np.count_nonzero(lacking), np.count_nonzero(stray)) > MISPLACED_SHARE * outline.area:
         return beyond_repair(outline, footprint, agreed)
     shape, reach = footprint.silhouette(agreed), footprint.reach
-    gap = grown(pieces_touching(footprint.covered(consensus.ballot.against[index]), lacking), reach) & ~outline.solid
+    gap = (
+        grown(components_touching(footprint.covered(consensus.ballot.against[index]), lacking), reach) & ~outline.solid
+    )
     bare = consensus.bare_floor(index)
     stray = stray | regions[Fault.SHADOW] & ~bare
     # An object that touches the subject reaches into the rim that the vote cannot judge.

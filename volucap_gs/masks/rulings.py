@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
+from volucap_gs.imaging.morphology import grown, thick_components
 from volucap_gs.masks.disputes import MIN_HOLDERS, DisputedPart
 from volucap_gs.masks.outline import Outline
 from volucap_gs.masks.photo_evidence import Photograph, Photographs
 from volucap_gs.masks.plate_mattes import SHADOW_HEIGHT
-from volucap_gs.masks.regions import grown, thick_pieces
 from volucap_gs.masks.voxel_vote import TOLERANCE, VoxelProjection, VoxelVote
 from volucap_gs.scene.stage import StageSpace
 
@@ -91,7 +91,7 @@ class Arbiter:
             if not denied.any() or _share_covered(holders, footprints, cells & ~denied) < least:
                 continue
             seen = shown[index] & ballot.footprint(self.outlines[index]).covered(denied & is_off_floor)
-            if not thick_pieces(seen, 2 * self.least_area).any():
+            if not thick_components(seen, 2 * self.least_area).any():
                 cells &= ~denied
         return cells
 

@@ -7,9 +7,17 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from volucap_gs.imaging.morphology import (
+    as_levels,
+    bounding_slices,
+    components_touching,
+    grown,
+    label_components,
+    large_pieces,
+    worn,
+)
 from volucap_gs.masks.matte import fitted
 from volucap_gs.masks.outline import Outline, on_sensor
-from volucap_gs.masks.regions import around, as_levels, grown, labelled, large_pieces, pieces_touching, worn
 from volucap_gs.masks.sam import Prompt, Proposal, Proposer, Segmenter
 from volucap_gs.masks.sam_prompts import SamPrompt
 from volucap_gs.masks.voxel_vote import TOLERANCE, VoxelVote
@@ -73,7 +81,7 @@ def _agreed_cues(scenes: Sequence[Scene], stage: StageSpace, silent: Collection[
 
 
 def _subjects(cue: SamPrompt) -> list[SamPrompt]:
-    count, labels = labelled(grown(cue.likely, _JOIN_PIXELS))
+    count, labels = label_components(grown(cue.likely, _JOIN_PIXELS))
     areas = np.bincount(labels[cue.likely], minlength=count)
     largest = [label for label in np.argsort(-areas)[:MAX_SUBJECTS] if areas[label] >= _LEAST_SUBJECT * areas.max()]
     return [SamPrompt(cue.likely & (labels == label), cue.certain & (labels == label)) for label in largest]
@@ -86,8 +94,8 @@ def _segment(image: NDArray, cue: SamPrompt, segmenter: Segmenter, may_widen: bo
         return matte
     subjects = _subjects(cue)
     wanted = fitted(as_levels(np.any([each.likely for each in subjects], 0)), matte.shape) > 0
-    margin = round(max(_CROP_MARGIN * max(wanted[around(wanted, 0)].shape), _LEAST_MARGIN * max(matte.shape)))
-    for box in (around(wanted, margin), (slice(0, None), slice(0, None))):
+    margin = round(max(_CROP_MARGIN * max(wanted[bounding_slices(wanted, 0)].shape), _LEAST_MARGIN * max(matte.shape)))
+    for box in (bounding_slices(wanted, margin), (slice(0, None), slice(0, None))):
         propose = segmenter(np.ascontiguousarray(image[box]))
         for subject in subjects:
             likely, certain = (
@@ -108,7 +116,7 @@ def _sureness(proposal: Proposal) -> float:
 
 
 def _box_of(region: NDArray) -> NDArray:
-    (height, width), (rows, columns) = region.shape, around(region, 0)
+    (height, width), (rows, columns) = region.shape, bounding_slices(region, 0)
     return np.array([columns.start / width, rows.start / height, columns.stop / width, rows.stop / height])
 
 
@@ -131,7 +139,7 @@ def _best(propose: Proposer, cue: SamPrompt) -> NDArray:
         best = max([best, *propose(Prompt(_box_of(found), points[:0]))], key=merit)
     logits = cv2.resize(best.logits, (width, height), interpolation=cv2.INTER_CUBIC)
     speck = 0.002 * np.count_nonzero(logits > 0)
-    solid = large_pieces(pieces_touching(logits > 0, cue.likely), speck)
+    solid = large_pieces(components_touching(logits > 0, cue.likely), speck)
     solid = ~large_pieces(~solid, speck / 4)
     return cv2.GaussianBlur(as_levels(solid), (3, 3), 0.5)
 
@@ -140,7 +148,7 @@ def _points_in(region: NDArray) -> NDArray:
     """[N, 2] pixels, deep inside it and far apart."""
     depths = cv2.distanceTransform(np.pad(region, 1).view(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1].copy()
     points: list[tuple[int, int]] = []
-    least, apart = 0.3 * depths.max(), max(region[around(region, 0)].shape, default=0) // 5
+    least, apart = 0.3 * depths.max(), max(region[bounding_slices(region, 0)].shape, default=0) // 5
     while len(points) < MAX_POINTS and depths.max() > least:
         row, column = divmod(int(depths.argmax()), depths.shape[1])
         points.append((column, row))

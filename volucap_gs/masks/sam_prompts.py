@@ -8,11 +8,11 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from volucap_gs.imaging.morphology import grown, worn
 from volucap_gs.masks.matte import fitted
 from volucap_gs.masks.outline import outline_shape
 from volucap_gs.masks.plate import Plate
 from volucap_gs.masks.plate_mattes import coarse_evidence
-from volucap_gs.masks.regions import grown, worn
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.stage import StageSpace
 

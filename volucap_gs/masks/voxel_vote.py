@@ -11,9 +11,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from volucap_gs.imaging.morphology import grown, worn
 from volucap_gs.imaging.silhouettes import Silhouettes
 from volucap_gs.masks.outline import Outline
-from volucap_gs.masks.regions import grown, worn
 from volucap_gs.scene.stage import StageSpace
 
 TOLERANCE = 0.2  # of the cameras that see a cell, this many may call it empty

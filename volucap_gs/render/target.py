@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from volucap_gs.imaging.despill import despill
-from volucap_gs.imaging.plate_background import spanning
+from volucap_gs.imaging.plate_background import upsample_to
 from volucap_gs.render.backend import DeviceCamera
 from volucap_gs.render.loss import PLAIN_PLANES
 from volucap_gs.scene.view import View
@@ -24,8 +24,8 @@ def target_planes(view: View) -> NDArray:
     valid = np.multiply(view.valid, np.uint8(255), out=pixels[4])
     if plate:
         cv2.split(plate.colour, list(pixels[5:8]))
-        np.bitwise_and(spanning(plate.matte_weight, view), valid, out=pixels[8])
-        valid &= spanning(plate.legible, view)
+        np.bitwise_and(upsample_to(plate.matte_weight, view), valid, out=pixels[8])
+        valid &= upsample_to(plate.legible, view)
     else:
         despill(pixels[:3], pixels[3])
     return pixels
