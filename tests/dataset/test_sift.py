@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
-from volucap_gs.dataset import sift_features
+from volucap_gs.dataset import sift
 from volucap_gs.dataset.sift import plausible_pairs, triangulate_features
 from volucap_gs.geometry.lens import Lens
 from volucap_gs.geometry.transforms import Similarity, look_at
@@ -34,7 +34,7 @@ def views_of_a_poster():
 
 @pytest.mark.parametrize(("offset", "long_side"), [(0, 2000), (5e6, 180)])
 def test_points_lie_on_the_subject_in_its_colour(offset, long_side, monkeypatch, capfd):
-    monkeypatch.setattr(sift_features, "LONG_SIDE", long_side)
+    monkeypatch.setattr(sift, "LONG_SIDE", long_side)
     cameras, images, mattes = views_of_a_poster()
     assert all(camera.lens.cx > camera.lens.width for camera in cameras)
     cameras = [camera.moved(Similarity(translation=np.full(3, offset))) for camera in cameras]

@@ -33,10 +33,10 @@ def test_a_take_without_masks_uses_its_plate(prop_take, take):
 
 def test_noise_exposure_shadows_and_a_passer_by(take):
     rng, take_cameras = np.random.default_rng(0), open_take(take).rig.cameras
-    turns = np.linspace(0, 2 * np.pi, 24)
+    angles = np.linspace(0, 2 * np.pi, 24)
     for camera in take_cameras:
         path, shade = take / "frames" / camera.name / "000001.jpg", np.zeros((320, 240), np.float32)
-        on_floor = camera.project(np.stack([0.2 + 0.5 * np.cos(turns), 0.35 * np.sin(turns), 0 * turns], 1))[0]
+        on_floor = camera.project(np.stack([0.2 + 0.5 * np.cos(angles), 0.35 * np.sin(angles), 0 * angles], 1))[0]
         shade = cv2.GaussianBlur(cv2.fillConvexPoly(shade, on_floor.astype(np.int32), 0.4), (0, 0), 4)
         shade *= ~read_mask(take / "masks" / camera.name / "000001.png")
         image = cv2.imread(str(path)) * (1 - shade[..., None])
@@ -58,7 +58,7 @@ def test_a_subject_of_the_studios_own_hue_is_no_shadow(take, grey):
     assert mean_overlap(frame_of(take, masks="plate")[1], take) > 0.9
 
 
-def test_many_plates_learn_a_flicker_and_forget_a_visitor():
+def test_many_plates_model_a_flicker_and_ignore_a_passer_by():
     rng, studio = np.random.default_rng(0), np.full((60, 60, 3), 120.0)
 
     def shot(lamp):
@@ -114,8 +114,8 @@ def test_a_camera_without_a_usable_plate_is_named(take):
     assert "for CAM02, CAM07, so only masks are used" in with_given_masks
 
 
-def test_plates_are_kept_only_within_the_bound(prop_take, monkeypatch):
-    monkeypatch.setattr(plate_cache, "KEPT_BYTES", 3 * 4 * 240 * 320)
+def test_the_plate_cache_keeps_to_its_limit(prop_take, monkeypatch):
+    monkeypatch.setattr(plate_cache, "MAX_BYTES", 3 * 4 * 240 * 320)
     dataset = Dataset.of(open_take(prop_take))
     first, second = ([dataset.backgrounds.plate(each, (240, 320)) for each in dataset.cameras] for _ in range(2))
     assert [a is b for a, b in zip(first, second, strict=True)] == [True] * 3 + [False] * 13

@@ -22,10 +22,10 @@ RED, GREEN, BLUE = range(3)
 class ColourPicker:
     """Knows red things from green ones, as SAM knows a person from a hat, and offers only what it is pointed at."""
 
-    looks = 0
+    calls = 0
 
     def __call__(self, image):
-        self.looks += 1
+        self.calls += 1
         things = []
         for channel in RED, GREEN:
             others = np.delete(image, channel, -1).max(-1)
@@ -69,11 +69,11 @@ def painted(take):
     return take
 
 
-@pytest.mark.parametrize("cue", ["plate", "motion", "none"])
-def test_prompts_find_the_performer_and_the_hull_what_was_overlooked(painted, picker, cue):
-    if cue != "plate":
+@pytest.mark.parametrize("source", ["plate", "motion", "none"])
+def test_prompts_find_the_performer_and_the_hull_restores_a_missed_part(painted, picker, source):
+    if source != "plate":
         shutil.rmtree(painted / "cleanplate")
-    if cue == "none":
+    if source == "none":
         for path in painted.glob("frames/*/00000[23].png"):
             path.unlink()
     _, frame = frame_of(painted, masks="sam")
@@ -85,15 +85,15 @@ def test_prompts_find_the_performer_and_the_hull_what_was_overlooked(painted, pi
     assert np.mean(frame.mattes["CAM05"].levels()[head] >= 128) > 0.9
 
 
-def test_an_empty_stage_asks_nothing_and_a_frame_is_asked_for_once(painted, picker):
+def test_an_empty_stage_is_not_segmented_and_a_frame_is_segmented_once(painted, picker):
     for plate in painted.glob("cleanplate/*"):
         shutil.copy(plate, painted / "frames" / plate.stem / "000002.png")
     dataset, frame = frame_of(painted, 2, masks="sam")
-    assert (frame.warnings, picker.looks) == (["The stage is empty."], 0)
+    assert (frame.warnings, picker.calls) == (["The stage is empty."], 0)
     load_frame(dataset, 1, Settings(masks="sam"))
-    looks = picker.looks
+    calls = picker.calls
     load_frame(dataset, 1, Settings(masks="sam"))
-    assert 16 <= looks == picker.looks
+    assert 16 <= calls == picker.calls
 
 
 def test_without_the_extra_the_remedy_is_given(prop_take, monkeypatch):

@@ -1,6 +1,7 @@
-"""A frame's final masks: drafted, checked against each other, repaired, and shown where they were wrong."""
+"""A frame's final masks: loaded, cross-checked and repaired, with a warning and an image for each fault."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -17,24 +18,22 @@ from volucap_gs.dataset.mask_sources import MaskProvider, RawMask, chosen_source
 from volucap_gs.imaging.morphology import as_levels
 from volucap_gs.io.media.images import UnreadableImage
 from volucap_gs.io.takes.overrides import camera_folders
-from volucap_gs.masks.filtering import Undecided, check_masks
-from volucap_gs.masks.matte import Matte, made_size
-from volucap_gs.masks.outline import Outline, on_sensor, outline_shape, undistorted
-from volucap_gs.masks.overlays import marked
-from volucap_gs.masks.photo_evidence import Photograph, PlateChange
+from volucap_gs.masks.checks import Undecided, check_masks
+from volucap_gs.masks.coarse_image import CoarseImage, PlateChange
+from volucap_gs.masks.coarse_mask import CoarseMask, outline_shape, to_coarse, to_sensor
+from volucap_gs.masks.matte import Matte, generated_size, marked
 from volucap_gs.masks.plate import Evidence
-from volucap_gs.masks.plate_mattes import coarse_evidence
-from volucap_gs.masks.props import PROP_CAMERAS, omitted_prop
+from volucap_gs.masks.plate_mattes import PROP_CAMERAS, coarse_evidence, find_omitted_prop
 from volucap_gs.masks.repairs import Fault, MaskRepair
 from volucap_gs.runs.folder import MASK_CHECKS
 from volucap_gs.scene.camera import Camera
 
-MIN_VIEW_SHARE = 1 / 3
-# With a space, which no camera's folder has.
+MIN_VIEW_FRACTION = 1 / 3
+# These folder names have a space, which no camera's folder has.
 _PROP_IMAGES, _SHADOW_IMAGES, _UNDECIDED_IMAGES = "omitted prop", "floor shadow", "undecided part"
-_FAULT_WORDS = {  # of one mask, and of several
-    Fault.LACKING: ("lacks a part that the other cameras see", "lack a part that the other cameras see"),
-    Fault.STRAY: ("holds something that the other cameras do not see", "hold something that the others do not see"),
+_FAULT_WORDS = {  # for one mask, and for several
+    Fault.MISSING: ("lacks a part that the other cameras see", "lack a part that the other cameras see"),
+    Fault.EXTRA: ("includes something that the other cameras do not see", "include something that the rest do not see"),
 }
 _IMAGE_SIDE = 640
 
@@ -42,15 +41,14 @@ _IMAGE_SIDE = 640
 @dataclass(eq=False)
 class FrameMasks:
     mattes: dict[str, Matte] = field(default_factory=dict)  # by camera: those that can be used
-    rejected: dict[str, Matte] = field(default_factory=dict)  # for the others, what the rest of the rig sees there
+    rejected: dict[str, Matte] = field(default_factory=dict)  # for the others, the silhouette that the rest imply
     warnings: list[str] = field(default_factory=list)
     images: dict[str, NDArray] = field(default_factory=dict)  # RGB, by folder in MASK_CHECKS
-    with_images: bool = True
     is_empty: bool = False
 
 
 def require_enough(count: int, expected: int, warnings: Sequence[str]) -> None:
-    if count < max(2, MIN_VIEW_SHARE * expected):
+    if count < max(2, MIN_VIEW_FRACTION * expected):
         raise FrameError(f"only {count} of {expected} views are usable. {''.join(warnings[-1:]).rstrip('.')}")
 
 
@@ -62,143 +60,125 @@ def frame_masks(
     held_out: Collection[str] = (),
     with_images: bool = True,
 ) -> FrameMasks | None:
-    """None if whole images are trained. Held-out cameras neither vote nor are judged."""
+    """None if whole images are trained. Held-out cameras neither vote nor are checked."""
     take = dataset.take
     if (source := chosen_source(take, settings.masks)) is MaskSource.NONE:
         return None
-    drafts, warnings = MaskProvider(dataset, number, cameras, settings, held_out).drafts(source)
-    voters = {name: draft for name, draft in drafts.items() if name not in held_out}
+    raw, warnings = MaskProvider(dataset, number, cameras, settings, held_out).drafts(source)
+    voters = {name: each.coarse for name, each in raw.items() if name not in held_out}
     require_enough(len(voters), len(dataset.cameras) - len(held_out), warnings)
+    masks = FrameMasks({name: each.matte for name, each in raw.items()}, warnings=warnings)
+    checker = _FrameChecker(dataset, number, raw, masks, with_images)
     trusted = [name for name in voters if take.shots[number][name].override]
-    photographs = cache(lambda outline: _photograph(dataset, number, drafts[outline.name]))
-    verdict = check_masks([draft.outline for draft in voters.values()], take, dataset.stage, photographs, trusted)
-    masks = FrameMasks(
-        {name: draft.matte for name, draft in drafts.items()}, warnings=warnings, with_images=with_images
-    )
-    for finding in verdict.findings:
-        _apply(finding, drafts[finding.outline.name], masks, dataset, number)
-        if set(finding.faults) != {Fault.SHADOW}:
-            del voters[finding.outline.name]
-    _name_repairs(verdict.findings, drafts, masks, dataset, number)
-    if verdict.undecided:
-        _name_undecided(verdict.undecided, drafts, masks, dataset, number)
+    result = check_masks(list(voters.values()), take, dataset.stage, cache(checker.load_image), trusted)
+    for repair in result.repairs:
+        checker.apply(repair)
+        if set(repair.faults) != {Fault.SHADOW}:
+            del voters[repair.mask.name]
+    checker.report_repairs(result.repairs)
+    if result.undecided:
+        checker.report_undecided(result.undecided)
     if source is MaskSource.GIVEN and take.plates:
-        _look_for_props([each for name, each in voters.items() if name in take.plates], masks, dataset, number)
-    if verdict.emptiness:
-        masks.warnings.append(verdict.emptiness)
+        checker.report_props([name for name in voters if name in take.plates])
+    if result.empty_reason:
+        masks.warnings.append(result.empty_reason)
         masks.is_empty = True
     return masks
 
 
-def _apply(finding: MaskRepair, draft: RawMask, masks: FrameMasks, dataset: Dataset, number: int) -> None:
-    name, lens = draft.camera.name, draft.camera.lens
-    lacking, stray = on_sensor(finding.lacking, lens), on_sensor(finding.stray, lens)
-    if set(finding.faults) != {Fault.SHADOW}:
-        _show(dataset, number, draft, masks, camera_folders(dataset.take)[name], lacking, stray)
-    if finding.unknown is None:
-        del masks.mattes[name]
-        masks.rejected[name] = Matte.of(on_sensor(finding.outline.solid & ~finding.stray | finding.lacking, lens))
-        see = _see(masks, camera_folders(dataset.take)[name])
-        masks.warnings.append(
-            f"{name} is left out: its mask disagrees with the other cameras; check it and its pose{see}."
+@dataclass(frozen=True, eq=False)
+class _FrameChecker:
+    """Reads the images that the checks need, and records repairs, warnings and fault images in `masks`."""
+
+    dataset: Dataset
+    number: int
+    raw: dict[str, RawMask]
+    masks: FrameMasks
+    with_images: bool
+
+    def apply(self, repair: MaskRepair) -> None:
+        name, lens = repair.mask.name, repair.mask.sensor
+        folder = camera_folders(self.dataset.take)[name]
+        missing, extra = to_sensor(repair.missing, lens), to_sensor(repair.extra, lens)
+        if set(repair.faults) != {Fault.SHADOW}:
+            self._draw(name, folder, missing, extra)
+        if repair.unknown is None:
+            del self.masks.mattes[name]
+            self.masks.rejected[name] = Matte.of(to_sensor(repair.mask.solid & ~repair.extra | repair.missing, lens))
+            remedy = f"check it and its pose{self._see(folder)}"
+            self.masks.warnings.append(f"{name} is left out: its mask disagrees with the other cameras; {remedy}.")
+        else:
+            self.masks.mattes[name] = self.raw[name].matte.repaired(missing, extra, to_sensor(repair.unknown, lens))
+
+    def report_repairs(self, repairs: Sequence[MaskRepair]) -> None:
+        """One warning for each kind of fault."""
+        folders, warn = camera_folders(self.dataset.take), self.masks.warnings.append
+        for fault, (of_one, of_several) in _FAULT_WORDS.items():
+            names = [repair.mask.name for repair in repairs if fault in repair.faults]
+            see = self._see(*(folders[name] for name in names))
+            if len(names) == 1:
+                warn(f"{names[0]}'s mask is repaired: it {of_one}{see}.")
+            elif names:
+                warn(f"{len(names)} masks are repaired: {', '.join(names)} {of_several}{see}.")
+        if shadowed := [repair for repair in repairs if Fault.SHADOW in repair.faults]:
+            worst = max(shadowed, key=lambda repair: np.count_nonzero(repair.extra))
+            self._draw(worst.mask.name, _SHADOW_IMAGES, None, to_sensor(worst.extra, worst.mask.sensor))
+            # It names no camera, so that it is the same in every frame, and is shown once for a take.
+            warn(f"Floor shadow is erased from the masks that include it{self._see(_SHADOW_IMAGES)}.")
+
+    def report_undecided(self, undecided: Undecided) -> None:
+        name, region = max(undecided.regions.items(), key=lambda each: np.count_nonzero(each[1]))
+        self._draw(name, _UNDECIDED_IMAGES, to_sensor(region, self.raw[name].camera.lens))
+        self.masks.warnings.append(
+            f"The masks are undecided: {len(undecided.regions)} include a part that those of "
+            f"{', '.join(undecided.omitted_by)} lack, and the images do not show which are right"
+            f"{self._see(_UNDECIDED_IMAGES)}. Neither side is changed, so the part may be missing from the result. "
+            f"If it belongs, paint it in with `volucap-gs mask --frames {self.number}`."
         )
-    else:
-        masks.mattes[name] = draft.matte.repaired(lacking, stray, on_sensor(finding.unknown, lens))
 
+    def report_props(self, names: Sequence[str]) -> None:
+        def change(name: str) -> CoarseMask | None:
+            _, difference = self._read_coarse(name)
+            return CoarseMask.of(self.raw[name].camera, as_levels(difference.sure)) if difference else None
 
-def _name_repairs(
-    findings: Sequence[MaskRepair], drafts: dict[str, RawMask], masks: FrameMasks, dataset: Dataset, number: int
-) -> None:
-    """One warning for each kind of fault."""
-    folders = camera_folders(dataset.take)
-    for fault, (of_one, of_several) in _FAULT_WORDS.items():
-        names = [finding.outline.name for finding in findings if fault in finding.faults]
-        see = _see(masks, *(folders[name] for name in names))
-        if len(names) == 1:
-            masks.warnings.append(f"{names[0]}'s mask is repaired: it {of_one}{see}.")
-        elif names:
-            masks.warnings.append(f"{len(names)} masks are repaired: {', '.join(names)} {of_several}{see}.")
-    if shadowed := [finding for finding in findings if Fault.SHADOW in finding.faults]:
-        worst = max(shadowed, key=lambda finding: np.count_nonzero(finding.stray))
-        draft = drafts[worst.outline.name]
-        _show(dataset, number, draft, masks, _SHADOW_IMAGES, None, on_sensor(worst.stray, draft.camera.lens))
-        # It names no camera, so that it is the same in every frame, and is shown once for a take.
-        masks.warnings.append(f"Floor shadow is erased from the masks that hold it{_see(masks, _SHADOW_IMAGES)}.")
+        changes = [each for each in in_parallel(change, spread(names, PROP_CAMERAS)) if each]
+        given = [self.raw[each.name].coarse for each in changes]
+        if changes and (found := find_omitted_prop(given, changes, self.dataset.stage)):
+            best, region = found
+            self._draw(best.name, _PROP_IMAGES, to_sensor(region, best.sensor))
+            self.masks.warnings.append(
+                f"The clean plate shows something on the stage that the masks omit{self._see(_PROP_IMAGES)}: "
+                "--masks given+plate keeps it."
+            )
 
+    def load_image(self, mask: CoarseMask) -> CoarseImage | None:
+        image, difference = self._read_coarse(mask.name)
+        if image is None:
+            return None
+        camera, change = self.raw[mask.name].camera, None
+        if difference:
+            regions = difference.sure, difference.possible
+            change = PlateChange(*(CoarseMask.of(camera, as_levels(region)).solid for region in regions))
+        return CoarseImage(mask, to_coarse(image, camera.lens), change)
 
-def _name_undecided(
-    undecided: Undecided, drafts: dict[str, RawMask], masks: FrameMasks, dataset: Dataset, number: int
-) -> None:
-    name, region = max(undecided.held.items(), key=lambda each: np.count_nonzero(each[1]))
-    _show(dataset, number, drafts[name], masks, _UNDECIDED_IMAGES, on_sensor(region, drafts[name].camera.lens), None)
-    masks.warnings.append(
-        f"The masks are undecided: {len(undecided.held)} hold a part that is not in those of "
-        f"{', '.join(undecided.lacking)}, and the photographs do not show which are right"
-        f"{_see(masks, _UNDECIDED_IMAGES)}. Neither side is changed, so the part may be missing from the result. "
-        f"If it belongs, paint it in with `volucap-gs mask --frames {number}`."
-    )
+    def _read_coarse(self, name: str) -> tuple[NDArray | None, Evidence | None]:
+        """The image at the coarse mask's size, and its difference from the plate. Each is None if unreadable."""
+        camera = self.raw[name].camera
+        size, image = outline_shape(camera.lens)[::-1], None
+        try:
+            image = self.dataset.reader.resized(self.dataset.take.shots[self.number][name], size)
+            return image, coarse_evidence(camera, image, self.dataset.backgrounds.plate(camera, size))
+        except UnreadableImage:  # a bad image is reported when its view is read, and the checks work without a plate
+            return image, None
 
+    def _draw(self, name: str, folder: str, missing: NDArray | None, extra: NDArray | None = None) -> None:
+        if self.with_images:
+            lens, files = self.raw[name].camera.lens, self.dataset.take.shots[self.number][name]
+            with suppress(UnreadableImage):
+                image = self.dataset.reader.resized(files, generated_size(lens.width, lens.height, _IMAGE_SIDE))
+                self.masks.images[folder] = marked(image, self.raw[name].matte.levels(), missing, extra)
 
-def _show(
-    dataset: Dataset,
-    number: int,
-    draft: RawMask,
-    masks: FrameMasks,
-    folder: str,
-    lacking: NDArray | None,
-    stray: NDArray | None,
-) -> None:
-    """Adds an image of the fault."""
-    if not masks.with_images:
-        return
-    lens, shot = draft.camera.lens, dataset.take.shots[number][draft.camera.name]
-    try:
-        image = dataset.reader.resized(shot, made_size(lens.width, lens.height, _IMAGE_SIDE))
-    except UnreadableImage:
-        return
-    masks.images[folder] = marked(image, draft.matte.levels(), lacking, stray)
-
-
-def _see(masks: FrameMasks, *folders: str) -> str:
-    """The words that point to these images, if there are any."""
-    shown = [folder for folder in folders if folder in masks.images]
-    return f" (see {MASK_CHECKS}/{shown[0] if len(shown) == 1 else '<camera>'})" if shown else ""
-
-
-def _small_image(dataset: Dataset, number: int, camera: Camera) -> tuple[NDArray | None, Evidence | None]:
-    """At the outline's size, and what it shows against the plate. Each is None where it cannot be read."""
-    size, image = outline_shape(camera.lens)[::-1], None
-    try:
-        image = dataset.reader.resized(dataset.take.shots[number][camera.name], size)
-        return image, coarse_evidence(camera, image, dataset.backgrounds.plate(camera, size))
-    except UnreadableImage:  # an image is named when its view is read, and the checks can do without a plate
-        return image, None
-
-
-def _photograph(dataset: Dataset, number: int, draft: RawMask) -> Photograph | None:
-    image, evidence = _small_image(dataset, number, draft.camera)
-    if image is None:
-        return None
-    changed = None
-    if evidence:
-        regions = evidence.sure, evidence.possible
-        changed = PlateChange(*(Outline.of(draft.camera, as_levels(region)).solid for region in regions))
-    return Photograph(draft.outline, undistorted(image, draft.camera.lens), changed)
-
-
-def _look_for_props(drafts: Sequence[RawMask], masks: FrameMasks, dataset: Dataset, number: int) -> None:
-    def change(draft: RawMask) -> Outline | None:
-        _, evidence = _small_image(dataset, number, draft.camera)
-        return Outline.of(draft.camera, as_levels(evidence.sure)) if evidence else None
-
-    asked = spread(drafts, PROP_CAMERAS)
-    pairs = [(draft, seen) for draft, seen in zip(asked, in_parallel(change, asked), strict=True) if seen]
-    if pairs and (
-        found := omitted_prop([each.outline for each, _ in pairs], [seen for _, seen in pairs], dataset.stage)
-    ):
-        draft = pairs[found[0]][0]
-        _show(dataset, number, draft, masks, _PROP_IMAGES, on_sensor(found[1], draft.camera.lens), None)
-        see = _see(masks, _PROP_IMAGES)
-        masks.warnings.append(
-            f"The clean plate shows something on the stage that the masks omit{see}: --masks given+plate keeps it."
-        )
+    def _see(self, *folders: str) -> str:
+        """A warning's pointer to these fault images, if there are any."""
+        shown = [folder for folder in folders if folder in self.masks.images]
+        return f" (see {MASK_CHECKS}/{shown[0] if len(shown) == 1 else '<camera>'})" if shown else ""

@@ -1,4 +1,4 @@
-"""Each way to come by a frame's masks, before the cameras check each other."""
+"""The sources of a frame's masks (given, clean plate, SAM and overrides), before they are checked."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -12,24 +12,23 @@ from volucap_gs.core.errors import UserError
 from volucap_gs.core.parallel import in_parallel
 from volucap_gs.dataset.dataset import Dataset
 from volucap_gs.io.media.images import UnreadableImage
-from volucap_gs.masks.matte import Matte, made_size
-from volucap_gs.masks.outline import Outline, outline_shape
-from volucap_gs.masks.plate_mattes import PlateObservation, Subject, with_props
+from volucap_gs.masks.coarse_mask import CoarseMask, outline_shape
+from volucap_gs.masks.matte import Matte, generated_size
+from volucap_gs.masks.plate_mattes import PlateObservation, PlateSegmenter, with_props
 from volucap_gs.masks.sam import load_sam, require_sam
-from volucap_gs.masks.sam_mattes import Scene, sam_mattes
-from volucap_gs.masks.sam_prompts import SamPrompt
+from volucap_gs.masks.sam_mattes import SamInput, SamPrompt, sam_mattes
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.take import ImageFiles, Layout, Take
 
-_REMEMBERED_FRAMES = 4
+_CACHED_FRAMES = 4
 
 
 def chosen_source(take: Take, wanted: MaskSource) -> MaskSource:
-    """Never AUTO, and never one that the take lacks the files for."""
+    """Resolves AUTO, and refuses a source that the take lacks the files for."""
     if wanted is MaskSource.AUTO:
         if take.masked or take.plates:
             return MaskSource.GIVEN if take.masked else MaskSource.PLATE
-        if take.layout is Layout.COLMAP:  # its points give whole images a start
+        if take.layout is Layout.COLMAP:  # its points can initialise training on whole images
             return MaskSource.NONE
         raise UserError(
             f"{take.folder} has no masks and no clean plate: add masks/<camera>/000001.png or cleanplate/<camera>.jpg, "
@@ -53,14 +52,14 @@ def chosen_source(take: Take, wanted: MaskSource) -> MaskSource:
 class RawMask:
     camera: Camera  # its lens fitted to the image
     matte: Matte
-    outline: Outline
+    coarse: CoarseMask
 
     @classmethod
     def of(cls, camera: Camera, levels: NDArray) -> Self:
-        return cls(camera, Matte.of(levels), Outline.of(camera, levels))
+        return cls(camera, Matte.of(levels), CoarseMask.of(camera, levels))
 
 
-Drafts = tuple[dict[str, RawMask], list[str]]  # by camera, and warnings
+RawMasks = tuple[dict[str, RawMask], list[str]]  # by camera, and warnings
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,83 +70,85 @@ class MaskProvider:
     settings: Settings
     held_out: Collection[str]
 
-    def drafts(self, source: MaskSource) -> Drafts:
+    def drafts(self, source: MaskSource) -> RawMasks:
         if source is MaskSource.SAM:
             return self._with_overrides(*self._from_sam())
         if source is MaskSource.PLATE:
             return self._with_overrides(*self._from_plates())
         made, warnings = self._from_plates() if source is MaskSource.GIVEN_AND_PLATE else ({}, {})
 
-        def stored(camera: Camera, shot: ImageFiles) -> RawMask:
-            levels = self.dataset.stored_matte(camera, shot)
-            has_props = camera.name in made and not shot.override
+        def stored(camera: Camera, files: ImageFiles) -> RawMask:
+            levels = self.dataset.stored_matte(camera, files)
+            has_props = camera.name in made and not files.override
             return RawMask.of(camera, with_props(levels, made[camera.name].matte.levels()) if has_props else levels)
 
-        drafts, faults = self.dataset.each_view(self.number, stored, self.cameras)
+        raw, faults = self.dataset.each_view(self.number, stored, self.cameras)
         shots = self.dataset.take.shots[self.number]
-        plain = [name for name in warnings if name in drafts and not shots[name].override]
-        return drafts, faults + [f"{name} keeps its given mask alone: {warnings[name]}" for name in plain]
+        without_plate = [name for name in warnings if name in raw and not shots[name].override]
+        return raw, faults + [f"{name} keeps its given mask alone: {warnings[name]}" for name in without_plate]
 
-    def _with_overrides(self, made: dict[str, RawMask], faults: dict[str, str]) -> Drafts:
-        def final(camera: Camera, shot: ImageFiles) -> RawMask:
-            if shot.override:
-                return RawMask.of(camera, self.dataset.stored_matte(camera, shot))
+    def _with_overrides(self, made: dict[str, RawMask], faults: dict[str, str]) -> RawMasks:
+        def final(camera: Camera, files: ImageFiles) -> RawMask:
+            if files.override:
+                return RawMask.of(camera, self.dataset.stored_matte(camera, files))
             if camera.name not in made:
                 raise UnreadableImage(faults.get(camera.name, "its mask could not be made."))
             return made[camera.name]
 
         return self.dataset.each_view(self.number, final, self.cameras)
 
-    def _image(self, camera: Camera, shot: ImageFiles) -> NDArray:
-        return self.dataset.reader.resized(shot, made_size(camera.lens.width, camera.lens.height, self.settings.res))
+    def _image(self, camera: Camera, files: ImageFiles) -> NDArray:
+        return self.dataset.reader.resized(
+            files, generated_size(camera.lens.width, camera.lens.height, self.settings.res)
+        )
 
     def _from_plates(self) -> tuple[dict[str, RawMask], dict[str, str]]:
         faults = {}
 
-        def sight(camera: Camera, shot: ImageFiles) -> tuple[Camera, PlateObservation] | None:
+        def observe(camera: Camera, files: ImageFiles) -> tuple[Camera, PlateObservation] | None:
             try:
-                image = self._image(camera, shot)
+                image = self._image(camera, files)
                 plate = self.dataset.backgrounds.plate(camera, (image.shape[1], image.shape[0]))
             except UnreadableImage as error:
                 faults[camera.name] = str(error)
                 return None
             return camera, PlateObservation.of(camera, image, plate)
 
-        sighted, _ = self.dataset.each_view(self.number, sight, self.cameras)
+        observed, _ = self.dataset.each_view(self.number, observe, self.cameras)
         faults = dict(sorted(faults.items()))
-        if not (voters := [sighting for name, (_, sighting) in sighted.items() if name not in self.held_out]):
+        if not (voters := [observation for name, (_, observation) in observed.items() if name not in self.held_out]):
             return {}, faults
-        subject = Subject(voters, self.dataset.stage)
-        drafts = in_parallel(lambda each: RawMask.of(each[0], subject.matte(each[1])), sighted.values())
-        return dict(zip(sighted, drafts, strict=True)), faults
+        segmenter = PlateSegmenter(voters, self.dataset.stage)
+        raw = in_parallel(lambda each: RawMask.of(each[0], segmenter.matte(each[1])), observed.values())
+        return dict(zip(observed, raw, strict=True)), faults
 
     def _from_sam(self) -> tuple[dict[str, RawMask], dict[str, str]]:
         dataset, recent, faults = self.dataset, self.dataset.recent_mattes, {}
         neighbour = recent.get(self.number - 1) or recent.get(self.number + 1) or {}
 
-        def scene(camera: Camera, shot: ImageFiles) -> Scene | None:
+        def sam_input(camera: Camera, files: ImageFiles) -> SamInput | None:
             try:
-                image = self._image(camera, shot)
+                image = self._image(camera, files)
             except UnreadableImage as error:
                 faults[camera.name] = str(error)
                 return None
             try:
-                cue = SamPrompt.from_plate(
-                    camera, image, dataset.backgrounds.plate(camera, outline_shape(camera.lens)[::-1])
-                )
+                plate = dataset.backgrounds.plate(camera, outline_shape(camera.lens)[::-1])
             except UnreadableImage:
-                cue = SamPrompt.from_motion(camera, image, dataset.backgrounds.other_frames(camera))
-                cue = cue.after(neighbour[camera.name].levels()) if camera.name in neighbour else cue
-            return Scene(camera, image, cue)
+                prompt = SamPrompt.from_motion(camera, image, dataset.backgrounds.other_frames(camera))
+                prompt = prompt.with_neighbour(neighbour[camera.name].levels()) if camera.name in neighbour else prompt
+            else:
+                prompt = SamPrompt.from_plate(camera, image, plate)
+            return SamInput(camera, image, prompt)
 
-        scenes, _ = dataset.each_view(self.number, scene, self.cameras)
-        if not scenes.keys() - set(self.held_out):
+        inputs, _ = dataset.each_view(self.number, sam_input, self.cameras)
+        if not inputs.keys() - set(self.held_out):
             return {}, faults
-        if not scenes.keys() <= recent.get(self.number, {}).keys():
+        if not inputs.keys() <= recent.get(self.number, {}).keys():
             segmenter = load_sam(self.settings.sam_model, dataset.device)
-            made = sam_mattes(list(scenes.values()), dataset.stage, segmenter, self.held_out, not dataset.take.plates)
-            recent[self.number] = {name: Matte.of(levels) for name, levels in zip(scenes, made, strict=True)}
+            made = sam_mattes(list(inputs.values()), dataset.stage, segmenter, self.held_out, not dataset.take.plates)
+            recent[self.number] = {name: Matte.of(levels) for name, levels in zip(inputs, made, strict=True)}
         mattes = recent[self.number]
-        for number in list(recent)[:-_REMEMBERED_FRAMES]:
+        for number in list(recent)[:-_CACHED_FRAMES]:
             del recent[number]
-        return {name: RawMask.of(each.camera, mattes[name].levels()) for name, each in scenes.items()}, faults
+        return {name: RawMask.of(each.camera, mattes[name].levels()) for name, each in inputs.items()}, faults

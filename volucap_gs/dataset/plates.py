@@ -1,4 +1,4 @@
-"""Training over the clean plate."""
+"""Training over the clean plate: when it applies, and giving each view its `PlateBackground`."""
 
 from collections.abc import Mapping
 
@@ -18,7 +18,7 @@ def trains_over_plate(take: Take, settings: Settings) -> bool:
 
 
 def uses_plates(take: Take, settings: Settings) -> bool:
-    """A plate that only feeds a warning can be replaced without costing a night's training."""
+    """Whether the result depends on the plates. One that only feeds a warning can be replaced without retraining."""
     makes_masks = chosen_source(take, settings.masks) not in (MaskSource.GIVEN, MaskSource.NONE)
     return makes_masks or trains_over_plate(take, settings)
 
@@ -26,14 +26,14 @@ def uses_plates(take: Take, settings: Settings) -> bool:
 def with_plate_backgrounds(
     dataset: Dataset, views: Mapping[str, View], cameras: Mapping[str, Camera]
 ) -> tuple[dict[str, View], list[str]]:
-    """`cameras` are the sensors' own. A view whose plate is of no use keeps to its mask, and is named."""
+    """`cameras` have the sensors' lenses. A view whose plate is unusable trains on its mask alone, with a warning."""
 
-    def backed(name: str) -> View:
+    def with_plate(name: str) -> View:
         view = views[name]
         plate = dataset.plate_view(cameras[name], view.camera.lens) if view.subject_pixels else None
         return view if plate is None else over_plate(view, plate)
 
-    done = dict(zip(views, in_parallel(backed, views), strict=True))
-    plain = [name for name, view in done.items() if view.subject_pixels and not view.plate]
-    warning = f"The clean plate is missing or no longer matches for {', '.join(plain)}, so only masks are used there."
-    return done, [warning] * bool(plain)
+    done = dict(zip(views, in_parallel(with_plate, views), strict=True))
+    names = [name for name, view in done.items() if view.subject_pixels and not view.plate]
+    warning = f"The clean plate is missing or no longer matches for {', '.join(names)}, so only masks are used there."
+    return done, [warning] * bool(names)

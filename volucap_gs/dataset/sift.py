@@ -1,19 +1,22 @@
-"""Starting points from SIFT features, triangulated with the known cameras."""
+"""Initial points from SIFT features on the subject, triangulated by COLMAP with the known cameras."""
 
 import math
+import os
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from volucap_gs.dataset.sift_features import Features, detect_features
-from volucap_gs.geometry.transforms import Similarity
+from volucap_gs.geometry.lens import Lens
+from volucap_gs.geometry.transforms import Similarity, normalized
 from volucap_gs.io.colmap.library import load_pycolmap
 from volucap_gs.io.colmap.writer import build_model
+from volucap_gs.io.media.images import write_image
 from volucap_gs.scene.camera import Camera, centres_of
 from volucap_gs.scene.points import Points
 
@@ -21,30 +24,102 @@ if TYPE_CHECKING:
     import pycolmap
 
 NEIGHBOURS = 5
-WIDEST_PAIR_DEGREES = 60  # SIFT matches next to nothing across more
+WIDEST_PAIR_DEGREES = 60  # SIFT finds almost no matches across a wider angle
+LONG_SIDE = 2000  # more pixels cost time and add little to an initial point cloud
+DOUBLED_BELOW = 1000  # small images yield few features unless SIFT doubles them first
+SMALLEST_SIDE = 16
+MAX_FEATURES = 4096
+MAX_THREADS = 8  # each holds a scale pyramid of a few hundred megabytes
 
-NO_POINTS = Points(np.zeros((0, 3)), np.zeros((0, 3), np.uint8))
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    camera: Camera
+    direction: NDArray  # [3], from the camera to its features
+    pixels: NDArray  # [N, 2] float32, in `camera`
+    colours: NDArray  # [N, 3]
+    descriptors: "pycolmap.FeatureDescriptors"
+
+
+def detect_features(
+    scratch: Path, cameras: Sequence[Camera], images: Sequence[NDArray], mattes: Sequence[NDArray]
+) -> list[Features]:
+    """For the views that have any. Images go through files, the only way that pycolmap uses more than one core."""
+    views = {
+        f"{index}.png": (camera, colour, matte)
+        for index, (camera, colour, matte) in enumerate(zip(cameras, images, mattes, strict=True))
+        if min(matte.shape) >= SMALLEST_SIDE and matte.any()
+    }
+    if not views:
+        return []
+    for name, (camera, colour, matte) in views.items():
+        # The background differs from view to view. Blacked out, it uses no features and affects no descriptors.
+        grey = cv2.multiply(cv2.cvtColor(colour, cv2.COLOR_RGB2GRAY), matte, scale=1 / 255)
+        lens = camera.lens.capped(LONG_SIDE)
+        write_image(scratch / name, cv2.resize(grey, (lens.width, lens.height), interpolation=cv2.INTER_AREA))
+    doubled = np.median([max(matte.shape) for _, _, matte in views.values()]) < DOUBLED_BELOW
+    with load_pycolmap().Database.open(_extract(scratch, list(views), bool(doubled))) as database:
+        ids = {image.name: image.image_id for image in database.read_all_images()}
+        found = [
+            _on_subject(*view, database.read_keypoints(ids[name]), database.read_descriptors(ids[name]))
+            for name, view in views.items()
+        ]
+    return [features for features in found if features is not None]
+
+
+def _extract(scratch: Path, names: list[str], doubled: bool) -> Path:
+    pycolmap = load_pycolmap()
+    options = pycolmap.FeatureExtractionOptions(num_threads=min(MAX_THREADS, os.cpu_count() or 1))
+    options.sift.max_num_features = MAX_FEATURES
+    options.sift.first_octave = -1 if doubled else 0
+    database = scratch / "detected.db"
+    pycolmap.extract_features(database, scratch, names, extraction_options=options, device=pycolmap.Device.cpu)
+    return database
+
+
+def _on_subject(
+    camera: Camera, image: NDArray, matte: NDArray, keypoints: NDArray, descriptors: "pycolmap.FeatureDescriptors"
+) -> Features | None:
+    if not len(keypoints):
+        return None
+    lens = camera.lens.capped(LONG_SIDE)
+    in_image = keypoints[:, :2] / (lens.width, lens.height) * matte.shape[::-1]
+    columns, rows = np.clip(in_image, 0, np.subtract(matte.shape[::-1], 1)).astype(int).T
+    kept = matte[rows, columns] >= 128
+    if not kept.any():
+        return None
+    from_axis = keypoints[kept, :2] - (lens.cx, lens.cy)
+    # COLMAP skips a camera whose principal point is outside its image, or whose focal length is over ten times its
+    # size. A crop can be both, so it is widened around the principal point.
+    reach = math.ceil(max(np.abs(from_axis).max(), lens.fx / 2)) + 1
+    return Features(
+        camera.with_lens(Lens(2 * reach, 2 * reach, lens.fx, lens.fy, reach, reach)),
+        normalized(np.append(from_axis.mean(axis=0) / (lens.fx, lens.fy), 1)) @ camera.rotation,
+        (from_axis + reach).astype(np.float32),
+        image[rows[kept], columns[kept]],
+        load_pycolmap().FeatureDescriptors(descriptors.type, descriptors.data[kept]),
+    )
 
 
 def triangulate_features(cameras: Sequence[Camera], images: Sequence[NDArray], mattes: Sequence[NDArray]) -> Points:
-    """Coloured points in the cameras' world, perhaps none. Cameras are pinholes, and stay as they are."""
+    """Coloured points in the cameras' world, perhaps none. Cameras are pinholes, and are not refined."""
     with TemporaryDirectory(prefix="volucap-sift-", ignore_cleanup_errors=True) as scratch:
         views = detect_features(Path(scratch), cameras, images, mattes)
         pairs = plausible_pairs(np.array([view.direction for view in views]).reshape(-1, 3))
         if not pairs:
-            return NO_POINTS
+            return Points.none()
         # The linear triangulation loses its precision far from the origin.
         local_from_world = Similarity(translation=-centres_of([view.camera for view in views]).mean(axis=0))
         local = [replace(view.camera.moved(local_from_world), name=str(index)) for index, view in enumerate(views)]
-        model = build_model(local, {camera.name: camera.name for camera in local}, NO_POINTS)
+        model = build_model(local, {camera.name: camera.name for camera in local}, Points.none())
         database = Path(scratch) / "matched.db"
         _write_database(database, model, views)
         _match(database, pairs)
-        return _coloured(_triangulate(database, model), views).moved(local_from_world.inverse())
+        return _coloured_points(_triangulate(database, model), views).moved(local_from_world.inverse())
 
 
 def plausible_pairs(directions: NDArray) -> list[tuple[int, int]]:
-    """Each view with the few that look most nearly the same way."""
+    """Pairs each view with the few whose viewing directions are nearest to its own."""
     alignment = directions @ directions.T
     np.fill_diagonal(alignment, -1)
     pairs = {
@@ -90,10 +165,10 @@ def _triangulate(database: Path, model: "pycolmap.Reconstruction") -> "pycolmap.
     return pycolmap.triangulate_points(model, database, scratch, scratch, options=options, refine_intrinsics=False)
 
 
-def _coloured(model: "pycolmap.Reconstruction", views: list[Features]) -> Points:
+def _coloured_points(model: "pycolmap.Reconstruction", views: list[Features]) -> Points:
     points = [point for _, point in sorted(model.points3D.items())]
     if not points:
-        return NO_POINTS
+        return Points.none()
     colours = [
         np.mean([views[seen.image_id - 1].colours[seen.point2D_idx] for seen in point.track.elements], axis=0)
         for point in points

@@ -1,4 +1,4 @@
-"""Images whose size is not the calibrated one."""
+"""Images whose size differs from the calibrated one: scaled copies, and video coders' padding."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,18 +12,20 @@ from volucap_gs.io.media.images import UnreadableImage
 from volucap_gs.scene.camera import Camera
 
 _BLOCK = 16  # video coders pad an image to whole blocks, on the right and at the bottom
-_LEAST_PADDED = 512  # in a smaller image, a part of a block is too much to assume
+_MIN_PADDED_SIDE = 512  # a smaller image is not assumed to be padded: part of a block is too much of it
 
 
 def is_scaled(lens: Lens, size: tuple[int, int]) -> bool:
-    """Whether this is the calibrated shape, give or take rounding."""
+    """Whether this size has the calibrated aspect ratio, give or take rounding."""
     width, height = size
     return abs(width * lens.height - height * lens.width) <= max(lens.width, lens.height, width, height)
 
 
 def _is_padded(lens: Lens, size: tuple[int, int]) -> bool:
     sides = [sorted(pair) for pair in zip((lens.width, lens.height), size, strict=True)]
-    return all(short == long or (short >= _LEAST_PADDED and short + -short % _BLOCK == long) for short, long in sides)
+    return all(
+        short == long or (short >= _MIN_PADDED_SIDE and short + -short % _BLOCK == long) for short, long in sides
+    )
 
 
 def fitted_lens(lens: Lens, size: tuple[int, int], path: Path) -> Lens:
@@ -41,7 +43,7 @@ def fitted_lens(lens: Lens, size: tuple[int, int], path: Path) -> Lens:
 
 
 def with_padding_of(lens: Lens, pixels: NDArray) -> NDArray:
-    """A mask or plate that `fitted_lens` accepts, spanning just what its image spans."""
+    """Crops or pads a mask or plate that `fitted_lens` accepts, so that it spans the same area as its image."""
     height, width = pixels.shape[:2]
     if is_scaled(lens, (width, height)):
         return pixels

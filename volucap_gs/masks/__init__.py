@@ -1,1 +1,1 @@
-"""Makes masks, and checks them against each other."""
+"""Mask generation (background subtraction, SAM) and multi-view mask checks (voxel voting)."""

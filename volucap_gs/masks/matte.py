@@ -1,4 +1,4 @@
-"""A view's final mask, on the sensor's own distorted pixels."""
+"""A view's mask on the sensor's own distorted pixels: resizing it, storing it, and drawing it over the image."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -8,19 +8,24 @@ import numpy as np
 import zstandard
 from numpy.typing import NDArray
 
-MADE_SIDE = 2048  # masks are made on images halved until they fit this
+from volucap_gs.imaging.morphology import as_levels
+from volucap_gs.scene.view import MATTE_THRESHOLD
+
+MAX_GENERATED_SIDE = 2048  # masks are generated on images that are halved until they fit this
+_MISSING_COLOUR, _EXTRA_COLOUR, _EDGE_COLOUR = (0, 200, 255), (255, 40, 40), (80, 255, 80)
+_OVERLAY_OPACITY = 0.55
 
 
-def made_size(width: int, height: int, long_side: int) -> tuple[int, int]:
-    """The size at which to make the mask of an image that will be used at `long_side`."""
+def generated_size(width: int, height: int, long_side: int) -> tuple[int, int]:
+    """The size at which to generate the mask of an image that will be used at `long_side`."""
     longest, halvings = max(width, height), 0
-    while longest >> halvings > MADE_SIDE or longest >> halvings >= 2 * long_side:
+    while longest >> halvings > MAX_GENERATED_SIDE or longest >> halvings >= 2 * long_side:
         halvings += 1
     return max(1, width >> halvings), max(1, height >> halvings)
 
 
 def fitted(image: NDArray, shape: tuple[int, ...]) -> NDArray:
-    """The same field of view on `shape` pixels."""
+    """Resized to `shape`: bilinear when enlarging, area-averaged when shrinking."""
     height, width = shape[:2]
     if image.shape[:2] == (height, width):
         return image
@@ -31,13 +36,18 @@ def fitted(image: NDArray, shape: tuple[int, ...]) -> NDArray:
     return cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA)
 
 
+def resize_region(mask: NDArray, shape: tuple[int, ...]) -> NDArray:
+    """A bool or uint8 mask, resized and thresholded."""
+    return fitted(as_levels(mask) if mask.dtype == bool else mask, shape) >= MATTE_THRESHOLD
+
+
 @dataclass(frozen=True, eq=False)
 class Matte:
-    """Kept compressed: a 6K frame's masks would otherwise take a gigabyte."""
+    """Stored compressed: a 6K frame's masks would otherwise take a gigabyte."""
 
     packed: bytes
     shape: tuple[int, ...]
-    unknown: NDArray | None = None  # uint8, at any size: where a repair leaves the edge in doubt
+    unknown: NDArray | None = None  # uint8, at any size: the trimap's unknown region, left by a repair
 
     @classmethod
     def of(cls, levels: NDArray) -> Self:
@@ -45,7 +55,7 @@ class Matte:
         return cls(zstandard.compress(np.ascontiguousarray(levels).data, 1), levels.shape)
 
     def levels(self) -> NDArray:
-        levels = np.empty(self.shape, np.uint8)  # NumPy's large pages make this several times quicker than `bytes`
+        levels = np.empty(self.shape, np.uint8)  # NumPy's huge pages make this several times quicker than `bytes`
         zstandard.ZstdDecompressor().stream_reader(self.packed).readinto(levels.data)
         return levels
 
@@ -53,3 +63,15 @@ class Matte:
         """Each region is uint8, at any size."""
         levels = np.maximum(np.minimum(self.levels(), ~fitted(erased, self.shape)), fitted(added, self.shape))
         return replace(self.of(levels), unknown=unknown if unknown.any() else None)
+
+
+def marked(image: NDArray, matte: NDArray, missing: NDArray | None = None, extra: NDArray | None = None) -> NDArray:
+    """The image with the mask's edge and its faults drawn in. Each is uint8, at any size."""
+    overlay = image.copy()
+    for region, colour in ((missing, _MISSING_COLOUR), (extra, _EXTRA_COLOUR)):
+        if region is not None:
+            inside = resize_region(region, image.shape)
+            overlay[inside] = (1 - _OVERLAY_OPACITY) * overlay[inside] + _OVERLAY_OPACITY * np.array(colour)
+    solid = resize_region(matte, image.shape).view(np.uint8)
+    cv2.drawContours(overlay, cv2.findContours(solid, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0], -1, _EDGE_COLOUR, 1)
+    return overlay

@@ -1,4 +1,4 @@
-"""Masks from the clean plate: each camera's evidence, settled by all the cameras together."""
+"""Masks from the clean plate, and props that given masks omit: background subtraction refined by voxel voting."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,23 +19,25 @@ from volucap_gs.imaging.morphology import (
     large_pieces,
     worn,
 )
-from volucap_gs.masks.matte import fitted
-from volucap_gs.masks.outline import Outline, on_sensor, outline_shape
+from volucap_gs.masks.coarse_mask import CoarseMask, min_fault_area, outline_shape, to_sensor
+from volucap_gs.masks.matte import fitted, resize_region
 from volucap_gs.masks.plate import DEEPEST_SHADOW, MAX_GAIN, Evidence, Exposure, Plate, dot
-from volucap_gs.masks.voxel_vote import TOLERANCE, VoxelVote
+from volucap_gs.masks.voxel_vote import OUTLIER_TOLERANCE, VoxelVote
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.stage import StageSpace
+from volucap_gs.scene.view import MATTE_THRESHOLD
 
-SHADOW_HEIGHT = 0.06  # of the cameras' distance: so thick a shadow on the floor can look to them
-SURE_SHARE = 0.75  # of the cameras that see a cell near the floor
-_FOOT_REACH = 1.2  # of the shadows' height
-_SPECK_SHARE = 3e-5  # of an image
-_CONTACT_SHARE = 0.015  # of its long side: how far a contact shadow reaches
+SHADOW_HEIGHT = 0.06  # of the rig's radius: the thickness of the visual hull of a floor shadow
+SURE_FRACTION = 0.75  # of the cameras that see a voxel near the floor
+_FOOT_REACH = 1.2  # of the shadow height
+_SPECK_FRACTION = 3e-5  # of an image
+_CONTACT_FRACTION = 0.015  # of the image's long side: how far a contact shadow reaches
 _BLEND_COSINE = 0.8
 _EDGE_HARDNESS = 4
-_RIM = 2  # pixels by which two right masks may differ
+_RIM = 2  # pixels by which two correct masks may differ
 _GAMMA = 2.2
 _LIGHT_SAMPLES = 64
+PROP_CAMERAS = 10  # enough to tell an object from a shadow, and few enough to read in every frame
 
 
 def coarse_evidence(camera: Camera, image: NDArray, plate: Plate) -> Evidence:
@@ -46,7 +48,7 @@ def coarse_evidence(camera: Camera, image: NDArray, plate: Plate) -> Evidence:
 
 
 def above_shadows(heights: NDArray, is_solid: NDArray, stage: StageSpace) -> NDArray:
-    """A shadow's hull is a double cone, so the lowest cell of all may lie well under the floor."""
+    """Which voxels are too high for shadow. Its hull is a double cone, so the lowest may be well under the floor."""
     lowest, thickness = heights.min(initial=np.inf), SHADOW_HEIGHT * stage.radius
     feet = min(heights[is_solid].min(initial=np.inf), lowest + 2 * thickness)
     return heights > (max(0, lowest) if stage.has_floor else feet) + thickness
@@ -54,127 +56,157 @@ def above_shadows(heights: NDArray, is_solid: NDArray, stage: StageSpace) -> NDA
 
 @dataclass(frozen=True, eq=False)
 class PlateObservation:
-    """One camera's image against its plate, which is of the same size."""
+    """One camera's image and plate, of one size, and the coarse masks of their difference."""
 
     image: NDArray
     plate: Plate
-    sure: Outline
-    possible: Outline
+    sure: CoarseMask
+    possible: CoarseMask
 
     @classmethod
     def of(cls, camera: Camera, image: NDArray, plate: Plate) -> Self:
-        evidence = coarse_evidence(camera, image, plate)
-        sure, possible = (Outline.of(camera, as_levels(each)) for each in (evidence.sure, evidence.possible))
+        difference = coarse_evidence(camera, image, plate)
+        sure, possible = (CoarseMask.of(camera, as_levels(each)) for each in (difference.sure, difference.possible))
         return cls(image, plate, sure, possible)
 
 
-class Subject:
-    """What stands on the stage, as opposed to shadows on it, noise, and whatever moves behind it."""
+class PlateSegmenter:
+    """Finds the subject by voxel voting, which rejects shadows, noise and whatever moves behind the stage."""
 
-    def __init__(self, sightings: Sequence[PlateObservation], stage: StageSpace) -> None:
-        self._ballot = ballot = VoxelVote([each.possible for each in sightings], stage)
-        seeing, sure, possible = np.zeros((3, len(ballot.cells)))
-        for each in sightings:
-            footprint = ballot.footprint(each.possible)
-            seeing[footprint.cells] += footprint.lie_in(each.possible.valid)
-            sure[footprint.cells] += footprint.lie_in(grown(each.sure.touched, 1))
-            possible[footprint.cells] += footprint.lie_in(each.possible.solid)
-        is_sure = sure >= SURE_SHARE * seeing
-        is_raised = above_shadows(ballot.cells[:, 1], is_sure, stage)
-        self._cells = is_raised | is_sure
-        # Shoes of the floor's own hue are sure in no view, but they are where the legs end.
-        reach = _FOOT_REACH * SHADOW_HEIGHT * stage.radius
-        ankles = ballot.cells[is_raised & (ballot.cells[:, 1] < ballot.cells[is_raised, 1].min(initial=np.inf) + reach)]
-        self._cells[~self._cells] = (
-            KDTree(ankles).query(ballot.cells[~self._cells], distance_upper_bound=reach)[0] < reach
+    def __init__(self, observations: Sequence[PlateObservation], stage: StageSpace) -> None:
+        self._vote = vote = VoxelVote([each.possible for each in observations], stage)
+        seeing, sure, possible = np.zeros((3, len(vote.voxels)))
+        for each in observations:
+            projection = vote.project(each.possible)
+            seeing[projection.voxels] += projection.sample(each.possible.valid)
+            sure[projection.voxels] += projection.sample(grown(each.sure.touched, 1))
+            possible[projection.voxels] += projection.sample(each.possible.solid)
+        is_sure = sure >= SURE_FRACTION * seeing
+        is_raised = above_shadows(vote.voxels[:, 1], is_sure, stage)
+        self._voxels = is_raised | is_sure
+        # Shoes of the floor's hue are sure in no view, so keep the voxels near the ankles.
+        radius = _FOOT_REACH * SHADOW_HEIGHT * stage.radius
+        ankles = vote.voxels[is_raised & (vote.voxels[:, 1] < vote.voxels[is_raised, 1].min(initial=np.inf) + radius)]
+        self._voxels[~self._voxels] = (
+            KDTree(ankles).query(vote.voxels[~self._voxels], distance_upper_bound=radius)[0] < radius
         )
         self._low = ~is_raised
-        self._body = self._cells & (possible >= (1 - TOLERANCE) * seeing)
-        self._core = is_raised & (possible >= (1 - TOLERANCE / 3) * seeing)
+        self._body = self._voxels & (possible >= (1 - OUTLIER_TOLERANCE) * seeing)
+        self._core = is_raised & (possible >= (1 - OUTLIER_TOLERANCE / 3) * seeing)
 
-    def matte(self, sighting: PlateObservation) -> NDArray:
-        """[H, W] uint8, at the size of the sighting's image."""
-        footprint, matte = self._ballot.footprint(sighting.possible), np.zeros(sighting.image.shape[:2], np.uint8)
+    def matte(self, observation: PlateObservation) -> NDArray:
+        """[H, W] uint8, at the size of the observation's image."""
+        projection, matte = self._vote.project(observation.possible), np.zeros(observation.image.shape[:2], np.uint8)
         small = (
-            footprint.covered(self._cells, 2),
-            footprint.covered(self._body),
-            worn(footprint.covered(self._core, 1), footprint.reach + 2),
-            footprint.covered(self._low, 2),
+            projection.covered(self._voxels, 2),
+            projection.covered(self._body),
+            worn(projection.covered(self._core, 1), projection.radius + 2),
+            projection.covered(self._low, 2),
         )
-        regions = [fitted(on_sensor(each, sighting.possible.sensor), matte.shape) >= 128 for each in small]
+        regions = [resize_region(to_sensor(each, observation.possible.sensor), matte.shape) for each in small]
         if not regions[0].any():
             return matte
         box = bounding_slices(regions[0], max(matte.shape) // 50)
-        zones = _Zones(*(region[box] for region in regions))
-        image, plate = sighting.image[box], sighting.plate.part(*box)
-        exposure = Exposure.between(sighting.image, sighting.plate)
-        expected = _in_local_light(image, exposure.expected(image, plate), ~zones.near)
-        evidence = Evidence(image, expected, plate.spread, exposure.noise)
-        shadow_reach = round(_CONTACT_SHARE * max(matte.shape))
-        found = _subject_pixels(evidence, zones, max(3, _SPECK_SHARE * matte.size), shadow_reach)
-        matte[box] = _with_true_edges(found, image, expected)
+        trimap = _Trimap(*(region[box] for region in regions))
+        image, plate = observation.image[box], observation.plate.part(*box)
+        exposure = Exposure.between(observation.image, observation.plate)
+        expected = _relight(image, exposure.expected(image, plate), ~trimap.near)
+        difference = Evidence(image, expected, plate.spread, exposure.noise)
+        shadow_reach = round(_CONTACT_FRACTION * max(matte.shape))
+        found = _subject_pixels(difference, trimap, max(3, _SPECK_FRACTION * matte.size), shadow_reach)
+        matte[box] = _estimate_alpha(found, image, expected)
         return matte
 
 
-class _Zones(NamedTuple):
-    """Where all the cameras together put the subject in one image. Each is [H, W] bool."""
+class _Trimap(NamedTuple):
+    """The voted voxels projected into one image, as a trimap with extra regions. Each is [H, W] bool."""
 
-    near: NDArray  # it is nowhere else
+    near: NDArray  # everything else is background
     body: NDArray
-    core: NDArray  # well inside it, and above any shadow
+    core: NDArray  # well inside the body, and above any shadow
     low: NDArray  # on or just above the floor
 
 
-def _subject_pixels(evidence: Evidence, zones: _Zones, speck: float, shadow_reach: int) -> NDArray:
-    near, body, core, low = zones
-    outside = components_touching(evidence.lit, ~near)
-    # An enclosed patch that could be shaded floor is a gap if limbs enclose it, and a grey shoe if the floor does.
-    between_limbs = ~core & (distance_to(evidence.sure) < distance_to(outside))
-    gaps = components_mostly_in(large_pieces(evidence.lit & ~outside, 3 * speck), between_limbs)
-    shadow = low & ~core & evidence.with_contact_shadow(low & ~core & (outside | gaps), shadow_reach)
+def _subject_pixels(difference: Evidence, trimap: _Trimap, speck: float, shadow_reach: int) -> NDArray:
+    near, body, core, low = trimap
+    outside = components_touching(difference.lit, ~near)
+    # An enclosed patch that could be shaded floor is a gap if limbs surround it, and a grey shoe if the floor does.
+    between_limbs = ~core & (distance_to(difference.sure) < distance_to(outside))
+    gaps = components_mostly_in(large_pieces(difference.lit & ~outside, 3 * speck), between_limbs)
+    shadow = low & ~core & difference.with_contact_shadow(low & ~core & (outside | gaps), shadow_reach)
     gaps = grown(gaps, 1)
-    hinted = evidence.differs & ~gaps & (core | body & ~grown(outside, 1))
-    found = large_pieces((evidence.sure & near | hinted) & ~shadow, speck)
-    # Where the subject happens to match the plate, it does so in specks and cracks; a true gap is wide.
+    hinted = difference.differs & ~gaps & (core | body & ~grown(outside, 1))
+    found = large_pieces((difference.sure & near | hinted) & ~shadow, speck)
+    # Close specks and cracks, where the subject happens to match the plate. A true gap is wide.
     found |= core & ~gaps & worn(grown(found, 2), 2)
     return found | worn(near, 2) & ~large_pieces(~found, speck)
 
 
-def _in_local_light(image: NDArray, expected: NDArray, is_empty: NDArray) -> NDArray:
-    """The plate with the shade that the subject casts round itself, carried on behind it."""
+def _relight(image: NDArray, expected: NDArray, is_empty: NDArray) -> NDArray:
+    """The plate with the shade that the subject casts round itself, interpolated behind the subject."""
     step = max(1, max(is_empty.shape) // _LIGHT_SAMPLES)
     seen, known = image[::step, ::step] + np.float32(1), expected[::step, ::step] + 1
-    shares = seen / known
-    weights = (is_empty[::step, ::step] & ((shares > DEEPEST_SHADOW) & (shares < MAX_GAIN)).all(-1)).astype(np.float32)
-    light = np.ones_like(shares)
-    for reach in (9, 2.5):  # the nearer samples win, where there are any
-        total = cv2.GaussianBlur(weights, (0, 0), reach)[..., None]
-        light += cv2.GaussianBlur((shares - light) * weights[..., None], (0, 0), reach) / (total + 0.01)
+    ratios = seen / known
+    weights = (is_empty[::step, ::step] & ((ratios > DEEPEST_SHADOW) & (ratios < MAX_GAIN)).all(-1)).astype(np.float32)
+    light = np.ones_like(ratios)
+    for radius in (9, 2.5):  # nearer samples take precedence, where there are any
+        total = cv2.GaussianBlur(weights, (0, 0), radius)[..., None]
+        light += cv2.GaussianBlur((ratios - light) * weights[..., None], (0, 0), radius) / (total + 0.01)
     return expected * fitted(light, is_empty.shape)
 
 
-def _with_true_edges(found: NDArray, image: NDArray, expected: NDArray) -> NDArray:
-    """Any trace of the subject changes a pixel, so `found` is too fat: its rim gets the share that is covered."""
+def _estimate_alpha(found: NDArray, image: NDArray, expected: NDArray) -> NDArray:
+    """Estimates alpha on the rim of `found`, which is too large because any partial coverage changes a pixel."""
     seen, behind = (cv2.pow(each * np.float32(1 / 255), _GAMMA) for each in (image, expected))  # light mixes linearly
     change = seen - behind
     inner = worn(found, 1)
     weights = cv2.GaussianBlur(inner.astype(np.float32), (5, 5), 0.8)
     full = cv2.GaussianBlur(seen * inner[..., None], (5, 5), 0.8) / np.maximum(weights, 1e-6)[..., None] - behind
     along, whole, strength = dot(change, full), dot(full, full) + 1e-9, np.sqrt(dot(change, change)) * found
-    # The colour further in may be another, and a finger has no inside: those go by the strongest change nearby.
+    # The colour further in may differ, and a finger has no interior: those use the strongest change nearby.
     has_inside = weights > 1e-3
     is_blend = has_inside & (along > _BLEND_COSINE * strength * np.sqrt(whole))
     relative = strength / (cv2.dilate(strength, np.ones((3, 3), np.uint8)) + 1e-9)
-    share = np.where(is_blend, along / whole, np.where(has_inside, 1.5 * relative, relative))
-    # Nearly hard: the pixel's colour still holds the plate's, which a soft mask would lay over it a second time.
-    rim = np.clip(_EDGE_HARDNESS * (share - 0.5) + 0.5, 0, 1) * found
+    alpha = np.where(is_blend, along / whole, np.where(has_inside, 1.5 * relative, relative))
+    # Nearly binary: the pixel's colour already includes the plate's, which a soft mask would blend in again.
+    rim = np.clip(_EDGE_HARDNESS * (alpha - 0.5) + 0.5, 0, 1) * found
     return cv2.convertScaleAbs(np.where(inner, 1, rim).astype(np.float32), alpha=255)
 
 
 def with_props(given: NDArray, from_plate: NDArray) -> NDArray:
-    """The given mask with its own edges, and whatever else the plate shows."""
-    small = fitted(given, from_plate.shape) >= 128
+    """The given mask with its own edges, plus whatever else differs from the plate."""
+    small = resize_region(given, from_plate.shape)
     extra = (from_plate > 0) & ~small
-    beyond_rim = large_pieces((from_plate >= 128) & ~grown(small, _RIM), max(3, _SPECK_SHARE * extra.size))
+    beyond_rim = (from_plate >= MATTE_THRESHOLD) & ~grown(small, _RIM)
+    beyond_rim = large_pieces(beyond_rim, max(3, _SPECK_FRACTION * extra.size))
     props = components_touching(extra, beyond_rim) & grown(beyond_rim, 2 * _RIM)
     return np.maximum(given, fitted(from_plate * grown(props, 1), given.shape))
+
+
+def find_omitted_prop(
+    masks: Sequence[CoarseMask], changes: Sequence[CoarseMask], stage: StageSpace
+) -> tuple[CoarseMask, NDArray] | None:
+    """The mask of the camera that best shows a prop, and its region. `changes` are what differs from the plate."""
+    min_area = min_fault_area(masks)
+    extras = [
+        large_pieces(each.solid & ~grown(mask.touched, 2), min_area) for mask, each in zip(masks, changes, strict=True)
+    ]
+    if len(masks) < 3 or np.mean([extra.any() for extra in extras]) < 0.5:
+        return None
+    both = [
+        CoarseMask(mask.sensor, mask.camera, mask.solid | each.solid, mask.touched | each.touched, mask.valid)
+        for mask, each in zip(masks, changes, strict=True)
+    ]
+    vote = VoxelVote(both, stage)
+    projections = [vote.project(each) for each in both]
+    showing = np.zeros(len(vote.voxels))
+    for projection, extra in zip(projections, extras, strict=True):
+        showing[projection.voxels] += projection.sample(extra)
+    voxels = showing >= np.maximum(3, 0.5 * vote.seen.sum(0))
+    # A deep shadow differs from the plate too, but lies flat.
+    if not (voxels & above_shadows(vote.voxels[:, 1], showing == 0, stage)).any():
+        return None
+    regions = [extra & projection.covered(voxels, 2) for projection, extra in zip(projections, extras, strict=True)]
+    areas = [np.count_nonzero(grown(worn(region, 1), 1)) for region in regions]
+    best = int(np.argmax(areas))
+    return (masks[best], regions[best]) if np.median(areas) >= min_area else None

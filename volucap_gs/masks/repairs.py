@@ -1,4 +1,4 @@
-"""Compares each mask with the shape that the cameras agree on: what to add, what to erase, and what is unknown."""
+"""Compares each mask with the agreed shape: what to add, what to erase, and what to mark unknown."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -8,87 +8,85 @@ import numpy as np
 from numpy.typing import NDArray
 
 from volucap_gs.imaging.morphology import components_touching, grown, large_pieces, thick_components, worn
+from volucap_gs.masks.coarse_mask import CoarseMask
 from volucap_gs.masks.consensus import Consensus
-from volucap_gs.masks.outline import Outline
 from volucap_gs.masks.voxel_vote import VoxelProjection
 
-MISPLACED_SHARE = 0.04  # a mask that both lacks and adds this much is in the wrong place
-MAX_BLAMED_SHARE = 0.3
+MISPLACED_FRACTION = 0.04  # a mask with this much both missing and extra is in the wrong place
+MAX_OUTLIER_MASKS = 0.3  # a fault in more than this fraction of the masks is not blamed on them
 
 
 class Fault(Enum):
-    LACKING = auto()
-    STRAY = auto()
+    MISSING = auto()
+    EXTRA = auto()
     SHADOW = auto()
 
 
 @dataclass(frozen=True, eq=False)
 class MaskRepair:
-    """What is wrong with one mask. The regions are [H, W] bool, in its outline's image."""
+    """What is wrong with one mask. The regions are [H, W] bool, on its coarse mask's pixels."""
 
-    outline: Outline
-    lacking: NDArray
-    stray: NDArray
+    mask: CoarseMask
+    missing: NDArray
+    extra: NDArray
     unknown: NDArray | None = None  # where a repair cannot place the edge; None if the mask is beyond repair
     faults: Collection[Fault] = ()  # that were repaired
 
 
-def beyond_repair(outline: Outline, footprint: VoxelProjection, agreed: NDArray) -> MaskRepair:
-    shape = footprint.silhouette(agreed)
-    return MaskRepair(outline, shape & ~outline.solid, outline.solid & ~shape)
+def unrepairable(mask: CoarseMask, projection: VoxelProjection, agreed: NDArray) -> MaskRepair:
+    shape = projection.silhouette(agreed)
+    return MaskRepair(mask, shape & ~mask.solid, mask.solid & ~shape)
 
 
-def repairs(consensus: Consensus, trusted: Collection[str]) -> list[MaskRepair]:
-    strays = [_stray(consensus, index) for index in range(len(consensus.outlines))]
-    # What many masks hold and the shape lacks is no one mask's fault: a stand, say, that too few cameras see.
-    usual = np.quantile([np.count_nonzero(stray) for stray in strays], 1 - MAX_BLAMED_SHARE)
-    findings = []
-    for index, (outline, stray) in enumerate(zip(consensus.outlines, strays, strict=True)):
-        stray, shadow = stray & (np.count_nonzero(stray) > 3 * usual), consensus.shadow(index)
-        if 0 < np.count_nonzero(stray) < MISPLACED_SHARE * outline.area and consensus.looks_like_shadow(index, stray):
-            stray, shadow = np.zeros_like(stray), shadow | stray
+def find_repairs(consensus: Consensus, trusted: Collection[str]) -> list[MaskRepair]:
+    extras = [_extra(consensus, index) for index in range(len(consensus.masks))]
+    # A region that many masks include and the shape lacks is no fault: a stand that too few cameras see, say.
+    typical = np.quantile([np.count_nonzero(extra) for extra in extras], 1 - MAX_OUTLIER_MASKS)
+    repairs = []
+    for index, (mask, extra) in enumerate(zip(consensus.masks, extras, strict=True)):
+        extra, shadow = extra & (np.count_nonzero(extra) > 3 * typical), consensus.shadow(index)
+        if 0 < np.count_nonzero(extra) < MISPLACED_FRACTION * mask.area and consensus.looks_like_shadow(index, extra):
+            extra, shadow = np.zeros_like(extra), shadow | extra
         regions = {
-            Fault.LACKING: _lacking(consensus, index),
-            Fault.STRAY: stray,
+            Fault.MISSING: _missing(consensus, index),
+            Fault.EXTRA: extra,
             Fault.SHADOW: shadow | consensus.bare_floor(index),
         }
-        if outline.name not in trusted and any(region.any() for region in regions.values()):
-            findings.append(_repair(consensus, index, regions))
-    return findings
+        if mask.name not in trusted and any(region.any() for region in regions.values()):
+            repairs.append(_repair(consensus, index, regions))
+    return repairs
 
 
-def _stray(consensus: Consensus, index: int) -> NDArray:
+def _extra(consensus: Consensus, index: int) -> NDArray:
     if not consensus.unexplained[index].any():
         return consensus.unexplained[index]
-    beyond = consensus.outlines[index].solid & ~consensus.footprints[index].covered(margin=1)
-    ruled_on = consensus.protected(index) | consensus.shadow(index)
-    return thick_components(beyond & ~ruled_on, consensus.least_area)
+    beyond = consensus.masks[index].solid & ~consensus.projections[index].covered(margin=1)
+    classified = consensus.protected(index) | consensus.shadow(index)
+    return thick_components(beyond & ~classified, consensus.min_area)
 
 
-def _lacking(consensus: Consensus, index: int) -> NDArray:
-    outline, footprint = consensus.outlines[index], consensus.footprints[index]
-    denied = consensus.outvoted_on(index)
-    missed = footprint.covered(denied) & ~outline.touched & outline.valid
-    lacking = large_pieces(missed, 2 * consensus.least_area)
-    if lacking.any():  # a sliver along the edge comes of a rough mask or calibration
-        lacking = components_touching(lacking, ~grown(outline.touched, 3 * footprint.reach))
-    # A little that each of many masks lacks would still carve the part away.
-    return lacking | consensus.denied(index) & ~outline.touched & outline.valid
+def _missing(consensus: Consensus, index: int) -> NDArray:
+    mask, projection = consensus.masks[index], consensus.projections[index]
+    outvoted = consensus.outvoted_on(index)
+    missed = projection.covered(outvoted) & ~mask.touched & mask.valid
+    missing = large_pieces(missed, 2 * consensus.min_area)
+    if missing.any():  # a sliver along the edge is only a rough mask or calibration
+        missing = components_touching(missing, ~grown(mask.touched, 3 * projection.radius))
+    # Even a small omission carves a part away if many masks have it.
+    return missing | consensus.omitted(index) & ~mask.touched & mask.valid
 
 
 def _repair(consensus: Consensus, index: int, regions: dict[Fault, NDArray]) -> MaskRepair:
-    outline, footprint, agreed = consensus.outlines[index], consensus.footprints[index], consensus.agreed
-    lacking, stray = regions[Fault.LACKING], regions[Fault.STRAY]
-    if min(np.count_nonzero(lacking), np.count_nonzero(stray)) > MISPLACED_SHARE * outline.area:
-        return beyond_repair(outline, footprint, agreed)
-    shape, reach = footprint.silhouette(agreed), footprint.reach
-    gap = (
-        grown(components_touching(footprint.covered(consensus.ballot.against[index]), lacking), reach) & ~outline.solid
-    )
+    mask, projection, agreed = consensus.masks[index], consensus.projections[index], consensus.agreed
+    missing, extra = regions[Fault.MISSING], regions[Fault.EXTRA]
+    if min(np.count_nonzero(missing), np.count_nonzero(extra)) > MISPLACED_FRACTION * mask.area:
+        return unrepairable(mask, projection, agreed)
+    shape, radius = projection.silhouette(agreed), projection.radius
+    gap = grown(components_touching(projection.covered(consensus.vote.rejects[index]), missing), radius) & ~mask.solid
     bare = consensus.bare_floor(index)
-    stray = stray | regions[Fault.SHADOW] & ~bare
-    # An object that touches the subject reaches into the rim that the vote cannot judge.
-    rim = grown(stray, 6 * reach) & outline.touched & ~worn(shape, reach)
-    erased = grown(stray | rim, 1) & ~grown(shape, 1) & ~consensus.protected(index) | bare
+    extra = extra | regions[Fault.SHADOW] & ~bare
+    # An object that touches the subject extends into the rim that is finer than the voxels.
+    rim = grown(extra, 6 * radius) & mask.touched & ~worn(shape, radius)
+    erased = grown(extra | rim, 1) & ~grown(shape, 1) & ~consensus.protected(index) | bare
     faults = [fault for fault, region in regions.items() if region.any()]
-    return MaskRepair(outline, gap & grown(shape, 1), erased, gap | (rim & footprint.covered(agreed) & ~bare), faults)
+    return MaskRepair(mask, gap & grown(shape, 1), erased, gap | (rim & projection.covered(agreed) & ~bare), faults)

@@ -18,8 +18,8 @@ _MEAN, _DEVIATION = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224,
 
 
 @dataclass(frozen=True, eq=False)
-class Prompt:
-    """In shares of the image's width and height."""
+class SparsePrompt:
+    """A box and points, in fractions of the image's width and height."""
 
     box: NDArray | None  # left, top, right, bottom
     points: NDArray  # [N, 2], on the subject
@@ -31,8 +31,8 @@ class Proposal:
     confidence: float
 
 
-Proposer = Callable[[Prompt], list[Proposal]]
-Segmenter = Callable[[NDArray], Proposer]  # looking at an image is slow; prompting it afterwards is quick
+Proposer = Callable[[SparsePrompt], list[Proposal]]
+Segmenter = Callable[[NDArray], Proposer]  # encoding an image is slow; prompting it afterwards is quick
 
 
 def require_sam() -> None:
@@ -55,20 +55,20 @@ def load_sam(name: str, device: str) -> Segmenter:
     try:
         model, report = transformers.Sam2Model.from_pretrained(name, use_safetensors=True, output_loading_info=True)
     except Exception as error:  # the hub, the network and the file formats share no base class
-        raise _unusable(name) from error
+        raise _model_error(name) from error
     if report["missing_keys"]:
-        raise _unusable(name)
+        raise _model_error(name)
     chosen = ("cuda" if torch.cuda.is_available() else "cpu") if device == "auto" else device
-    return _Sam(model.eval().to(chosen)).look
+    return _Sam(model.eval().to(chosen)).encode
 
 
-def _unusable(name: str) -> UserError:
+def _model_error(name: str) -> UserError:
     if Path(name).exists():
         return UserError(
             f"{name} is not a SAM 2.1 model: give the folder that holds config.json and model.safetensors."
         )
     return UserError(
-        f"The SAM 2.1 model {name} is no folder, and could not be downloaded: check the name and the connection, "
+        f"The SAM 2.1 model {name} is not a folder, and could not be downloaded: check the name and the connection, "
         "or give a copy of it with --sam-model FOLDER."
     )
 
@@ -77,7 +77,7 @@ class _Sam:
     def __init__(self, model: Any) -> None:
         self._model, self._side = model, model.config.prompt_encoder_config.image_size
 
-    def look(self, image: NDArray) -> Proposer:
+    def encode(self, image: NDArray) -> Proposer:
         import torch
 
         model, side = self._model, self._side
@@ -86,10 +86,10 @@ class _Sam:
         with torch.inference_mode():
             embeddings = model.get_image_embeddings(torch.from_numpy(square).permute(2, 0, 1)[None].to(model.device))
 
-        def in_pixels(shares: NDArray) -> torch.Tensor:
-            return torch.tensor(shares * side, dtype=torch.float32, device=model.device)[None, None]
+        def in_pixels(fractions: NDArray) -> torch.Tensor:
+            return torch.tensor(fractions * side, dtype=torch.float32, device=model.device)[None, None]
 
-        def propose(prompt: Prompt) -> list[Proposal]:
+        def propose(prompt: SparsePrompt) -> list[Proposal]:
             with torch.inference_mode():
                 output = model(
                     image_embeddings=embeddings,

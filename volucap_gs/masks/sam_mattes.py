@@ -1,7 +1,8 @@
-"""Masks from SAM, prompted by what the cameras agree on."""
+"""Masks from SAM, prompted by background subtraction or motion, and filtered by voxel voting."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import cv2
 import numpy as np
@@ -16,102 +17,143 @@ from volucap_gs.imaging.morphology import (
     large_pieces,
     worn,
 )
-from volucap_gs.masks.matte import fitted
-from volucap_gs.masks.outline import Outline, on_sensor
-from volucap_gs.masks.sam import Prompt, Proposal, Proposer, Segmenter
-from volucap_gs.masks.sam_prompts import SamPrompt
-from volucap_gs.masks.voxel_vote import TOLERANCE, VoxelVote
+from volucap_gs.masks.coarse_mask import CoarseMask, outline_shape, to_sensor
+from volucap_gs.masks.matte import fitted, resize_region
+from volucap_gs.masks.plate import Plate
+from volucap_gs.masks.plate_mattes import coarse_evidence
+from volucap_gs.masks.sam import Proposal, Proposer, Segmenter, SparsePrompt
+from volucap_gs.masks.voxel_vote import OUTLIER_TOLERANCE, VoxelVote
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.stage import StageSpace
+from volucap_gs.scene.view import MATTE_THRESHOLD
 
 MAX_SUBJECTS, MAX_POINTS = 4, 5
-SECOND_LOOK_SHARE = 0.02  # of a mask's area
-_JOIN_PIXELS = 10  # patches of a cue this near each other are one subject
-_LEAST_SUBJECT = 0.1  # of the largest one's cue; less is a reflection or a shadow more often than a prop
-_CROP_MARGIN, _LEAST_MARGIN = 0.15, 0.05  # of the cue's size, and of the image's
-_MIN_CUE_PIXELS = 30
-_FIRM_LOGIT = 1.5
+REPROMPT_FRACTION = 0.02  # of a mask's area: SAM is prompted again for a missing part this large
+_JOIN_PIXELS = 10  # components of a prompt this near each other are one subject
+_MIN_SUBJECT_FRACTION = 0.1  # of the largest subject; a smaller one is more often a reflection or a shadow than a prop
+_CROP_MARGIN, _MIN_MARGIN = 0.15, 0.05  # of the prompt's size, and of the image's
+_MIN_PROMPT_PIXELS = 30
+_STABILITY_LOGIT = 1.5
+_LIKELY_FRACTION, _CERTAIN_FRACTION = 0.3, 0.75  # of the other frames that a pixel must differ from
+_CENTRE_REACH = 0.12, 0.3  # horizontal and vertical, as fractions of the rig's radius
 
 
 @dataclass(frozen=True, eq=False)
-class Scene:
+class SamPrompt:
+    """Where to prompt SAM in one camera. Both regions are [H, W] bool on the downscaled, distorted image."""
+
+    likely: NDArray  # roughly where the subject is
+    certain: NDArray  # some pixels that are on it
+
+    @classmethod
+    def from_plate(cls, camera: Camera, image: NDArray, plate: Plate) -> Self:
+        sure = coarse_evidence(camera, image, plate).sure
+        return cls(grown(worn(sure, 1), 2), worn(sure, 1))
+
+    @classmethod
+    def from_motion(cls, camera: Camera, image: NDArray, others: Sequence[NDArray]) -> Self:
+        """A pixel unlike a few other frames is the subject, now or then. One unlike most is the subject now."""
+        small = fitted(image, outline_shape(camera.lens))
+        changes = [coarse_evidence(camera, small, Plate.of([fitted(each, small.shape)])).sure for each in others]
+        unlike = np.mean(changes or [np.zeros(small.shape[:2])], 0)
+        return cls(grown(worn(unlike >= _LIKELY_FRACTION, 1), 2), worn(unlike >= _CERTAIN_FRACTION, 1))
+
+    @classmethod
+    def at_centre(cls, camera: Camera, stage: StageSpace) -> Self:
+        """For a subject that never moves: assumes that it stands at the rig's focus."""
+        likely, certain = np.zeros((2, *outline_shape(camera.lens)), np.uint8)
+        across, up = np.array(_CENTRE_REACH) * stage.radius
+        corners = [(x, y, z) for x in (-across, across) for y in (-up, up) for z in (-across, across)]
+        pinhole = camera.with_lens(camera.lens.resized(*likely.shape[::-1]).without_distortion())
+        pixels, depths = pinhole.project(stage.focus + np.array([(0, 0, 0), *corners]))
+        if (depths > 0).all():
+            places = np.clip(pixels, -1e4, 1e4).astype(np.int32)
+            cv2.fillConvexPoly(likely, cv2.convexHull(places), (1,))
+            cv2.circle(certain, places[0].tolist(), 2, (1,), -1)
+        return cls(likely > 0, certain > 0)
+
+    def within(self, area: NDArray) -> Self:
+        return type(self)(self.likely & area, self.certain & area)
+
+    def with_neighbour(self, neighbour: NDArray) -> Self:
+        """Adds the mask of the frame before or after, which includes the parts that have not moved."""
+        return replace(self, likely=self.likely | resize_region(neighbour, self.likely.shape))
+
+
+@dataclass(frozen=True, eq=False)
+class SamInput:
     camera: Camera
     image: NDArray
-    cue: SamPrompt
+    prompt: SamPrompt
 
 
 def sam_mattes(
-    scenes: Sequence[Scene], stage: StageSpace, segmenter: Segmenter, silent: Collection[str], may_be_still: bool
+    views: Sequence[SamInput], stage: StageSpace, segmenter: Segmenter, held_out: Collection[str], may_be_still: bool
 ) -> list[NDArray]:
-    """A uint8 mask for each scene. The `silent` cameras do not vote. Without a plate, a subject `may_be_still`."""
-    cues = _agreed_cues(scenes, stage, silent)
-    if may_be_still and np.median([np.count_nonzero(cue.likely) for cue in cues]) < _MIN_CUE_PIXELS:
-        cues = [SamPrompt.at_centre(scene.camera, stage) for scene in scenes]
-    mattes = [_segment(scene.image, cue, segmenter) for scene, cue in zip(scenes, cues, strict=True)]
-    voting = [index for index, scene in enumerate(scenes) if scene.camera.name not in silent]
-    overlooked = _overlooked([Outline.of(scenes[index].camera, mattes[index]) for index in voting], stage)
-    for index, region in zip(voting, overlooked, strict=True):
+    """A uint8 mask for each view. `held_out` cameras do not vote. Without a plate, a subject `may_be_still`."""
+    prompts = _prompts_on_stage(views, stage, held_out)
+    if may_be_still and np.median([np.count_nonzero(prompt.likely) for prompt in prompts]) < _MIN_PROMPT_PIXELS:
+        prompts = [SamPrompt.at_centre(view.camera, stage) for view in views]
+    mattes = [_segment(view.image, prompt, segmenter) for view, prompt in zip(views, prompts, strict=True)]
+    voting = [index for index, view in enumerate(views) if view.camera.name not in held_out]
+    missed = _missed_parts([CoarseMask.of(views[index].camera, mattes[index]) for index in voting], stage)
+    for index, region in zip(voting, missed, strict=True):
         if region.any():
-            part = _segment(scenes[index].image, SamPrompt(region, worn(region, 2)), segmenter, may_widen=False)
+            part = _segment(views[index].image, SamPrompt(region, worn(region, 2)), segmenter, may_widen=False)
             mattes[index] = np.maximum(mattes[index], np.minimum(part, fitted(as_levels(grown(region, 4)), part.shape)))
     return mattes
 
 
-def _overlooked(outlines: Sequence[Outline], stage: StageSpace) -> list[NDArray]:
-    """For each camera, where the hull has a part that its mask lacks: SAM takes a hat or a bag for another thing."""
-    ballot = VoxelVote(
-        outlines, stage, max(TOLERANCE, 1.01 / max(4, len(outlines)))
-    )  # even in a small rig, one may err
-    footprints = [ballot.footprint(outline) for outline in outlines]
-    agreed, regions = ballot.agreed(outlines, footprints), []
-    for outline, footprint, against in zip(outlines, footprints, ballot.against, strict=True):
-        lacking = large_pieces(footprint.covered(agreed & against) & ~outline.solid, SECOND_LOOK_SHARE * outline.area)
-        regions.append(on_sensor(grown(lacking, footprint.reach) & ~outline.solid, outline.sensor) >= 128)
+def _missed_parts(masks: Sequence[CoarseMask], stage: StageSpace) -> list[NDArray]:
+    """For each camera, where its mask lacks a part of the hull: SAM can take a hat or a bag for another object."""
+    tolerance = max(OUTLIER_TOLERANCE, 1.01 / max(4, len(masks)))  # allows one outlier even in a small rig
+    vote = VoxelVote(masks, stage, tolerance)
+    projections = [vote.project(mask) for mask in masks]
+    agreed, regions = vote.agreed(masks, projections), []
+    for mask, projection, rejects in zip(masks, projections, vote.rejects, strict=True):
+        missing = large_pieces(projection.covered(agreed & rejects) & ~mask.solid, REPROMPT_FRACTION * mask.area)
+        regions.append(to_sensor(grown(missing, projection.radius) & ~mask.solid, mask.sensor) >= MATTE_THRESHOLD)
     return regions
 
 
-def _agreed_cues(scenes: Sequence[Scene], stage: StageSpace, silent: Collection[str]) -> list[SamPrompt]:
-    """Without whatever moves beyond the stage."""
-    outlines = [Outline.of(scene.camera, as_levels(grown(scene.cue.likely, 3))) for scene in scenes]
-    ballot = VoxelVote([outline for outline in outlines if outline.name not in silent], stage)
-    stages = (on_sensor(ballot.footprint(each).covered(margin=4), each.sensor) >= 128 for each in outlines)
-    return [
-        SamPrompt(each.cue.likely & area, each.cue.certain & area) for each, area in zip(scenes, stages, strict=True)
-    ]
+def _prompts_on_stage(views: Sequence[SamInput], stage: StageSpace, held_out: Collection[str]) -> list[SamPrompt]:
+    """The prompts without whatever moves outside the stage."""
+    masks = [CoarseMask.of(view.camera, as_levels(grown(view.prompt.likely, 3))) for view in views]
+    vote = VoxelVote([mask for mask in masks if mask.name not in held_out], stage)
+    areas = (to_sensor(vote.project(each).covered(margin=4), each.sensor) >= MATTE_THRESHOLD for each in masks)
+    return [view.prompt.within(area) for view, area in zip(views, areas, strict=True)]
 
 
-def _subjects(cue: SamPrompt) -> list[SamPrompt]:
-    count, labels = label_components(grown(cue.likely, _JOIN_PIXELS))
-    areas = np.bincount(labels[cue.likely], minlength=count)
-    largest = [label for label in np.argsort(-areas)[:MAX_SUBJECTS] if areas[label] >= _LEAST_SUBJECT * areas.max()]
-    return [SamPrompt(cue.likely & (labels == label), cue.certain & (labels == label)) for label in largest]
+def _subjects(prompt: SamPrompt) -> list[SamPrompt]:
+    count, labels = label_components(grown(prompt.likely, _JOIN_PIXELS))
+    areas = np.bincount(labels[prompt.likely], minlength=count)
+    largest, min_area = np.argsort(-areas)[:MAX_SUBJECTS], _MIN_SUBJECT_FRACTION * areas.max()
+    return [prompt.within(labels == label) for label in largest if areas[label] >= min_area]
 
 
-def _segment(image: NDArray, cue: SamPrompt, segmenter: Segmenter, may_widen: bool = True) -> NDArray:
-    """SAM's answer is coarse, so it is shown only the subject's surroundings, unless the subject reaches beyond."""
+def _segment(image: NDArray, prompt: SamPrompt, segmenter: Segmenter, may_widen: bool = True) -> NDArray:
+    """SAM's output is low-resolution, so it gets a crop round the subject, unless the subject extends beyond it."""
     matte = np.zeros(image.shape[:2], np.uint8)
-    if np.count_nonzero(cue.likely) < _MIN_CUE_PIXELS:
+    if np.count_nonzero(prompt.likely) < _MIN_PROMPT_PIXELS:
         return matte
-    subjects = _subjects(cue)
+    subjects = _subjects(prompt)
     wanted = fitted(as_levels(np.any([each.likely for each in subjects], 0)), matte.shape) > 0
-    margin = round(max(_CROP_MARGIN * max(wanted[bounding_slices(wanted, 0)].shape), _LEAST_MARGIN * max(matte.shape)))
+    margin = round(max(_CROP_MARGIN * max(wanted[bounding_slices(wanted, 0)].shape), _MIN_MARGIN * max(matte.shape)))
     for box in (bounding_slices(wanted, margin), (slice(0, None), slice(0, None))):
         propose = segmenter(np.ascontiguousarray(image[box]))
         for subject in subjects:
-            likely, certain = (
-                fitted(as_levels(part), matte.shape)[box] >= 128 for part in (subject.likely, subject.certain)
-            )
-            matte[box] = np.maximum(matte[box], _best(propose, SamPrompt(likely, certain)))
-        beyond = grown(matte >= 128, 2)
+            likely, certain = (resize_region(part, matte.shape)[box] for part in (subject.likely, subject.certain))
+            matte[box] = np.maximum(matte[box], _best_mask(propose, SamPrompt(likely, certain)))
+        beyond = grown(matte >= MATTE_THRESHOLD, 2)
         beyond[box] = False
         if not (may_widen and beyond.any()):
             break
     return matte
 
 
-def _sureness(proposal: Proposal) -> float:
-    """SAM's own estimate flatters a mask that is torn between two things; such a mask changes with the threshold."""
-    firm, loose = (int(np.count_nonzero(proposal.logits > level)) for level in (_FIRM_LOGIT, -_FIRM_LOGIT))
+def _quality(proposal: Proposal) -> float:
+    """The predicted IoU plus SAM's stability score. The IoU alone overrates a mask torn between two objects."""
+    firm, loose = (int(np.count_nonzero(proposal.logits > level)) for level in (_STABILITY_LOGIT, -_STABILITY_LOGIT))
     return proposal.confidence + firm / max(1, loose)
 
 
@@ -120,36 +162,38 @@ def _box_of(region: NDArray) -> NDArray:
     return np.array([columns.start / width, rows.start / height, columns.stop / width, rows.stop / height])
 
 
-def _best(propose: Proposer, cue: SamPrompt) -> NDArray:
-    """A box may cut off what has not moved, and a point may have missed or mean a sleeve: each is tried alone too."""
-    height, width = cue.likely.shape
-    box, points = _box_of(cue.likely), _points_in(cue.certain) / (width, height)
-    prompts = [Prompt(box, points[:0]), *([Prompt(box, points), Prompt(None, points)] if len(points) else [])]
+def _best_mask(propose: Proposer, prompt: SamPrompt) -> NDArray:
+    """A box may cut off what has not moved, and a point may miss or select a sleeve, so each is also tried alone."""
+    height, width = prompt.likely.shape
+    box, points = _box_of(prompt.likely), _points_in(prompt.certain) / (width, height)
+    sparse = [SparsePrompt(box, points[:0])]
+    if len(points):
+        sparse += [SparsePrompt(box, points), SparsePrompt(None, points)]
 
-    def merit(proposal: Proposal) -> float:
+    def score(proposal: Proposal) -> float:
         solid = proposal.logits > 0
-        likely, certain = (fitted(as_levels(part), solid.shape) >= 128 for part in (cue.likely, cue.certain))
+        likely, certain = (resize_region(part, solid.shape) for part in (prompt.likely, prompt.certain))
         beyond = solid & ~likely
         rim = np.concatenate([beyond[0], beyond[-1], beyond[:, 0], beyond[:, -1]])  # a wall runs off the image
-        held = [np.mean(solid[part]) for part in (likely, certain) if part.any()]
-        return float(_sureness(proposal) + 0.5 * sum(held) - 4 * rim.mean())
+        recall = [np.mean(solid[part]) for part in (likely, certain) if part.any()]
+        return float(_quality(proposal) + 0.5 * sum(recall) - 4 * rim.mean())
 
-    best = max((proposal for prompt in prompts for proposal in propose(prompt)), key=merit)
-    if (found := large_pieces(best.logits > 0, _MIN_CUE_PIXELS)).any():  # a box that fits gives cleaner limbs
-        best = max([best, *propose(Prompt(_box_of(found), points[:0]))], key=merit)
+    best = max((proposal for each in sparse for proposal in propose(each)), key=score)
+    if (found := large_pieces(best.logits > 0, _MIN_PROMPT_PIXELS)).any():  # a tight box gives cleaner limbs
+        best = max([best, *propose(SparsePrompt(_box_of(found), points[:0]))], key=score)
     logits = cv2.resize(best.logits, (width, height), interpolation=cv2.INTER_CUBIC)
     speck = 0.002 * np.count_nonzero(logits > 0)
-    solid = large_pieces(components_touching(logits > 0, cue.likely), speck)
+    solid = large_pieces(components_touching(logits > 0, prompt.likely), speck)
     solid = ~large_pieces(~solid, speck / 4)
     return cv2.GaussianBlur(as_levels(solid), (3, 3), 0.5)
 
 
 def _points_in(region: NDArray) -> NDArray:
-    """[N, 2] pixels, deep inside it and far apart."""
+    """[N, 2] pixels, deep inside the region and far apart."""
     depths = cv2.distanceTransform(np.pad(region, 1).view(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1].copy()
     points: list[tuple[int, int]] = []
-    least, apart = 0.3 * depths.max(), max(region[bounding_slices(region, 0)].shape, default=0) // 5
-    while len(points) < MAX_POINTS and depths.max() > least:
+    min_depth, apart = 0.3 * depths.max(), max(region[bounding_slices(region, 0)].shape, default=0) // 5
+    while len(points) < MAX_POINTS and depths.max() > min_depth:
         row, column = divmod(int(depths.argmax()), depths.shape[1])
         points.append((column, row))
         cv2.circle(depths, points[-1], max(apart, 5), (0,), -1)

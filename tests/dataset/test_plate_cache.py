@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.takes import copy_of
 from volucap_gs.dataset.dataset import Dataset
-from volucap_gs.dataset.plate_views import PlateViews
+from volucap_gs.dataset.plate_cache import PlateViews
 from volucap_gs.io.media.images import read_colour, write_image
 from volucap_gs.io.takes.folder import open_take
 from volucap_gs.scene.take import ImageFiles
@@ -40,7 +40,7 @@ def test_a_plate_is_read_again_only_when_the_subject_leaves_it_or_memory_is_shor
         reads.append(camera.name)
         return np.zeros((window.height, window.width, 3), np.uint8)
 
-    views, cameras = PlateViews(undistorted, kept_bytes=15_000), Dataset.of(open_take(small_take)).cameras[:2]
+    views, cameras = PlateViews(undistorted, max_bytes=15_000), Dataset.of(open_take(small_take)).cameras[:2]
     for left in (20, 23, 18, 50, 51):
         for camera in cameras:
             assert views.at(camera, camera.lens.without_distortion().cropped(left, 30, 40, 60)).shape == (60, 40, 3)

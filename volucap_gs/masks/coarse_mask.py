@@ -1,5 +1,6 @@
-"""A mask made small and undistorted: the form in which cameras are compared."""
+"""A downscaled, undistorted mask: the form in which cameras' masks are compared."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Self
@@ -13,23 +14,24 @@ from volucap_gs.imaging.morphology import as_levels, bounding_slices
 from volucap_gs.imaging.undistort import Warp, box_in_pixels, coverage
 from volucap_gs.masks.matte import fitted
 from volucap_gs.scene.camera import Camera
-from volucap_gs.scene.view import View
+from volucap_gs.scene.view import MATTE_THRESHOLD, View
 
-OUTLINE_SIDE = 400  # a finger is a pixel or two wide
-_FAINT = 24  # a rod thinner than a pixel must not count as empty in one view and as solid in the next
+COARSE_SIDE = 400  # a finger is a pixel or two wide
+_TOUCH_THRESHOLD = 24  # a rod thinner than a pixel must not count as empty in one view and as solid in the next
 _NODE_STEP = 8
 _MARGIN = 4
 _CACHED_LENSES = 128
+_MIN_FAULT_FRACTION, _MIN_FAULT_PIXELS = 0.004, 6  # of the subject's area: about a hand
 
 
 def outline_shape(lens: Lens) -> tuple[int, int]:
-    small = lens.capped(OUTLINE_SIDE)
+    small = lens.capped(COARSE_SIDE)
     return small.height, small.width
 
 
 @lru_cache(maxsize=_CACHED_LENSES)
 def _undistortion(lens: Lens) -> tuple[Lens, Warp, NDArray]:
-    pinhole = lens.capped(OUTLINE_SIDE).without_distortion()
+    pinhole = lens.capped(COARSE_SIDE).without_distortion()
     warp = Warp(lens, pinhole)
     return pinhole, warp, warp.valid()
 
@@ -37,28 +39,28 @@ def _undistortion(lens: Lens) -> tuple[Lens, Warp, NDArray]:
 @lru_cache(maxsize=_CACHED_LENSES)
 def _distortion_nodes(lens: Lens) -> NDArray:
     """Where a coarse grid on the small sensor lies in the undistorted image."""
-    small = lens.capped(OUTLINE_SIDE)
+    small = lens.capped(COARSE_SIDE)
     xs, ys = ((np.arange(-1, size // _NODE_STEP + 2) + 0.5) * _NODE_STEP for size in (small.width, small.height))
     rays = small.unproject(np.stack(np.meshgrid(xs, ys), -1))
     return np.nan_to_num(small.without_distortion().project(rays) - 0.5, nan=-1e4).astype(np.float32)
 
 
-def on_sensor(region: NDArray, lens: Lens) -> NDArray:
-    """A region of an outline's image, as uint8 on the small distorted one."""
+def to_sensor(region: NDArray, lens: Lens) -> NDArray:
+    """A region on a coarse mask's pixels, distorted back to the downscaled sensor, as uint8."""
     (height, width), step = region.shape, _NODE_STEP
     places = cv2.resize(_distortion_nodes(lens), None, fx=step, fy=step)[step : step + height, step : step + width]
     return cv2.remap(as_levels(region), places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
 
-def undistorted(image: NDArray, lens: Lens) -> NDArray:
-    """A uint8 image of any size that spans the sensor, on an outline's pixels."""
+def to_coarse(image: NDArray, lens: Lens) -> NDArray:
+    """A uint8 image of any size that spans the sensor, on a coarse mask's pixels."""
     _, warp, valid = _undistortion(lens)
     small = fitted(image, valid.shape)
     return small if lens.is_pinhole else warp.apply(small, cv2.INTER_LINEAR)
 
 
 @dataclass(frozen=True, eq=False)
-class Outline:
+class CoarseMask:
     sensor: Lens
     camera: Camera  # a small pinhole
     solid: NDArray  # [H, W] bool: mostly subject
@@ -69,10 +71,10 @@ class Outline:
     def of(cls, camera: Camera, levels: NDArray) -> Self:
         """`levels` is a uint8 mask of any size that spans the sensor."""
         pinhole, _, valid = _undistortion(camera.lens)
-        small = undistorted(levels, camera.lens) * valid
-        return cls(camera.lens, camera.with_lens(pinhole), small >= 128, small >= _FAINT, valid)
+        small = to_coarse(levels, camera.lens) * valid
+        return cls(camera.lens, camera.with_lens(pinhole), small >= MATTE_THRESHOLD, small >= _TOUCH_THRESHOLD, valid)
 
-    def of_region(self, region: NDArray) -> Self:
+    def with_region(self, region: NDArray) -> Self:
         """The same camera with another mask."""
         return replace(self, solid=region, touched=region)
 
@@ -95,3 +97,8 @@ class Outline:
         left, top, right, bottom = (seen - (columns.start, rows.start) * 2).tolist()
         black = np.zeros((*matte.shape, 3), np.uint8)
         return View(self.camera.with_lens(window), black, matte, self.valid[rows, columns], (left, top, right, bottom))
+
+
+def min_fault_area(coarse: Sequence[CoarseMask]) -> float:
+    """The pixels of the smallest mask error or prop that is reported."""
+    return max(_MIN_FAULT_PIXELS, _MIN_FAULT_FRACTION * float(np.median([each.area for each in coarse])))

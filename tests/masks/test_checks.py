@@ -30,20 +30,20 @@ def with_pole(mask):
 FAULTS = {
     "arm": (without_outstretched_arm, "lacks a part"),
     "shins": (without_shins, "lacks a part"),
-    "lamp": (lambda mask: cv2.circle(mask, (20, 20), 12, 255, -1), "holds something"),
-    "pole": (with_pole, "holds something"),
+    "lamp": (lambda mask: cv2.circle(mask, (20, 20), 12, 255, -1), "includes something"),
+    "pole": (with_pole, "includes something"),
 }
 
 
-def test_right_masks_are_left_alone(prop_take, clean):
+def test_correct_masks_are_unchanged(prop_take, clean):
     assert (clean.warnings, clean.mask_images, frame_of(prop_take, 3)[1].warnings) == ([], {}, [])
     assert np.array_equal(clean.mattes["CAM05"].levels() > 0, read_mask(prop_take / MASK))
 
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_flawed_mask_is_repaired_and_shown(prop_take, take, clean, fault):
-    harm, words = FAULTS[fault]
-    edit([take / MASK], harm)
+    damage, words = FAULTS[fault]
+    edit([take / MASK], damage)
     _, frame = frame_of(take)
     assert [warning.startswith(f"CAM05's mask is repaired: it {words}") for warning in frame.warnings] == [True]
     assert (len(frame.views), list(frame.mask_images)) == (16, ["CAM05"])

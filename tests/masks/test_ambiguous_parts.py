@@ -1,4 +1,4 @@
-"""Parts that many masks hold and many lack."""
+"""Parts that many masks include and many omit."""
 
 import re
 import shutil
@@ -11,8 +11,8 @@ from scipy.spatial import KDTree
 
 from tests.support.masks import covered_by, edit, read_mask
 from tests.support.takes import frame_of
-from volucap_gs.masks.filtering import check_masks
-from volucap_gs.masks.outline import Outline
+from volucap_gs.masks.checks import check_masks
+from volucap_gs.masks.coarse_mask import CoarseMask
 
 FRAME = 3
 PARTS = ["hand", "foot", "head", "ball"]
@@ -94,7 +94,7 @@ def scene(prop_take):
     [(slice(0, 16, 3), True), (slice(0, 16, 2), False), (slice(0, 11), True), (slice(5, 16), False)],
     ids=["6 scattered", "8 scattered, no plate", "11 neighbours", "11 neighbours, no plate"],
 )
-def test_masks_that_lack_a_part_are_repaired_and_the_right_ones_kept(scene, take, part, lacking, has_plate):
+def test_masks_that_lack_a_part_are_repaired_and_correct_ones_kept(scene, take, part, lacking, has_plate):
     points, lost = scene.erase(take, part, scene.names[lacking])
     if not has_plate:
         shutil.rmtree(take / "cleanplate")
@@ -111,7 +111,7 @@ def test_masks_that_lack_a_part_are_repaired_and_the_right_ones_kept(scene, take
 
 @pytest.mark.parametrize("has_plate", [True, False])
 @pytest.mark.parametrize("lacking", [slice(0, 16, 2), slice(0, 11)], ids=["half", "most"])
-def test_a_part_that_the_photographs_lack_too_is_undecided(scene, take, lacking, has_plate):
+def test_a_part_that_the_images_lack_too_is_undecided(scene, take, lacking, has_plate):
     for name, region in scene.erase(take, "head", scene.names[lacking])[1].items():
         plate, gone = cv2.imread(str(take / f"cleanplate/{name}.jpg")), cv2.dilate(np.uint8(region), None)[..., None]
         edit([image_path(take, name)], lambda image, plate=plate, gone=gone: np.where(gone, plate, image))
@@ -125,12 +125,12 @@ def test_a_part_that_the_photographs_lack_too_is_undecided(scene, take, lacking,
 
 @pytest.mark.parametrize("blur", [0.3, 6], ids=["hard", "soft"])
 @pytest.mark.parametrize(("right", "has_plate"), [(slice(0, 11), True), (slice(0, 16, 2), False), (slice(2), False)])
-def test_a_shadow_is_erased_however_many_masks_hold_it(scene, take, right, has_plate, blur):
+def test_a_shadow_is_erased_however_many_masks_include_it(scene, take, right, has_plate, blur):
     disc = scene.cast_shadow(take, set(scene.names) - set(scene.names[right]), 1, blur)
     if not has_plate:
         shutil.rmtree(take / "cleanplate")
     _, frame = frame_of(take, FRAME)
-    assert frame.warnings == ["Floor shadow is erased from the masks that hold it (see mask-checks/floor shadow)."]
+    assert frame.warnings == ["Floor shadow is erased from the masks that include it (see mask-checks/floor shadow)."]
     assert_untouched(frame, take, scene.names[right])
     assert frame.silhouettes.contain(disc, 0.015).mean() < 0.05
     assert frame.silhouettes.contain(scene.points[scene.points[:, 1] < 0.15], 0.015).mean() > 0.98
@@ -138,9 +138,9 @@ def test_a_shadow_is_erased_however_many_masks_hold_it(scene, take, right, has_p
     assert sum(np.sum(final(frame, name) & ~scene.true_mask(name)) for name in scene.names) < 0.2 * held
 
 
-@pytest.mark.parametrize("beside_a_disputed_one", [True, False])
-def test_a_shadow_that_every_mask_holds_is_erased(scene, take, beside_a_disputed_one):
-    if beside_a_disputed_one:
+@pytest.mark.parametrize("beside_an_ambiguous_one", [True, False])
+def test_a_shadow_in_every_mask_is_erased(scene, take, beside_an_ambiguous_one):
+    if beside_an_ambiguous_one:
         scene.cast_shadow(take, scene.names[::2], 1, 6)
     disc = scene.cast_shadow(take, scene.names, -1, 6)
     assert frame_of(take, FRAME)[1].silhouettes.contain(disc, 0.015).mean() < 0.2
@@ -178,8 +178,8 @@ def test_a_lacking_hand_is_told_from_a_shadow_in_the_same_masks(scene, take):
     assert frame.silhouettes.contain(disc, 0.015).mean() < 0.05
 
 
-def test_few_photographs_are_read_while_the_masks_agree(scene):
-    outlines = [Outline.of(camera, np.uint8(scene.true_mask(name)) * 255) for name, camera in scene.cameras.items()]
+def test_few_images_are_read_while_the_masks_agree(scene):
+    masks = [CoarseMask.of(camera, np.uint8(scene.true_mask(name)) * 255) for name, camera in scene.cameras.items()]
     asked = []
-    check_masks(outlines, scene.dataset.take, scene.dataset.stage, asked.append)
+    check_masks(masks, scene.dataset.take, scene.dataset.stage, asked.append)
     assert len(asked) <= 4
