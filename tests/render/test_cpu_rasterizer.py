@@ -31,7 +31,7 @@ def weights_for(rgba):
     ],
 )
 @pytest.mark.parametrize("blur", [0.3, 0.05])
-def test_images_and_gradients_match_the_twin(cpu, count, camera, sh_degree, blur):
+def test_images_and_gradients_match_the_reference(cpu, count, camera, sh_degree, blur):
     splats = random_splats(count, seed=count)
     ours, theirs = leaves(splats), leaves(splats, dtype=torch.float64)
     rendering = cpu.rasterize(ours, replace(DeviceCamera.of(camera, cpu.device), blur_px2=blur), sh_degree)

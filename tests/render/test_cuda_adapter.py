@@ -62,8 +62,8 @@ def test_a_frame_trains_on_the_stand_in_as_on_the_cpu(cpu, monkeypatch, small_fr
 
     waits = []
     with stand_in_gpu(cpu, monkeypatch) as (gpu, mode):
-        on_gpu = quality(gpu, lambda share: waits.append(mode.waits))
-    assert on_gpu == pytest.approx(quality(cpu, lambda share: None), abs=0.3)
+        on_gpu = quality(gpu, lambda fraction: waits.append(mode.waits))
+    assert on_gpu == pytest.approx(quality(cpu, lambda fraction: None), abs=0.3)
     assert np.count_nonzero(np.diff(waits)) <= 8, "only the steps that rearrange or check may wait for the device"
 
 
@@ -92,7 +92,7 @@ def test_a_step_never_waits_and_starts_few_kernels(cpu, monkeypatch, small_frame
     recipe = TrainOptions(40, frame.splats, on_gpu=on_gpu)
     assert recipe.schedule(frame.views[0].subject_pixels, True).batch_at(1) == (4 if on_gpu else 1)
     with stand_in_gpu(cpu, monkeypatch) as (gpu, mode):
-        arguments = recipe, gpu, np.random.default_rng(0), lambda share: counts.append((mode.waits, mode.operations))
+        arguments = recipe, gpu, np.random.default_rng(0), lambda fraction: counts.append((mode.waits, mode.operations))
         train_from_scratch(frame.views, frame.points, frame.belongs, *arguments)
     waits, operations = np.diff(counts, axis=0).T
     is_plain = np.arange(2, 41) % 5 > 0  # every fifth step rearranges the splats

@@ -15,7 +15,9 @@ def steps(monkeypatch):
     answers |= {"set_device": None, "mem_get_info": (18e9, 24e9), "memory_reserved": 2e9}
     for name, answer in answers.items():
         monkeypatch.setattr(torch.cuda, name, lambda *arguments, answer=answer: answer)
-    monkeypatch.setattr(torch.cuda, "set_per_process_memory_fraction", lambda share, index: steps.append(share * 24))
+    monkeypatch.setattr(
+        torch.cuda, "set_per_process_memory_fraction", lambda fraction, index: steps.append(fraction * 24)
+    )
     monkeypatch.setattr(gsplat_module, "load_module", lambda architectures, on_build: steps.append(architectures))
     monkeypatch.setattr(devices, "render_one_splat", lambda backend: steps.append("render"))
     return steps

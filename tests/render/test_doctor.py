@@ -7,10 +7,10 @@ from volucap_gs.batch.workers import tasks
 from volucap_gs.batch.workers.channel import NOTES, JobChannel, JobContext, JobMessage
 from volucap_gs.core.errors import UserError
 from volucap_gs.render import doctor
-from volucap_gs.render.doctor import Machine, examine, findings
+from volucap_gs.render.doctor import Machine, diagnose, examine
 from volucap_gs.render.gsplat_build import BuildError
 
-SOUND = Machine(
+WORKING = Machine(
     torch_version="2.11.0+cu130",
     torch_cuda="13.0",
     cards=["RTX 3090"],
@@ -32,7 +32,7 @@ SOUND = Machine(
         ({"nvcc": None}, "nvcc", "toolkit 13.0"),
         ({"nvcc": "release 12.8, V12.8.61"}, "nvcc", "toolkit 13.0"),
         ({"compiler": None}, "Compiler", "Build Tools"),
-        ({"compiler": SOUND.compiler.replace("x64", "x86")}, "Compiler", "x64"),
+        ({"compiler": WORKING.compiler.replace("x64", "x86")}, "Compiler", "x64"),
         ({"compiler": None, "is_windows": False}, "Compiler", "g++"),
         ({"has_ninja": False}, "ninja", "pip install ninja"),
         ({"nvcc": "release 13.0, V13.0.88", "compiler": "Compilerversion 19.50.35717 für x64"}, "Compiler", "2022"),
@@ -40,20 +40,20 @@ SOUND = Machine(
     ],
 )
 def test_each_fault_gets_its_own_remedy_and_no_other(changes, subject, remedy):
-    (fault,) = [each for each in findings(replace(SOUND, **changes)) if each.remedy]
+    (fault,) = [each for each in diagnose(replace(WORKING, **changes)) if each.remedy]
     assert (fault.subject, remedy in fault.remedy) == (subject, True)
 
 
-def test_a_sound_machine_and_one_with_no_card_need_nothing(monkeypatch):
-    assert not any(each.remedy for each in findings(SOUND))
+def test_a_working_machine_and_one_with_no_card_need_nothing(monkeypatch):
+    assert not any(each.remedy for each in diagnose(WORKING))
     monkeypatch.setattr(doctor, "this_machine", lambda: Machine("2.11.0+cpu"))
     found = list(examine(print))
     assert [(each.subject, each.remedy) for each in found] == [("torch", None), ("Driver", None), ("cpu", None)]
 
 
 def test_a_built_gsplat_needs_no_build_tools():
-    bare = replace(SOUND, nvcc=None, compiler=None, has_ninja=False, gsplat_module="came with a ready build")
-    assert [(each.subject, each.remedy) for each in findings(bare)] == [
+    bare = replace(WORKING, nvcc=None, compiler=None, has_ninja=False, gsplat_module="came prebuilt")
+    assert [(each.subject, each.remedy) for each in diagnose(bare)] == [
         ("torch", None),
         ("Driver", None),
         ("gsplat", None),
@@ -71,14 +71,14 @@ def test_a_card_that_fails_shows_the_cause(monkeypatch, error, found, remedy, de
     def fail(device, cores, on_build):
         raise error
 
-    monkeypatch.setattr(doctor, "this_machine", lambda: replace(SOUND, cards=SOUND.cards * 2))
+    monkeypatch.setattr(doctor, "this_machine", lambda: replace(WORKING, cards=WORKING.cards * 2))
     monkeypatch.setattr(doctor, "open_backend", fail)
     faults = [each for each in examine(print) if each.remedy]
     assert [each.subject for each in faults] == devices
     assert faults[0].found.endswith(found) and faults[0].remedy.endswith(remedy)
 
 
-def test_a_worker_that_builds_is_heard_by_its_batch(cpu, monkeypatch, tmp_path):
+def test_a_worker_that_builds_sends_heartbeats_to_its_batch(cpu, monkeypatch, tmp_path):
     def build(device, cores, on_build):
         for message in "Building gsplat", None, None:
             on_build(message)

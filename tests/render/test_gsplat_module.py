@@ -16,7 +16,7 @@ from volucap_gs.core.errors import UserError
 from volucap_gs.render import gsplat_build, gsplat_module
 from volucap_gs.render.gsplat_build import BuildError, cuda_home
 from volucap_gs.render.gsplat_compile import compiler_flags, for_msvc
-from volucap_gs.render.gsplat_module import kept_module, load_module
+from volucap_gs.render.gsplat_module import cached_module, load_module
 
 COMPILER = """
 import os, sys, time
@@ -70,11 +70,11 @@ def test_a_module_is_built_once_for_what_it_depends_on(tmp_path, monkeypatch):
     for owner, name in (torch, "__version__"), (torch.version, "cuda"), (gsplat, "__version__"):
         with monkeypatch.context() as patch:
             patch.setattr(owner, name, "99")
-            assert kept_module(["86"]) is None
-    assert kept_module(["86"]) and not list(tmp_path.glob("cache/*/unfinished-*"))
+            assert cached_module(["86"]) is None
+    assert cached_module(["86"]) and not list(tmp_path.glob("cache/*/unfinished-*"))
 
 
-def test_a_ready_build_is_used_as_it_is(tmp_path, monkeypatch):
+def test_a_prebuilt_module_is_used_as_it_is(tmp_path, monkeypatch):
     (tmp_path / "csrc.py").write_text("IS_READY = True")
     monkeypatch.setattr(gsplat, "__path__", [*gsplat.__path__, str(tmp_path)])
     assert loaded("86").IS_READY
@@ -113,7 +113,7 @@ def test_a_failed_build_quotes_the_compiler_and_keeps_nothing(tmp_path, error):
     (tmp_path / "fault").write_text(f"[1/30] nvcc -c a.cu\n{error}\nRuntimeError: Error building extension")
     with pytest.raises(BuildError, match="doctor") as caught:
         loaded("86")
-    assert (caught.value.reason, kept_module(["86"])) == (error, None)
+    assert (caught.value.reason, cached_module(["86"])) == (error, None)
     assert "[1/30]" in caught.value.log.read_text()
     (tmp_path / "fault").unlink()
     assert loaded("86").ARCHITECTURES == ["86"]
@@ -126,14 +126,14 @@ def test_a_silent_compiler_is_stopped(tmp_path, monkeypatch):
         if runs(tmp_path):
             monkeypatch.setattr(gsplat_build, "_STALL_SECONDS", 0)
 
-    with pytest.raises(BuildError, match="no sign"):
+    with pytest.raises(BuildError, match="printed nothing"):
         load_module(["86"], lose_patience)
     assert not psutil.pid_exists(int(*runs(tmp_path)))
 
 
 def test_a_damaged_module_and_an_unusable_cache_are_named(tmp_path, monkeypatch):
     loaded("86")
-    kept_module(["86"]).write_text("raise ImportError('file too short')")
+    cached_module(["86"]).write_text("raise ImportError('file too short')")
     with pytest.raises(UserError, match=r"module\.py does not load.*delete it"):
         loaded("86")
     monkeypatch.setenv("VOLUCAP_GS_CACHE", str(tmp_path / "compiler.py"))

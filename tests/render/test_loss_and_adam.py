@@ -32,7 +32,7 @@ def test_the_fused_loss_matches_torch(cpu, size, ssim_weight, planes):
     assert relative_error(*(torch.autograd.grad(2 * each, rgba)[0] for each in (fused, plain))) < 1e-3
 
 
-def test_the_worked_out_ssim_gradient_is_autograds():
+def test_the_analytic_ssim_gradient_matches_autograd():
     x, y = torch.rand(2, 3, 30, 40, generator=torch.Generator().manual_seed(0))
     x.requires_grad_()
     quick, plain = ssim.dissimilarity(x, y), (1 - ssim.ssim_map(x, y)).sum()
@@ -50,7 +50,7 @@ def test_half_a_pixel_over_the_plate_is_mixed_as_a_sensor_mixes_it(own, behind):
     assert 255 * (render - photograph).abs().max() < 2.5
 
 
-def test_a_highlight_may_be_brighter_than_a_burnt_out_pixel(cpu):
+def test_a_highlight_may_be_brighter_than_a_clipped_pixel(cpu):
     pixels = torch.full((9, 20, 20), 255, dtype=torch.uint8)
     bright, dim = (torch.tensor([level] * 3 + [1.0])[:, None, None].repeat(1, 20, 20) for level in (1.5, 0.5))
     assert cpu.image_loss(bright, pixels, BACKGROUND, 0.2) == 0 < cpu.image_loss(dim, pixels, BACKGROUND, 0.2)

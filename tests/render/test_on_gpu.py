@@ -74,7 +74,9 @@ def test_a_frame_trains_as_well(cpu, gpu, small_frame, strategy):
 
     def quality(backend):
         rng = np.random.default_rng(0)
-        splats = train_from_scratch(frame.views, frame.points, frame.belongs, recipe, backend, rng, lambda share: None)
+        splats = train_from_scratch(
+            frame.views, frame.points, frame.belongs, recipe, backend, rng, lambda fraction: None
+        )
         return score(SplatTensors.of(splats, cpu.device), frame.views, cpu).psnr
 
     assert quality(gpu) == pytest.approx(quality(cpu), abs=0.5)

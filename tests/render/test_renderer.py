@@ -14,7 +14,7 @@ CAMERA = Viewpoint(np.array([0, 1, 4.0]), np.array([0, 1, 0.0])).camera((33, 48)
 
 @pytest.mark.parametrize("background", [None, (10, 200, 30)])
 @pytest.mark.parametrize("splats", [figure(1), Splats.empty(1)], ids=["figure", "empty"])
-def test_the_stand_in_gpu_paints_what_the_cpu_does(cpu, monkeypatch, splats, background):
+def test_the_stand_in_gpu_renders_what_the_cpu_does(cpu, monkeypatch, splats, background):
     expected = Renderer(splats, cpu).image(CAMERA, background)
     with stand_in_gpu(cpu, monkeypatch) as (gpu, _):
         found = Renderer(splats, gpu).image(CAMERA, background)
@@ -22,7 +22,7 @@ def test_the_stand_in_gpu_paints_what_the_cpu_does(cpu, monkeypatch, splats, bac
     assert tuple(found[0, 0]) == (background or (0, 0, 0, 0))
 
 
-def test_splats_on_the_stand_in_gpu_are_glimpsed(cpu, monkeypatch):
+def test_splats_on_the_stand_in_gpu_reach_the_live_preview(cpu, monkeypatch):
     events = []
     with stand_in_gpu(cpu, monkeypatch) as (gpu, _):
         splats = SplatTensors(*(part.requires_grad_() for part in SplatTensors.of(figure(1), gpu.device)))

@@ -124,7 +124,7 @@ def test_one_camera_far_off_moves_nothing():
     assert stage_of([*CAMERAS, stray]).radius == pytest.approx(stage_of(CAMERAS).radius, rel=0.02)
 
 
-@pytest.mark.parametrize(("slip", "word"), [(invert_rigid, "inverted"), (np.diag([1, -1, -1, 1]).__matmul__, "-z")])
+@pytest.mark.parametrize(("error", "word"), [(invert_rigid, "inverted"), (np.diag([1, -1, -1, 1]).__matmul__, "-z")])
 def test_a_wrong_convention_is_named(error, word):
     cameras = [replace(camera, cam_from_world=error(camera.cam_from_world)) for camera in CAMERAS]
     assert likely_convention_error(CAMERAS) is None

@@ -95,7 +95,7 @@ def test_truth_is_in_the_takes_units_and_shows_a_red_jumper(tmp_path, take):
 
 def test_the_same_options_give_the_same_bytes_however_the_work_is_split(tmp_path, monkeypatch):
     write_take(tmp_path / "together", TINY)
-    monkeypatch.setattr(generate, "PIXELS_IN_HAND", 3 * 48 * 36)
+    monkeypatch.setattr(generate, "BATCH_PIXELS", 3 * 48 * 36)
     write_take(tmp_path / "in threes", TINY)
     write_take(tmp_path / "reseeded", replace(TINY, seed=1))
     together, reseeded = contents(tmp_path / "together"), contents(tmp_path / "reseeded")

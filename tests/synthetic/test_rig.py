@@ -3,8 +3,8 @@ import pytest
 
 from volucap_gs.io.rigs.metashape import read_metashape
 from volucap_gs.scene.camera import centres_of
-from volucap_gs.synthetic.calibration_xml import write_calibration
 from volucap_gs.synthetic.generate import DemoOptions, build_rig
+from volucap_gs.synthetic.rig import write_calibration
 
 
 @pytest.mark.parametrize("options", [DemoOptions(), DemoOptions(long_side=6016, cameras=8, units_per_metre=1000)])

@@ -24,8 +24,8 @@ class Correction(NamedTuple):
         return cls(np.array(gains), np.radians(turn))
 
     def aimed(self, camera: Camera) -> Camera:
-        turn = rigid(Rotation.from_rotvec(self.turn).as_matrix(), np.zeros(3))
-        return replace(camera, cam_from_world=turn @ camera.cam_from_world)
+        true_from_calibrated = rigid(Rotation.from_rotvec(self.turn).as_matrix(), np.zeros(3))
+        return replace(camera, cam_from_world=true_from_calibrated @ camera.cam_from_world)
 
     def applied(self, view: View) -> View:
         if self.turn.any():

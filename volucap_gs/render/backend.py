@@ -18,7 +18,7 @@ ADAM_EPSILON = 1e-12
 
 
 class SplatTensors(NamedTuple):
-    """`Splats` on a device, in float32. DC stands apart because it trains at another rate."""
+    """`Splats` on a device, in float32. DC is separate because it has its own learning rate."""
 
     means: Tensor  # [N, 3]
     log_scales: Tensor  # [N, 3]
@@ -49,7 +49,7 @@ class DeviceCamera:
     host: Camera
     cam_from_world: Tensor  # [4, 4]
     intrinsics: Tensor  # [3, 3]
-    blur_px2: float = BLUR_PX2  # with less, each pixel shows what a closer camera would see at its centre
+    blur_px2: float = BLUR_PX2  # gsplat's eps2d; with less, a pixel shows what a closer camera would see at its centre
 
     @classmethod
     def of(cls, camera: Camera, device: torch.device) -> Self:
@@ -64,20 +64,20 @@ class Rendering(Protocol):
         """[4, H, W], premultiplied."""
 
     def radii(self) -> Tensor:
-        """[N]: how far each splat reaches, in pixels; 0 if it is not in the image."""
+        """[N]: each splat's projected radius in pixels; 0 if it is culled."""
 
     def centre_grads(self) -> Tensor:
-        """[N, 2], after the backward pass: the gradient by each splat's position in pixels."""
+        """[N, 2], after the backward pass: the gradient with respect to each splat's position in pixels."""
 
 
 class AdamUpdate(NamedTuple):
     values: Tensor
     grads: Tensor
-    means: Tensor
-    squares: Tensor
+    means: Tensor  # first moments
+    squares: Tensor  # second moments
     rate: float
     step: int  # counted from 1
-    row_gains: Tensor | None = None  # [N]: multiplies the rate, row by row
+    row_gains: Tensor | None = None  # [N]: multiplies the learning rate, row by row
 
 
 class Backend(Protocol):
@@ -94,11 +94,11 @@ class Backend(Protocol):
     def rasterize_crops(
         self, splats: SplatTensors, cameras: Sequence[DeviceCamera], sh_degree: int
     ) -> Sequence[Rendering]:
-        """`rasterize` for each camera, together where that is quicker. They share one `blur_px2`."""
+        """`rasterize` for each camera, batched where that is quicker. They share one `blur_px2`."""
 
     def crops_loss(
         self, rgbas: Sequence[Tensor], pixels: Sequence[Tensor], background: Tensor, ssim_weight: float
     ) -> Tensor:
-        """The sum of `image_loss`, likewise."""
+        """The sum of `image_loss` over crops, batched where that is quicker."""
 
     def adam_step(self, updates: Sequence[AdamUpdate]) -> None: ...

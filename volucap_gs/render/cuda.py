@@ -42,7 +42,7 @@ def _side_by_side(crops: Sequence[Tensor]) -> Tensor:
 
 
 def _blank_renderings(splats: SplatTensors, lenses: Sequence[Lens]) -> list[_CudaRendering]:
-    """Transparent images that still belong to the graph, so that a backward pass gives every input zeros."""
+    """Transparent images that are still in the autograd graph, so that a backward pass gives zero gradients."""
     needs_grads = any(part.requires_grad for part in splats)
     centres = torch.zeros(len(lenses), len(splats.means), 2, device=splats.means.device, requires_grad=needs_grads)
     zero = torch.stack([part[:0].sum() for part in (*splats, centres)]).sum()
@@ -69,10 +69,10 @@ class CudaBackend:
     def rasterize_crops(
         self, splats: SplatTensors, cameras: Sequence[DeviceCamera], sh_degree: int
     ) -> list[_CudaRendering]:
-        """One call draws one size, so each crop is padded to the right and below."""
+        """One gsplat call renders one size, so each crop is padded on the right and at the bottom."""
         lenses = [camera.host.lens for camera in cameras]
         width, height = max(lens.width for lens in lenses), max(lens.height for lens in lenses)
-        # gsplat divides by the number of splats on the host, which kills the process, and cannot launch on no tiles.
+        # With no splats gsplat divides by zero on the host, which kills the process; with no tiles its launch fails.
         if not (len(splats.means) and width and height):
             return _blank_renderings(splats, lenses)
         colours, alphas, meta = gsplat.rasterization(
@@ -109,8 +109,8 @@ class CudaBackend:
         losses = []
         for planes in sorted(set(map(len, pixels))):
             alike = [pair for pair in zip(rgbas, pixels, strict=True) if len(pair[1]) == planes]
-            renders, photographs = map(_side_by_side, zip(*alike, strict=True))
-            losses.append(loss.image_loss(renders, photographs, background, ssim_weight))
+            renders, images = map(_side_by_side, zip(*alike, strict=True))
+            losses.append(loss.image_loss(renders, images, background, ssim_weight))
         return sum(losses[1:], losses[0])
 
     @torch.no_grad()

@@ -1,4 +1,4 @@
-"""Chooses a back end, and proves that it works before any long job."""
+"""Chooses a back end, and tests it with one render before any long job."""
 
 import logging
 import platform
@@ -15,9 +15,9 @@ from volucap_gs.render.gsplat_build import OnProgress
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.splats import Splats
 
-MAX_CPU_THREADS = 12  # beyond this, handing out a step's short kernels costs more than it gains
+MAX_CPU_THREADS = 12  # beyond this, dispatching a step's short kernels costs more than it gains
 _SPILLS_TO_HOST = sys.platform == "win32" or "microsoft" in platform.release().lower()  # WSL has the same driver
-_HEADROOM_BYTES = 0.6e9  # for what is not torch's to count: CUDA's libraries, and the desktop
+_HEADROOM_BYTES = 0.6e9  # for memory outside torch's allocator: CUDA's libraries, and the desktop
 _OR_CPU = "or pass --device cpu to train slowly without it"
 
 
@@ -75,8 +75,8 @@ def _open_cuda(index: int, on_build: OnProgress) -> Backend:
 
 
 def render_one_splat(backend: Backend) -> None:
-    ahead, unturned = np.array([[0.0, 0.0, 1.0]]), np.array([[1.0, 0.0, 0.0, 0.0]])
-    splat = Splats(ahead, np.full((1, 3), -2.0), unturned, np.zeros(1), np.zeros((1, 1, 3)))
+    ahead, identity = np.array([[0.0, 0.0, 1.0]]), np.array([[1.0, 0.0, 0.0, 0.0]])
+    splat = Splats(ahead, np.full((1, 3), -2.0), identity, np.zeros(1), np.zeros((1, 1, 3)))
     camera = DeviceCamera.of(Camera("probe", Lens(15, 15, 20, 20, 7.5, 7.5), np.eye(4)), backend.device)
     alpha = backend.rasterize(SplatTensors.of(splat, backend.device), camera, 0).rgba[3, 7, 7].item()
     if not abs(alpha - 0.5) < 0.01:

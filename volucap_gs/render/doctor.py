@@ -1,4 +1,4 @@
-"""`doctor`: whether this machine can train on its cards, and the remedy if not. Importing this loads torch."""
+"""`doctor`: checks that this machine can train on its cards, and gives remedies. Importing this loads torch."""
 
 import os
 import re
@@ -7,6 +7,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -15,9 +16,9 @@ from volucap_gs.core.errors import UserError
 from volucap_gs.core.parallel import usable_cores
 from volucap_gs.render.devices import open_backend, render_one_splat
 from volucap_gs.render.gsplat_build import BuildError, cuda_home, tool_path
-from volucap_gs.render.gsplat_module import card_architectures, has_ready_build, kept_module
+from volucap_gs.render.gsplat_module import cached_module, card_architectures, is_prebuilt
 
-_ASK_SECONDS = 60
+_TOOL_TIMEOUT_SECONDS = 60
 _CUDA_TORCH = 'run the pip command for CUDA from PyTorch\'s "Get Started" page, with --force-reinstall'
 _MSVC = (
     'install the Visual Studio 2022 Build Tools with "Desktop development with C++", and run doctor '
@@ -34,7 +35,7 @@ class Diagnostic:
 
 @dataclass(frozen=True)
 class Machine:
-    """What its programs say of themselves. None is a program that is not there."""
+    """Versions, and the raw output of each tool. None means that the tool was not found."""
 
     torch_version: str
     torch_cuda: str | None = None
@@ -49,27 +50,26 @@ class Machine:
 
 def _output(*command: str) -> str | None:
     try:
-        done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=_ASK_SECONDS)
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=_TOOL_TIMEOUT_SECONDS)
     except (OSError, subprocess.TimeoutExpired):
         return None
     return f"{done.stderr}\n{done.stdout}".strip()
 
 
 def _gsplat_module() -> str | None:
-    if has_ready_build():
-        return "came with a ready build"
-    kept = kept_module(card_architectures()) if torch.cuda.is_available() else None
-    return f"built, and kept as {kept}" if kept else None
+    if is_prebuilt():
+        return "came prebuilt"
+    cached = cached_module(card_architectures()) if torch.cuda.is_available() else None
+    return f"built, and cached as {cached}" if cached else None
 
 
 def this_machine() -> Machine:
     is_windows, home = sys.platform == "win32", cuda_home()
+    card_count = torch.cuda.device_count() if torch.cuda.is_available() else 0
     return Machine(
         torch_version=str(torch.__version__),
         torch_cuda=torch.version.cuda,
-        cards=[
-            torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count() * torch.cuda.is_available())
-        ],
+        cards=[torch.cuda.get_device_name(index) for index in range(card_count)],
         nvidia_smi=_output("nvidia-smi"),
         nvcc=_output(str(Path(home, "bin", "nvcc")) if home else "nvcc", "--version"),
         compiler=_output("cl") if is_windows else _output(os.environ.get("CXX", "c++"), "--version"),
@@ -83,8 +83,8 @@ def _number(pattern: str, text: str | None) -> str | None:
     return match[1] if (match := re.search(pattern, text or "")) else None
 
 
-def _major(version: str) -> int:
-    return int(version.partition(".")[0])
+def _version(text: str | None) -> tuple[int, ...]:
+    return tuple(map(int, (text or "0").split(".")))
 
 
 def _torch(machine: Machine) -> Diagnostic:
@@ -98,24 +98,19 @@ def _driver(machine: Machine) -> Diagnostic:
     version = _number(r"(?:Driver|KMD) Version: *([\d.]+)", machine.nvidia_smi)
     newest = _number(r"CUDA (?:UMD )?Version: *([\d.]+)", machine.nvidia_smi)
     found = f"{version}, for CUDA up to {newest}" if version and newest else "present"
+    driver = partial(Diagnostic, "Driver")
     if machine.cards:
-        return Diagnostic("Driver", f"{found}; {', '.join(machine.cards)}")
+        return driver(f"{found}; {', '.join(machine.cards)}")
     if machine.nvidia_smi is None:
-        return Diagnostic(
-            "Driver", "no NVIDIA driver, so training is on the CPU; if there is a card, install its driver"
-        )
+        return driver("no NVIDIA driver, so training is on the CPU; if there is a card, install its driver")
     if not version:
-        said = machine.nvidia_smi.partition("\n")[0]
-        return Diagnostic("Driver", f"nvidia-smi says: {said}", "restart the machine, or install the driver again")
+        first_line = machine.nvidia_smi.partition("\n")[0]
+        return driver(f"nvidia-smi says: {first_line}", "restart the machine, or install the driver again")
     if not machine.torch_cuda:
-        return Diagnostic("Driver", found)
-    if newest and _major(newest) < _major(machine.torch_cuda):
-        return Diagnostic(
-            "Driver", found, f"update it for CUDA {machine.torch_cuda}, or install a torch for CUDA {newest}"
-        )
-    return Diagnostic(
-        "Driver", f"{found}, but torch finds no card", "check CUDA_VISIBLE_DEVICES, and restart the machine"
-    )
+        return driver(found)
+    if newest and _version(newest)[0] < _version(machine.torch_cuda)[0]:
+        return driver(found, f"update it for CUDA {machine.torch_cuda}, or install a torch for CUDA {newest}")
+    return driver(f"{found}, but torch finds no card", "check CUDA_VISIBLE_DEVICES, and restart the machine")
 
 
 def _nvcc(machine: Machine) -> Diagnostic:
@@ -123,19 +118,15 @@ def _nvcc(machine: Machine) -> Diagnostic:
     toolkit = f"install the CUDA toolkit {wanted or 'of that torch'}, and set CUDA_HOME to its folder"
     if release is None:
         return Diagnostic("nvcc", "not found", toolkit)
-    if wanted and _major(release) != _major(wanted):
+    if wanted and _version(release)[0] != _version(wanted)[0]:
         return Diagnostic("nvcc", f"{release}, but torch is for CUDA {wanted}", toolkit)
     return Diagnostic("nvcc", release)
 
 
-def _version(pattern: str, text: str | None) -> tuple[int, ...]:
-    return tuple(map(int, (_number(pattern, text) or "0").split(".")))
-
-
-def _msvc_remedy(machine: Machine, said: str) -> str | None:
+def _msvc_remedy(machine: Machine, banner: str) -> str | None:
     """cl's banner is in the system's language, so only its numbers are read."""
-    msvc, cuda = _version(r"\b(19\.\d+)", said), _version(r"release (\d+\.\d+)", machine.nvcc)
-    if re.search(r"\bx86\b", said):
+    msvc, cuda = _version(_number(r"\b(19\.\d+)", banner)), _version(_number(r"release (\d+\.\d+)", machine.nvcc))
+    if re.search(r"\bx86\b", banner):
         return _MSVC
     if msvc >= (19, 50) and (12, 0) <= cuda <= (13, 0):
         return f"this CUDA toolkit does not support Visual Studio 2026, so {_MSVC}"
@@ -147,11 +138,11 @@ def _msvc_remedy(machine: Machine, said: str) -> str | None:
 def _compiler(machine: Machine) -> Diagnostic:
     if machine.compiler is None:
         return Diagnostic("Compiler", "not found", _MSVC if machine.is_windows else "install g++, or name one in CXX")
-    said = machine.compiler.partition("\n")[0]
-    return Diagnostic("Compiler", said, _msvc_remedy(machine, said) if machine.is_windows else None)
+    banner = machine.compiler.partition("\n")[0]
+    return Diagnostic("Compiler", banner, _msvc_remedy(machine, banner) if machine.is_windows else None)
 
 
-def findings(machine: Machine) -> list[Diagnostic]:
+def diagnose(machine: Machine) -> list[Diagnostic]:
     """The build tools matter only where there is a card, and gsplat has yet to be built."""
     found = [_torch(machine), _driver(machine)]
     if machine.gsplat_module:
@@ -169,7 +160,7 @@ def examine(say: Callable[[str], None]) -> Iterator[Diagnostic]:
             say(message)
 
     machine = this_machine()
-    yield from findings(machine)
+    yield from diagnose(machine)
     for device in [f"cuda:{index}" for index in range(len(machine.cards))] or ["cpu"]:
         try:
             backend = open_backend(device, usable_cores(), on_build)

@@ -18,7 +18,7 @@ from volucap_gs.render import gsplat_compile
 
 HEARTBEAT_SECONDS = 1.0
 _STALL_SECONDS = 1800
-_BYTES_A_JOB = 3e9  # the largest file takes 2 GB with gcc
+_BYTES_PER_JOB = 3e9  # the largest file takes 2 GB with gcc
 _COMPILE = sys.executable, "-P", gsplat_compile.__file__  # without -P, our cuda.py would hide NVIDIA's package
 
 OnProgress = Callable[[str | None], None]  # a message for the operator, or None as a heartbeat
@@ -33,7 +33,7 @@ class BuildError(UserError):
 
 
 def cuda_home() -> Path | None:
-    """torch goes by nvcc's place alone, which is wrong where that is a wrapper script."""
+    """torch infers the toolkit from nvcc's path alone, which is wrong if nvcc is a wrapper script."""
     if named := os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH"):
         return Path(named)
     by_nvcc = [Path(nvcc).resolve().parent.parent] if (nvcc := shutil.which("nvcc")) else []
@@ -42,18 +42,18 @@ def cuda_home() -> Path | None:
 
 
 def tool_path() -> str:
-    """With the environment's own programs, so that ninja is found whether or not it is activated."""
+    """PATH plus the environment's scripts folder, so that ninja is found even if it is not activated."""
     return os.pathsep.join([os.environ.get("PATH", os.defpath), sysconfig.get_path("scripts")])
 
 
 def _environment() -> dict[str, str]:
-    jobs = max(1, min(os.cpu_count() or 1, int(psutil.virtual_memory().available / _BYTES_A_JOB)))
+    jobs = max(1, min(os.cpu_count() or 1, int(psutil.virtual_memory().available / _BYTES_PER_JOB)))
     toolkit = {"CUDA_HOME": str(home)} if (home := cuda_home()) else {}
     return {"MAX_JOBS": str(jobs), **os.environ, **toolkit, "PATH": tool_path()}
 
 
 def _first_errors(log: str) -> str:
-    """The compiler's errors come first, and Python's traceback, whose last line says little, after them."""
+    """The compiler's first errors. The log ends with a Python traceback whose last line says little."""
     lines = [line.strip() for line in log.splitlines() if line.strip()] or ["the compiler gave no reason"]
     errors = [line for line in lines if re.search(r"\b(error|fatal)( \w+)? *:|not found|Killed", line)]
     return " ".join(list(dict.fromkeys(errors))[:2] or lines[-1:])[:500]
@@ -79,7 +79,7 @@ def build(folder: Path, architectures: Sequence[str], log: Path, on_progress: On
             if (new_size := log.stat().st_size) != size:
                 size, grew_at = new_size, time.monotonic()
             if time.monotonic() - grew_at > _STALL_SECONDS:
-                raise BuildError(f"the compiler gave no sign for {_STALL_SECONDS / 60:g} minutes", log)
+                raise BuildError(f"the compiler printed nothing for {_STALL_SECONDS / 60:g} minutes", log)
             time.sleep(HEARTBEAT_SECONDS)
     except BaseException:
         _kill_tree(process)

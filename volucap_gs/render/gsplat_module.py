@@ -1,6 +1,6 @@
-"""Gives gsplat its CUDA module: a ready build, or one that is built once and kept.
+"""Loads gsplat's CUDA module: a prebuilt one, or one that is built once and cached.
 
-Left to itself, gsplat would run its own builder in every process. That needs the compiler each time, fails on MSVC,
+By default gsplat runs its own builder in every process. That needs the compiler each time, fails on MSVC,
 and deletes the build of any other process.
 """
 
@@ -24,7 +24,7 @@ from volucap_gs.render import gsplat_build
 from volucap_gs.render.gsplat_build import OnProgress
 from volucap_gs.render.gsplat_compile import MODULE_NAME
 
-_READY_NAME = "gsplat.csrc"  # what gsplat tries to import before it builds
+_PREBUILT_NAME = "gsplat.csrc"  # what gsplat tries to import before it builds
 _MODULE_FILE = MODULE_NAME + (".pyd" if sys.platform == "win32" else ".so")
 
 
@@ -33,22 +33,22 @@ def card_architectures() -> list[str]:
 
 
 def _cache_folder() -> Path:
-    """Named for all that a module depends on but the cards. Machines may share a home folder."""
+    """Named for everything that a module depends on except the cards, since machines may share a home folder."""
     root = Path(os.environ.get("VOLUCAP_GS_CACHE") or Path.home() / ".cache" / "volucap-gs").absolute()
     libraries = f"gsplat{gsplat.__version__}", f"torch{torch.__version__}", f"cuda{torch.version.cuda}"
     system = sys.implementation.cache_tag, sysconfig.get_platform(), "".join(platform.libc_ver())
     return root / "-".join(filter(None, (*libraries, *system)))
 
 
-def kept_module(architectures: list[str]) -> Path | None:
-    """One for more cards serves too: a worker may be shown only one of those that `doctor` saw."""
-    kept = sorted(_cache_folder().glob(f"sm_*/{_MODULE_FILE}"))
-    return next((path for path in kept if set(architectures) <= set(path.parent.name.split("_"))), None)
+def cached_module(architectures: list[str]) -> Path | None:
+    """A module for more architectures serves too: a worker may see only one of the cards that `doctor` saw."""
+    cached = sorted(_cache_folder().glob(f"sm_*/{_MODULE_FILE}"))
+    return next((path for path in cached if set(architectures) <= set(path.parent.name.split("_"))), None)
 
 
-def has_ready_build() -> bool:
+def is_prebuilt() -> bool:
     """Whether gsplat came with its module, as conda-forge's does."""
-    return importlib.machinery.PathFinder.find_spec(_READY_NAME, gsplat.__path__) is not None
+    return importlib.machinery.PathFinder.find_spec(_PREBUILT_NAME, gsplat.__path__) is not None
 
 
 def _acquire(lock: FileLock, on_progress: OnProgress) -> None:
@@ -70,32 +70,32 @@ def _build_once(architectures: list[str], on_progress: OnProgress) -> Path:
     # A new folder each time, since the compilers of a killed process may still be writing to theirs.
     scratch = cache / f"unfinished-{secrets.token_hex(4)}"
     try:
-        if kept := kept_module(architectures):
-            return kept
+        if cached := cached_module(architectures):
+            return cached
         for abandoned in cache.glob("unfinished-*"):
             shutil.rmtree(abandoned, ignore_errors=True)
         on_progress("Building gsplat for this machine's cards. That takes some minutes, and is done only once.")
         scratch.mkdir()
         gsplat_build.build(scratch, architectures, cache / "build.log", on_progress)
-        kept = cache / "_".join(["sm", *architectures]) / _MODULE_FILE
-        kept.parent.mkdir(exist_ok=True)
-        return (scratch / _MODULE_FILE).replace(kept)
+        cached = cache / "_".join(["sm", *architectures]) / _MODULE_FILE
+        cached.parent.mkdir(exist_ok=True)
+        return (scratch / _MODULE_FILE).replace(cached)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
         lock.release()
 
 
-def _import_ready() -> ModuleType:
+def _import_prebuilt() -> ModuleType:
     try:
-        return importlib.import_module(_READY_NAME)
+        return importlib.import_module(_PREBUILT_NAME)
     except ImportError as error:
         raise UserError(
-            f"gsplat's ready build does not load with torch {torch.__version__} ({error}): install both from the "
+            f"gsplat's prebuilt module does not load with torch {torch.__version__} ({error}): install both from the "
             "same source, as docs/install.md says."
         ) from error
 
 
-def _import_kept(path: Path) -> ModuleType:
+def _import_cached(path: Path) -> ModuleType:
     spec = importlib.util.spec_from_file_location(MODULE_NAME, path)
     assert spec and spec.loader
     try:
@@ -108,16 +108,16 @@ def _import_kept(path: Path) -> ModuleType:
 
 def load_module(architectures: list[str], on_progress: OnProgress) -> None:
     """Must come before gsplat's first render. It builds only if there is nothing to load."""
-    if _READY_NAME in sys.modules:
+    if _PREBUILT_NAME in sys.modules:
         return
-    if has_ready_build():
-        module = _import_ready()
+    if is_prebuilt():
+        module = _import_prebuilt()
     else:
         try:
-            path = kept_module(architectures) or _build_once(architectures, on_progress)
+            path = cached_module(architectures) or _build_once(architectures, on_progress)
         except OSError as error:
             raise UserError(
                 f"gsplat cannot be built in {_cache_folder()} ({error}): name another folder in VOLUCAP_GS_CACHE."
             ) from error
-        module = _import_kept(path)
-    sys.modules[_READY_NAME] = gsplat.csrc = module
+        module = _import_cached(path)
+    sys.modules[_PREBUILT_NAME] = gsplat.csrc = module

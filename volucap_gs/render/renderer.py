@@ -14,7 +14,7 @@ from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.splats import Splats
 from volucap_gs.scene.viewpoint import subject_sample
 
-SOLID = 0.5  # the alpha from which a pixel has a surface
+SURFACE_ALPHA = 0.5  # the alpha from which a pixel has a surface
 
 
 class Renderer:
@@ -35,7 +35,7 @@ class Renderer:
             return torch.zeros(4, camera.lens.height, camera.lens.width, device=self.backend.device)
         return self.backend.rasterize(splats, DeviceCamera.of(camera, self.backend.device), sh_degree).rgba
 
-    def _drawn(self, splats: SplatTensors, camera: Camera, sh_degree: int) -> NDArray:
+    def _render(self, splats: SplatTensors, camera: Camera, sh_degree: int) -> NDArray:
         return cv2.merge(list(self._planes(splats, camera, sh_degree).cpu().numpy()))
 
     def image(self, camera: Camera, background: tuple[int, int, int] | None) -> NDArray:
@@ -55,13 +55,13 @@ class Renderer:
 
     def rgba(self, camera: Camera, sh_degree: int = sh.MAX_DEGREE) -> NDArray:
         """[H, W, 4] float32, premultiplied."""
-        return self._drawn(self.splats, camera, min(sh_degree, self.splats.sh_degree)).clip(0, 1)
+        return self._render(self.splats, camera, min(sh_degree, self.splats.sh_degree)).clip(0, 1)
 
     def depth(self, camera: Camera) -> NDArray:
-        """[H, W] float32; infinite where there is no surface. Each splat is painted with its depth as its colour."""
+        """[H, W] float32; infinite where there is no surface. Each splat's depth is rendered as its colour."""
         row = torch.tensor(camera.cam_from_world[2], dtype=torch.float32, device=self.backend.device)
         depths = self.splats.means @ row[:3] + row[3]
-        painted = self.splats._replace(sh_dc=((depths - 0.5) / sh.DC)[:, None, None].repeat(1, 1, 3))
-        drawn = self._drawn(painted, camera, 0)
-        alpha = drawn[..., 3]
-        return np.where(alpha >= SOLID, drawn[..., 0] / np.maximum(alpha, SOLID), np.float32(np.inf))
+        coloured = self.splats._replace(sh_dc=((depths - 0.5) / sh.DC)[:, None, None].repeat(1, 1, 3))
+        rendered = self._render(coloured, camera, 0)
+        alpha = rendered[..., 3]
+        return np.where(alpha >= SURFACE_ALPHA, rendered[..., 0] / np.maximum(alpha, SURFACE_ALPHA), np.float32(np.inf))

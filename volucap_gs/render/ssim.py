@@ -1,4 +1,4 @@
-"""SSIM in torch: the plain formula, and a sum of it whose gradient is worked out by hand."""
+"""SSIM in torch: the plain formula, and a summed loss with an analytic gradient."""
 
 from functools import cache
 from typing import Any
@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.nn.functional import conv2d
 
 WINDOW_RADIUS = 5
-_BELL = np.exp(-0.5 * (np.arange(-WINDOW_RADIUS, WINDOW_RADIUS + 1) / 1.5) ** 2)
-WINDOW = (_BELL / _BELL.sum()).astype(np.float32)
+_GAUSSIAN = np.exp(-0.5 * (np.arange(-WINDOW_RADIUS, WINDOW_RADIUS + 1) / 1.5) ** 2)
+WINDOW = (_GAUSSIAN / _GAUSSIAN.sum()).astype(np.float32)
 MEAN_FLOOR, VARIANCE_FLOOR = 0.01**2, 0.03**2
 
 
@@ -34,7 +34,7 @@ def ssim_map(x: Tensor, y: Tensor) -> Tensor:
 
 
 class _Dissimilarity(torch.autograd.Function):
-    """Autograd would keep a dozen images and blur the photograph's terms back too."""
+    """Autograd would store a dozen images, and also back-propagate through the target's blurs."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, y: Tensor) -> Tensor:

@@ -34,12 +34,10 @@ def target_planes(view: View) -> NDArray:
 @dataclass(frozen=True, eq=False)
 class Target:
     camera: DeviceCamera
-    pixels: Tensor  # uint8 [5 or 9, H, W]: RGB, matte and validity; then the backdrop's RGB and the matte's weight
+    pixels: Tensor  # uint8 [5 or 9, H, W]: RGB, matte and validity; then the plate's RGB and the alpha loss weight
     time: float = 0.0  # in the model's own units
 
     @classmethod
     def of(cls, view: View, device: torch.device, planes: NDArray | None = None) -> Self:
-        return cls(
-            DeviceCamera.of(view.camera, device),
-            torch.from_numpy(target_planes(view) if planes is None else planes).to(device),
-        )
+        pixels = torch.from_numpy(target_planes(view) if planes is None else planes)
+        return cls(DeviceCamera.of(view.camera, device), pixels.to(device))

@@ -46,11 +46,6 @@ class View:
     def subject_pixels(self) -> int:
         return int(np.count_nonzero(self.matte >= MATTE_THRESHOLD))
 
-    @property
-    def sensor_pixels(self) -> float:
-        left, top, right, bottom = self.seen_box
-        return (right - left) * (bottom - top)
-
 
 def mean_subject_pixels(views: Sequence[View]) -> float:
     """Over the views that see the subject."""

@@ -1,1 +1,1 @@
-"""Generated takes."""
+"""Generated demo takes, from a triangle renderer that shares nothing with the splat rasterizer."""

@@ -1,4 +1,4 @@
-"""A part's surface, unrolled to be painted or embossed. Distances are metres, so any resolution shows one design."""
+"""A part's unrolled surface, to paint or emboss. Distances are in metres, so any resolution gives one design."""
 
 from dataclasses import dataclass
 
@@ -40,9 +40,9 @@ class Canvas:
 
 
 def above(distance: NDArray, width: float = EDGE_WIDTH) -> NDArray:
-    """0 where `distance` is negative and 1 where it is positive, with a soft edge."""
-    share = np.clip(distance / width + 0.5, 0, 1)
-    return share * share * (3 - 2 * share)
+    """A smoothstep: 0 where `distance` is negative and 1 where it is positive."""
+    fraction = np.clip(distance / width + 0.5, 0, 1)
+    return fraction * fraction * (3 - 2 * fraction)
 
 
 def band(distance: NDArray, half_width: float) -> NDArray:

@@ -9,10 +9,9 @@ from volucap_gs.geometry.transforms import normalized
 from volucap_gs.synthetic import scenarios
 from volucap_gs.synthetic.canvas import above
 from volucap_gs.synthetic.lighting import diffuse_light
-from volucap_gs.synthetic.loft import Part, mesh_of
+from volucap_gs.synthetic.loft import Part, Textures, mesh_of, paint_textures
 from volucap_gs.synthetic.options import DemoOptions
 from volucap_gs.synthetic.skeleton import Bone
-from volucap_gs.synthetic.textures import Textures, paint_textures
 
 FINEST_TEXEL = 0.0003
 COARSEST_TEXEL = 0.001  # any coarser and the threads would alias as they are painted
@@ -34,7 +33,7 @@ class Surface:
 
 
 class _Skin:
-    """Points that follow a blend of their part's two bones."""
+    """Linear blend skinning between each part's two bones."""
 
     def __init__(self, parts: list[tuple[int, Part]], points: list[NDArray]) -> None:
         counts = [len(each) for each in points]
@@ -42,7 +41,7 @@ class _Skin:
         self.rest = np.concatenate(points)
         self.actors = np.repeat([actor for actor, _ in parts], counts)
         self.bones = np.repeat(np.array(bones), counts, 0)
-        self.upper_shares = np.concatenate(
+        self.upper_weights = np.concatenate(
             [
                 above(each[:, 2] - part.joint.height, 2 * part.joint.blend) if part.joint else np.zeros(len(each))
                 for (_, part), each in zip(parts, points, strict=True)
@@ -52,7 +51,7 @@ class _Skin:
     def posed(self, poses: NDArray) -> tuple[NDArray, NDArray]:
         """Positions [N, 3] and rotations [N, 3, 3], from poses [actors, bones, 4, 4]."""
         lower, upper = (poses[self.actors, bones, :3] for bones in self.bones.T)
-        blend = lower + self.upper_shares[:, None, None] * (upper - lower)
+        blend = lower + self.upper_weights[:, None, None] * (upper - lower)
         return np.einsum("nij,nj->ni", blend[..., :3], self.rest) + blend[..., 3], blend[..., :3]
 
 
@@ -91,7 +90,7 @@ class Cast:
 
 
 def _spheres_inside(part: Part) -> NDArray:
-    """[S, 4] centres and radii of a chain of spheres that stands in for the part when it casts shade."""
+    """[S, 4] centres and radii of a chain of spheres that approximates the part for ambient occlusion."""
     spheres: list[tuple[float, float, float, float]] = []
     sections = part.loft.sections_at(np.linspace(0, 1, 100))
     bottom, top = sections[0, 0], sections[-1, 0]

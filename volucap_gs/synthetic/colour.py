@@ -6,14 +6,14 @@ from numpy.typing import NDArray
 
 def to_linear(levels: NDArray) -> NDArray:
     """From sRGB levels of 0 to 255."""
-    shares = np.asarray(levels, np.float32) / 255
-    return np.where(shares <= 0.04045, shares / 12.92, ((shares + 0.055) / 1.055) ** 2.4)
+    encoded = np.asarray(levels, np.float32) / 255
+    return np.where(encoded <= 0.04045, encoded / 12.92, ((encoded + 0.055) / 1.055) ** 2.4)
 
 
 def to_srgb(light: NDArray) -> NDArray:
     light = np.clip(light, 0, 1)
-    shares = np.where(light <= 0.0031308, light * 12.92, 1.055 * light ** (1 / 2.4) - 0.055)
-    return np.rint(shares * 255).astype(np.uint8)
+    encoded = np.where(light <= 0.0031308, light * 12.92, 1.055 * light ** (1 / 2.4) - 0.055)
+    return np.rint(encoded * 255).astype(np.uint8)
 
 
 def dye(hex_code: str) -> NDArray:

@@ -1,4 +1,4 @@
-"""Writes a generated take, and true images of it from cameras that its rig lacks."""
+"""Writes a generated take, and ground-truth images of it from cameras that its rig lacks."""
 
 import json
 import os
@@ -12,18 +12,17 @@ from numpy.typing import NDArray
 
 from volucap_gs.io.media.images import write_image
 from volucap_gs.scene.camera import Camera
-from volucap_gs.synthetic.calibration_xml import write_calibration
 from volucap_gs.synthetic.cast import Cast, Surface
 from volucap_gs.synthetic.images import cut_out, mask_of, over_plate
 from volucap_gs.synthetic.options import DemoOptions, Scenario
-from volucap_gs.synthetic.rig import build_rig, in_take_units, studio_cameras, truth_cameras
+from volucap_gs.synthetic.rig import build_rig, in_take_units, studio_cameras, truth_cameras, write_calibration
 from volucap_gs.synthetic.studio import Studio
 
 __all__ = ["DemoOptions", "Scenario", "build_rig", "write_take", "write_truth"]
 
-PIXELS_IN_HAND = 140_000_000  # of the cameras being worked on together; each costs up to 16 bytes
-MOST_THREADS = 16
-# Colour at full resolution: halved, it alone would hold a perfect model of the jumper to 34 dB.
+BATCH_PIXELS = 140_000_000  # of the cameras in one batch; each pixel costs up to 16 bytes
+MAX_THREADS = 16
+# No chroma subsampling: it alone would limit a perfect model of the jumper to 34 dB.
 JPEG_SETTINGS = (cv2.IMWRITE_JPEG_QUALITY, 97, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444)
 
 
@@ -31,7 +30,7 @@ def write_take(folder: Path, options: DemoOptions, on_view: Callable[[], None] |
     """`on_view` is called on this thread after each camera's image of each frame."""
     folder.mkdir(parents=True, exist_ok=True)
     cast, studio, cameras = Cast(options), Studio(options.seed), studio_cameras(options)
-    batch_size = _cameras_in_hand(options)
+    batch_size = _batch_size(options)
     pool = _thread_pool(options)
     try:
         for first in range(0, len(cameras), batch_size):
@@ -68,12 +67,12 @@ def write_truth(folder: Path, options: DemoOptions, frames: Iterable[int] | None
     (folder / "cameras.json").write_text(json.dumps(described, indent=1), encoding="utf-8")
 
 
-def _cameras_in_hand(options: DemoOptions) -> int:
-    return max(1, PIXELS_IN_HAND // (options.long_side * options.short_side))
+def _batch_size(options: DemoOptions) -> int:
+    return max(1, BATCH_PIXELS // (options.long_side * options.short_side))
 
 
 def _thread_pool(options: DemoOptions) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS, _cameras_in_hand(options)))
+    return ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS, _batch_size(options)))
 
 
 def _write(path: Path, image: NDArray) -> None:

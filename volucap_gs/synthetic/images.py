@@ -25,8 +25,8 @@ def over_plate(rgba: NDArray, plate: NDArray) -> NDArray:
     coverage = cv2.extractChannel(rgba, 3)
     image = cv2.copyTo(cv2.cvtColor(rgba, cv2.COLOR_RGBA2RGB), coverage, plate.copy())
     edge = np.unravel_index(np.flatnonzero((coverage > 0) & (coverage < 255)), coverage.shape)
-    share = coverage[edge][:, None] / 255
-    image[edge] = to_srgb(share * to_linear(image[edge]) + (1 - share) * to_linear(plate[edge]))
+    alpha = coverage[edge][:, None] / 255
+    image[edge] = to_srgb(alpha * to_linear(image[edge]) + (1 - alpha) * to_linear(plate[edge]))
     return image
 
 

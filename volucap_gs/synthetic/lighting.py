@@ -1,4 +1,4 @@
-"""Soft lamps fixed in the world. Diffuse light is worked out once a frame, and only the gloss once a view."""
+"""Soft lamps fixed in the world. Diffuse light is computed once a frame, and only specular light once a view."""
 
 import math
 
@@ -11,7 +11,7 @@ from volucap_gs.geometry.transforms import normalized
 AMBIENT = np.array([0.36, 0.37, 0.4])
 LAMP_DIRECTIONS = normalized(np.array([[-0.5, -0.75, 0.6], [0.9, 0.1, 0.45], [-0.35, 0.85, 0.55]]))
 LAMP_COLOURS = np.array([[0.66, 0.63, 0.57], [0.33, 0.35, 0.38], [0.42, 0.41, 0.39]])
-WRAP = 0.2  # a broad lamp reaches a little past the side that faces it
+WRAP = 0.2  # wrap lighting: a broad lamp reaches a little past the side that faces it
 SHININESS = 16
 OCCLUSION_STRENGTH = 0.9
 
@@ -50,8 +50,8 @@ def highlights(positions: NDArray, normals: NDArray, gloss: NDArray, eye: NDArra
         dx, dy, dz = eye[0] - positions[vertex, 0], eye[1] - positions[vertex, 1], eye[2] - positions[vertex, 2]
         twice_facing = 2 * (dx * nx + dy * ny + dz * nz)
         rx, ry, rz = twice_facing * nx - dx, twice_facing * ny - dy, twice_facing * nz - dz
-        nearness = 1 / math.sqrt(dx * dx + dy * dy + dz * dz)
+        inverse_distance = 1 / math.sqrt(dx * dx + dy * dy + dz * dz)
         for lamp in range(len(LAMP_DIRECTIONS)):
             aim = rx * LAMP_DIRECTIONS[lamp, 0] + ry * LAMP_DIRECTIONS[lamp, 1] + rz * LAMP_DIRECTIONS[lamp, 2]
-            shine[vertex] += gloss[vertex] * LAMP_COLOURS[lamp, 1] * (0.5 + 0.5 * aim * nearness) ** SHININESS
+            shine[vertex] += gloss[vertex] * LAMP_COLOURS[lamp, 1] * (0.5 + 0.5 * aim * inverse_distance) ** SHININESS
     return shine

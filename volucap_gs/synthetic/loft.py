@@ -1,9 +1,11 @@
-"""The one shape that everything is made of: a stack of level ellipses, smoothly joined and rounded at both ends."""
+"""The one shape that everything is made of, a smooth stack of ellipses with rounded ends: its mesh and mipmaps."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 from scipy.interpolate import PchipInterpolator
@@ -13,10 +15,12 @@ from volucap_gs.synthetic.canvas import Canvas
 from volucap_gs.synthetic.skeleton import Bone
 
 Section = tuple[float, float, float, float, float]  # z, half width, half depth, centre x, centre y
-Painter = Callable[[Canvas], NDArray]
+SurfaceFunction = Callable[[Canvas], NDArray]
 
 CAP_ANGLES = np.radians([22, 45, 68, 90])
-FEWEST_STEPS = 10
+MIN_STEPS = 10
+LEVELS = 10
+WHITE = 65535
 
 
 class Loft:
@@ -28,10 +32,10 @@ class Loft:
         distances = np.r_[0, np.cumsum(np.hypot(steps[:, 0], np.abs(steps[:, 1:3]).max(1)))]
         self.length = float(distances[-1])
         self.girth = float(math.pi * rows[:, 1:3].sum(1).max())
-        self.sections_at = PchipInterpolator(distances / self.length, rows)  # from a share of the length
+        self.sections_at = PchipInterpolator(distances / self.length, rows)  # from a fraction of the length
 
     def canvas(self, across: NDArray, upward: NDArray, seed: int) -> Canvas:
-        """The surface at these shares of its girth and length."""
+        """The surface at these fractions of its girth and length."""
         sections = self.sections_at(upward).astype(np.float32)
         angle = ((across - 0.5) * math.tau).astype(np.float32)[None]
         along = (upward * self.length).astype(np.float32)[:, None]
@@ -50,10 +54,10 @@ class Joint:
 @dataclass(frozen=True, eq=False)
 class Part:
     loft: Loft
-    paint: Painter  # to [H, W, 3] linear colour
+    paint: SurfaceFunction  # to [H, W, 3] linear colour
     bone: Bone
     joint: Joint | None = None
-    relief: Painter | None = None  # to [H, W] metres outward
+    relief: SurfaceFunction | None = None  # to [H, W] metres outward
     gloss: float = 0.015
     spacing: float = 0.013  # between vertices
 
@@ -62,13 +66,13 @@ class Part:
 class Mesh:
     positions: NDArray  # [V, 3]
     normals: NDArray  # [V, 3]
-    uvs: NDArray  # [V, 2], shares of the girth and the length
+    uvs: NDArray  # [V, 2], fractions of the girth and the length
     triangles: NDArray  # [T, 3], anticlockwise from outside
 
 
 def mesh_of(part: Part, seed: int) -> Mesh:
     across, upward = (
-        np.linspace(0, 1, max(FEWEST_STEPS, round(extent / part.spacing)) + 1)
+        np.linspace(0, 1, max(MIN_STEPS, round(extent / part.spacing)) + 1)
         for extent in (part.loft.girth, part.loft.length)
     )
     canvas = part.loft.canvas(across, upward, seed)
@@ -101,3 +105,33 @@ def _normals(grid: NDArray) -> NDArray:
     normals = normalized(np.cross(np.gradient(ring, axis=0), np.roll(ring, -1, 1) - np.roll(ring, 1, 1)))
     normals[0], normals[-1] = (0, 0, -1), (0, 0, 1)
     return np.concatenate([normals, normals[:, :1]], 1)
+
+
+class Textures(NamedTuple):
+    """Mipmaps, so that threads finer than a pixel fade and do not alias."""
+
+    texels: NDArray  # [N, 3] uint16 linear colour: every level of every part, row by row
+    layout: NDArray  # [parts, LEVELS, 3] first texel, width, height
+
+
+def paint_textures(parts: Iterable[tuple[Part, int]], texel_size: float) -> Textures:
+    """Each part comes with the seed of its noise."""
+    levels = [level for part, seed in parts for level in _mip_levels(_painted(part, seed, texel_size))]
+    sizes = np.array([level.shape[1::-1] for level in levels], np.int64)
+    counts = sizes.prod(1)
+    layout = np.column_stack([np.cumsum(counts) - counts, sizes]).reshape(-1, LEVELS, 3)
+    return Textures(np.concatenate([level.reshape(-1, 3) for level in levels]), layout)
+
+
+def _painted(part: Part, seed: int, texel_size: float) -> NDArray:
+    width, height = round(part.loft.girth / texel_size), round(part.loft.length / texel_size)
+    image = part.paint(part.loft.canvas((np.arange(width) + 0.5) / width, (np.arange(height) + 0.5) / height, seed))
+    return (np.clip(image, 0, 1) * WHITE).astype(np.uint16)
+
+
+def _mip_levels(image: NDArray) -> Iterator[NDArray]:
+    for _ in range(LEVELS):
+        yield image
+        size = max(2, image.shape[1] // 2), max(2, image.shape[0] // 2)
+        # Averaging alone would leave moire from the regular threads in the smaller levels.
+        image = cv2.resize(cv2.GaussianBlur(image, (5, 5), 0.8), size, interpolation=cv2.INTER_AREA)

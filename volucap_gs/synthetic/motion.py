@@ -18,7 +18,7 @@ from volucap_gs.synthetic.skeleton import LEFT_ARM, LEFT_LEG, RIGHT_ARM, RIGHT_L
 
 Route = Callable[[float], tuple[float, float, float]]  # seconds to x, y and heading
 
-SWING_SHARE = 0.42  # of a stride, the part that a foot spends in the air
+SWING_FRACTION = 0.42  # of a stride, the part that a foot spends in the air
 STEP_HEIGHT = 0.055
 CROUCH = 0.02  # bent knees leave the legs some reach for a step
 WAVE_SECONDS = 0.4643
@@ -49,44 +49,44 @@ def pose_at(dance: Dance, seconds: float) -> NDArray:
     return pose
 
 
-def _ease(share: float) -> float:
-    share = min(max(share, 0.0), 1.0)
-    return share * share * (3 - 2 * share)
+def _ease(fraction: float) -> float:
+    fraction = min(max(fraction, 0.0), 1.0)
+    return fraction * fraction * (3 - 2 * fraction)
 
 
-def _turn(pitch: float = 0.0, lean: float = 0.0, yaw: float = 0.0) -> NDArray:
+def _rotation(pitch: float = 0.0, lean: float = 0.0, yaw: float = 0.0) -> NDArray:
     return Rotation.from_euler("xyz", [pitch, lean, yaw]).as_matrix()
 
 
 def _standing_place(dance: Dance, seconds: float) -> NDArray:
     x, y, heading = dance.route(seconds)
-    return rigid(_turn(yaw=heading), np.array([x, y, 0.0]))
+    return rigid(_rotation(yaw=heading), np.array([x, y, 0.0]))
 
 
 def _sway(pose: NDArray, dance: Dance, seconds: float) -> None:
     weight_to_right = swing(seconds, dance.stride_seconds)
     shift = np.array([0.018 * weight_to_right, 0.0, -CROUCH + 0.006 * swing(seconds, dance.stride_seconds / 2)])
-    tilt = skeleton.turned_about(skeleton.WAIST, _turn(lean=-0.025 * weight_to_right))
+    tilt = skeleton.rotated_about(skeleton.WAIST, _rotation(lean=-0.025 * weight_to_right))
     pose[Bone.ROOT] = _standing_place(dance, seconds) @ rigid(np.eye(3), shift) @ tilt
-    chest = _turn(
+    chest = _rotation(
         0.03 * swing(seconds, 2.31, dance.phase),
         -0.04 + 0.05 * swing(seconds, 1.63, dance.phase),
         0.12 * swing(seconds, 2.57, dance.phase),
     )
-    pose[Bone.CHEST] = pose[Bone.ROOT] @ skeleton.turned_about(skeleton.WAIST, chest)
-    head = _turn(0.05 * swing(seconds, 1.27), 0.05 + 0.06 * swing(seconds, 1.71), -0.25 * swing(seconds, 2.39))
-    pose[Bone.HEAD] = pose[Bone.CHEST] @ skeleton.turned_about(skeleton.NECK, head)
+    pose[Bone.CHEST] = pose[Bone.ROOT] @ skeleton.rotated_about(skeleton.WAIST, chest)
+    head = _rotation(0.05 * swing(seconds, 1.27), 0.05 + 0.06 * swing(seconds, 1.71), -0.25 * swing(seconds, 2.39))
+    pose[Bone.HEAD] = pose[Bone.CHEST] @ skeleton.rotated_about(skeleton.NECK, head)
 
 
 def _step(pose: NDArray, leg: Limb, dance: Dance, seconds: float, lead: float) -> None:
-    stride, share = divmod(seconds / dance.stride_seconds + lead, 1.0)
-    travelled = _ease(share / SWING_SHARE)
+    stride, fraction = divmod(seconds / dance.stride_seconds + lead, 1.0)
+    travelled = _ease(fraction / SWING_FRACTION)
     # The foot waits where the body will be halfway through the wait, so it never slides.
-    strides = stride - lead + travelled - (1 - SWING_SHARE) / 2
+    strides = stride - lead + travelled - (1 - SWING_FRACTION) / 2
     place = _standing_place(dance, strides * dance.stride_seconds)
-    lift = math.sin(math.pi * min(share / SWING_SHARE, 1.0)) ** 2
+    lift = math.sin(math.pi * min(fraction / SWING_FRACTION, 1.0)) ** 2
     ankle = transform_points(place, leg.joints[2] + (0.042 * leg.side, 0.0, STEP_HEIGHT * lift))
-    foot = place[:3, :3] @ _turn(pitch=-0.2 * lift, yaw=-0.12 * leg.side)
+    foot = place[:3, :3] @ _rotation(pitch=-0.2 * lift, yaw=-0.12 * leg.side)
     skeleton.reach(pose, leg, Bone.ROOT, ankle, bend_towards=foot[:, 1] + pose[Bone.ROOT, :3, 1])
     skeleton.aim_tip(pose, leg, foot)
 
@@ -100,7 +100,7 @@ def _wave(pose: NDArray, dance: Dance, seconds: float) -> None:
     chest = pose[Bone.CHEST]
     wrist = transform_points(chest, RIGHT_ARM.joints[0] + upper + lower)
     skeleton.reach(pose, RIGHT_ARM, Bone.CHEST, wrist, bend_towards=chest[:3, :3] @ upper)
-    trailing = _turn(pitch=0.2 * swing(seconds, WAVE_SECONDS, -1.2))
+    trailing = _rotation(pitch=0.2 * swing(seconds, WAVE_SECONDS, -1.2))
     skeleton.aim_tip(pose, RIGHT_ARM, pose[RIGHT_ARM.lower, :3, :3] @ trailing)
 
 
@@ -109,4 +109,4 @@ def _touch_hip(pose: NDArray, seconds: float) -> None:
     root = pose[Bone.ROOT]
     wrist = transform_points(root, WRIST_ON_HIP + away * (WRIST_OFF_HIP - WRIST_ON_HIP))
     skeleton.reach(pose, LEFT_ARM, Bone.CHEST, wrist, bend_towards=root[:3, :3] @ (-1 + 0.6 * away, -0.55, 0.0))
-    skeleton.aim_tip(pose, LEFT_ARM, root[:3, :3] @ _turn(pitch=0.35 + 0.35 * away, lean=-0.02 + 0.5 * away))
+    skeleton.aim_tip(pose, LEFT_ARM, root[:3, :3] @ _rotation(pitch=0.35 + 0.35 * away, lean=-0.02 + 0.5 * away))

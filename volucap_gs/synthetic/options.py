@@ -1,4 +1,4 @@
-"""What a generated take is like."""
+"""The options of a generated take."""
 
 import math
 from dataclasses import dataclass

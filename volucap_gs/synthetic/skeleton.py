@@ -1,4 +1,4 @@
-"""Bones, and limbs that reach for a point.
+"""Bones, and two-bone inverse kinematics for limbs.
 
 At rest the figure stands at the origin with straight limbs hanging down: x to its right, y forward, z up.
 A pose is one `world_from_rest` matrix a bone.
@@ -62,7 +62,7 @@ WAIST = np.array([0.0, 0.0, 1.08])
 NECK = np.array([0.0, 0.0, 1.53])
 
 
-def turned_about(joint: NDArray, rotation: NDArray) -> NDArray:
+def rotated_about(joint: NDArray, rotation: NDArray) -> NDArray:
     return rigid(rotation, joint - rotation @ joint)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from volucap_gs.synthetic.colour import to_srgb
-from volucap_gs.synthetic.textures import LEVELS, WHITE
+from volucap_gs.synthetic.loft import LEVELS, WHITE
 
 SAMPLES = 4  # along each side of a pixel
 BAND_ROWS = 16  # pixel rows drawn at a time, which keeps the sample buffers small at any resolution
@@ -100,9 +100,9 @@ def _cover(
         y = (row + 0.5) / SAMPLES - a_y
         for column in range(boxes[index, 0], boxes[index, 2]):
             x = (column + 0.5) / SAMPLES - a_x
-            b_share, c_share = (x * cy - y * cx) * per_area, (y * bx - x * by) * per_area
-            if min(b_share, c_share, 1 - b_share - c_share) > -1e-9:
-                depth = a_depth + b_share * b_depth + c_share * c_depth
+            beta, gamma = (x * cy - y * cx) * per_area, (y * bx - x * by) * per_area
+            if min(beta, gamma, 1 - beta - gamma) > -1e-9:
+                depth = a_depth + beta * b_depth + gamma * c_depth
                 if depth < depths[row - first_row, column]:
                     depths[row - first_row, column] = depth
                     nearest[row - first_row, column] = index
@@ -136,17 +136,12 @@ def _resolve_row(
                 if index != EMPTY:
                     x, y = (start + sample % 2 + inset) / SAMPLES, row + (top + sample // 2 + inset) / SAMPLES
                     r, g, b = _colour(x, y, vertices, triangles, index, levels[index], texels, layout)
-                    red, green, blue, covered = (
-                        red + weight * r,
-                        green + weight * g,
-                        blue + weight * b,
-                        covered + weight,
-                    )
+                    red, green, blue = red + weight * r, green + weight * g, blue + weight * b
+                    covered += weight
         if covered:
             for channel, light in enumerate((red, green, blue)):
-                rgba[row, column, channel] = SRGB_FROM_LINEAR[
-                    int(min(max(light / covered, 0.0), 1.0) * SRGB_STEPS + 0.5)
-                ]
+                step = int(min(max(light / covered, 0.0), 1.0) * SRGB_STEPS + 0.5)
+                rgba[row, column, channel] = SRGB_FROM_LINEAR[step]
             rgba[row, column, 3] = int(255 * covered / SAMPLES**2 + 0.5)
 
 
@@ -164,21 +159,17 @@ def _colour(
     a, b, c, part = triangles[index, 0], triangles[index, 1], triangles[index, 2], triangles[index, 3]
     bx, by, cx, cy = _edges(vertices, a, b, c, X, Y)
     x, y, per_area = x - vertices[a, X], y - vertices[a, Y], 1 / (bx * cy - by * cx)
-    # The point may lie just outside the triangle, which for a sliver is far outside in shares.
-    b_share = min(max((x * cy - y * cx) * per_area, -1.0), 2.0)
-    c_share = min(max((y * bx - x * by) * per_area, -1.0), 2.0)
+    # The point may lie just outside the triangle, which for a sliver is far outside in barycentric terms.
+    beta = min(max((x * cy - y * cx) * per_area, -1.0), 2.0)
+    gamma = min(max((y * bx - x * by) * per_area, -1.0), 2.0)
 
     def blended(column: int) -> float:
-        return (
-            (1 - b_share - c_share) * vertices[a, column]
-            + b_share * vertices[b, column]
-            + c_share * vertices[c, column]
-        )
+        return (1 - beta - gamma) * vertices[a, column] + beta * vertices[b, column] + gamma * vertices[c, column]
 
     u, v, shine = blended(U), blended(V), blended(SHINE)
     finer = int(level)
     red, green, blue = 0.0, 0.0, 0.0
-    for each, share in ((finer, finer + 1 - level), (finer + 1, level - finer)):
+    for each, level_weight in ((finer, finer + 1 - level), (finer + 1, level - finer)):
         first, width, height = layout[part, each, 0], layout[part, each, 1], layout[part, each, 2]
         across, up = min(max(u * width - 0.5, 0.0), width - 1.001), min(max(v * height - 0.5, 0.0), height - 1.001)
         corner = first + int(up) * width + int(across)
@@ -189,10 +180,8 @@ def _colour(
             (corner + width, (1 - across) * up),
             (corner + width + 1, across * up),
         ):
-            weight *= share / WHITE
-            red, green, blue = (
-                red + weight * texels[texel, 0],
-                green + weight * texels[texel, 1],
-                blue + weight * texels[texel, 2],
-            )
+            weight *= level_weight / WHITE
+            red += weight * texels[texel, 0]
+            green += weight * texels[texel, 1]
+            blue += weight * texels[texel, 2]
     return red * blended(RED) + shine, green * blended(GREEN) + shine, blue * blended(BLUE) + shine

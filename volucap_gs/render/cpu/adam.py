@@ -22,8 +22,8 @@ def _update(values: NDArray, grads: NDArray, means: NDArray, squares: NDArray, r
         # The moments of a hidden splat would decay into denormals, which are a hundred times slower.
         means[index] = mean if abs(mean) > _TINY else np.float32(0)
         squares[index] = square if square > _TINY else np.float32(0)
-        spread = np.sqrt(square * unbias_square) + np.float32(ADAM_EPSILON)
-        values[index] -= rates[index] * unbias_mean * mean / spread
+        denominator = np.sqrt(square * unbias_square) + np.float32(ADAM_EPSILON)
+        values[index] -= rates[index] * unbias_mean * mean / denominator
 
 
 @njit(nogil=True, cache=True)

@@ -38,44 +38,44 @@ class _Rasterize(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any,
-        crew: KernelPool,
+        pool: KernelPool,
         camera: Pinhole,
         terms: int,
         ellipses: NDArray,
         centre_grads: NDArray,
         *splats: Tensor,
     ) -> Tensor:
-        crew.run(projection.project, _rows(splats), camera, terms, ellipses)
-        tiles = list_by_tile(crew, ellipses, camera.width, camera.height)
+        pool.run(projection.project, _rows(splats), camera, terms, ellipses)
+        tiles = list_by_tile(pool, ellipses, camera.width, camera.height)
         rgba = torch.zeros(4, camera.height, camera.width)
-        crew.run(blend, ellipses, tiles, rgba.numpy())
+        pool.run(blend, ellipses, tiles, rgba.numpy())
         ctx.save_for_backward(rgba, *splats)
-        ctx.extras = crew, camera, terms, ellipses, centre_grads, tiles
+        ctx.extras = pool, camera, terms, ellipses, centre_grads, tiles
         return rgba
 
     @staticmethod
     def backward(ctx: Any, rgba_grad: Tensor) -> tuple:
-        crew, camera, terms, ellipses, centre_grads, tiles = ctx.extras
+        pool, camera, terms, ellipses, centre_grads, tiles = ctx.extras
         rgba, *splats = ctx.saved_tensors
         sums = np.empty((len(tiles.entries), projection.SUMS_WIDTH), np.float32)
-        crew.run(blend_backward, ellipses, tiles, rgba.detach().numpy(), rgba_grad.contiguous().numpy(), sums)
+        pool.run(blend_backward, ellipses, tiles, rgba.detach().numpy(), rgba_grad.contiguous().numpy(), sums)
         grads = [torch.empty(part.shape) for part in splats]
         grads[-1][:, terms:] = 0
         inputs = _rows(splats), camera, terms, ellipses, tiles.first_slots, sums
-        crew.run(projection.project_backward, *inputs, _rows(grads), centre_grads)
+        pool.run(projection.project_backward, *inputs, _rows(grads), centre_grads)
         return None, None, None, None, None, *grads
 
 
 class _ImageLoss(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, crew: KernelPool, rgba: Tensor, pixels: Tensor, background: Tensor, ssim_weight: float
+        ctx: Any, pool: KernelPool, rgba: Tensor, pixels: Tensor, background: Tensor, ssim_weight: float
     ) -> Tensor:
         if rgba.shape[1:] != pixels.shape[1:]:
-            raise ValueError(f"the render is {tuple(rgba.shape)} but the photograph is {tuple(pixels.shape)}")
+            raise ValueError(f"the render is {tuple(rgba.shape)} but the target is {tuple(pixels.shape)}")
         losses, ctx.grad = np.zeros(patch_count(*rgba.shape[1:])), torch.zeros(rgba.shape)
         arrays = (tensor.detach().contiguous().numpy() for tensor in (rgba, pixels, background))
-        crew.run(fused_loss, *arrays, float(ssim_weight), losses, ctx.grad.numpy())
+        pool.run(fused_loss, *arrays, float(ssim_weight), losses, ctx.grad.numpy())
         return torch.tensor(losses.sum(), dtype=torch.float32)
 
     @staticmethod
@@ -100,7 +100,7 @@ class CpuBackend:
     def __init__(self, threads: int) -> None:
         self.device = torch.device("cpu")
         self.description = f"CPU, {threads} thread{'s' * (threads > 1)}"
-        self._crew = KernelPool(threads)
+        self._pool = KernelPool(threads)
         # torch's idle threads spin on the cores that the kernels need.
         torch.set_num_threads(1)
         # oneDNN keeps a compiled convolution for every image size, and each frame's crops have new ones.
@@ -116,11 +116,11 @@ class CpuBackend:
         ellipses = np.empty((count, projection.ELLIPSE_WIDTH), np.float32)
         centre_grads = np.zeros((count, 2), np.float32)
         pinhole = _pinhole(camera.host, camera.blur_px2)
-        rgba = _Rasterize.apply(self._crew, pinhole, terms, ellipses, centre_grads, *splats)
+        rgba = _Rasterize.apply(self._pool, pinhole, terms, ellipses, centre_grads, *splats)
         return _CpuRendering(rgba, ellipses, centre_grads)
 
     def image_loss(self, rgba: Tensor, pixels: Tensor, background: Tensor, ssim_weight: float) -> Tensor:
-        return _ImageLoss.apply(self._crew, rgba, pixels, background, ssim_weight)
+        return _ImageLoss.apply(self._pool, rgba, pixels, background, ssim_weight)
 
     def rasterize_crops(
         self, splats: SplatTensors, cameras: Sequence[DeviceCamera], sh_degree: int
@@ -137,4 +137,4 @@ class CpuBackend:
         for values, grads, means, squares, rate, step, row_gains in updates:
             flat = (tensor.detach().view(-1).numpy() for tensor in (values, grads.contiguous(), means, squares))
             gains = np.empty(0, np.float32) if row_gains is None else row_gains.numpy()
-            self._crew.run(adam_step, *flat, gains, float(rate), step)
+            self._pool.run(adam_step, *flat, gains, float(rate), step)

@@ -1,7 +1,7 @@
-"""Blends sorted ellipses into an image, and the gradient of that.
+"""Alpha-blends depth-sorted 2D Gaussians into an image, and the backward pass.
 
 A thread takes one tile at a time. Each splat visits only the 4 x 4 blocks that it reaches, so small splats waste
-few lanes, and its gradient sums stay in registers until it leaves the tile.
+few SIMD lanes, and its gradient sums stay in registers until it leaves the tile.
 """
 
 import numpy as np
@@ -73,13 +73,13 @@ def _blocks_in_tile(blocks: NDArray, splat: int, left: int, top: int) -> tuple[i
 
 @inlined
 def _fetch_ahead(ellipses: NDArray, blocks: NDArray, entries: NDArray, entry: int) -> int:
-    """Depth order jumps about in memory, so ask early for a splat that comes soon. Returns that one's slot."""
-    soon = np.uintp(min(entry + _LOOKAHEAD, len(entries) - 1))
-    splat = np.intp(entries[soon, 0])
+    """Prefetches an upcoming splat, since depth order is random in memory. Returns that splat's gradient slot."""
+    upcoming = np.uintp(min(entry + _LOOKAHEAD, len(entries) - 1))
+    splat = np.intp(entries[upcoming, 0])
     prefetch(ellipses, splat * ELLIPSE_WIDTH)
     prefetch(ellipses, splat * ELLIPSE_WIDTH + BLUE)
     prefetch(blocks, splat * 4)
-    return np.intp(entries[soon, 1])  # type: ignore[return-value]
+    return np.intp(entries[upcoming, 1])  # type: ignore[return-value]
 
 
 @inlined
@@ -162,7 +162,7 @@ def _load_gradient(state: NDArray, rgba: NDArray, rgba_grad: NDArray, left: int,
 def blend_backward(
     counter: NDArray, ellipses: NDArray, tiles: TileLists, rgba: NDArray, rgba_grad: NDArray, sums: NDArray
 ) -> None:
-    """Goes front to back like `blend`: what lies behind a splat is the finished image less what came before."""
+    """Goes front to back like `blend`: the contribution behind a splat is the final image minus those in front."""
     state = _new_state()
     across, starts, entries, _, blocks = tiles
     while True:

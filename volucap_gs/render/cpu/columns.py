@@ -1,4 +1,4 @@
-"""Moves 16 rows of an array into lanes, one column to a vector, and back. Also three-vectors of lanes."""
+"""Transposes 16 rows of an array into SIMD vectors, one for each column, and back. Also 3-vector maths on them."""
 
 from typing import Any
 

@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 from volucap_gs.render.cpu.columns import Lanes
 from volucap_gs.render.cpu.kernel_pool import claim
 from volucap_gs.render.cpu.simd import LANES, absolute, inlined, kernel, load, spread, store, total, where
-from volucap_gs.render.loss import ALPHA_FLOOR, BURNT_OUT, LIGHT_FLOOR, PLAIN_PLANES
+from volucap_gs.render.loss import ALPHA_FLOOR, CLIPPED_LEVEL, LIGHT_FLOOR, PLAIN_PLANES
 from volucap_gs.render.ssim import MEAN_FLOOR, VARIANCE_FLOOR, WINDOW, WINDOW_RADIUS
 
-# A pixel's gradient depends on two windows around it: one for SSIM and one back.
+# A pixel's gradient depends on two SSIM windows around it: one in the forward pass and one in the backward.
 _HALO = 2 * WINDOW_RADIUS
 _PATCH_WIDTH, _PATCH_HEIGHT = 96, 64
 _STRIDE = _PATCH_WIDTH + 3 * LANES
@@ -49,15 +49,15 @@ def _within(x: int, y: int, box: tuple[int, int, int, int]) -> Lanes:
 
 
 @inlined
-def _seen_over(colour: float, alpha: float, behind: float) -> tuple:
+def _over_plate(colour: float, alpha: float, behind: float) -> tuple:
     """The level that the camera would record, and the subject's own colour."""
     own = colour / (alpha + _ALPHA_FLOOR)
     return np.sqrt(colour * own + (_ONE - alpha) * (behind * behind) + _LIGHT_FLOOR), own
 
 
 @kernel
-def _compose(scratch: NDArray, rgba: NDArray, pixels: NDArray, channel: int, plate: float, box: tuple) -> bool:
-    """Fills the patch and its halo with render and photograph, and says whether they differ anywhere."""
+def _compose(scratch: NDArray, rgba: NDArray, pixels: NDArray, channel: int, fill: float, box: tuple) -> bool:
+    """Fills the patch and its halo with the composited render and the image, and says whether they differ."""
     left, top, right, bottom = box
     first, last = max(left - _HALO, 0), min(right + _HALO, rgba.shape[2])
     if first > left - _HALO or last < right + _HALO or top < _HALO or bottom + _HALO > rgba.shape[1]:
@@ -69,28 +69,28 @@ def _compose(scratch: NDArray, rgba: NDArray, pixels: NDArray, channel: int, pla
             for signed_x in range(first, last):
                 x = np.uintp(signed_x)
                 recorded = pixels[channel, y, x] * _LEVEL
-                photograph = np.sqrt(recorded * recorded + _LIGHT_FLOOR)
-                render, _ = _seen_over(rgba[channel, y, x], rgba[3, y, x], pixels[5 + channel, y, x] * _LEVEL)
-                is_free = (pixels[channel, y, x] >= BURNT_OUT) & (render > photograph)
-                error = np.float32(0) if is_free else pixels[4, y, x] * _LEVEL * (render - photograph)
-                scratch[np.uintp(_X + start + signed_x)] = photograph + error
-                scratch[np.uintp(_Y + start + signed_x)] = photograph
+                image = np.sqrt(recorded * recorded + _LIGHT_FLOOR)
+                render, _ = _over_plate(rgba[channel, y, x], rgba[3, y, x], pixels[5 + channel, y, x] * _LEVEL)
+                is_clipped = (pixels[channel, y, x] >= CLIPPED_LEVEL) & (render > image)
+                error = np.float32(0) if is_clipped else pixels[4, y, x] * _LEVEL * (render - image)
+                scratch[np.uintp(_X + start + signed_x)] = image + error
+                scratch[np.uintp(_Y + start + signed_x)] = image
                 differing += error != 0
             continue
         for signed_x in range(first, last):
             x = np.uintp(signed_x)
-            photograph = plate + pixels[3, y, x] * _LEVEL * (pixels[channel, y, x] * _LEVEL - plate)
-            render = rgba[channel, y, x] + (_ONE - rgba[3, y, x]) * plate
-            error = pixels[4, y, x] * _LEVEL * (render - photograph)
-            scratch[np.uintp(_X + start + signed_x)] = photograph + error
-            scratch[np.uintp(_Y + start + signed_x)] = photograph
+            image = fill + pixels[3, y, x] * _LEVEL * (pixels[channel, y, x] * _LEVEL - fill)
+            render = rgba[channel, y, x] + (_ONE - rgba[3, y, x]) * fill
+            error = pixels[4, y, x] * _LEVEL * (render - image)
+            scratch[np.uintp(_X + start + signed_x)] = image + error
+            scratch[np.uintp(_Y + start + signed_x)] = image
             differing += error != 0
     return differing > 0
 
 
 @kernel
 def _ssim_slopes(scratch: NDArray, width: int, height: int, image: tuple) -> float:
-    """Returns the patch's summed 1 - SSIM; leaves SSIM's slopes by each blurred term, blurred along rows."""
+    """Returns the patch's summed 1 - SSIM, and leaves its derivative by each blurred term, blurred along rows."""
     for at in range(0, (height + 2 * _HALO) * _STRIDE, LANES):
         x, y = load(scratch, _X + at), load(scratch, _Y + at)
         store(scratch, _SQUARES + at, x * x + y * y)
@@ -120,7 +120,7 @@ def _ssim_slopes(scratch: NDArray, width: int, height: int, image: tuple) -> flo
 
 @kernel
 def _patch_gradient(scratch: NDArray, width: int, height: int, ssim_weight: float) -> float:
-    """Leaves the gradient by the composed render, and returns the summed L1."""
+    """Leaves the gradient with respect to the composited render, and returns the summed L1."""
     errors = spread(0.0)
     for row in range(height):
         for column in range(0, width, LANES):
@@ -137,10 +137,10 @@ def _patch_gradient(scratch: NDArray, width: int, height: int, ssim_weight: floa
 
 
 @kernel
-def _pass_back(
-    scratch: NDArray, rgba: NDArray, pixels: NDArray, channel: int, plate: float, box: tuple, rgba_grad: NDArray
+def _compose_backward(
+    scratch: NDArray, rgba: NDArray, pixels: NDArray, channel: int, fill: float, box: tuple, rgba_grad: NDArray
 ) -> None:
-    """From the gradient by the composed render to that by colour and alpha."""
+    """The backward pass of compositing: the gradients of colour and alpha."""
     left, top, right, bottom = box
     for y in range(top, bottom):
         start = _GRAD + (y - top) * _STRIDE - left
@@ -148,12 +148,12 @@ def _pass_back(
             for signed_x in range(left, right):
                 x = np.uintp(signed_x)
                 behind = pixels[5 + channel, y, x] * _LEVEL
-                render, own = _seen_over(rgba[channel, y, x], rgba[3, y, x], behind)
+                render, own = _over_plate(rgba[channel, y, x], rgba[3, y, x], behind)
                 grad = scratch[np.uintp(start + signed_x)] * pixels[4, y, x] * np.float32(1 / (3 * 255)) / render
                 recorded = pixels[channel, y, x] * _LEVEL
-                photograph = np.sqrt(recorded * recorded + _LIGHT_FLOOR)
-                is_free = (pixels[channel, y, x] >= BURNT_OUT) & (render > photograph)
-                grad = np.float32(0) if is_free else grad
+                image = np.sqrt(recorded * recorded + _LIGHT_FLOOR)
+                is_clipped = (pixels[channel, y, x] >= CLIPPED_LEVEL) & (render > image)
+                grad = np.float32(0) if is_clipped else grad
                 rgba_grad[channel, y, x] = grad * own
                 rgba_grad[3, y, x] -= grad * np.float32(0.5) * (own * own + behind * behind)
             continue
@@ -161,11 +161,11 @@ def _pass_back(
             x = np.uintp(signed_x)
             grad = scratch[np.uintp(start + signed_x)] * pixels[4, y, x] * np.float32(1 / (3 * 255))
             rgba_grad[channel, y, x] = grad
-            rgba_grad[3, y, x] -= grad * plate
+            rgba_grad[3, y, x] -= grad * fill
 
 
 @njit(nogil=True, cache=True, fastmath={"reassoc"})
-def _hold_to_matte(rgba: NDArray, pixels: NDArray, box: tuple, rgba_grad: NDArray) -> float:
+def _alpha_loss(rgba: NDArray, pixels: NDArray, box: tuple, rgba_grad: NDArray) -> float:
     left, top, right, bottom = box
     loss = np.float32(0)
     for y in range(top, bottom):
@@ -199,14 +199,14 @@ def fused_loss(
         left, top = patch % across * _PATCH_WIDTH, patch // across * _PATCH_HEIGHT
         right, bottom = min(left + _PATCH_WIDTH, width), min(top + _PATCH_HEIGHT, height)
         for channel in range(3):
-            plate = background[channel]
-            if not _compose(scratch, rgba, pixels, channel, plate, (left, top, right, bottom)):
+            fill = background[channel]
+            if not _compose(scratch, rgba, pixels, channel, fill, (left, top, right, bottom)):
                 continue
             if ssim_weight:
                 image = -left, -top, width - left, height - top
                 patch_losses[patch] += ssim_weight * _ssim_slopes(scratch, right - left, bottom - top, image) / 3
             l1 = _patch_gradient(scratch, right - left, bottom - top, ssim_weight)
             patch_losses[patch] += (1 - ssim_weight) * l1 / 3
-            _pass_back(scratch, rgba, pixels, channel, plate, (left, top, right, bottom), rgba_grad)
+            _compose_backward(scratch, rgba, pixels, channel, fill, (left, top, right, bottom), rgba_grad)
         if len(pixels) > PLAIN_PLANES:
-            patch_losses[patch] += _hold_to_matte(rgba, pixels, (left, top, right, bottom), rgba_grad)
+            patch_losses[patch] += _alpha_loss(rgba, pixels, (left, top, right, bottom), rgba_grad)

@@ -1,4 +1,4 @@
-"""Runs one kernel on several cores. Each thread claims pieces of work until none is left.
+"""Runs one kernel on several cores. Each thread claims work items from an atomic counter until none is left.
 
 numba's own `parallel` is avoided: its portable threading layer aborts when two Python threads use it at once.
 """
@@ -14,7 +14,7 @@ from numba.extending import intrinsic
 
 @intrinsic
 def claim(_: Any, counter: Any) -> Any:
-    """The next piece's number; no two threads get the same."""
+    """The next work item's number, by atomic increment."""
 
     def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         memory = context.make_array(signature.args[0])(context, builder, arguments[0]).data
@@ -25,13 +25,13 @@ def claim(_: Any, counter: Any) -> Any:
 
 class KernelPool:
     def __init__(self, threads: int) -> None:
-        self._helpers = threads - 1
-        self._pool = ThreadPoolExecutor(max(1, self._helpers), "kernel")
+        self._worker_count = threads - 1
+        self._pool = ThreadPoolExecutor(max(1, self._worker_count), "kernel")
 
     def run(self, kernel: Callable, *arguments: Any) -> None:
         counter = np.zeros(1, np.int64)
-        helpers = [self._pool.submit(kernel, counter, *arguments) for _ in range(self._helpers)]
+        futures = [self._pool.submit(kernel, counter, *arguments) for _ in range(self._worker_count)]
         kernel(counter, *arguments)
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
+        for future in futures:
+            if not future.cancel():
+                future.result()

@@ -1,4 +1,4 @@
-"""From 3D splats to coloured 2D ellipses, and the gradient of that. Sixteen splats move through at once."""
+"""Projects 3D splats to coloured 2D ellipses, and the backward pass, 16 splats at a time."""
 
 from typing import NamedTuple
 
@@ -25,14 +25,14 @@ from volucap_gs.render.cpu.shading import TERMS, shade, shade_backward
 from volucap_gs.render.cpu.simd import LANES, absolute, exp, inlined, kernel, log, maximum, minimum, spread, sqrt, where
 from volucap_gs.render.gsplat_constants import JACOBIAN_MARGIN, MAX_SIGMAS, MIN_ALPHA, NEAR_PLANE
 
-# A row of the ellipse table. A culled splat has no reach.
+# A row of the ellipse table. A culled splat has zero reach, which is the half size of its bounding box.
 U, V, CONIC_XX, CONIC_XY, CONIC_YY, OPACITY, RED, GREEN, BLUE, DEPTH, REACH_X, REACH_Y = range(12)
 ELLIPSE_WIDTH = 12
 # What blending hands back for a splat in a tile: the sums of s, s dx, s dy, s dx dx, s dx dy and s dy dy, where
 # s = alpha * dloss/dalpha and (dx, dy) is the pixel's offset from the centre; then the colour's gradient.
 SUMS_WIDTH = 9
 
-# Where each quantity lies among a thread's columns.
+# The offset of each quantity in a thread's columns.
 _MEAN, _LOG_SCALE, _QUAT, _LOGIT, _SH, _TERMS = 0, 3, 6, 10, 11, 59
 _ELLIPSE = _TERMS + TERMS
 _SUMS = _ELLIPSE + ELLIPSE_WIDTH
@@ -72,7 +72,7 @@ class _Footprint(NamedTuple):
     ray: Vector  # from the camera, in world axes
     depth: Lanes
     slope: tuple  # x/z and y/z
-    held_slope: tuple  # the same, clamped for the Jacobian
+    clamped_slope: tuple  # the same, clamped for the Jacobian
     quat: tuple
     inverse_quat_length: Lanes
     axes: tuple  # the three scaled axes in the world
@@ -93,7 +93,7 @@ def _gather_splats(splats: SplatRows, first: int, term_count: int, columns: NDAr
 
 
 @inlined
-def _held(slope: Lanes, focal: float, centre: float, size: int) -> Lanes:
+def _clamp_slope(slope: Lanes, focal: float, centre: float, size: int) -> Lanes:
     margin = JACOBIAN_MARGIN * size
     return minimum(maximum(slope, (-margin - centre) / focal), (size + margin - centre) / focal)
 
@@ -102,11 +102,14 @@ def _held(slope: Lanes, focal: float, centre: float, size: int) -> Lanes:
 def _footprint(columns: NDArray, camera: Pinhole) -> _Footprint:
     ray = plus(vector(columns, _MEAN), times(camera.centre, -1.0))
     depth = dot(ray, camera.forward)
-    nearness = 1.0 / maximum(depth, NEAR_PLANE)
-    slope = dot(ray, camera.right) * nearness, dot(ray, camera.down) * nearness
-    held = _held(slope[0], camera.fx, camera.cx, camera.width), _held(slope[1], camera.fy, camera.cy, camera.height)
-    u_row = times(mix(camera.right, spread(1.0), camera.forward, -held[0]), camera.fx * nearness)
-    v_row = times(mix(camera.down, spread(1.0), camera.forward, -held[1]), camera.fy * nearness)
+    inv_z = 1.0 / maximum(depth, NEAR_PLANE)
+    slope = dot(ray, camera.right) * inv_z, dot(ray, camera.down) * inv_z
+    clamped = (
+        _clamp_slope(slope[0], camera.fx, camera.cx, camera.width),
+        _clamp_slope(slope[1], camera.fy, camera.cy, camera.height),
+    )
+    u_row = times(mix(camera.right, spread(1.0), camera.forward, -clamped[0]), camera.fx * inv_z)
+    v_row = times(mix(camera.down, spread(1.0), camera.forward, -clamped[1]), camera.fy * inv_z)
 
     w, xyz = column(columns, _QUAT), vector(columns, _QUAT + 1)
     inverse_length = 1.0 / sqrt(maximum(w * w + dot(xyz, xyz), 1e-24))
@@ -120,7 +123,7 @@ def _footprint(columns: NDArray, camera: Pinhole) -> _Footprint:
     )
     u_spans = dot(u_row, axes[0]), dot(u_row, axes[1]), dot(u_row, axes[2])
     v_spans = dot(v_row, axes[0]), dot(v_row, axes[1]), dot(v_row, axes[2])
-    return _Footprint(ray, depth, slope, held, quat, inverse_length, axes, u_row, v_row, u_spans, v_spans)
+    return _Footprint(ray, depth, slope, clamped, quat, inverse_length, axes, u_row, v_row, u_spans, v_spans)
 
 
 @kernel
@@ -142,12 +145,12 @@ def project(counter: NDArray, splats: SplatRows, camera: Pinhole, term_count: in
             reach_x, reach_y = sigmas * sqrt(xx), sigmas * sqrt(yy)
             u, v = camera.fx * f.slope[0] + camera.cx, camera.fy * f.slope[1] + camera.cy
             # Written so that a NaN anywhere culls the splat.
-            shown = (f.depth > NEAR_PLANE) & (determinant > 0.0) & (determinant < 1e30)
-            shown = shown & (u + reach_x > 0.0) & (u - reach_x < camera.width)
-            shown = shown & (v + reach_y > 0.0) & (v - reach_y < camera.height)
+            visible = (f.depth > NEAR_PLANE) & (determinant > 0.0) & (determinant < 1e30)
+            visible = visible & (u + reach_x > 0.0) & (u - reach_x < camera.width)
+            visible = visible & (v + reach_y > 0.0) & (v - reach_y < camera.height)
             put(columns, _ELLIPSE + U, (u, v, yy * inverse, -xy * inverse, xx * inverse, opacity))
             put(columns, _ELLIPSE + RED, shade(columns, _SH, _TERMS, term_count, f.ray))
-            put(columns, _ELLIPSE + DEPTH, (f.depth, where(shown, reach_x, 0.0), where(shown, reach_y, 0.0)))
+            put(columns, _ELLIPSE + DEPTH, (f.depth, where(visible, reach_x, 0.0), where(visible, reach_y, 0.0)))
             scatter(columns, _ELLIPSE, ellipses, first, ELLIPSE_WIDTH)
 
 
@@ -175,11 +178,11 @@ def _shape_backward(columns: NDArray, f: _Footprint, camera: Pinhole) -> tuple:
     torque = plus(cross(u_row_grad, f.u_row), cross(v_row_grad, f.v_row))
     put(columns, _QUAT, _product_terms((spread(0.0), *times(torque, 2.0 * f.inverse_quat_length)), f.quat))
 
-    nearness = 1.0 / maximum(f.depth, NEAR_PLANE)
-    x_free, y_free = absolute(f.slope[0] - f.held_slope[0]) < 1e-9, absolute(f.slope[1] - f.held_slope[1]) < 1e-9
-    x_grad = camera.fx * nearness * (u_grad - where(x_free, dot(u_row_grad, camera.forward) * nearness, 0.0))
-    y_grad = camera.fy * nearness * (v_grad - where(y_free, dot(v_row_grad, camera.forward) * nearness, 0.0))
-    z_grad = -x_grad * f.slope[0] - y_grad * f.slope[1] - (scale_grad[0] + scale_grad[1] + scale_grad[2]) * nearness
+    inv_z = 1.0 / maximum(f.depth, NEAR_PLANE)
+    x_free, y_free = absolute(f.slope[0] - f.clamped_slope[0]) < 1e-9, absolute(f.slope[1] - f.clamped_slope[1]) < 1e-9
+    x_grad = camera.fx * inv_z * (u_grad - where(x_free, dot(u_row_grad, camera.forward) * inv_z, 0.0))
+    y_grad = camera.fy * inv_z * (v_grad - where(y_free, dot(v_row_grad, camera.forward) * inv_z, 0.0))
+    z_grad = -x_grad * f.slope[0] - y_grad * f.slope[1] - (scale_grad[0] + scale_grad[1] + scale_grad[2]) * inv_z
     return plus(mix(camera.right, x_grad, camera.down, y_grad), times(camera.forward, z_grad)), u_grad, v_grad
 
 

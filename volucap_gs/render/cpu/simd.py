@@ -1,4 +1,4 @@
-"""A numba type for 16 float32 values that move as one, so that kernels vectorise by construction.
+"""A numba SIMD type of 16 float32 lanes, so that kernels vectorise by construction.
 
 LLVM maps it to whatever the processor has: one AVX-512 register, two of AVX2 or four of NEON. Numbers mix with
 lanes in any operator and are taken as float32. `load` and `store` index an array's flat memory and check no bounds.
@@ -25,8 +25,7 @@ inlined = njit(forceinline=True, error_model="numpy")
 
 
 class _Vector(types.Type):
-    def __init__(self, name: str) -> None:
-        super().__init__(name)
+    pass
 
 
 _lanes, _mask = _Vector("lanes"), _Vector("lane_mask")

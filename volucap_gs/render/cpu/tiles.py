@@ -13,7 +13,7 @@ TILE = 32  # a tile's pixels stay in the first-level cache
 BLOCK = 4  # 4 x 4 pixels fill the lanes
 BLOCKS = TILE // BLOCK
 _SPLAT_BITS = 0xFFFFFFFF  # of a sorting key
-_LOOKAHEAD = 16  # depth order jumps about in memory
+_LOOKAHEAD = 16  # for prefetching: depth order is random in memory
 
 
 class TileLists(NamedTuple):
@@ -24,12 +24,12 @@ class TileLists(NamedTuple):
     blocks: NDArray  # [N, 4]: the first and last column, then row, of the blocks that a splat reaches
 
 
-def list_by_tile(crew: KernelPool, ellipses: NDArray, width: int, height: int) -> TileLists:
+def list_by_tile(pool: KernelPool, ellipses: NDArray, width: int, height: int) -> TileLists:
     across, down = -(-width // TILE), -(-height // TILE)
     keys, starts, first_slots, blocks = _measure(ellipses, width, height, across, down)
     keys.sort()  # numpy's vectorised sort is several times faster than numba's
     tiles = TileLists(across, starts, np.empty((starts[-1], 2), np.uint32), first_slots, blocks)
-    crew.run(_fill, keys, tiles)
+    pool.run(_fill, keys, tiles)
     return tiles
 
 
@@ -45,7 +45,7 @@ def _measure(ellipses: NDArray, width: int, height: int, across: int, down: int)
     first_slots = np.zeros(len(ellipses) + 1, np.int64)
     blocks = np.empty((len(ellipses), 4), np.int16)
     bits = ellipses.view(np.int32)  # positive floats sort as their bits do
-    shown = slots = 0
+    visible = slots = 0
     for splat in range(len(ellipses)):
         if ellipses[splat, REACH_X] > 0:
             left, right = _pixel_range(ellipses[splat, U], ellipses[splat, REACH_X], width)
@@ -53,8 +53,8 @@ def _measure(ellipses: NDArray, width: int, height: int, across: int, down: int)
             if left <= right and top <= bottom:
                 blocks[splat, 0], blocks[splat, 1] = left // BLOCK, right // BLOCK
                 blocks[splat, 2], blocks[splat, 3] = top // BLOCK, bottom // BLOCK
-                keys[shown] = (np.int64(bits[splat, DEPTH]) << 32) | splat
-                shown += 1
+                keys[visible] = (np.int64(bits[splat, DEPTH]) << 32) | splat
+                visible += 1
                 x0, x1, y0, y1 = left // TILE, right // TILE + 1, top // TILE, bottom // TILE + 1
                 corners[y0, x0] += 1
                 corners[y0, x1] -= 1
@@ -66,7 +66,7 @@ def _measure(ellipses: NDArray, width: int, height: int, across: int, down: int)
     for row in range(down):
         counts += np.cumsum(corners[row, :across])
         starts[1 + row * across : 1 + (row + 1) * across] = counts
-    return keys[:shown], np.cumsum(starts), first_slots, blocks
+    return keys[:visible], np.cumsum(starts), first_slots, blocks
 
 
 @kernel
@@ -81,9 +81,9 @@ def _fill(counter: NDArray, keys: NDArray, tiles: TileLists) -> None:
         places = starts[1:] - 1 if half else starts.copy()
         for done in range(count):
             splat = keys[first + step * done] & _SPLAT_BITS
-            soon = keys[first + step * min(done + _LOOKAHEAD, count - 1)] & _SPLAT_BITS
-            prefetch(blocks, soon * 4)
-            prefetch(first_slots, soon)
+            upcoming = keys[first + step * min(done + _LOOKAHEAD, count - 1)] & _SPLAT_BITS
+            prefetch(blocks, upcoming * 4)
+            prefetch(first_slots, upcoming)
             slot, left, right = first_slots[splat], blocks[splat, 0] // BLOCKS, blocks[splat, 1] // BLOCKS
             for row in range(blocks[splat, 2] // BLOCKS, blocks[splat, 3] // BLOCKS + 1):
                 for tile in range(row * across + left, row * across + right + 1):
