@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from volucap_gs.core.parallel import in_parallel
 from volucap_gs.scene.camera import Rig
-from volucap_gs.synthetic.calibration_xml import write_calibration
 from volucap_gs.synthetic.generate import DemoOptions, build_rig, write_take
+from volucap_gs.synthetic.rig import write_calibration
 
 SIZE = 4508, 6016
 FRAMES = 2
