@@ -41,7 +41,7 @@ class Plate:
         deviations = [max_channel(cv2.absdiff(cv2.blur(each, (3, 3)), cv2.blur(colour, (3, 3)))) for each in images]
         return cls(colour, cv2.convertScaleAbs(median(deviations), alpha=1.48 * _SPREAD_UNITS))
 
-    def fitted(self, shape: tuple[int, ...]) -> Self:
+    def resized(self, shape: tuple[int, ...]) -> Self:
         return type(self)(fitted(self.colour, shape), fitted(self.spread, shape))
 
     def part(self, rows: slice, columns: slice) -> Self:

@@ -42,7 +42,7 @@ PROP_CAMERAS = 10  # enough to tell an object from a shadow, and few enough to r
 
 def coarse_evidence(camera: Camera, image: NDArray, plate: Plate) -> Evidence:
     shape = outline_shape(camera.lens)
-    image, plate = fitted(image, shape), plate.fitted(shape)
+    image, plate = fitted(image, shape), plate.resized(shape)
     exposure = Exposure.between(image, plate)
     return Evidence(image, exposure.expected(image, plate), plate.spread, exposure.noise)
 
