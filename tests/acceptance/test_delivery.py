@@ -12,7 +12,7 @@ from tests.support.judge import judged, volucap
 from tests.support.moving_splats import assert_close
 from volucap_gs import open_sequence
 from volucap_gs.io.splats.ply import read_ply
-from volucap_gs.scene.matching import rows_of
+from volucap_gs.scene.splat_frame import rows_of
 
 pytestmark = pytest.mark.acceptance
 

@@ -7,8 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from volucap_gs.geometry.sh import coefficient_count
 from volucap_gs.geometry.transforms import Similarity, normalized
-from volucap_gs.scene.matching import rows_of
-from volucap_gs.scene.splat_frame import SplatFrame
+from volucap_gs.scene.splat_frame import SplatFrame, rows_of
 from volucap_gs.scene.splats import Splats
 
 SHOULDER = np.array([0.24, 1.5, 0])

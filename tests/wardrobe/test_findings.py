@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.outfits import BALL, BALL_RADIUS, ball, body, measure, photographed, rig, with_matte
 from tests.support.pages import pixels_of
-from volucap_gs.masks.regions import worn
+from volucap_gs.imaging.morphology import worn
 from volucap_gs.render.renderer import Renderer
 from volucap_gs.scene.splats import Splats
 from volucap_gs.wardrobe.findings import Kind, Outcome

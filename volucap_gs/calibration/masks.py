@@ -11,9 +11,9 @@ from volucap_gs.core.errors import UserError
 from volucap_gs.dataset.dataset import Dataset
 from volucap_gs.dataset.mask_sources import MaskProvider, chosen_source
 from volucap_gs.geometry.transforms import Similarity
+from volucap_gs.imaging.morphology import as_levels, grown, worn
 from volucap_gs.masks.matte import fitted
 from volucap_gs.masks.plate import Evidence, Exposure
-from volucap_gs.masks.regions import as_levels, grown, worn
 from volucap_gs.runs.events import Listener, Progressed
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.stage import StageSpace

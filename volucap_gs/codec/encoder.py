@@ -19,10 +19,8 @@ from volucap_gs.codec.values import encode_attrs
 from volucap_gs.core.errors import UserError
 from volucap_gs.geometry import quaternions
 from volucap_gs.geometry.morton import morton_order
-from volucap_gs.scene.matching import rows_of
-from volucap_gs.scene.sanitize import is_finite, sanitized
-from volucap_gs.scene.splat_frame import SplatFrame
-from volucap_gs.scene.splats import Splats
+from volucap_gs.scene.splat_frame import SplatFrame, rows_of
+from volucap_gs.scene.splats import Splats, is_finite, sanitized
 
 _MAX_POSITION_CODE = 1 << 29
 # In steps. Above a half, a value that sits between two codes does not flicker from one to the other.

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from volucap_gs.codec.probe import OrthoCamera, detail_size, directions, render
-from volucap_gs.scene.sanitize import sanitized
-from volucap_gs.scene.splats import Splats
+from volucap_gs.scene.splats import Splats, sanitized
 
 _FORWARDS = directions(5, seed=0.37)  # not the directions that the encoder measured sensitivity from
 _VISIBLE_ALPHA = 0.02

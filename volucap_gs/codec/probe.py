@@ -15,7 +15,7 @@ from volucap_gs.codec.probe_blend import COLUMNS, OPACITY, RADIUS, RED, XX, XY, 
 from volucap_gs.codec.values import THREADS
 from volucap_gs.geometry import quaternions, sh
 from volucap_gs.geometry.transforms import normalized
-from volucap_gs.scene.matching import rows_of
+from volucap_gs.scene.splat_frame import rows_of
 from volucap_gs.scene.splats import Splats
 
 MAX_LOG_SCALE = 9.0  # in pixels: wider than any image

@@ -17,8 +17,7 @@ from volucap_gs.dataset.mask_sources import chosen_source
 from volucap_gs.io.media.images import write_image
 from volucap_gs.io.takes.cameras import select_cameras
 from volucap_gs.io.takes.overrides import OWNER_FILE, PHOTOGRAPHS, camera_folders
-from volucap_gs.masks.matte import fitted
-from volucap_gs.masks.overlays import marked
+from volucap_gs.masks.matte import fitted, marked
 from volucap_gs.pipeline.overview import masks_text
 from volucap_gs.runs.events import FrameFailed, Listener, Planned, Progressed, Warned
 from volucap_gs.scene.camera import Camera

@@ -4,8 +4,7 @@ from html import escape
 
 from volucap_gs.core.colours import USUAL_BACKGROUND
 from volucap_gs.runs.events import Event, FrameFailed, FrameFinished, Previewed, Progressed
-from volucap_gs.scene.sanitize import drawable
-from volucap_gs.scene.splats import Splats
+from volucap_gs.scene.splats import Splats, drawable
 from volucap_gs.scene.viewpoint import Extent
 from volucap_gs.viewer.scene_view import SceneView
 from volucap_gs.viewer.server import ClientSession, set_value

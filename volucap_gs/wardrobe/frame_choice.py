@@ -6,10 +6,10 @@ from numpy.typing import NDArray
 
 from volucap_gs.core.sampling import spread
 from volucap_gs.dataset.dataset import Dataset
+from volucap_gs.imaging.morphology import as_levels, worn
+from volucap_gs.masks.coarse_mask import outline_shape
 from volucap_gs.masks.matte import fitted
-from volucap_gs.masks.outline import outline_shape
 from volucap_gs.masks.plate_mattes import coarse_evidence
-from volucap_gs.masks.regions import as_levels, worn
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.take import ImageFiles
 

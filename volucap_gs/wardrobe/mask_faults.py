@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from volucap_gs.imaging.morphology import distance_to, grown, large_pieces
 from volucap_gs.imaging.silhouettes import Silhouettes
-from volucap_gs.masks.regions import distance_to, grown, large_pieces
 from volucap_gs.wardrobe.annotations import Annotation
 from volucap_gs.wardrobe.surface import project_to_pixels, unproject_depth
 from volucap_gs.wardrobe.view_comparison import ViewComparison

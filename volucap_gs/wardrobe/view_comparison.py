@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from volucap_gs.imaging.morphology import distance_to, grown
 from volucap_gs.masks.matte import fitted
-from volucap_gs.masks.regions import distance_to, grown
 from volucap_gs.render.renderer import Renderer
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.view import View

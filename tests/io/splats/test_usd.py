@@ -14,8 +14,8 @@ from volucap_gs.export.exporter import export_sequence
 from volucap_gs.export.options import ExportOptions
 from volucap_gs.io.splats.usd import UsdWorld, write_usd
 from volucap_gs.io.splats.usd_rows import row_counts, usd_rows
-from volucap_gs.scene.matching import rows_of
 from volucap_gs.scene.sequence import SequenceFacts
+from volucap_gs.scene.splat_frame import rows_of
 from volucap_gs.scene.splats import Splats
 
 FRAMES = list(moving_frames(200, 6, 2, turnover=0.1, group=3))

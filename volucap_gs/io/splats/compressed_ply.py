@@ -9,8 +9,7 @@ from scipy.special import expit
 from volucap_gs.geometry.morton import morton_order
 from volucap_gs.geometry.sh import DC
 from volucap_gs.io.splats.bit_packing import as_bytes, packed_fields, smallest_three
-from volucap_gs.scene.sanitize import sanitized
-from volucap_gs.scene.splats import Splats
+from volucap_gs.scene.splats import Splats, sanitized
 
 CHUNK = 256
 _VECTOR_BITS = 11, 10, 11

@@ -11,9 +11,9 @@ from volucap_gs.core.names import absolute, children, folded
 from volucap_gs.geometry.sh import MAX_DEGREE
 from volucap_gs.io.splats.ply import ply_sh_degree, read_ply
 from volucap_gs.io.splats.stored_frames import place_of, sound_beside
-from volucap_gs.scene.sanitize import drawable
 from volucap_gs.scene.sequence import SequenceFacts, SplatSequence
 from volucap_gs.scene.splat_frame import SplatFrame
+from volucap_gs.scene.splats import drawable
 
 
 def ply_files(folder: Path) -> list[Path]:

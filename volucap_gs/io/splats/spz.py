@@ -11,8 +11,7 @@ from scipy.special import expit
 from volucap_gs.core.errors import UserError
 from volucap_gs.geometry.morton import morton_order
 from volucap_gs.io.splats.bit_packing import as_bytes, packed_fields, smallest_three
-from volucap_gs.scene.sanitize import sanitized
-from volucap_gs.scene.splats import Splats
+from volucap_gs.scene.splats import Splats, sanitized
 
 _VERSION = 3
 _MAX_POSITION = 2**23 - 1

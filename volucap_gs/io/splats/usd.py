@@ -10,8 +10,8 @@ from scipy.special import expit
 
 from volucap_gs.core.errors import UserError
 from volucap_gs.io.splats.usd_rows import Sample
-from volucap_gs.scene.sanitize import sanitized
 from volucap_gs.scene.sequence import SequenceFacts
+from volucap_gs.scene.splats import sanitized
 
 _SIGMAS_IN_EXTENT = 3
 

@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import cKDTree
 
-from volucap_gs.scene.matching import rows_of
-from volucap_gs.scene.splat_frame import SplatFrame
+from volucap_gs.scene.splat_frame import SplatFrame, rows_of
 from volucap_gs.scene.splats import Splats
 
 NO_ID = -1

@@ -23,7 +23,8 @@ from volucap_gs.io.takes.pattern import EXAMPLE, scan_pattern
 from volucap_gs.io.takes.plates import with_plates
 from volucap_gs.io.takes.videos import CameraViews, read_videos
 from volucap_gs.scene.camera import Camera, Rig
-from volucap_gs.scene.take import USUAL_FPS, ImageFiles, Layout, Take
+from volucap_gs.scene.take import ImageFiles, Layout, Take
+from volucap_gs.scene.timing import DEFAULT_FPS
 
 ViewsByCamera = dict[str, dict[int, ImageFiles]]
 _FLAT_MASKS = "{camera}_{frame}.*", "{camera}_{frame}_mask.*"
@@ -47,7 +48,7 @@ def with_options(take: Take, options: TakeOptions) -> Take:
     rig = take.rig
     if options.undistorted:
         rig = replace(rig, cameras=tuple(each.with_lens(each.lens.without_distortion()) for each in rig.cameras))
-    fps = options.given.fps or (take.fps if take.layout is Layout.VIDEOS else options.shared.fps or USUAL_FPS)
+    fps = options.given.fps or (take.fps if take.layout is Layout.VIDEOS else options.shared.fps or DEFAULT_FPS)
     return with_plates(replace(take, rig=rig, undistorted=options.undistorted, hints=options.hints, fps=fps), options)
 
 
@@ -76,7 +77,7 @@ def _open_footage(folder: Path, options: TakeOptions) -> Take:
         layout=found.layout,
         masked=masked,
         mapping=mapping,
-        fps=indexed.fps or USUAL_FPS,
+        fps=indexed.fps or DEFAULT_FPS,
         start_timecode=indexed.start_timecode,
         warnings=tuple(warnings),
     )
