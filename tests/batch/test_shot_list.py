@@ -6,6 +6,7 @@ import pytest
 from volucap_gs.batch.arguments import deadline_of, entries_for
 from volucap_gs.batch.shot_list import Kind, read_shot_list
 from volucap_gs.batch.take_spec import NotYet
+from volucap_gs.config.arguments import TakeArguments
 from volucap_gs.core.errors import UserError
 
 CLEAN = 'shot,type,actor,notes\nC1,calibration,,\nP1,clean plate,,\nR1,take,Zoë,"spin, then ""jump"""\n'
@@ -69,17 +70,17 @@ def day(tmp_path, tiny_take):
 
 
 def entries(*arguments, **flags):
-    return entries_for([str(each) for each in arguments], {"out_root": "out", **flags})
+    return entries_for([str(each) for each in arguments], TakeArguments(**flags))
 
 
 def test_each_take_gets_what_was_recorded_last_before_it(day):
     rows = "R0,take", "C1,calib", "P1,plate", "R1,take", "C2,calib", "R2,take", "P2,plate", r"C3,calib,solved\noon.xml"
-    listed = entries(saved(day, "\n".join(["shot,type,file", *rows, "R4,take", "C4,calib"])), calibration="typed")
+    listed = entries(saved(day, "\n".join(["shot,type,file", *rows, "R4,take", "C4,calib"])), calibration=Path("typed"))
     orders = [entry.order() for entry in listed]
     assert [Path(order.folder).name for order in orders] == ["R0", "R1_blue", "R2", "R4"]
-    calibrations = ["typed", *(str(day / name) for name in ("c1.XML", "C2/cameras.xml", "solved/noon.xml"))]
-    assert [order.flags["calibration"] for order in orders] == calibrations
-    assert [order.flags.get("cleanplate") for order in orders] == [None, *(str(day / f"P{n}") for n in (1, 1, 2))]
+    calibrations = [Path("typed"), *(day / name for name in ("c1.XML", "C2/cameras.xml", "solved/noon.xml"))]
+    assert [order.arguments.calibration for order in orders] == calibrations
+    assert [order.arguments.cleanplate for order in orders] == [None, *(day / f"P{n}" for n in (1, 1, 2))]
 
 
 @pytest.mark.parametrize("row", ["C9,calibration", "P2,calibration", "C2,calibration,late.xml", "P9,clean plate"])
@@ -94,7 +95,7 @@ def test_a_second_calibration_of_one_name_needs_its_own_file(day):
     with pytest.raises(UserError, match=r"line 4.*line 2"):
         entries(saved(day, rows.format("")))
     _, later = entries(saved(day, rows.format("solved/noon.xml")))
-    assert later.order().flags["calibration"] == str(day / "solved" / "noon.xml")
+    assert later.order().arguments.calibration == day / "solved" / "noon.xml"
 
 
 def test_a_rows_frames_profile_and_priority_count(day):
@@ -102,7 +103,7 @@ def test_a_rows_frames_profile_and_priority_count(day):
     rows = "R0;take;;;low", "R1;take;1-3,8;mine.toml", "R2;take;;preview;10", "R3;take;12-Jan;;2"
     listed = entries(saved(day, "\n".join(["shot;type;frames;profile;priority", *rows])), frames="5", profile="thesis")
     assert [entry.name for entry in sorted(listed, key=lambda entry: entry.rank)] == ["R3", "R2", "R1", "R0"]
-    assert [(entry.order().flags["frames"], entry.order().flags["profile"]) for entry in listed[:3]] == [
+    assert [(entry.order().arguments.frames, entry.order().arguments.profile) for entry in listed[:3]] == [
         ("5", "thesis"),
         ("1-3,8", str(day / "mine.toml")),
         ("5", "preview"),
@@ -116,9 +117,9 @@ def test_folders_wildcards_names_and_a_days_folder_all_name_takes(day):
         return [Path(entry.order().folder).name for entry in entries(*arguments, **flags)]
 
     takes = ["R0", "R1_blue", "R2", "R3", "R4"]
-    assert names(day) == names(day / "R*") == names("R*", root=str(day)) == takes
+    assert names(day) == names(day / "R*") == names("R*", root=day) == takes
     assert names(day / "R2", day / "c1.XML", day / "R[23]") == ["R2", "R3"]
-    assert names("r1", root=str(day)) == ["R1_blue"]
+    assert names("r1", root=day) == ["R1_blue"]
     saved(day, "shot,type\nR4,take")
     assert names(day) == ["R4"]
     with pytest.raises(UserError, match="give it alone"):

@@ -8,15 +8,20 @@ import pytest
 from tests.support.commands import QUICK, volucap
 from tests.support.takes import copy_of
 from volucap_gs.batch.arguments import entries_for
+from volucap_gs.config.arguments import TakeArguments
 from volucap_gs.core.errors import UserError
 from volucap_gs.dataset.dataset import Dataset
-from volucap_gs.pipeline.requests import opened_take
+from volucap_gs.pipeline.configure import open_named_take
 from volucap_gs.sequences.run_dataset import dataset_of
 
 
 @pytest.fixture
 def take(small_take, tmp_path):
     return copy_of(small_take, tmp_path / "day")
+
+
+def opened_take(take, **flags):
+    return open_named_take(str(take), TakeArguments(**flags)).take
 
 
 def missing(take):
@@ -38,8 +43,8 @@ def missing(take):
     ],
 )
 def test_the_choice_leaves_the_stage_where_it_is(small_take, skip, only, numbers):
-    whole = Dataset.of(opened_take(str(small_take), None, {}))
-    chosen = Dataset.of(opened_take(str(small_take), None, {"skip_cameras": skip, "only_cameras": only}))
+    whole = Dataset.of(opened_take(small_take))
+    chosen = Dataset.of(opened_take(small_take, skip_cameras=skip, only_cameras=only))
     assert missing(chosen.take) == numbers
     assert (chosen.cameras[0].cam_from_world == whole.cameras[0].cam_from_world).all()
 
@@ -53,7 +58,7 @@ def test_a_name_that_matches_nothing_is_refused(small_take, tmp_path, command):
 
 def test_two_cameras_must_be_left(small_take):
     with pytest.raises(UserError, match="fewer than two"):
-        opened_take(str(small_take), None, {"only_cameras": "1,2", "skip_cameras": "2"})
+        opened_take(small_take, only_cameras="1,2", skip_cameras="2")
 
 
 @pytest.mark.parametrize("value", ['"CAM03, CAM12"', '["cam03", 12]', "[3, 12]"])
@@ -61,17 +66,17 @@ def test_the_studios_choice_holds_whatever_became_of_those_files(take, value):
     (take.parent / "volucap-studio.toml").write_text(f"skip-cameras = {value}")
     shutil.rmtree(take / "frames/CAM03")
     shutil.copy(take / "frames/CAM12/000001.jpg", take / "frames/CAM12/copy_1.jpg")
-    opened = opened_take(str(take), None, {})
+    opened = opened_take(take)
     assert missing(opened) == [3, 12]
     assert opened.warnings == ("Left out, as --skip-cameras or --only-cameras asks: CAM03, CAM12.",)
-    assert missing(opened_take(str(take), None, {"skip_cameras": "12,5"})) == [3, 5, 12]
+    assert missing(opened_take(take, skip_cameras="12,5")) == [3, 5, 12]
 
 
 def test_a_shot_lists_row_wins_over_its_calibrations_and_that_over_the_flag(take):
     shutil.copy(take / "calibration.xml", take.parent / "C1.xml")
     rows = "Shot,Type,Skip cameras,only_cameras", "REC001,take", "C1,calibration,2", "REC001,take"
     (take.parent / "shots.csv").write_text("\n".join([*rows, 'REC001,take,"3, 4",CAM0*', "REC001,take,none"]))
-    flags = {"skip_cameras": "1", "out_root": str(take.parent / "out"), "overwrite": False}
+    flags = TakeArguments(skip_cameras="1", out_root=take.parent / "out")
     requests = [entry.order().request("cpu") for entry in entries_for([str(take.parent / "shots.csv")], flags)]
     assert [missing(each.take) for each in requests] == [[1], [2], [3, 4, *range(10, 17)], []]
 

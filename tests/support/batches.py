@@ -12,6 +12,7 @@ import psutil
 from volucap_gs.batch.arguments import entries_for
 from volucap_gs.batch.runner import BatchOptions, run_batch
 from volucap_gs.batch.workers.executor import Worker
+from volucap_gs.config.arguments import TakeArguments
 from volucap_gs.runs.folder import RunFolder
 
 PATIENCE = 600
@@ -114,7 +115,7 @@ class Watcher:
 
 def on_threads(takes, out, workers=1, on_line=lambda text: None, flags=(), **options):
     quick = {"steps": 12, "max_splats": 600, "colmap": False, "correct_cameras": False, "over_plate": False}
-    flags = {"out_root": str(out), "overwrite": False, **quick, **dict(flags)}
+    arguments = TakeArguments(out_root=out, calib_check=False, **quick | dict(flags))
     watcher, options = Watcher(on_line), BatchOptions(out, **{"checks_calibration": False} | options)
-    entries = entries_for([str(each) for each in takes], flags)
+    entries = entries_for([str(each) for each in takes], arguments)
     return run_batch(entries, lambda: Threads(workers), options, watcher), watcher

@@ -10,13 +10,13 @@ from pathlib import Path
 
 from volucap_gs.batch.pairing import listed_entries
 from volucap_gs.batch.shot_list import read_shot_list
-from volucap_gs.batch.take_spec import QueueEntry, TakeSpec, out_of, root_of
+from volucap_gs.batch.take_spec import QueueEntry, TakeSpec
+from volucap_gs.config.arguments import TakeArguments
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.listing import natural_order
 from volucap_gs.core.names import absolute, children, folded
 from volucap_gs.io.takes.layouts import FOOTAGE_FOLDERS, PLATE_FOLDERS
 from volucap_gs.io.takes.search import find_take, looks_like_take
-from volucap_gs.pipeline.requests import Flags
 
 _LISTS, _WORKBOOKS = (".csv", ".tsv"), (".xlsx", ".xls", ".ods", ".numbers")
 _NOT_TAKES = {*PLATE_FOLDERS, "calibration", "calibrations", "calib"}
@@ -57,15 +57,15 @@ def _within(path: Path) -> list[Path]:
     return (list(filter(_is_shot_list, lists)) or lists or takes) if is_day else [path]
 
 
-def _order(path: Path, flags: Flags) -> TakeSpec:
-    return TakeSpec(str(absolute(find_take(str(path), root_of(flags)))), flags)
+def _order(path: Path, arguments: TakeArguments) -> TakeSpec:
+    return TakeSpec(str(absolute(find_take(str(path), arguments.root))), arguments)
 
 
-def entries_for(arguments: Sequence[str], flags: Flags) -> list[QueueEntry]:
-    """`flags` hold absolute paths."""
-    root = root_of(flags)
-    typed = [path for argument in arguments for path in _expanded(argument, root)]
-    found = (each for path in typed if absolute(path) != out_of(flags) for each in _within(path))
+def entries_for(names: Sequence[str], arguments: TakeArguments) -> list[QueueEntry]:
+    """`arguments` must hold absolute paths."""
+    out = arguments.out or arguments.out_root
+    typed = [path for name in names for path in _expanded(name, arguments.root)]
+    found = (each for path in typed if absolute(path) != out for each in _within(path))
     paths = list({absolute(path): path for path in found}.values())
     lists = [path for path in paths if path.suffix.lower() in _LISTS]
     takes = [path for path in paths if path not in lists and not path.is_file()]  # a wildcard also finds stray files
@@ -76,8 +76,8 @@ def entries_for(arguments: Sequence[str], flags: Flags) -> list[QueueEntry]:
     if not lists and not takes:
         remedy = 'save it as "CSV UTF-8"' if typed[0].suffix.lower() in _WORKBOOKS else "give folders or a .csv"
         raise UserError(f"{typed[0]} is neither a take's folder nor a shot list that can be read: {remedy}.")
-    listed = [entry for path in lists for entry in listed_entries(path, flags)]
-    return listed or [QueueEntry(absolute(path).name, partial(_order, path, flags)) for path in takes]
+    listed = [entry for path in lists for entry in listed_entries(path, arguments)]
+    return listed or [QueueEntry(absolute(path).name, partial(_order, path, arguments)) for path in takes]
 
 
 def deadline_of(text: str, now: datetime) -> datetime:

@@ -3,17 +3,17 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from volucap_gs.batch.shot_list import Kind, Row, read_shot_list
-from volucap_gs.batch.take_spec import NotYet, QueueEntry, TakeSpec, absolute_flags
+from volucap_gs.batch.take_spec import NotYet, QueueEntry, TakeSpec, name_or_path
+from volucap_gs.config.arguments import TakeArguments
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.names import absolute, child_named, folded
 from volucap_gs.io.rigs.calibration import find_calibration
 from volucap_gs.io.takes.search import find_take
-from volucap_gs.pipeline.requests import Flags
 
 _PRIORITIES = {
     "urgent": (0, 0.0),
@@ -29,7 +29,7 @@ _PRIORITIES = {
 class _Day:
     path: Path  # of the list
     home: Path  # the folder that holds its shots
-    flags: Flags
+    arguments: TakeArguments
 
     def named_file(self, row: Row) -> Path:
         typed = row.file.strip('"').replace("\\", "/")  # Explorer's "Copy as path" adds quotes
@@ -44,7 +44,7 @@ class _Day:
         if found is None and _holds(self.home, row.name):
             found = _shot_in(self.home, row.name)
         if found and found.is_dir():
-            found = find_calibration(found, self.flags.get("mapping"))
+            found = find_calibration(found, self.arguments.mapping)
         if found is None or not found.exists() or (found.is_file() and not found.stat().st_size):
             where = self.named_file(row) if row.file else f"{self.home / row.name}.xml, or in that shot's folder"
             raise NotYet(f"Its calibration {row.name} is not solved yet: the XML is expected at {where}.")
@@ -62,16 +62,18 @@ class _Day:
                 f"{self.path}, line {take.line}: the frames {take.frames!r} are not a range like 1-12; "
                 "if the spreadsheet made a date of them, format that column as text."
             )
-        own = absolute_flags({"frames": take.frames, "profile": take.profile}, self.path.parent)
-        for row in filter(None, (calibration, take)):  # a calibration's choice holds for its takes
-            own |= {name: text for name in ("skip_cameras", "only_cameras") if (text := getattr(row, name))}
-        flags = {**self.flags, **{name: value for name, value in own.items() if value}}
-        folder = self.folder_of(take)
-        if calibration:
-            flags["calibration"] = str(self.calibration(calibration))
-        if plate:
-            flags["cleanplate"] = str(self.plate(plate))
-        return TakeSpec(str(folder), flags)
+        # The take's row wins over its calibration's row, and that over the command's flags.
+        folder, flags, parent = self.folder_of(take), self.arguments, calibration or take
+        arguments = replace(
+            flags,
+            frames=take.frames or flags.frames,
+            profile=name_or_path(take.profile, self.path.parent) or flags.profile,
+            skip_cameras=take.skip_cameras or parent.skip_cameras or flags.skip_cameras,
+            only_cameras=take.only_cameras or parent.only_cameras or flags.only_cameras,
+            calibration=self.calibration(calibration) if calibration else flags.calibration,
+            cleanplate=self.plate(plate) if plate else flags.cleanplate,
+        )
+        return TakeSpec(str(folder), arguments)
 
     def rank(self, row: Row) -> tuple[int, float]:
         if re.fullmatch(r"-?\d+([.,]\d+)?([eE]\+?\d+)?", row.priority):
@@ -114,15 +116,17 @@ def _require_own_names(path: Path, rows: list[Row]) -> None:
             )
 
 
-def listed_entries(path: Path, flags: Flags) -> list[QueueEntry]:
+def listed_entries(path: Path, arguments: TakeArguments) -> list[QueueEntry]:
     path = absolute(path)
     rows = read_shot_list(path)
     _require_own_names(path, rows)
     if not (takes := list(_paired(rows))):
         raise UserError(f"{path} lists no takes: give the rows to run the type take.")
     # One folder for the whole list, so that two days' shots of one name are never mixed.
-    is_beside = not flags.get("root") or any(_holds(path.parent, take.name) for take, _, _ in takes)
-    day = _Day(path, path.parent if is_beside else Path(flags["root"]), flags)
+    home = arguments.root
+    if not home or any(_holds(path.parent, take.name) for take, _, _ in takes):
+        home = path.parent
+    day = _Day(path, home, arguments)
     return [
         QueueEntry(take.name, partial(day.order, take, calibration, plate), take.actor, take.notes, day.rank(take))
         for take, calibration, plate in takes

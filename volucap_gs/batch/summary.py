@@ -93,6 +93,12 @@ class BatchSummary(BaseModel):
             return SOME_FAILED
         return ALL_DONE if self.count(State.DONE) == len(self.takes) else UNFINISHED
 
+    @property
+    def dry_run_exit_code(self) -> int:
+        if self.reason or self.count(State.FAILED) or any(worker.fault for worker in self.workers):
+            return SOME_FAILED
+        return UNFINISHED if self.count(State.HELD) else ALL_DONE
+
 
 def _read(path: Path) -> BatchSummary:
     try:

@@ -62,11 +62,11 @@ def plan_bench(
     frames: Sequence[int],
     usual: Settings,
     held_out: Sequence[str],
-    asked: tuple[list[int], list[int]],
+    resolutions: Sequence[int],
+    limits: Sequence[int],
     listener: Listener,
 ) -> BenchPlan:
-    """`asked` is the resolutions and the ceilings. The automatic count is found by reading the frames."""
-    resolutions, ceilings = asked
+    """Reads the frames at each resolution, to find the automatic splat count and the evaluation views."""
     longest = _longest_side(dataset, frames)
     sizes = sorted({min(res, longest) for res in resolutions})
     plan, most = BenchPlan(scored_res=sizes[-1]), dict.fromkeys(sizes, 0)
@@ -88,7 +88,7 @@ def plan_bench(
         fault = faults[0].rstrip(".") if faults else "No held-out camera sees the subject"
         raise UserError(f"{fault}. Choose other --frames.")
     for res in resolutions:
-        for ceiling in ceilings:
+        for ceiling in limits:
             is_reached = usual.fill_budget or ceiling < most[min(res, longest)]
             trained = {"res": min(res, longest), "max_splats": ceiling if is_reached else MAX_SPLATS}
             plan.combinations.append(Combination(res, ceiling, usual.model_copy(update=trained)))

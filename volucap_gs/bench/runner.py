@@ -8,39 +8,48 @@ from dataclasses import replace
 from pathlib import Path
 
 from volucap_gs.bench.measure import Measured, is_timed, measure, warm_up
-from volucap_gs.bench.plan import BenchPlan, listed_values, plan_bench
+from volucap_gs.bench.plan import BenchPlan, plan_bench
 from volucap_gs.bench.tables import Bench, Row, claim_folder, publish_tables
 from volucap_gs.calibration.preflight import preflight
+from volucap_gs.config.arguments import TakeArguments
 from volucap_gs.config.settings import MAX_SPLATS, Settings
 from volucap_gs.core.choices import Mode
 from volucap_gs.core.errors import DeviceMemoryError, FrameError, UserError
 from volucap_gs.core.malloc import return_freed_memory
+from volucap_gs.core.parallel import usable_cores
 from volucap_gs.core.parsing import count_text, frames_text, resolution_text, select_frames
+from volucap_gs.pipeline.demo import ensure_demo_take, parse_size
 from volucap_gs.pipeline.take import set_up
 from volucap_gs.render.backend import Backend
+from volucap_gs.render.devices import open_backend
 from volucap_gs.runs.config import RunConfig
 from volucap_gs.runs.events import Event, FrameFinished, Listener, Planned, Progressed, Warned
+from volucap_gs.synthetic.options import DemoOptions
 
 FRAMES, HOLDOUT = 3, 4
+STUDIO_FRAMES = 125  # the length for which a generated take's time is estimated
+
+
+def generate_take(size: str | None, arguments: TakeArguments, listener: Listener) -> Path:
+    is_cpu = open_backend(arguments.device, usable_cores()).device.type == "cpu"
+    long_side = parse_size(size or ("600" if is_cpu else "4k"))
+    folder = arguments.out_root / "generated-takes" / f"generated_{resolution_text(long_side)}"
+    ensure_demo_take(folder, DemoOptions(long_side, FRAMES), arguments.overwrite, listener)
+    return folder
 
 
 def run_bench(
-    request: RunConfig,
-    resolutions: str | None,
-    ceilings: str | None,
-    listener: Listener,
-    take_frames: int | None = None,
+    request: RunConfig, resolutions: Sequence[int], limits: Sequence[int], listener: Listener, take_frames: int | None
 ) -> Bench:
     """`request.out` is the bench's folder. The whole take's time is estimated for `take_frames`, or its own length."""
     take, usual = request.take, _benched(request.settings)
-    asked = listed_values("res", resolutions, usual), listed_values("max_splats", ceilings, usual)
     frames = select_frames(request.frames, take.frames) if request.frames else list(take.frames[:FRAMES])
     folder = replace(request, out=request.out or request.out_root / take.name / "bench").out_folder("")
     request = replace(request, settings=usual, frames=frames_text(frames))
     dataset, backend, run_plan = set_up(request)
-    plan = plan_bench(dataset, frames, usual, run_plan.held_out, asked, listener)
-    facts = take.name, backend.description, usual, frames, take_frames or len(take.frames), run_plan.held_out
-    bench = Bench(folder, *facts, plan.scored_res)
+    plan = plan_bench(dataset, frames, usual, run_plan.held_out, resolutions, limits, listener)
+    length = take_frames or len(take.frames)
+    bench = Bench(folder, take.name, backend.description, usual, frames, length, run_plan.held_out, plan.scored_res)
     runs = {
         settings: replace(request, settings=settings, out=folder / _run_name(settings, frames, backend))
         for settings in dict.fromkeys(each.trained for each in plan.combinations)

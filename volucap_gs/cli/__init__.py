@@ -1,1 +1,1 @@
-"""Parse, call a stage, print."""
+"""The command line: parses flags, calls the other packages and prints."""

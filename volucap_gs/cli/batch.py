@@ -1,25 +1,56 @@
 """`batch`, `status` and `doctor`."""
 
+# ruff: noqa: RUF009 (`flag` returns a dataclass field)
+
+import json
 import re
+import signal
+from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from volucap_gs.cli import flags
+from volucap_gs.cli.flags import DEVICE_PATTERN, OPENING, TRAINING_A_TAKE, option, with_flags
+from volucap_gs.config.arguments import DEFAULT_OUT_ROOT, OUTPUT, OutputArguments, TakeArguments, flag
+from volucap_gs.core.errors import UserError
+
+if TYPE_CHECKING:
+    from volucap_gs.batch.workers.executor import Workers
 
 app = typer.Typer()
 
+BATCH, DASK = "Batch", "Dask"
+_FILE = {"exists": True, "dir_okay": False}
 
-def _flag(text: str, *names: str, panel: str = "Batch", **more: Any) -> Any:
-    return typer.Option(*names, help=text, rich_help_panel=panel, show_default=False, **more)
+
+@dataclass(frozen=True)
+class DaskArguments:
+    scheduler: str | None = flag(DASK, "Use this Dask scheduler's workers.", "ADDRESS")
+    tls_ca_file: Path | None = flag(DASK, "The certificate that the cluster trusts.", "FILE", **_FILE)
+    tls_cert: Path | None = flag(DASK, "This machine's certificate.", "FILE", **_FILE)
+    tls_key: Path | None = flag(DASK, "Its private key.", "FILE", **_FILE)
 
 
-def _devices(text: str) -> str:
+def _parse_devices(text: str) -> str:
     devices = [each.strip() for each in text.lower().split(",")]
-    if not all(re.fullmatch(r"auto|cpu|cuda(:\d+)?", each) for each in devices):
+    if not all(re.fullmatch(DEVICE_PATTERN, each) for each in devices):
         raise typer.BadParameter("choose auto, cpu, cuda or cuda:N, or several with commas between them")
     return ",".join(devices)
+
+
+def _connect(devices: list[str], dask: DaskArguments) -> "Workers":
+    from volucap_gs.batch.workers.cluster import DaskWorkers, Tls
+    from volucap_gs.batch.workers.local import LocalWorkers
+
+    if not dask.scheduler:
+        if dask.tls_ca_file or dask.tls_cert or dask.tls_key:
+            raise UserError("The --tls flags are for a Dask cluster: add --scheduler, or leave them out.")
+        return LocalWorkers(devices)
+    if len(devices) > 1:
+        raise UserError("With --scheduler, each worker has one device: start one a card, and leave --device out.")
+    return DaskWorkers(dask.scheduler, Tls(dask.tls_ca_file, dask.tls_cert, dask.tls_key), devices[0])
 
 
 Takes = Annotated[
@@ -28,86 +59,89 @@ Takes = Annotated[
         metavar="TAKES...", help="A shot list (.csv), or takes: folders, names, a wildcard, a day's folder."
     ),
 ]
+DryRun = Annotated[bool, option(BATCH, "Check everything and estimate time and size; train nothing.", name="--dry-run")]
+Until = Annotated[str | None, option(BATCH, "Start no frame after this time, like 07:00.", "TIME")]
 Devices = Annotated[
     str,
-    _flag(
-        "A worker for each, like cuda:0,cuda:2 or cpu,cpu. Default: every card.", metavar="DEVICES", callback=_devices
+    option(
+        BATCH,
+        "One worker for each, like cuda:0,cuda:2 or cpu,cpu. Default: every card.",
+        "DEVICES",
+        callback=_parse_devices,
     ),
 ]
-BatchOut = Annotated[
-    Path | None,
-    _flag("Where the runs and the summary go. Default: the out root.", panel=flags.OUTPUT, metavar="FOLDER"),
-]
-DryRun = Annotated[bool, _flag("Check everything and estimate time and size, but train nothing.", "--dry-run")]
-Until = Annotated[str | None, _flag("Start no frame after this time, like 07:00.", metavar="TIME")]
-HangMinutes = Annotated[
-    float, _flag("A job that is silent for this long is tried again. Default: 20.", min=0.05, metavar="MINUTES")
-]
-Scheduler = Annotated[str | None, _flag("Use this Dask scheduler's workers.", panel="Dask", metavar="ADDRESS")]
-
-
-def _pem(text: str) -> Any:
-    return _flag(text, panel="Dask", metavar="FILE", exists=True, dir_okay=False)
-
-
-TlsCaFile = Annotated[Path | None, _pem("The certificate that the cluster trusts.")]
-TlsCert = Annotated[Path | None, _pem("This machine's certificate.")]
-TlsKey = Annotated[Path | None, _pem("Its private key.")]
+HangMinutes = Annotated[float, option(BATCH, "Retry a job that is silent this long. Default: 20.", "MINUTES", min=0.05)]
+Out = Annotated[Path | None, option(OUTPUT, "Where the runs and the summary go. Default: the out root.", "FOLDER")]
 
 
 @app.command()
-@flags.finds_take
-@flags.reads_views
-@flags.trains
+@with_flags("frames", *TRAINING_A_TAKE, *OPENING, OutputArguments)
 def batch(
-    context: typer.Context,
     takes: Takes,
+    *,
     dry_run: DryRun = False,
     until: Until = None,
     device: Devices = "auto",
-    calib_check: flags.CalibCheck = True,
     hang_minutes: HangMinutes = 20.0,
-    scheduler: Scheduler = None,
-    tls_ca_file: TlsCaFile = None,
-    tls_cert: TlsCert = None,
-    tls_key: TlsKey = None,
-    root: flags.Root = None,
-    frames: flags.Frames = None,
-    mode: flags.TakeMode = None,
-    out: BatchOut = None,
-    out_root: flags.OutRoot = flags.DEFAULT_OUT_ROOT,
-    axes: flags.ExportAxes = None,
-    ply: flags.Ply = None,
-    pad_sh: flags.PadSh = None,
-    audio: flags.Audio = None,
-    quality: flags.Quality = None,
-    colmap: flags.Colmap = None,
-    text: flags.Text = None,
-    keep_images: flags.KeepImages = None,
-    overwrite: flags.Overwrite = False,
+    dask: DaskArguments,
+    out: Out = None,
+    arguments: TakeArguments,
 ) -> None:
     """Run take on a day's takes, on every GPU. The same command resumes."""
-    from volucap_gs.cli import batch_actions
+    from volucap_gs.batch.arguments import deadline_of, entries_for
+    from volucap_gs.batch.batch_dir import BatchDir
+    from volucap_gs.batch.runner import BatchOptions, run_batch
+    from volucap_gs.batch.take_spec import with_absolute_paths
+    from volucap_gs.cli.batch_display import BatchDisplay
+    from volucap_gs.config.settings import resolve_arguments
 
-    raise typer.Exit(batch_actions.batch(takes, context.params))
+    arguments = with_absolute_paths(replace(arguments, out=out))
+    resolve_arguments(arguments)  # report a mistyped flag once, not for every take
+    out, deadline = arguments.out or arguments.out_root, deadline_of(until, datetime.now()) if until else None
+    options = BatchOptions(out, deadline, dry_run, arguments.calib_check, 60 * hang_minutes)
+    entries = entries_for(takes, arguments)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # sent by Slurm and at shutdown
+    with BatchDisplay() as display:
+        display.say(f"Checking {len(entries)} take{'s' * (len(entries) > 1)} and the workers.", None)
+        summary = run_batch(entries, lambda: _connect(device.split(","), dask), options, display)
+        if dry_run:
+            display.show_verdict(summary)
+        else:
+            display.show_results(summary, BatchDir(out))
+    raise typer.Exit(summary.dry_run_exit_code if dry_run else summary.exit_code)
 
 
 @app.command()
 def status(
     out: Annotated[
         Path, typer.Argument(metavar="OUT", help="The batch's --out, or its out root.", envvar="VOLUCAP_GS_OUT")
-    ] = flags.DEFAULT_OUT_ROOT,
+    ] = DEFAULT_OUT_ROOT,
     as_json: Annotated[bool, typer.Option("--json", help="Print every figure, for a script.")] = False,
 ) -> None:
-    """Show how a batch stands, and when it should end."""
-    from volucap_gs.cli import batch_queries
+    """Show a batch's progress, and when it should end."""
+    from volucap_gs.batch.summary import status_of
+    from volucap_gs.cli.batch_display import BatchDisplay
 
-    raise typer.Exit(batch_queries.status(out, as_json))
+    summary, desk = status_of(out)
+    if as_json:
+        print(json.dumps(summary.model_dump(mode="json"), indent=1))
+    else:
+        BatchDisplay().show_results(summary, desk)
+    raise typer.Exit(summary.exit_code)
 
 
 @app.command()
 def doctor() -> None:
     """Check torch, the driver, nvcc and the compiler, and build gsplat ahead of time."""
-    from volucap_gs.cli import batch_queries
+    from volucap_gs.cli.display import Display
+    from volucap_gs.render.doctor import examine
 
-    batch_queries.doctor()
+    display, has_faults = Display(), False
+    for finding in examine(display.say):
+        display.say(f"{finding.subject:<11}{finding.found}", "red" if finding.remedy else None)
+        if finding.remedy:
+            has_faults = True
+            display.say(f"{'':<11}Remedy: {finding.remedy}.")
+    if has_faults:
+        raise UserError("This machine cannot train on its cards yet: follow the remedies, then run doctor again.")
+    display.say("This machine is ready.", "green")

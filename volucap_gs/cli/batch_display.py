@@ -1,28 +1,19 @@
 """A batch in the terminal: its plan, its progress and its results."""
 
 import time
-from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from pathlib import Path
 from typing import Self
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
-
 from volucap_gs.batch.batch_dir import BatchDir
 from volucap_gs.batch.summary import BatchSummary, State, TakeRow
-from volucap_gs.cli.display import plain
+from volucap_gs.cli.display import make_table, number_text, plain, plain_console
 from volucap_gs.core.listing import listed
 from volucap_gs.core.parsing import size_text
 from volucap_gs.report.page import duration_text
 
 LOG_SECONDS = 300
 _STYLES = {"good": "green", "warn": "yellow", "bad": "red"}
-
-
-def _figure(value: float | None, digits: int) -> str:
-    return "-" if value is None else f"{value:.{digits}f}"
 
 
 def _size(size: int | None) -> str:
@@ -53,8 +44,7 @@ def _outlook(summary: BatchSummary) -> str:
 
 class BatchDisplay:
     def __init__(self) -> None:
-        self._console = Console(markup=False, highlight=False, emoji=False)
-        self._console.width = self._console.width if self._console.is_terminal else 200
+        self._console = plain_console()
         self._bar = self._console.status("")
         self._logged_at = time.monotonic()
 
@@ -66,15 +56,6 @@ class BatchDisplay:
 
     def say(self, text: str, tone: str | None) -> None:
         self._console.print(plain(text), style=_STYLES.get(tone or ""), soft_wrap=True)
-
-    def _table(self, headings: Sequence[str], rows: Iterable[Sequence[str]], texts: int) -> None:
-        """Its first columns hold `texts`, and the others figures."""
-        table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-        for index, heading in enumerate(headings):
-            table.add_column(heading, justify="left" if index < texts else "right", overflow="fold")
-        for row in rows:
-            table.add_row(*map(plain, row))
-        self._console.print(table)
 
     def _show_workers(self, summary: BatchSummary) -> None:
         for worker in summary.workers:
@@ -99,7 +80,9 @@ class BatchDisplay:
             )
             for take in summary.takes
         ]
-        self._table(("Take", "State", "Calibration", "Clean plate", "Frames", "Time", "Disk"), rows, 4)
+        self._console.print(
+            make_table(("Take", "State", "Calibration", "Clean plate", "Frames", "Time", "Disk"), rows, 4)
+        )
         self._show_workers(summary)
         if sources := sorted(
             {take.estimate_from for take in summary.takes if take.seconds_left and take.estimate_from}
@@ -127,11 +110,13 @@ class BatchDisplay:
         rows = [
             (
                 *(take.take, take.state, _frames(take), _time(take.train_seconds), _size(take.ply_bytes)),
-                *(_size(take.vgs_bytes), _figure(take.psnr, 2), _figure(take.flicker, 2)),
+                *(_size(take.vgs_bytes), number_text(take.psnr, 2), number_text(take.flicker, 2)),
             )
             for take in summary.takes
         ]
-        self._table(("Take", "State", "Frames", "Training", "PLY", ".vgs", "PSNR", "Flicker"), rows, 2)
+        self._console.print(
+            make_table(("Take", "State", "Frames", "Training", "PLY", ".vgs", "PSNR", "Flicker"), rows, 2)
+        )
         if summary.is_running:
             self._show_workers(summary)
         for take in summary.takes:

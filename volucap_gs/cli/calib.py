@@ -1,82 +1,95 @@
-"""`calib`: show, export and check a calibration. Each imports its stage when it runs."""
+"""`calib`: show, export and check a calibration."""
 
+import json
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from volucap_gs.cli import flags
+from volucap_gs.cli.flags import OPENING, TakeName, option, with_flags
+from volucap_gs.config.arguments import INPUT, OUTPUT, TakeArguments
+from volucap_gs.core.errors import UserError
 
 app = typer.Typer(no_args_is_help=True, help="Show, export or check a calibration.")
 
 File = Annotated[Path, typer.Argument(metavar="FILE", help="A calibration's file or folder, or a take that holds one.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print every number, for a script.", rich_help_panel=flags.OUTPUT)]
-ModelFolder = Annotated[
-    Path, typer.Option(help="Where the model goes.", metavar="FOLDER", rich_help_panel=flags.OUTPUT)
-]
-Size = Annotated[
-    str | None,
-    typer.Option(help="The images' size, if the file states none.", metavar="WxH", rich_help_panel=flags.INPUT),
-]
-CheckedFrames = Annotated[
-    str | None,
-    typer.Option(help="Like 7 or 1-12; up to 8 are used. Default: 3.", metavar="RANGE", rich_help_panel=flags.INPUT),
-]
-CheckFolder = Annotated[
-    Path | None,
-    typer.Option(
-        help="For the overlays. Default: <out root>/<take>/calibration-check.",
-        metavar="FOLDER",
-        rich_help_panel=flags.OUTPUT,
-    ),
-]
+AsJson = Annotated[bool, option(OUTPUT, "Print every number, for a script.", name="--json")]
+ModelFolder = Annotated[Path, option(OUTPUT, "Where the model goes.", "FOLDER")]
+Size = Annotated[str | None, option(INPUT, "The images' size, if the file states none.", "WxH")]
+Frames = Annotated[str | None, option(INPUT, "Like 7 or 1-12; up to 8 are used. Default: 3.", "RANGE")]
+Out = Annotated[Path | None, option(OUTPUT, "For overlays. Default: <out root>/<take>/calibration-check.", "FOLDER")]
 
 
 @app.command()
-def show(
-    context: typer.Context,
-    path: File,
-    mapping: flags.Mapping = None,
-    up: flags.Up = None,
-    metres_per_unit: flags.MetresPerUnit = None,
-    floor: flags.Floor = None,
-    as_json: AsJson = False,
-) -> None:
+@with_flags("mapping", "up", "metres_per_unit", "floor")
+def show(path: File, arguments: TakeArguments, as_json: AsJson = False) -> None:
     """List a calibration's cameras, and its up, scale and floor."""
-    from volucap_gs.cli import calib_actions
+    from volucap_gs.calibration.summary import point_text, summarise
+    from volucap_gs.cli.display import Display
+    from volucap_gs.config.settings import resolve_arguments
 
-    calib_actions.show(path, context.params)
+    summary = summarise(path, arguments.mapping, resolve_arguments(arguments)[0].take_options().hints)
+    if as_json:
+        print(json.dumps(summary.described(), indent=1))
+        return
+    display, rows = Display(), []
+    for camera in summary.rig.cameras:
+        lens, position = camera.lens, point_text(camera.centre, 3)[1:-1]
+        size = f"{lens.width}x{lens.height}" if lens.has_size else "-"
+        rows.append((camera.name, size, f"{lens.fx:.1f}", f"{lens.cx:.1f}, {lens.cy:.1f}", position))
+    display.show_table(("Camera", "Size", "Focal", "Principal point", "Position"), rows)
+    display.show_facts(summary.lines(), summary.warnings)
 
 
 @app.command()
-def export(
-    context: typer.Context,
-    path: File,
-    out: ModelFolder,
-    mapping: flags.Mapping = None,
-    size: Size = None,
-    text: flags.Text = None,
-    overwrite: flags.Overwrite = False,
-) -> None:
+@with_flags("mapping", "text", "overwrite")
+def export(path: File, out: ModelFolder, arguments: TakeArguments, size: Size = None) -> None:
     """Write a calibration as a COLMAP model, in its own world and with its lenses."""
-    from volucap_gs.cli import calib_actions
+    from volucap_gs.calibration.export import export_calibration
+    from volucap_gs.cli.display import Display
 
-    calib_actions.export(path, out, context.params)
+    count, warnings = export_calibration(path, arguments.mapping, out, size, bool(arguments.text), arguments.overwrite)
+    with Display() as display:
+        display.warn(*warnings)
+        display.say(f"A COLMAP model of {count} camera{'s' * (count > 1)} is in {out}")
 
 
 @app.command()
-@flags.reads_views
-@flags.finds_take
-def check(
-    context: typer.Context,
-    name: flags.TakeName,
-    root: flags.Root = None,
-    frames: CheckedFrames = None,
-    device: flags.Device = "auto",
-    out: CheckFolder = None,
-    out_root: flags.OutRoot = flags.DEFAULT_OUT_ROOT,
-) -> None:
-    """Prove a calibration against a take, and name cameras that were bumped or swapped."""
-    from volucap_gs.cli import calib_actions
+@with_flags(*OPENING, "device", "out_root")
+def check(name: TakeName, frames: Frames = None, out: Out = None, *, arguments: TakeArguments) -> None:
+    """Check a calibration against a take, and name cameras that were bumped or swapped."""
+    from volucap_gs.calibration.check import check_take, publish, typed_frames
+    from volucap_gs.calibration.check_folder import SHEET_NAME, checked_folder
+    from volucap_gs.cli.display import Display
+    from volucap_gs.core.listing import listed
+    from volucap_gs.pipeline.configure import open_named_take
 
-    calib_actions.check(name, root, context.params)
+    opened = open_named_take(name, arguments)
+    take = opened.take
+    folder = checked_folder(out or arguments.out_root / take.name / "calibration-check", take)
+    numbers = typed_frames(take, frames)
+    with Display() as display:
+        display.warn(*take.warnings)
+        checked = check_take(take, opened.settings, numbers, arguments.device, display.show)
+        lines = publish(checked, folder, display.show)
+    rows = [
+        (camera, "-", "-", each.verdict)
+        if each.error is None
+        else (camera, f"{each.agreement:.0%}", f"{each.error:.1f} px", each.verdict)
+        for camera, each in checked.findings.items()
+    ]
+    if rows:
+        display.show_table(
+            ("Camera", "Agreement", "Error", "With the slip undone" if checked.slip else "Verdict"), rows
+        )
+    display.show_facts(lines)
+    display.say(f"The overlays are in {folder}; start with {SHEET_NAME}.")
+    display.warn(*checked.masks.warnings, *checked.notes)
+    for problem in checked.problems:
+        display.say(problem, "red")
+    if checked.faults and not checked.refusal:
+        names = listed(name for fault in checked.faults for name in fault.cameras)
+        raise UserError(f"The calibration fits {take.name} apart from {names}, which take and batch will leave out.")
+    if checked.problems:
+        raise UserError(f"The calibration does not fit {take.name}: fix what is named above, then check again.")
+    display.say("The calibration fits the footage.", "green")

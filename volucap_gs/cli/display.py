@@ -1,12 +1,13 @@
-"""Shows a job's events: a live bar on a terminal, and plain lines in a log."""
+"""Shows a run's events: a live bar on a terminal, and plain lines in a log."""
 
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from types import TracebackType
 from typing import Self
 
+import typer
 from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
@@ -17,24 +18,45 @@ from volucap_gs.core.parsing import size_text
 from volucap_gs.runs.events import Event, FrameFailed, FrameFinished, Planned, Progressed, Warned
 from volucap_gs.runs.folder import RunFolder
 from volucap_gs.runs.records import FrameRecord
-from volucap_gs.runs.report import Report
+from volucap_gs.runs.report import Report, Totals
 
 BAR_SECONDS, LOG_SECONDS = 0.2, 15
-CAMERAS_NAMED = 5
+CAMERAS_NAMED, LOG_WIDTH = 5, 200
 
 
 def plain(text: str) -> str:
-    """Names come from users' files, and must not steer the terminal."""
+    """Names come from users' files, and must not carry escape codes or bidirectional overrides to the terminal."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", "?", text)
 
 
-def _figure(value: float | None, digits: int) -> str:
+def number_text(value: float | None, digits: int) -> str:
     return "-" if value is None else f"{value:.{digits}f}"
 
 
+def _quality_cells(scores: FrameRecord | Totals) -> tuple[str, str, str]:
+    return number_text(scores.psnr, 2), number_text(scores.ssim, 3), number_text(scores.flicker, 2)
+
+
+def plain_console() -> Console:
+    """Without markup. In a log it is wide enough that no table wraps."""
+    console = Console(markup=False, highlight=False, emoji=False)
+    console.width = console.width if console.is_terminal else LOG_WIDTH
+    return console
+
+
+def make_table(headings: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> Table:
+    """Text columns come first, then numbers. Long cells fold, since a truncated name or number misleads."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for index, heading in enumerate(headings):
+        table.add_column(heading, justify="left" if index < text_columns else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*map(plain, row))
+    return table
+
+
 class Display:
-    def __init__(self) -> None:
-        self._console = Console(markup=False, highlight=False, emoji=False)
+    def __init__(self, can_resume: bool = True) -> None:
+        self._console, self._can_resume = plain_console(), can_resume
         columns = (
             TextColumn("{task.description}", markup=False),
             BarColumn(),
@@ -43,9 +65,9 @@ class Display:
         )
         self._bar = Progress(*columns, console=self._console, transient=True, disable=not self._console.is_terminal)
         self._task = self._bar.add_task("", total=1, eta="")
-        self._first: tuple[float, float] | None = None  # the time and share at which progress was first seen
+        self._first: tuple[float, float] | None = None  # the time and fraction at which progress was first seen
         self._shown_at = 0.0
-        self._said: set[str] = set()
+        self._shown_warnings: set[str] = set()
 
     def __enter__(self) -> Self:
         return self
@@ -53,6 +75,8 @@ class Display:
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
         self._stop_bar()
         if kind is KeyboardInterrupt:
+            if not self._can_resume:
+                raise typer.Abort from None
             self.say("Stopped. Finished frames are kept: run the same command to resume.")
 
     def _stop_bar(self) -> None:
@@ -62,45 +86,63 @@ class Display:
     def start_job(self, title: str) -> None:
         """For a command that runs several, each with its own bar and warnings."""
         self._stop_bar()
-        self._first, self._said = None, set()
+        self._first, self._shown_warnings = None, set()
         self.say(title, "bold")
 
     def say(self, text: str, style: str | None = None) -> None:
         self._console.print(plain(text), style=style, soft_wrap=True)
 
+    def warn(self, *warnings: str) -> None:
+        for text in warnings:
+            self.say(f"Warning: {text}", "yellow")
+
+    def show_facts(self, lines: Mapping[str, str], warnings: Iterable[str] = ()) -> None:
+        for heading, text in lines.items():
+            self.say(f"{heading:<11}{text}")
+        self.warn(*warnings)
+
+    def show_table(self, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+        self._console.print(make_table(headings, rows))
+
+    def show_columns(self, columns: Mapping[str, Sequence[str]]) -> None:
+        """At its full width even in a narrow terminal, where numbers would lose their last digits."""
+        headings = ["\n".join(heading.rsplit(" ", 1)) for heading in columns]
+        table = make_table(headings, zip(*columns.values(), strict=True), text_columns=0)
+        table.collapse_padding = True
+        Console(markup=False, highlight=False, width=LOG_WIDTH).print(table)
+
     def show(self, event: Event) -> None:
         match event:
             case Planned(lines):
-                for heading, text in lines.items():
-                    self.say(f"{heading:<11}{text}")
+                self.show_facts(lines)
             case Warned(text):
-                self.say(f"Warning: {text}", "yellow")
-            case Progressed(doing, share):
-                self._show_progress(doing, share)
+                self.warn(text)
+            case Progressed(doing, fraction):
+                self._show_progress(doing, fraction)
             case FrameFinished(record):
                 self._show_frame(record)
             case FrameFailed(frame, reason):
                 self.say(f"Frame {frame} failed: {reason}.", "red")
 
-    def _show_progress(self, doing: str, share: float) -> None:
+    def _show_progress(self, doing: str, fraction: float) -> None:
         now = time.monotonic()
         if self._first is None:
-            self._first, self._shown_at = (now, share), now
+            self._first, self._shown_at = (now, fraction), now
             self._bar.start()
         if now - self._shown_at < (BAR_SECONDS if self._console.is_terminal else LOG_SECONDS):
             return
-        self._shown_at, (began, first_share) = now, self._first
-        times = {"n": share, "total": 1, "elapsed": now - began, "initial": first_share}
+        self._shown_at, (began, first_fraction) = now, self._first
+        times = {"n": fraction, "total": 1, "elapsed": now - began, "initial": first_fraction}
         eta = tqdm.format_meter(**times, bar_format="{elapsed} so far, ETA {remaining}")  # type: ignore[arg-type]
         if self._console.is_terminal:
-            self._bar.update(self._task, description=plain(doing), completed=share, eta=eta)
+            self._bar.update(self._task, description=plain(doing), completed=fraction, eta=eta)
         else:
-            self.say(f"{doing}: {share:.0%} of the job, {eta}")
+            self.say(f"{doing}: {fraction:.0%} of the job, {eta}")
 
     def _show_frame(self, record: FrameRecord) -> None:
         for warning in record.warnings:
-            if warning not in self._said:  # the report lists it for every frame
-                self._said.add(warning)
+            if warning not in self._shown_warnings:  # the report lists it for every frame
+                self._shown_warnings.add(warning)
                 self.say(f"Warning, frame {record.frame}: {warning}", "yellow")
         for remark in record.extra_work:
             self.say(f"Frame {record.frame}: {remark}.")
@@ -111,20 +153,14 @@ class Display:
         self._stop_bar()
         if not report.frames:
             return
-        table = Table(box=box.SIMPLE_HEAD)
-        for heading in ("Frame", "Training", "Splats", "Size", "PSNR", "SSIM", "Flicker", "Births"):
-            table.add_column(heading, justify="right")
+        table = make_table(("Frame", "Training", "Splats", "Size", "PSNR", "SSIM", "Flicker", "Births"), [], 0)
         for row in report.frames:
-            size = size_text(row.ply.bytes if row.ply else 0)
-            quality = _figure(row.psnr, 2), _figure(row.ssim, 3), _figure(row.flicker, 2)
             name = f"key {row.frame}" if row.is_key and row.track_bytes else str(row.frame)
-            births = f"{row.births:,}" if row.parent else "-"
-            table.add_row(name, f"{row.train_seconds:.1f} s", f"{row.splats:,}", size, *quality, births)
+            size, births = size_text(row.ply.bytes if row.ply else 0), f"{row.births:,}" if row.parent else "-"
+            table.add_row(name, f"{row.train_seconds:.1f} s", f"{row.splats:,}", size, *_quality_cells(row), births)
         totals = report.totals
-        quality = _figure(totals.psnr, 2), _figure(totals.ssim, 3), _figure(totals.flicker, 2)
-        duration = tqdm.format_interval(totals.train_seconds)
-        sizes = f"{totals.mean_splats:,}", size_text(totals.ply_bytes)
-        table.add_row("Total", duration, *sizes, *quality, f"{totals.births:,}", style="bold")
+        costs = tqdm.format_interval(totals.train_seconds), f"{totals.mean_splats:,}", size_text(totals.ply_bytes)
+        table.add_row("Total", *costs, *_quality_cells(totals), f"{totals.births:,}", style="bold")
         self._console.print(table)
         advice = f" ({', '.join(report.held_out)})" if report.held_out else "; --holdout 4 gives an honest score"
         self.say(f"PSNR, SSIM and flicker are on {report.scored_on}{advice}.")
@@ -145,13 +181,11 @@ class Display:
             self.say(f"report.html names {len(remarks) - CAMERAS_NAMED} more cameras to check.", "yellow")
 
     def show_comparison(self, reports: Mapping[str, Report]) -> None:
-        table = Table(box=box.SIMPLE_HEAD)
-        table.add_column("Run", overflow="fold")
-        for heading in ("Frames", "Training", ".vgs", "PSNR", "SSIM", "Flicker"):
-            table.add_column(heading, justify="right", no_wrap=True)
+        table = make_table(("Run", "Frames", "Training", ".vgs", "PSNR", "SSIM", "Flicker"), [])
+        for column in table.columns[1:]:  # a long label folds before a number does
+            column.no_wrap = True
         for label, report in reports.items():
             totals = report.totals
-            cost = tqdm.format_interval(totals.train_seconds), size_text(totals.vgs_bytes) if totals.vgs_bytes else "-"
-            quality = _figure(totals.psnr, 2), _figure(totals.ssim, 3), _figure(totals.flicker, 2)
-            table.add_row(plain(label), str(totals.frames), *cost, *quality)
+            costs = tqdm.format_interval(totals.train_seconds), size_text(totals.vgs_bytes) if totals.vgs_bytes else "-"
+            table.add_row(plain(label), str(totals.frames), *costs, *_quality_cells(totals))
         self._console.print(table)

@@ -1,42 +1,32 @@
 """`wardrobe` and `report`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from volucap_gs.cli import flags
-from volucap_gs.cli.flags import DEFAULT_OUT_ROOT, INPUT, OUTPUT
+from volucap_gs.cli.flags import OPENING, TRAINING_A_FRAME, option, with_flags
+from volucap_gs.config.arguments import INPUT, OUTPUT, TakeArguments
 from volucap_gs.core.errors import UserError
 
 app = typer.Typer()
 
-
-def _page_flag(text: str) -> typer.models.OptionInfo:
-    return typer.Option(help=text, metavar="FILE.html|FOLDER", rich_help_panel=OUTPUT, show_default=False)
+_PAGE = "FILE.html|FOLDER"
+Outfits = Annotated[list[str], typer.Argument(metavar="TAKE...", help="One for each outfit: a folder or a name.")]
+Frame = Annotated[int | None, option(INPUT, "Default: a sharp one that shows much of the outfit.")]
+WardrobePage = Annotated[
+    Path | None, option(OUTPUT, "The page, or a folder for it and its runs. Default: in the out root.", _PAGE)
+]
+Runs = Annotated[list[Path], typer.Argument(metavar="RUN...", help="Runs' folders.")]
+ReportPage = Annotated[
+    Path | None, option(OUTPUT, "The page. Default: the run's report.html, or comparison.html in the out root.", _PAGE)
+]
 
 
 @app.command()
-@flags.finds_take
-@flags.reads_views
-@flags.trains
-def wardrobe(
-    context: typer.Context,
-    names: Annotated[
-        list[str], typer.Argument(metavar="TAKE...", help="A take an outfit: folders, or names under --root.")
-    ],
-    root: flags.Root = None,
-    frame: Annotated[
-        int | None, typer.Option(help="Default: a sharp one that shows much of the outfit.", rich_help_panel=INPUT)
-    ] = None,
-    calib_check: flags.CalibCheck = True,
-    device: flags.Device = "auto",
-    out: Annotated[
-        Path | None, _page_flag("The page, or a folder for it and its runs. Default: in the out root.")
-    ] = None,
-    out_root: flags.OutRoot = DEFAULT_OUT_ROOT,
-    overwrite: flags.Overwrite = False,
-) -> None:
+@with_flags(*TRAINING_A_FRAME, *OPENING)
+def wardrobe(names: Outfits, frame: Frame = None, out: WardrobePage = None, *, arguments: TakeArguments) -> None:
     """Try outfits before a shoot: one frame of each, and one page of measured findings for the client.
 
     It trains with the wardrobe profile, and holds out up to six cameras, unless flags say otherwise.
@@ -45,48 +35,37 @@ def wardrobe(
     from volucap_gs.wardrobe.runner import run_wardrobe
 
     with Display() as display:
-        tried = run_wardrobe(names, root, context.params, display.show, display.start_job)
-        for outfit in tried.outfits:
-            display.say(
-                f"{outfit.facts.name}, frame {outfit.facts.frame}{':' if outfit.findings else ': no findings'}", "bold"
-            )
+        result = run_wardrobe(names, replace(arguments, out=out), frame, display.show, display.start_job)
+        for outfit in result.outfits:
+            title = f"{outfit.facts.name}, frame {outfit.facts.frame}"
+            display.say(f"{title}:" if outfit.findings else f"{title}: no findings", "bold")
             for number, finding in enumerate(outfit.findings, 1):
                 display.say(f"  {number}. {finding.title}")
-        for name, reason in tried.failures.items():
+        for name, reason in result.failures.items():
             display.say(f"{name} failed: {reason}.", "red")
-        if tried.outfits:
-            display.say(f"The page for the client is {tried.page}")
-    if tried.failures:
-        raise UserError(
-            f"{', '.join(tried.failures)} failed: fix what is named above, then run the same command again."
-        )
+        if result.outfits:
+            display.say(f"The page for the client is {result.page}")
+    if failed := ", ".join(result.failures):
+        raise UserError(f"{failed} failed: fix what is named above, then run the same command again.")
 
 
 @app.command()
-def report(
-    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Runs' folders.")],
-    device: flags.Device = "auto",
-    out: Annotated[
-        Path | None, _page_flag("The page. Default: the run's report.html, or comparison.html in the out root.")
-    ] = None,
-    out_root: flags.OutRoot = DEFAULT_OUT_ROOT,
-    overwrite: flags.Overwrite = False,
-) -> None:
+@with_flags("device", "out_root", "overwrite")
+def report(runs: Runs, out: ReportPage = None, *, arguments: TakeArguments) -> None:
     """Rebuild a run's report.html, or compare several runs on one page."""
     from volucap_gs.cli.display import Display
     from volucap_gs.report.comparison import PAGE_NAME, by_label, compare_runs
     from volucap_gs.report.page_files import page_at
     from volucap_gs.report.run_page import rebuild_run_page, stored_run
-    from volucap_gs.runs.events import Warned
 
     stored = by_label([stored_run(path) for path in runs])
     with Display() as display:
         if len(stored) == 1:
-            page, lack = rebuild_run_page(next(iter(stored.values())), out, device, overwrite)
-            if lack:
-                display.show(Warned(lack))
+            page, warning = rebuild_run_page(next(iter(stored.values())), out, arguments.device, arguments.overwrite)
+            if warning:
+                display.warn(warning)
         else:
-            page = page_at(out, PAGE_NAME) if out else out_root / PAGE_NAME
-            compare_runs(stored, page, device, overwrite)
+            page = page_at(out, PAGE_NAME) if out else arguments.out_root / PAGE_NAME
+            compare_runs(stored, page, arguments.device, arguments.overwrite)
             display.show_comparison({label: run.report for label, run in stored.items()})
         display.say(f"The report is {page}")

@@ -2,65 +2,42 @@
 
 import sys
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from volucap_gs.cli import flags
 from volucap_gs.cli.export import Crop, FromAxes, Remove, Source
+from volucap_gs.cli.flags import option, with_flags
+from volucap_gs.config.arguments import OUTPUT, flag
+
+if TYPE_CHECKING:
+    from volucap_gs.runs.events import Event, Listener
 
 app = typer.Typer()
 
 VIEWER, CAMERA, TIME = "Viewer", "Camera", "Time"
-LOOPBACK, USUAL_PORT = "127.0.0.1", 8080
 
 
-def _flag(panel: str, text: str, *names: str, **more: Any) -> Any:
-    return typer.Option(*names, help=text, rich_help_panel=panel, show_default=False, **more)
+@dataclass(frozen=True)
+class ServerArguments:
+    host: str = flag(
+        VIEWER, "0.0.0.0 lets the network watch, with no password. Default: this computer.", "ADDRESS", "127.0.0.1"
+    )
+    port: int = flag(VIEWER, "Default: 8080. If it is taken, the next free one.", default=8080, min=0, max=65535)
+    browser: bool = flag(VIEWER, "Open the page in the browser (default).", default=True)
 
 
-def _number(panel: str, text: str, unit: str = "NUMBER") -> Any:
-    """Read later, so that a decimal comma will do."""
-    return _flag(panel, text, metavar=unit)
+@dataclass(frozen=True)
+class LiveArguments(ServerArguments):
+    live: bool = flag(VIEWER, "Show the splats in the browser as they train.", default=False, name="--live")
 
 
-Live = Annotated[bool, _flag(VIEWER, "Show the splats in the browser as they train.", "--live")]
-Host = Annotated[
-    str,
-    _flag(VIEWER, "0.0.0.0 lets the network watch, with no password. Default: this computer.", metavar="ADDRESS"),
-]
-Port = Annotated[int, _flag(VIEWER, "Default: 8080. If it is taken, the next free one.", min=0, max=65535)]
-Browser = Annotated[bool, _flag(VIEWER, "Open the page in the browser (default).", "--browser/--no-browser")]
-Background = Annotated[
-    str | None, _flag(flags.OUTPUT, "Like white or 00b140. Default: dark grey; none in PNGs.", metavar="COLOUR")
-]
-
-Out = Annotated[Path, _flag(flags.OUTPUT, "An .mp4, a .png for one still, or a folder for RGBA PNGs.")]
-Size = Annotated[
-    str | None, _flag(flags.OUTPUT, "Or the long side alone. Default: 1920x1080, or a --camera's.", metavar="WxH")
-]
-Fps = Annotated[str | None, _number(flags.OUTPUT, "Images a second. Default: the take's frame rate.")]
-BurnIn = Annotated[bool, _flag(flags.OUTPUT, "Write the take, timecode and frame into the image.", "--burn-in")]
-Audio = Annotated[
-    Path | None, _flag(flags.OUTPUT, "The take's sound, from its first frame. Default: the run's.", metavar="FILE")
-]
-Silent = Annotated[bool, _flag(flags.OUTPUT, "Leave the sound out.", "--silent")]
-Overwrite = Annotated[bool, _flag(flags.OUTPUT, "Replace an earlier render.", "--overwrite")]
-
-RigCamera = Annotated[str | None, _flag(CAMERA, "A camera of the rig, like CAM07 or 7.", metavar="NAME")]
-AsShot = Annotated[bool, _flag(CAMERA, "Do not turn a --camera that lies on its side upright.", "--as-shot")]
-KeyedPath = Annotated[Path | None, _flag(CAMERA, "A camera path, saved by view or typed.", metavar="FILE")]
-Degrees = Annotated[str | None, _number(CAMERA, "How far the orbit turns. Default: 72 a second, up to 360.")]
-Angle = Annotated[str | None, _number(CAMERA, "Where the orbit starts. Default: 0, on +Z.", "DEGREES")]
-Elevation = Annotated[str | None, _number(CAMERA, "The orbit's; below 0 it looks up. Default: 5.", "DEGREES")]
-Distance = Annotated[str | None, _number(CAMERA, "The orbit's. Default: the subject fills the image.", "METRES")]
-
-Freeze = Annotated[str | None, _number(TIME, "Stop time at this frame.", "FRAME")]
-Speed = Annotated[str | None, _number(TIME, "0.25 is slow motion. Default: 1.")]
-Seconds = Annotated[str | None, _number(TIME, "The length. Default: the path's or the take's; 5 if frozen.")]
-Loop = Annotated[bool, _flag(TIME, "Repeat a take that ends early, instead of holding its last frame.", "--loop")]
+Background = Annotated[str | None, option(OUTPUT, "Like white or 00b140. Default: dark grey; none in PNGs.", "COLOUR")]
 
 
 def announce(url: str, is_public: bool, browser: bool) -> None:
@@ -71,7 +48,27 @@ def announce(url: str, is_public: bool, browser: bool) -> None:
         typer.launch(url)
 
 
+@contextmanager
+def with_live_view(name: str, viewer: LiveArguments, listener: "Listener") -> Iterator["Listener"]:
+    """With --live, a listener that also feeds a viewer page."""
+    if not viewer.live:
+        yield listener
+        return
+    from volucap_gs.viewer.live import LiveView
+    from volucap_gs.viewer.server import serving
+
+    def notify_both(event: "Event") -> None:
+        listener(event)
+        live.hear(event)
+
+    live = LiveView(name)
+    with serving(viewer.host, viewer.port, live.attend) as address:
+        announce(*address, viewer.browser)
+        yield notify_both
+
+
 @app.command()
+@with_flags()
 def view(
     source: Source,
     frames: flags.Frames = None,
@@ -79,9 +76,8 @@ def view(
     fps: flags.Fps = None,
     background: Background = None,
     device: flags.Device = "auto",
-    host: Host = LOOPBACK,
-    port: Port = USUAL_PORT,
-    browser: Browser = True,
+    *,
+    server: ServerArguments,
 ) -> None:
     """Look at a sequence in the browser: play it, compare it with the photographs, set a crop box or a camera path."""
     from volucap_gs.sequences.opening import open_sequence
@@ -90,8 +86,8 @@ def view(
     from volucap_gs.viewer.session import Viewer
 
     viewer = Viewer(SequenceWithRig(open_sequence(source, from_axes, fps), source), frames, background, device)
-    with serving(host, port, viewer.attend) as address, suppress(KeyboardInterrupt):
-        announce(*address, browser)
+    with serving(server.host, server.port, viewer.attend) as address, suppress(KeyboardInterrupt):
+        announce(*address, server.browser)
         print("Press Ctrl+C to stop.", flush=True)
         while True:
             time.sleep(3600)  # unlike a wait for a lock, Ctrl+C ends this on Windows too
@@ -101,30 +97,39 @@ def view(
 def render(
     context: typer.Context,
     source: Source,
-    out: Out,
+    out: Annotated[Path, option(OUTPUT, "An .mp4, a .png for one still, or a folder for RGBA PNGs.")],
     frames: flags.Frames = None,
     crop: Crop = None,
     remove: Remove = None,
     from_axes: FromAxes = None,
-    camera: RigCamera = None,
-    as_shot: AsShot = False,
-    path: KeyedPath = None,
-    degrees: Degrees = None,
-    angle: Angle = None,
-    elevation: Elevation = None,
-    distance: Distance = None,
-    freeze: Freeze = None,
-    speed: Speed = None,
-    seconds: Seconds = None,
-    loop: Loop = False,
-    size: Size = None,
-    fps: Fps = None,
+    camera: Annotated[str | None, option(CAMERA, "A camera of the rig, like CAM07 or 7.", "NAME")] = None,
+    as_shot: Annotated[bool, option(CAMERA, "Do not rotate a sideways --camera upright.", name="--as-shot")] = False,
+    path: Annotated[Path | None, option(CAMERA, "A camera path, saved by view or typed.", "FILE")] = None,
+    # Numbers are parsed later, so that a decimal comma is accepted.
+    degrees: Annotated[
+        str | None, option(CAMERA, "The orbit's arc. Default: 72 a second, up to 360.", "NUMBER")
+    ] = None,
+    angle: Annotated[str | None, option(CAMERA, "Where the orbit starts. Default: 0, on +Z.", "DEGREES")] = None,
+    elevation: Annotated[str | None, option(CAMERA, "The orbit's; below 0 it looks up. Default: 5.", "DEGREES")] = None,
+    distance: Annotated[str | None, option(CAMERA, "The orbit's. Default: to fit the subject.", "METRES")] = None,
+    freeze: Annotated[str | None, option(TIME, "Stop time at this frame.", "FRAME")] = None,
+    speed: Annotated[str | None, option(TIME, "0.25 is slow motion. Default: 1.", "NUMBER")] = None,
+    seconds: Annotated[
+        str | None, option(TIME, "The length. Default: the path's or the take's; 5 if frozen.", "NUMBER")
+    ] = None,
+    loop: Annotated[
+        bool, option(TIME, "Repeat a take that ends early, instead of holding its last frame.", name="--loop")
+    ] = False,
+    size: Annotated[str | None, option(OUTPUT, "Or the long side. Default: 1920x1080, or a --camera's.", "WxH")] = None,
+    fps: Annotated[str | None, option(OUTPUT, "Images a second. Default: the take's frame rate.", "NUMBER")] = None,
     background: Background = None,
-    burn_in: BurnIn = False,
-    audio: Audio = None,
-    silent: Silent = False,
+    burn_in: Annotated[bool, option(OUTPUT, "Overlay the take's name, timecode and frame.", name="--burn-in")] = False,
+    audio: Annotated[
+        Path | None, option(OUTPUT, "The take's sound, from its first frame. Default: the run's.", "FILE")
+    ] = None,
+    silent: Annotated[bool, option(OUTPUT, "Leave the sound out.", name="--silent")] = False,
     device: flags.Device = "auto",
-    overwrite: Overwrite = False,
+    overwrite: Annotated[bool, option(OUTPUT, "Replace an earlier render.", name="--overwrite")] = False,
 ) -> None:
     """Render a sequence as an MP4 or PNGs, from an orbit (default), a camera of the rig or a path."""
     from volucap_gs.cli.display import Display
@@ -132,8 +137,5 @@ def render(
     from volucap_gs.video.renderer import open_with_rig, render_video
 
     options = VideoOptions.of(context.params)
-    with Display() as display:
-        try:
-            render_video(open_with_rig(source, from_axes, options.fps), options, display.show)
-        except KeyboardInterrupt:  # the display's own words would promise to resume
-            raise typer.Abort from None
+    with Display(can_resume=False) as display:
+        render_video(open_with_rig(source, from_axes, options.fps), options, display.show)

@@ -11,6 +11,7 @@ from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from volucap_gs.config.arguments import TakeArguments
 from volucap_gs.config.crop import crop_text
 from volucap_gs.core.choices import Axes, MaskSource, Mode, PointSource, StrategyName
 from volucap_gs.core.errors import UserError
@@ -234,6 +235,11 @@ def resolve(
     outputs = {name: values.pop(name) for name in Outputs.model_fields if name in values}
     settings = validated(Settings, values, profile, given, Outputs.model_fields)
     return _in_force(settings, given), validated(Outputs, outputs, profile, given)
+
+
+def resolve_arguments(arguments: TakeArguments, studio: Mapping[str, Any] | None = None) -> tuple[Settings, Outputs]:
+    names = Settings.model_fields | Outputs.model_fields
+    return resolve(arguments.profile, {name: value for name, value in vars(arguments).items() if name in names}, studio)
 
 
 def _in_force(settings: Settings, flags: Collection[str]) -> Settings:

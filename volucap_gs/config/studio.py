@@ -1,10 +1,10 @@
 """The studio settings file: what the takes under one folder share."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
+from volucap_gs.config.arguments import TakeArguments
 from volucap_gs.config.settings import InputSettings, Options, Rate, Text, read_table, validated
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.names import absolute, child_named
@@ -22,7 +22,7 @@ class _StudioFile(InputSettings):
     fps: Rate | None = None
 
 
-class _Typed(Options):
+class _FpsFlag(Options):
     fps: Rate | None = None
 
 
@@ -36,10 +36,9 @@ class Studio:
 NO_STUDIO = Studio([], Sources(), {})
 
 
-def typed_sources(flags: Mapping[str, Any]) -> Sources:
-    values: dict[str, Any] = {each.name: flags.get(each.name) for each in fields(Sources)}
-    values["fps"] = validated(_Typed, {"fps": values["fps"]}, None, ["fps"]).fps
-    values.update({name: Path(values[name]) for name in ("calibration", "cleanplate") if values[name]})
+def given_sources(arguments: TakeArguments) -> Sources:
+    values = {each.name: getattr(arguments, each.name) for each in fields(Sources)}
+    values["fps"] = validated(_FpsFlag, {"fps": arguments.fps}, None, ["fps"]).fps
     return Sources(**values)
 
 

@@ -1,4 +1,4 @@
-"""`demo`: generates a take, unless the folder already holds that very one."""
+"""`demo`: generates a take, unless the folder already holds one made with the same options."""
 
 import json
 from dataclasses import asdict
@@ -6,6 +6,7 @@ from itertools import count
 from pathlib import Path
 
 from volucap_gs.core.errors import UserError
+from volucap_gs.core.parsing import parse_resolution
 from volucap_gs.core.publish import published
 from volucap_gs.runs.events import Listener, Progressed
 from volucap_gs.synthetic.generate import DemoOptions, write_take
@@ -13,6 +14,13 @@ from volucap_gs.synthetic.generate import DemoOptions, write_take
 MARKER = "demo.json"
 MARKER_VERSION = 1
 _GENERATED = {MARKER, "calibration.xml", "frames", "masks", "cleanplate"}
+
+
+def parse_size(text: str) -> int:
+    try:
+        return parse_resolution(text)
+    except ValueError as error:
+        raise UserError(f"--size {text} is not usable: {error}.") from None
 
 
 def ensure_demo_take(folder: Path, options: DemoOptions, overwrite: bool, listener: Listener) -> None:

@@ -10,15 +10,19 @@ from volucap_gs.config.settings import Settings
 from volucap_gs.core.choices import MaskSource
 from volucap_gs.core.errors import FrameError, UserError
 from volucap_gs.core.listing import listed, listed_ranges
+from volucap_gs.core.names import children
 from volucap_gs.core.parsing import frames_text, select_frames, size_text
 from volucap_gs.dataset.dataset import Dataset
 from volucap_gs.dataset.frames import load_frame
 from volucap_gs.dataset.mask_sources import chosen_source
 from volucap_gs.dataset.sizes import size_warnings
 from volucap_gs.io.splats.ply import bytes_per_splat
+from volucap_gs.io.takes.search import looks_like_take
+from volucap_gs.pipeline.configure import OpenedTake
 from volucap_gs.pipeline.overview import masks_text, resolution_line
 from volucap_gs.scene.take import Take
 from volucap_gs.scene.view import mean_subject_pixels
+from volucap_gs.sequences.run_sequence import plan_of
 
 _TRIAL_SIDE = 700
 _TRIAL_SPLATS = 2000
@@ -29,18 +33,27 @@ _BYTES_A_VIEW_PIXEL = 5
 class Inspection:
     lines: dict[str, str]  # by heading
     warnings: list[str]
-    obstacle: str | None = None  # what would stop a run
+    error: str | None = None  # what would stop a run
 
 
-def inspect_take(take: Take, settings: Settings, frames: str | None = None, studio: Sequence[Path] = ()) -> Inspection:
+def is_sequence(path: Path) -> bool:
+    """Whether it names splats and not a take, which may also hold a PLY: a mesh or a point cloud."""
+    if not path.is_dir():
+        return path.is_file() or path.suffix.lower() in (".vgs", ".ply")
+    has_plys = any(child.suffix.lower() == ".ply" for child in children(path))
+    return plan_of(path) is not None or (has_plys and not looks_like_take(path))
+
+
+def inspect_take(opened: OpenedTake, frames: str | None) -> Inspection:
+    take, settings = opened.take, opened.settings
     chosen = select_frames(frames, take.frames)
-    found = Inspection(_contents(take, studio), [*take.warnings, *_absences(take, chosen)])
+    found = Inspection(_contents(take, opened.studio.files), [*take.warnings, *_absences(take, chosen)])
     try:
         dataset = Dataset.of(take)
         found.lines["Stage"] = _stage_text(dataset)
         _try_a_frame(dataset, settings, chosen, found)
     except UserError as error:
-        found.obstacle = str(error)
+        found.error = str(error)
     return found
 
 

@@ -6,13 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from volucap_gs.config.arguments import TakeArguments
 from volucap_gs.core.choices import MaskSource, Mode
 from volucap_gs.core.errors import FrameError, UserError
 from volucap_gs.core.parallel import usable_cores
 from volucap_gs.core.parsing import frames_text
 from volucap_gs.dataset.dataset import Dataset
 from volucap_gs.dataset.mask_sources import chosen_source
-from volucap_gs.pipeline.requests import Flags, open_named, request_for
+from volucap_gs.pipeline.configure import configure_run
 from volucap_gs.pipeline.take import train_take
 from volucap_gs.render.backend import Backend
 from volucap_gs.render.devices import open_backend
@@ -39,15 +40,9 @@ class Wardrobe:
     failures: dict[str, str]  # reasons, by outfit
 
 
-def _request(name: str, root: Path | None, flags: Flags, frame: int | None) -> RunConfig:
-    flags = {
-        **flags,
-        "profile": flags.get("profile") or PROFILE,
-        "mode": Mode.INDEPENDENT,
-        "colmap": False,
-        "out": None,
-    }
-    request = request_for(open_named(name, root, flags), flags)
+def _configure(name: str, arguments: TakeArguments, frame: int | None) -> RunConfig:
+    profile = arguments.profile or PROFILE
+    request = configure_run(name, replace(arguments, profile=profile, mode=Mode.INDEPENDENT, colmap=False, out=None))
     take, settings = request.take, request.settings
     if chosen_source(take, settings.masks) is MaskSource.NONE:
         raise UserError(f"Without masks, the outfit in {take.folder} cannot be told from the studio: choose --masks.")
@@ -107,19 +102,22 @@ def _outfit(name: str, request: RunConfig, frame: int | None, backend: Backend, 
 
 
 def run_wardrobe(
-    names: Sequence[str], root: Path | None, flags: Flags, listener: Listener, on_outfit: Callable[[str], None]
+    names: Sequence[str],
+    arguments: TakeArguments,
+    frame: int | None,
+    listener: Listener,
+    on_outfit: Callable[[str], None],
 ) -> Wardrobe:
     """Every take is opened before any is trained. One that then fails does not hold up the others."""
-    frame, out_root = flags.get("frame"), Path(flags["out_root"])
-    out = Path(flags["out"]) if flags.get("out") else None
+    out, out_root = arguments.out, arguments.out_root
     runs = out if out and not is_page_name(out) else out_root
-    requests = _by_name([_request(name, root, flags, frame) for name in names], runs)
+    requests = _by_name([_configure(name, arguments, frame) for name in names], runs)
     page = page_at(out, "wardrobe.html") if out else out_root / _page_name(requests)
-    require_replaceable(page, flags["overwrite"])
+    require_replaceable(page, arguments.overwrite)
     for request in requests.values():
         if page.resolve().is_relative_to(request.take.folder.resolve()):
             raise UserError(f"{page} would mix with the input {request.take.folder}: choose another --out.")
-    backend, outfits, failures = open_backend(flags.get("device", "auto"), usable_cores()), [], {}
+    backend, outfits, failures = open_backend(arguments.device, usable_cores()), [], {}
     for number, (name, request) in enumerate(requests.items(), 1):
         on_outfit(f"Outfit {number} of {len(requests)}: {name}")
         try:
