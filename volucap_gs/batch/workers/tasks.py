@@ -54,7 +54,7 @@ def look(order: TakeSpec, line: JobChannel) -> TakeDigest:
 
 def _awaited(order: TakeSpec, line: JobChannel) -> RunConfig:
     """For a worker that has seen the take, so that if it is gone now, its share has dropped."""
-    line.needs += [Path(folder) for folder in (order.folder, order.flags.get("cleanplate")) if folder]
+    line.needs += [Path(folder) for folder in (order.folder, order.arguments.cleanplate) if folder]
     line.wait_for_storage()
     return order.request(line.device)
 
