@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 import pytest
 
+from volucap_gs.config.arguments import TakeArguments
 from volucap_gs.dataset.dataset import Dataset
 from volucap_gs.io.media.images import read_colour, write_image
 from volucap_gs.io.takes.folder import open_take
@@ -21,8 +22,8 @@ GLASS = {"CAM01": (118, 198, 146, 248), "CAM09": (299, 221, 333, 268)}
 
 
 def findings_of(take, runs, frame=None):
-    flags = {"out_root": runs / "wardrobe", "overwrite": False, "device": "cpu", "frame": frame}
-    (outfit,) = run_wardrobe([str(take)], None, flags, lambda event: None, lambda title: None).outfits
+    arguments = TakeArguments(out_root=runs / "wardrobe", device="cpu", calib_check=False)
+    (outfit,) = run_wardrobe([str(take)], arguments, frame, lambda event: None, lambda title: None).outfits
     return outfit.findings
 
 

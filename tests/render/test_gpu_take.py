@@ -19,7 +19,7 @@ def test_doctor_and_the_timed_take_need_only_the_kit(small_take, tmp_path):
         command = [sys.executable, "-S", *arguments]  # -S skips the editable install's hook
         return subprocess.check_output(command, cwd=Path(__file__).parents[2], env=environment, text=True)
 
-    output("-c", "import volucap_gs.cli.app, volucap_gs.cli.batch_queries, volucap_gs.render.doctor")
+    output("-c", "import volucap_gs.cli.app, volucap_gs.cli.display, volucap_gs.render.doctor")
     flags = "--device", "cpu", "--take", small_take, "--profile", "preview", "--steps", "100", "--least-psnr", "15"
     printed = output("-m", "benchmarks.gpu_take", *flags)
     assert re.search(r"(?s)Frame 1, from scratch.*training steps.*Frame 3, tracked.*CPU.*Peak memory: \d", printed)

@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 
 from tests.support.figures import figure
 from tests.viewer.plain_page import plain_page
-from volucap_gs.cli import actions
+from volucap_gs.cli import view
 from volucap_gs.cli.app import app
 from volucap_gs.pipeline import live_preview
 from volucap_gs.render.backend import DeviceCamera, SplatTensors
@@ -30,7 +30,7 @@ def test_take_live_shows_training_and_changes_no_byte(small_take, tmp_path, monk
 
     seen, pages, really_hear = [], [], LiveView.hear
     with ExitStack() as stack:
-        monkeypatch.setattr(actions, "announce", lambda url, *_: pages.append(stack.enter_context(plain_page(url))))
+        monkeypatch.setattr(view, "announce", lambda url, *_: pages.append(stack.enter_context(plain_page(url))))
         monkeypatch.setattr(LiveView, "hear", hear)
         watched = take("watched", "--live", "--port", "0")
     assert len(seen[0]) > 100
