@@ -10,7 +10,7 @@ import pytest
 from tests.support.batches import BatchProcess, finished_plys, run_of, wait_until
 from tests.support.joins import flicker_into
 from volucap_gs import open_sequence
-from volucap_gs.batch.summary import State, status_of
+from volucap_gs.batch.summary import TakeState, read_status
 
 QUICK = "--steps", 12, "--max-splats", 600, "--no-calib-check", "--no-colmap", "--no-correct-cameras"
 FRAMES = 6
@@ -31,7 +31,7 @@ def outlives_two_kills(day, out, flags, workers_of):
 
     with batch("first.log") as first:
         first.until(lambda: "BROKEN" in first.output)
-        assert status_of(out)[0].is_running
+        assert read_status(out)[0].is_running
         finished, workers = first.until(lambda: finished_plys(out)), workers_of(first)
         busy = re.search(rf"{min(finished).parents[2].name}: \S+#(\d) starts", first.output)[1]
         workers.pop(int(busy)).kill()
@@ -96,4 +96,4 @@ def test_a_take_split_between_two_workers_does_not_flicker_at_the_join(takes, ou
     (key,) = [frame for frame, record in run.records().items() if record.parent is None]
     levels = flicker_into(take, run.path, cpu)
     assert max(levels[key], levels[key + 1]) <= 1.5 * fmean(levels.values())
-    assert status_of(out)[0].takes[0].state is State.DONE
+    assert read_status(out)[0].takes[0].state is TakeState.DONE

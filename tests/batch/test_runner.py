@@ -1,4 +1,4 @@
-"""What goes wrong in a night. The jobs are the real ones, on threads."""
+"""Faults during a batch. The jobs are the real ones, on threads."""
 
 import errno
 import shutil
@@ -15,9 +15,9 @@ from tests.support.imperfect import shake_cameras, turn_cameras
 from volucap_gs import open_sequence
 from volucap_gs.batch import checks, runner, splitting
 from volucap_gs.batch.batch_dir import BatchDir
-from volucap_gs.batch.summary import State
-from volucap_gs.batch.take_spec import NotYet, QueueEntry
-from volucap_gs.batch.take_status import statuses_for
+from volucap_gs.batch.summary import TakeState
+from volucap_gs.batch.take_spec import InputNotReady, QueueEntry
+from volucap_gs.batch.take_status import make_statuses
 from volucap_gs.batch.workers import channel, tasks
 from volucap_gs.core.errors import DeviceMemoryError, UserError
 from volucap_gs.pipeline.frame_trainer import FrameTrainer
@@ -27,9 +27,9 @@ from volucap_gs.runs.folder import RunFolder
 @pytest.fixture(autouse=True)
 def quick(monkeypatch, request):
     monkeypatch.setattr(runner, "TICK_SECONDS", 0.05)
-    monkeypatch.setattr(channel, "PULSE_SECONDS", 0.05)
+    monkeypatch.setattr(channel, "HEARTBEAT_SECONDS", 0.05)
     if "dry_run" not in request.node.name:
-        monkeypatch.setattr(checks.Checks, "_time", lambda self, worker: None)
+        monkeypatch.setattr(checks.BatchChecks, "_start_timing", lambda self, worker: None)
     if "finished_take" not in request.node.name:
         monkeypatch.setattr("volucap_gs.pipeline.take.publish_run_page", lambda *arguments: None)
 
@@ -76,13 +76,13 @@ def test_a_dry_run_checks_and_estimates_but_makes_no_run(takes, out):
     shake_cameras(stale / "calibration.xml", 2)
     for old, new in (("CAM01", "x"), ("CAM06", "CAM01"), ("x", "CAM06")):
         (swapped / "masks" / old).rename(swapped / "masks" / new)
-    summary, watcher = on_threads(
+    summary, listener = on_threads(
         [good, swapped, stale], out, dry_run=True, checks_calibration=True, flags={"steps": 4000}
     )
-    assert states(summary) == {"A": State.READY, "SWAPPED": State.READY, "STALE": State.FAILED}
+    assert states(summary) == {"A": TakeState.READY, "SWAPPED": TakeState.READY, "STALE": TakeState.FAILED}
     assert [take.cameras_left_out for take in summary.takes] == [[], ["CAM01", "CAM06"], []]
     assert "another day's" in summary.takes[2].reason
-    planned = watcher.plan.takes[0]
+    planned = listener.plan.takes[0]
     assert (planned.estimate_from, planned.seconds_left > 0, planned.bytes_needed > 0) == ("timed steps", True, True)
     assert not [*out.glob("*/*_mcmc_*"), *out.glob("batch/summary*")]
 
@@ -92,12 +92,12 @@ def test_a_bumped_camera_is_named_and_left_out_by_every_worker_and_every_resume(
     turn_cameras(take / "calibration.xml", {"CAM03": (3, 0, 0)})
     flags = {"mode": "independent", "frames": "1-3"}
     (row,) = on_threads([take], out, 2, flags=flags, checks_calibration=True)[0].takes
-    assert (row.state, row.cameras_left_out) == (State.DONE, ["CAM03"])
+    assert (row.state, row.cameras_left_out) == (TakeState.DONE, ["CAM03"])
     for name in "logs/A.log", "summary.html", "summary.csv":
         assert "CAM03 has turned" in (out / "batch" / name).read_text(encoding="utf-8")
     before = finished_plys(out)
     (row,) = on_threads([take], out, flags=flags | {"frames": None}, checks_calibration=False)[0].takes
-    assert (row.state, row.cameras_left_out) == (State.DONE, ["CAM03"])
+    assert (row.state, row.cameras_left_out) == (TakeState.DONE, ["CAM03"])
     assert before.items() < finished_plys(out).items()
     assert [record.cameras for record in run_of(out, "A").records().values()] == [11] * 4
 
@@ -107,10 +107,10 @@ def test_a_long_take_that_cannot_be_read_fails_its_check(takes, out):
     for image in take.glob("frames/*/*"):
         image.write_bytes(b"")
     (row,) = on_threads([take], out, dry_run=True)[0].takes
-    assert (row.state, "can be read" in row.reason) == (State.FAILED, True)
+    assert (row.state, "can be read" in row.reason) == (TakeState.FAILED, True)
 
 
-def test_a_night_that_would_not_fit_the_disk_does_not_start(takes, out, monkeypatch):
+def test_a_batch_that_would_not_fit_the_disk_does_not_start(takes, out, monkeypatch):
     folders = takes("AB", 2)
     need = on_threads(folders, out, dry_run=True)[0].takes[0].bytes_needed
     usage = shutil.disk_usage(out)._replace(free=round(1.5 * need))
@@ -123,7 +123,7 @@ def test_a_full_disk_stops_everything_and_the_same_command_resumes(takes, out, b
     folders = takes("AB", 2)
     before_frame(once(2, raising(OSError(errno.ENOSPC, "No space left on device"))))
     summary, _ = on_threads(folders, out)
-    assert (states(summary), "is full" in summary.reason) == (dict.fromkeys("AB", State.STOPPED), True)
+    assert (states(summary), "is full" in summary.reason) == (dict.fromkeys("AB", TakeState.STOPPED), True)
     assert "is full" in BatchDir(out).page_path.read_text(encoding="utf-8")
     before = finished_plys(out)
     assert (len(before), on_threads(folders, out)[0].exit_code) == (1, 0)
@@ -145,7 +145,7 @@ def test_a_frame_that_always_crashes_is_given_up_alone(takes, out, before_frame)
     before_frame(lambda number: 1 / (number - 2))
     summary, _ = on_threads(takes("A", 3), out)
     (take,) = summary.takes
-    assert (take.state, take.failed_frames, len(take.retries), summary.exit_code) == (State.FAILED, [2], 3, 1)
+    assert (take.state, take.failed_frames, len(take.retries), summary.exit_code) == (TakeState.FAILED, [2], 3, 1)
     assert list(open_sequence(run_of(out, "A").vgs_path).frames) == [1, 3]
     assert "Traceback" in (out / "batch" / take.log).read_text()
 
@@ -153,17 +153,17 @@ def test_a_frame_that_always_crashes_is_given_up_alone(takes, out, before_frame)
 def test_a_take_whose_every_frame_crashes_is_given_up_early(takes, out, before_frame):
     before_frame(lambda number: 1 / 0)
     (take,) = on_threads(takes("A", 4), out)[0].takes
-    assert (take.state, take.failed_frames) == (State.FAILED, [1, 2, 3])
+    assert (take.state, take.failed_frames) == (TakeState.FAILED, [1, 2, 3])
 
 
 def test_a_hung_job_is_retried_and_writes_nothing_when_it_wakes(takes, out, before_frame, monkeypatch):
-    woken, seen, jobs, start = threading.Event(), {}, [], runner.Dispatch.start
+    woken, seen, jobs, start = threading.Event(), {}, [], runner.Dispatcher.start
 
     def hang():
         wait_until(lambda: jobs[-1].read_bytes and "frame" in jobs[-1].doing)
         hung = jobs[-1]
         while jobs[-1] is hung:
-            hung.heard_at = -1e9  # as if hours had passed
+            hung.last_heard = -1e9  # as if hours had passed
             time.sleep(0.02)
         woken.wait(600)
 
@@ -173,9 +173,9 @@ def test_a_hung_job_is_retried_and_writes_nothing_when_it_wakes(takes, out, befo
             woken.set()
 
     monkeypatch.setattr(
-        channel.JobChannel, "_obey", lambda *arguments, **more: None
-    )  # so that only its ticket stops it
-    monkeypatch.setattr(runner.Dispatch, "start", lambda self, job: (start(self, job), jobs.append(job)))
+        channel.JobChannel, "_raise_if_stopped", lambda *arguments, **more: None
+    )  # so that only its fencing token stops it
+    monkeypatch.setattr(runner.Dispatcher, "start", lambda self, job: (start(self, job), jobs.append(job)))
     before_frame(once(2, hang))
     summary, _ = on_threads(takes("A", 2), out, on_line=on_line)
     assert (summary.exit_code, "hung on frame 2" in summary.takes[0].retries[0]) == (0, True)
@@ -184,11 +184,11 @@ def test_a_hung_job_is_retried_and_writes_nothing_when_it_wakes(takes, out, befo
 
 @pytest.mark.parametrize("dropped", ["day", "out"])
 def test_a_share_that_drops_is_waited_for(takes, out, tmp_path, before_frame, dropped):
-    share, away = tmp_path / dropped, tmp_path / "away"
+    shard, away = tmp_path / dropped, tmp_path / "away"
 
     def drop():
-        share.rename(away)
-        threading.Timer(1.5, away.rename, [share]).start()
+        shard.rename(away)
+        threading.Timer(1.5, away.rename, [shard]).start()
 
     before_frame(once(1, drop))
     summary, _ = on_threads(takes("A", 3), out)
@@ -196,7 +196,7 @@ def test_a_share_that_drops_is_waited_for(takes, out, tmp_path, before_frame, dr
     assert [record.cameras for record in run_of(out, "A").records().values()] == [12] * 3
 
 
-def test_until_stops_after_the_frame_in_hand(takes, out, before_frame, monkeypatch):
+def test_until_stops_after_the_current_frame(takes, out, before_frame, monkeypatch):
     folders, late, now = takes("AB", 3), [], time.time
 
     def pass_the_hour():
@@ -206,7 +206,7 @@ def test_until_stops_after_the_frame_in_hand(takes, out, before_frame, monkeypat
     monkeypatch.setattr(time, "time", lambda: now() + sum(late))
     before_frame(once(2, pass_the_hour))
     summary, _ = on_threads(folders, out, until=datetime.now() + timedelta(hours=1))
-    assert [(take.state, take.finished) for take in summary.takes] == [(State.STOPPED, 2), (State.STOPPED, 0)]
+    assert [(take.state, take.finished) for take in summary.takes] == [(TakeState.STOPPED, 2), (TakeState.STOPPED, 0)]
     assert ("--until" in summary.reason, summary.exit_code) == (True, 3)
 
 
@@ -223,46 +223,52 @@ def test_a_take_is_held_until_its_calibration_is_solved(takes, out):
 
     summary, _ = on_threads([day / "shots.csv"], out, on_line=solve)
     assert [take.calibration for take in summary.takes] == [str(day / "C1.xml"), str(day / "C2.xml"), None]
-    assert (states(summary)[never.name], summary.exit_code) == (State.HELD, 3)
+    assert (states(summary)[never.name], summary.exit_code) == (TakeState.HELD, 3)
 
 
 def test_a_held_take_outlasts_a_drop_of_its_share(out):
-    errors = [NotYet("It is not solved."), UserError("It is not a folder."), OSError("The network name is gone.")]
-    (take,) = ledgers = statuses_for(
+    errors = [
+        InputNotReady("It is not solved."),
+        UserError("It is not a folder."),
+        OSError("The network name is gone."),
+    ]
+    (take,) = statuses = make_statuses(
         [QueueEntry("A", lambda: errors and raising(errors.pop(0))())], BatchDir(out), print
     )
     found = []
     for _ in range(4):
-        checks.Checks(ledgers, None, print, False).pair()
+        checks.BatchChecks(statuses, None, print, False).resolve_held_takes()
         found.append(take.state)
-    assert found == [State.HELD] * 3 + [State.CHECKING]
+    assert found == [TakeState.HELD] * 3 + [TakeState.CHECKING]
 
 
 def test_a_cluster_worker_that_never_comes_free_holds_nothing_up(takes, out, monkeypatch):
-    submit, start, queued = Threads.submit, runner.Dispatch.start, []
+    submit, start, queued = Threads.submit, runner.Dispatcher.start, []
 
     def started(self, job):
         start(self, job)
         if job.worker.name == "w0":
             queued.append(job)
-            job.heard_at -= 1e9 * (len(queued) == 1)  # as if hours had passed
+            job.last_heard -= 1e9 * (len(queued) == 1)  # as if hours had passed
 
-    monkeypatch.setattr(Threads, "may_join", True)
+    monkeypatch.setattr(Threads, "is_elastic", True)
     monkeypatch.setattr(Threads, "submit", lambda self, to, job: Future() if to.name == "w0" else submit(self, to, job))
-    monkeypatch.setattr(runner.Dispatch, "start", started)
-    summary, watcher = on_threads(takes("A", 1), out, workers=2, until=datetime.now() + timedelta(minutes=10))
+    monkeypatch.setattr(runner.Dispatcher, "start", started)
+    summary, listener = on_threads(takes("A", 1), out, workers=2, until=datetime.now() + timedelta(minutes=10))
     assert (summary.exit_code, summary.takes[0].workers, len(queued)) == (0, ["w1"], 2)
-    assert any("w0 is not waited for" in text for text in watcher.lines)
+    assert any("w0 is skipped for now" in text for text in listener.lines)
 
 
 def test_a_worker_that_sees_other_files_or_cannot_render_gets_no_work(takes, out, monkeypatch):
     look, probe, looks, probes = tasks.look, tasks.probe, iter(range(9)), iter(range(9))
 
-    def bad_first_probe(line):
-        return probe(line) if next(probes) else raising(UserError("nvcc is missing."))()
+    def bad_first_probe(job_channel):
+        return probe(job_channel) if next(probes) else raising(UserError("nvcc is missing."))()
 
-    def stale_first_look(order, line):
-        return look(order, line) if next(looks) else replace(look(order, line), frames=1, digest="stale")
+    def stale_first_look(spec, job_channel):
+        return (
+            look(spec, job_channel) if next(looks) else replace(look(spec, job_channel), frames=1, content_hash="stale")
+        )
 
     monkeypatch.setattr(tasks, "probe", bad_first_probe)
     monkeypatch.setattr(tasks, "look", stale_first_look)
@@ -278,15 +284,15 @@ def test_a_folder_that_is_another_runs_or_cannot_be_made_stops_its_take_alone(ta
     (out / "B").touch()
     with RunFolder(out / "batch" / taken, "A").locked():
         summary, _ = on_threads(folders, out)
-    assert states(summary) == {"A": State.FAILED, "B": State.FAILED, "C": State.DONE}
+    assert states(summary) == {"A": TakeState.FAILED, "B": TakeState.FAILED, "C": TakeState.DONE}
     assert ("Another run" in summary.takes[0].reason, "cannot be written" in summary.takes[1].reason) == (True, True)
     with BatchDir(out).opened(), pytest.raises(UserError, match="Another batch"):
         on_threads(folders, out)
 
 
-def test_an_independent_take_is_shared_out_once_it_has_a_frame_with_a_subject(takes, out):
-    summary, watcher = on_threads(takes("A", 8), out, workers=2, flags={"mode": "independent", "ply": False})
-    steps = [text for text in watcher.lines if "starts on" in text or "finished on" in text]
+def test_an_independent_take_is_split_once_it_has_a_frame_with_a_subject(takes, out):
+    summary, listener = on_threads(takes("A", 8), out, workers=2, flags={"mode": "independent", "ply": False})
+    steps = [text for text in listener.lines if "starts on" in text or "finished on" in text]
     assert ("start from" in steps[0], "finished" in steps[1], summary.takes[0].workers) == (True, True, ["w0", "w1"])
     assert sum("finished" in text for text in steps) == 8
     run = run_of(out, "A")
@@ -307,6 +313,6 @@ def test_a_finished_take_is_left_alone_until_other_outputs_are_asked_for(takes, 
     folders = takes("A", 1)
     (take,) = on_threads(folders, out)[0].takes
     assert (out / "batch" / take.report).is_file()
-    summary, watcher = on_threads(folders, out)
-    assert (watcher.lines, summary.takes[0].psnr, summary.exit_code) == (["A: Finished earlier."], take.psnr, 0)
+    summary, listener = on_threads(folders, out)
+    assert (listener.lines, summary.takes[0].psnr, summary.exit_code) == (["A: Finished earlier."], take.psnr, 0)
     assert on_threads(folders, out, flags={"quality": 10})[0].takes[0].vgs_bytes < take.vgs_bytes

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from volucap_gs.batch.arguments import deadline_of, entries_for
-from volucap_gs.batch.shot_list import Kind, read_shot_list
-from volucap_gs.batch.take_spec import NotYet
+from volucap_gs.batch.shot_list import ShotType, read_shot_list
+from volucap_gs.batch.take_queue import parse_deadline, queue_entries
+from volucap_gs.batch.take_spec import InputNotReady
 from volucap_gs.config.arguments import TakeArguments
 from volucap_gs.core.errors import UserError
 
@@ -31,7 +31,11 @@ def saved(folder, text, encoding="utf-8"):
 )
 def test_a_list_reads_alike_however_it_was_saved(tmp_path, text):
     rows = read_shot_list(saved(tmp_path, text))
-    assert [(row.name, row.kind) for row in rows] == [("C1", Kind.CALIBRATION), ("P1", Kind.PLATE), ("R1", Kind.TAKE)]
+    assert [(row.name, row.kind) for row in rows] == [
+        ("C1", ShotType.CALIBRATION),
+        ("P1", ShotType.PLATE),
+        ("R1", ShotType.TAKE),
+    ]
     assert (rows[2].actor, rows[2].notes) == ("Zoë", 'spin, then "jump"')
 
 
@@ -70,24 +74,24 @@ def day(tmp_path, tiny_take):
 
 
 def entries(*arguments, **flags):
-    return entries_for([str(each) for each in arguments], TakeArguments(**flags))
+    return queue_entries([str(each) for each in arguments], TakeArguments(**flags))
 
 
 def test_each_take_gets_what_was_recorded_last_before_it(day):
     rows = "R0,take", "C1,calib", "P1,plate", "R1,take", "C2,calib", "R2,take", "P2,plate", r"C3,calib,solved\noon.xml"
     listed = entries(saved(day, "\n".join(["shot,type,file", *rows, "R4,take", "C4,calib"])), calibration=Path("typed"))
-    orders = [entry.order() for entry in listed]
-    assert [Path(order.folder).name for order in orders] == ["R0", "R1_blue", "R2", "R4"]
+    specs = [entry.make_spec() for entry in listed]
+    assert [Path(spec.folder).name for spec in specs] == ["R0", "R1_blue", "R2", "R4"]
     calibrations = [Path("typed"), *(day / name for name in ("c1.XML", "C2/cameras.xml", "solved/noon.xml"))]
-    assert [order.arguments.calibration for order in orders] == calibrations
-    assert [order.arguments.cleanplate for order in orders] == [None, *(day / f"P{n}" for n in (1, 1, 2))]
+    assert [spec.arguments.calibration for spec in specs] == calibrations
+    assert [spec.arguments.cleanplate for spec in specs] == [None, *(day / f"P{n}" for n in (1, 1, 2))]
 
 
 @pytest.mark.parametrize("row", ["C9,calibration", "P2,calibration", "C2,calibration,late.xml", "P9,clean plate"])
 def test_a_take_never_falls_back_on_an_older_calibration_or_plate(day, row):
     (entry,) = entries(saved(day, f"shot,type,file\nC1,calibration\nP1,clean plate\n{row}\nR3,take"))
-    with pytest.raises(NotYet, match=row[:2]):
-        entry.order()
+    with pytest.raises(InputNotReady, match=row[:2]):
+        entry.make_spec()
 
 
 def test_a_second_calibration_of_one_name_needs_its_own_file(day):
@@ -95,7 +99,7 @@ def test_a_second_calibration_of_one_name_needs_its_own_file(day):
     with pytest.raises(UserError, match=r"line 4.*line 2"):
         entries(saved(day, rows.format("")))
     _, later = entries(saved(day, rows.format("solved/noon.xml")))
-    assert later.order().arguments.calibration == day / "solved" / "noon.xml"
+    assert later.make_spec().arguments.calibration == day / "solved" / "noon.xml"
 
 
 def test_a_rows_frames_profile_and_priority_count(day):
@@ -103,18 +107,18 @@ def test_a_rows_frames_profile_and_priority_count(day):
     rows = "R0;take;;;low", "R1;take;1-3,8;mine.toml", "R2;take;;preview;10", "R3;take;12-Jan;;2"
     listed = entries(saved(day, "\n".join(["shot;type;frames;profile;priority", *rows])), frames="5", profile="thesis")
     assert [entry.name for entry in sorted(listed, key=lambda entry: entry.rank)] == ["R3", "R2", "R1", "R0"]
-    assert [(entry.order().arguments.frames, entry.order().arguments.profile) for entry in listed[:3]] == [
+    assert [(entry.make_spec().arguments.frames, entry.make_spec().arguments.profile) for entry in listed[:3]] == [
         ("5", "thesis"),
         ("1-3,8", str(day / "mine.toml")),
         ("5", "preview"),
     ]
     with pytest.raises(UserError, match=r"line 5.*date"):
-        listed[3].order()
+        listed[3].make_spec()
 
 
 def test_folders_wildcards_names_and_a_days_folder_all_name_takes(day):
     def names(*arguments, **flags):
-        return [Path(entry.order().folder).name for entry in entries(*arguments, **flags)]
+        return [Path(entry.make_spec().folder).name for entry in entries(*arguments, **flags)]
 
     takes = ["R0", "R1_blue", "R2", "R3", "R4"]
     assert names(day) == names(day / "R*") == names("R*", root=day) == takes
@@ -139,10 +143,10 @@ def test_folders_wildcards_names_and_a_days_folder_all_name_takes(day):
     ],
 )
 def test_until_is_the_next_such_time(text, day_and_time):
-    assert deadline_of(text, datetime(2030, 1, 1, 18)) == datetime(2030, 1, *day_and_time)
+    assert parse_deadline(text, datetime(2030, 1, 1, 18)) == datetime(2030, 1, *day_and_time)
 
 
 @pytest.mark.parametrize("text", ["25:00", "dawn", "2029-12-31T07:00"])
-def test_until_must_be_a_time_to_come(text):
+def test_until_must_be_in_the_future(text):
     with pytest.raises(UserError, match="like 07:00"):
-        deadline_of(text, datetime(2030, 1, 1, 18))
+        parse_deadline(text, datetime(2030, 1, 1, 18))

@@ -8,10 +8,10 @@ import typer.main
 
 from volucap_gs.batch.batch_dir import BatchDir
 from volucap_gs.batch.estimates import Estimate, Throughput, batch_seconds
-from volucap_gs.batch.summary import BatchSummary, State, status_of
+from volucap_gs.batch.summary import BatchSummary, TakeState, read_status
 from volucap_gs.batch.summary_files import csv_text, page_text, write_summary
 from volucap_gs.batch.take_spec import QueueEntry
-from volucap_gs.batch.take_status import statuses_for
+from volucap_gs.batch.take_status import make_statuses
 from volucap_gs.batch.workers.results import Preflight, TimingProbe
 from volucap_gs.cli.app import app
 from volucap_gs.cli.batch_display import BatchDisplay
@@ -21,8 +21,8 @@ from volucap_gs.core.errors import UserError
 NOTES = ["=1+2", " @SUM(A1)", "-3 dB; =cmd", "<script>alert(1)</script>", "[red]x\x1b[2J", 'two\nlines, "quoted"']
 
 
-def summary_of(out, entries, state=State.FAILED, is_running=False):
-    takes = statuses_for(entries, BatchDir(out), lambda *line: None)
+def summary_of(out, entries, state=TakeState.FAILED, is_running=False):
+    takes = make_statuses(entries, BatchDir(out), lambda *line: None)
     for take in takes:
         take.set(state, take.entry.notes)
     now, rows = datetime.now().astimezone(), [take.row([], False) for take in takes]
@@ -55,14 +55,14 @@ def test_every_take_has_a_log_of_its_own_in_the_logs_folder(out):
     assert [row.log for row in rows] == ["logs/A.log", "logs/a_2.log", "logs/A_3.log", "logs/take.log"]
 
 
-def test_status_tells_a_living_batch_from_a_dead_one(out):
+def test_status_tells_a_running_batch_from_a_dead_one(out):
     with pytest.raises(UserError, match="No batch"):
-        status_of(out)
-    with (desk := BatchDir(out)).opened():
-        write_summary(desk, summary_of(out, [QueueEntry("A", None)], State.RUNNING, is_running=True), False)
-        assert status_of(out)[0].seconds_left == status_of(desk.path)[0].seconds_left == 60
-    dead, _ = status_of(out)
-    assert (dead.is_running, dead.takes[0].state, dead.exit_code) == (False, State.STOPPED, 3)
+        read_status(out)
+    with (batch_dir := BatchDir(out)).opened():
+        write_summary(batch_dir, summary_of(out, [QueueEntry("A", None)], TakeState.RUNNING, is_running=True), False)
+        assert read_status(out)[0].seconds_left == read_status(batch_dir.path)[0].seconds_left == 60
+    dead, _ = read_status(out)
+    assert (dead.is_running, dead.takes[0].state, dead.exit_code) == (False, TakeState.STOPPED, 3)
 
 
 def test_a_batch_clears_away_earlier_batches_jobs_and_nothing_else(out):
@@ -73,16 +73,16 @@ def test_a_batch_clears_away_earlier_batches_jobs_and_nothing_else(out):
         assert (earlier.exists(), others.exists()) == (False, True)
 
 
-def test_an_estimate_scales_the_trial_to_the_takes_splats_and_steps():
+def test_an_estimate_scales_the_timing_probe_to_the_takes_splats_and_steps():
     sizes = {"splats": 2000, "steps": 1000, "tracked_steps": 50, "load_seconds": 1.0}
-    survey = Preflight("A", "", Mode.TRACKED, "", None, "", [], [], [], [], False, **sizes)
-    estimate = Throughput().estimate(survey, 11, True, [TimingProbe(1000, 0.01, 2.0)])
-    assert (estimate.first, estimate.rest) == (pytest.approx(21), pytest.approx(50))
-    assert Throughput(tracked=[3, 5]).estimate(survey, 10, False, []).seconds == 40
-    assert Throughput().estimate(survey, 10, True, []) is None
+    preflight = Preflight("A", "", Mode.TRACKED, "", None, "", [], [], [], [], False, **sizes)
+    estimate = Throughput().estimate(preflight, 11, True, [TimingProbe(1000, 0.01, 2.0)])
+    assert (estimate.serial, estimate.parallel) == (pytest.approx(21), pytest.approx(50))
+    assert Throughput(tracked=[3, 5]).estimate(preflight, 10, False, []).seconds == 40
+    assert Throughput().estimate(preflight, 10, True, []) is None
 
 
-def test_a_night_lasts_as_long_as_its_slowest_take_or_its_share_of_all():
+def test_a_batch_lasts_as_long_as_its_slowest_take_or_its_share_of_all():
     assert batch_seconds([(Estimate(10, 100, ""), 2)], 8) == 60
     assert batch_seconds([(Estimate(10, 100, ""), 2)] * 8, 4) == 220
 

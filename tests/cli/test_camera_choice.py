@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.commands import QUICK, volucap
 from tests.support.takes import copy_of
-from volucap_gs.batch.arguments import entries_for
+from volucap_gs.batch.take_queue import queue_entries
 from volucap_gs.config.arguments import TakeArguments
 from volucap_gs.core.errors import UserError
 from volucap_gs.dataset.dataset import Dataset
@@ -77,8 +77,8 @@ def test_a_shot_lists_row_wins_over_its_calibrations_and_that_over_the_flag(take
     rows = "Shot,Type,Skip cameras,only_cameras", "REC001,take", "C1,calibration,2", "REC001,take"
     (take.parent / "shots.csv").write_text("\n".join([*rows, 'REC001,take,"3, 4",CAM0*', "REC001,take,none"]))
     flags = TakeArguments(skip_cameras="1", out_root=take.parent / "out")
-    requests = [entry.order().request("cpu") for entry in entries_for([str(take.parent / "shots.csv")], flags)]
-    assert [missing(each.take) for each in requests] == [[1], [2], [3, 4, *range(10, 17)], []]
+    configs = [entry.make_spec().run_config("cpu") for entry in queue_entries([str(take.parent / "shots.csv")], flags)]
+    assert [missing(each.take) for each in configs] == [[1], [2], [3, 4, *range(10, 17)], []]
 
 
 def test_a_run_resumes_however_its_cameras_are_typed(small_take, tmp_path):

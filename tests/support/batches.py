@@ -9,8 +9,8 @@ from itertools import count
 
 import psutil
 
-from volucap_gs.batch.arguments import entries_for
 from volucap_gs.batch.runner import BatchOptions, run_batch
+from volucap_gs.batch.take_queue import queue_entries
 from volucap_gs.batch.workers.executor import Worker
 from volucap_gs.config.arguments import TakeArguments
 from volucap_gs.runs.folder import RunFolder
@@ -76,19 +76,19 @@ class BatchProcess:
 
 
 class Threads:
-    may_join = False
+    is_elastic = False
 
     def __init__(self, workers):
         self._serials, self._pool = count(), ThreadPoolExecutor(8)
         self._workers = [Worker(str(next(self._serials)), f"w{index}", "cpu", 1) for index in range(workers)]
 
-    def present(self):
+    def alive(self):
         return list(self._workers)
 
     def submit(self, worker, job):
         return self._pool.submit(job)
 
-    def withdraw(self, worker, future):
+    def cancel(self, worker, future):
         pass
 
     def replace(self, worker):
@@ -98,7 +98,7 @@ class Threads:
         self._pool.shutdown()
 
 
-class Watcher:
+class RecordingListener:
     def __init__(self, on_line):
         self.lines, self.plan, self._on_line = [], None, on_line
 
@@ -116,6 +116,6 @@ class Watcher:
 def on_threads(takes, out, workers=1, on_line=lambda text: None, flags=(), **options):
     quick = {"steps": 12, "max_splats": 600, "colmap": False, "correct_cameras": False, "over_plate": False}
     arguments = TakeArguments(out_root=out, calib_check=False, **quick | dict(flags))
-    watcher, options = Watcher(on_line), BatchOptions(out, **{"checks_calibration": False} | options)
-    entries = entries_for([str(each) for each in takes], arguments)
-    return run_batch(entries, lambda: Threads(workers), options, watcher), watcher
+    listener, options = RecordingListener(on_line), BatchOptions(out, **{"checks_calibration": False} | options)
+    entries = queue_entries([str(each) for each in takes], arguments)
+    return run_batch(entries, lambda: Threads(workers), options, listener), listener

@@ -1,1 +1,1 @@
-"""A night's takes on every device: shot lists, checks, workers and the morning's summary."""
+"""Many takes on many devices: shot lists, checks, scheduling, workers and the summary."""

@@ -1,4 +1,4 @@
-"""`OUT/batch`: the summary, the logs, and the files through which a batch and its jobs talk."""
+"""`OUT/batch`: the summary, the logs, and the mailbox folders of the running jobs."""
 
 import os
 import secrets
@@ -10,12 +10,12 @@ from pathlib import Path
 from volucap_gs.core.lock import Lock
 from volucap_gs.core.publish import published
 
-PATIENCE_SECONDS = 600.0  # for storage that is out of reach
+STORAGE_WAIT_SECONDS = 600.0  # how long an unreachable network share is waited for
 _RESERVE_BYTES = 2_000_000
 
 
 def is_reachable(folder: Path | str) -> bool:
-    """A share that has dropped raises all manner of errors."""
+    """Unlike `Path.is_dir`, this never raises, whichever error a disconnected network share gives."""
     return os.path.isdir(folder)  # noqa: PTH112
 
 
@@ -33,12 +33,12 @@ class BatchDir:
 
     @contextmanager
     def opened(self) -> Iterator[None]:
-        """Any job of an earlier batch that is still running finds its folder gone, and ends."""
+        """Locks the folder. Deletes earlier batches' mailboxes, which stops any of their jobs that still run."""
         self.path.mkdir(parents=True, exist_ok=True)
         lock = Lock(self.lease_path, f"Another batch is writing to {self.out}: wait for it, or choose another --out.")
         lock.acquire()
         try:
-            for earlier in self.jobs.parent.glob("[0-9a-f]" * len(self.jobs.name)):  # `batch/jobs` may hold others'
+            for earlier in self.jobs.parent.glob("[0-9a-f]" * len(self.jobs.name)):  # `batch/jobs` may hold other files
                 shutil.rmtree(earlier, ignore_errors=True)
             self.jobs.mkdir(parents=True)
             self._reserve.write_bytes(secrets.token_bytes(_RESERVE_BYTES))  # a disk may compress zeros
@@ -53,5 +53,5 @@ class BatchDir:
             self._reserve.unlink()
 
     def write(self, path: Path, text: str, encoding: str = "utf-8") -> None:
-        with published(path, self.jobs) as draft:
-            draft.write_text(text, encoding=encoding, newline="")
+        with published(path, self.jobs) as temp_file:
+            temp_file.write_text(text, encoding=encoding, newline="")

@@ -1,4 +1,4 @@
-"""What is proved before a worker or a take is used. Those that turn up during the night go through it too."""
+"""The checks that each worker and take must pass before training, including those that arrive later."""
 
 from collections import Counter
 from functools import partial
@@ -6,49 +6,45 @@ from importlib import metadata
 from pathlib import Path
 
 from volucap_gs.batch.retries import ATTEMPTS
-from volucap_gs.batch.summary import State, WorkerRow
-from volucap_gs.batch.take_spec import NotYet
+from volucap_gs.batch.summary import TakeState, WorkerRow
+from volucap_gs.batch.take_spec import InputNotReady
 from volucap_gs.batch.take_status import Say, TakeStatus
 from volucap_gs.batch.workers import tasks
 from volucap_gs.batch.workers.channel import JobFault, JobMessage, JobResult
-from volucap_gs.batch.workers.dispatch import Dispatch, Job
+from volucap_gs.batch.workers.dispatch import Dispatcher, WorkerJob
 from volucap_gs.batch.workers.executor import Worker
-from volucap_gs.batch.workers.results import Device, Preflight, TakeDigest, TimingProbe
+from volucap_gs.batch.workers.results import Device, TakeDigest, TimingProbe
 from volucap_gs.core.errors import UserError
 from volucap_gs.report.page import printable
 
-_NO_ONES_FAULT = JobFault.STOPPED, JobFault.AWAY, JobFault.DISK
+_EXTERNAL_FAULTS = JobFault.STOPPED, JobFault.STORAGE_LOST, JobFault.DISK_FULL
 
 
-def _is_seen(take: TakeStatus) -> bool:
-    return any(isinstance(sight, TakeDigest) for sight in take.sights.values())
-
-
-class Checks:
-    def __init__(self, takes: list[TakeStatus], dispatch: Dispatch, say: Say, checks_calibration: bool) -> None:
-        self._takes, self._dispatch, self._say, self._checks_calibration = takes, dispatch, say, checks_calibration
+class BatchChecks:
+    def __init__(self, takes: list[TakeStatus], dispatcher: Dispatcher, say: Say, checks_calibration: bool) -> None:
+        self._takes, self._dispatcher, self._say, self._checks_calibration = takes, dispatcher, say, checks_calibration
         self.devices: dict[str, Device] = {}  # by worker's name
-        self.are_passed = False  # the first round; training has begun
-        self._proved: set[Worker] = set()
+        self.first_round_done = False  # training may start
+        self._verified: set[Worker] = set()
         self._faults: dict[Worker, str] = {}
-        self._deaths = Counter[str | tuple[str, TakeStatus]]()
-        self._trials: dict[Device, TimingProbe | None] = {}
-        self._in_survey: set[TakeStatus] = set()
+        self._failures = Counter[str | tuple[str, TakeStatus]]()
+        self._timings: dict[Device, TimingProbe | None] = {}
+        self._in_preflight: set[TakeStatus] = set()
 
-    def is_proved(self, worker: Worker) -> bool:
-        return worker in self._proved
+    def is_verified(self, worker: Worker) -> bool:
+        return worker in self._verified
 
     def usable(self) -> list[Worker]:
-        """One that is being proved again after a restart still counts."""
-        present = self._dispatch.workers.present()
-        return [worker for worker in present if worker.name in self.devices and worker not in self._faults]
+        """Includes workers that are being checked again after a restart."""
+        alive = self._dispatcher.workers.alive()
+        return [worker for worker in alive if worker.name in self.devices and worker not in self._faults]
 
-    def trials(self) -> list[TimingProbe]:
+    def timings(self) -> list[TimingProbe]:
         """One for each worker."""
-        return [trial for worker in self.usable() if (trial := self._trials.get(self.devices[worker.name]))]
+        return [timing for worker in self.usable() if (timing := self._timings.get(self.devices[worker.name]))]
 
     def worker_rows(self) -> list[WorkerRow]:
-        doing = {job.worker: job.doing for job in self._dispatch.jobs}
+        doing = {job.worker: job.doing for job in self._dispatcher.jobs}
         return [
             WorkerRow(
                 name=printable(worker.name),
@@ -56,146 +52,142 @@ class Checks:
                 doing=doing.get(worker),
                 fault=self._faults.get(worker),
             )
-            for worker in self._dispatch.workers.present()
+            for worker in self._dispatcher.workers.alive()
         ]
 
-    def pair(self) -> None:
+    def resolve_held_takes(self) -> None:
         for take in self._takes:
-            if take.state is State.HELD:
+            if take.state is TakeState.HELD:
                 try:
-                    take.order = take.entry.order()
-                    take.set(State.CHECKING)
-                except NotYet as reason:
+                    take.spec = take.entry.make_spec()
+                    take.set(TakeState.CHECKING)
+                except InputNotReady as reason:
                     if take.reason is None:
-                        take.tell(f"Held back. {reason}", "warn")
-                    take.set(State.HELD, str(reason))
+                        take.announce(f"Held back. {reason}", "warn")
+                    take.set(TakeState.HELD, str(reason))
                 except (UserError, OSError) as error:
                     if take.reason is None:
                         take.fail(str(error))
-                    else:  # it was sound earlier, so its share may only have dropped
-                        take.set(State.HELD, str(error))
+                    else:  # it was only held back before, so this may be a network outage
+                        take.set(TakeState.HELD, str(error))
 
-    def hand_out(self) -> None:
-        for worker in self._dispatch.idle():
+    def assign_jobs(self) -> None:
+        for worker in self._dispatcher.idle():
             if worker in self._faults:
                 continue
-            if worker not in self._proved:
-                on_end, on_note = partial(self._probed, worker), partial(self._pass_on, worker)
-                self._dispatch.start(Job(worker, "rendering one splat", tasks.probe, on_end, on_note))
-            elif not (self._look(worker) or self._survey(worker)) and not self.are_passed:
-                self._time(worker)
+            if worker not in self._verified:
+                on_end, on_message = partial(self._on_probe, worker), partial(self._relay, worker)
+                self._dispatcher.start(WorkerJob(worker, "rendering one splat", tasks.probe, on_end, on_message))
+            elif not (self._start_digest(worker) or self._start_preflight(worker)) and not self.first_round_done:
+                self._start_timing(worker)
 
-    def _pass_on(self, worker: Worker, note: JobMessage) -> None:
-        if note.said:
-            self._say(f"Worker {worker.name}: {note.said}", None)
+    def _relay(self, worker: Worker, message: JobMessage) -> None:
+        if message.text:
+            self._say(f"Worker {worker.name}: {message.text}", None)
 
-    def _probed(self, worker: Worker, outcome: JobResult) -> None:
-        fault, ours = outcome.text or f"It {outcome.fault}.", metadata.version("volucap-gs")
-        if outcome.fault is None and outcome.value.version == ours:
-            self._proved.add(worker)
-            self.devices[worker.name], self._deaths[worker.name] = outcome.value, 0
+    def _on_probe(self, worker: Worker, result: JobResult) -> None:
+        fault, ours = result.text or f"It {result.fault}.", metadata.version("volucap-gs")
+        if result.fault is None and result.value.version == ours:
+            self._verified.add(worker)
+            self.devices[worker.name], self._failures[worker.name] = result.value, 0
             return
-        if outcome.fault is None:
-            fault = f"It has volucap-gs {outcome.value.version}, not {ours}: install the same on every machine."
-        elif outcome.fault in _NO_ONES_FAULT:
-            if outcome.text:
-                self._say(f"Worker {worker.name} is not waited for. {outcome.text}", "warn")
+        if result.fault is None:
+            fault = f"It has volucap-gs {result.value.version}, not {ours}: install the same on every machine."
+        elif result.fault in _EXTERNAL_FAULTS:
+            if result.text:
+                self._say(f"Worker {worker.name} is skipped for now. {result.text}", "warn")
             return
-        elif outcome.fault is not JobFault.REFUSED:
-            self._deaths[worker.name] += 1
-            if self._deaths[worker.name] < ATTEMPTS:
+        elif result.fault is not JobFault.USER_ERROR:
+            self._failures[worker.name] += 1
+            if self._failures[worker.name] < ATTEMPTS:
                 return
-            fault = f"{fault} {outcome.trace[-200:]} Run `volucap-gs doctor` there."
-        for each in self._dispatch.workers.present():  # a successor may have its place already
+            fault = f"{fault} {result.trace[-200:]} Run `volucap-gs doctor` there."
+        for each in self._dispatcher.workers.alive():  # the process may have been replaced already
             if each.name == worker.name:
                 self._faults[each] = printable(fault)
         self._say(f"Worker {worker.name} is not used. {fault}", "bad")
 
-    def _look(self, worker: Worker) -> bool:
+    def _start_digest(self, worker: Worker) -> bool:
         for take in self._takes:
-            if take.is_open and take.order and worker.name not in take.sights:
-                on_end = partial(self._looked, take, worker)
-                self._dispatch.start(Job(worker, f"opening {take.label}", partial(tasks.look, take.order), on_end))
+            if take.is_open and take.spec and worker.name not in take.digests:
+                work, on_end = partial(tasks.look, take.spec), partial(self._on_digest, take, worker)
+                self._dispatcher.start(WorkerJob(worker, f"opening {take.label}", work, on_end))
                 return True
         return False
 
-    def _looked(self, take: TakeStatus, worker: Worker, outcome: JobResult) -> None:
-        if outcome.fault and outcome.fault is not JobFault.REFUSED:
-            take.log(outcome.trace)
-            self._deaths[worker.name, take] += outcome.fault not in _NO_ONES_FAULT
-            if self._deaths[worker.name, take] < ATTEMPTS:
+    def _on_digest(self, take: TakeStatus, worker: Worker, result: JobResult) -> None:
+        if result.fault and result.fault is not JobFault.USER_ERROR:
+            take.log(result.trace)
+            self._failures[worker.name, take] += result.fault not in _EXTERNAL_FAULTS
+            if self._failures[worker.name, take] < ATTEMPTS:
                 return
-        take.sights[worker.name] = outcome.value or outcome.text or f"The worker {outcome.fault} on opening it."
-        if take.sight:
-            self._warn_of_blindness(take, worker.name)
+        take.digests[worker.name] = result.value or result.text or f"The worker {result.fault} on opening it."
+        if take.digest:
+            self._warn_if_not_visible(take, worker.name)
 
-    def _warn_of_blindness(self, take: TakeStatus, name: str) -> None:
-        if not take.is_seen_by(name):
-            seen = take.sights[name]
-            why = seen if isinstance(seen, str) else "It sees other files there than the other workers do."
-            take.warn(f"Worker {name} gets none of it. {why}")
+    def _warn_if_not_visible(self, take: TakeStatus, name: str) -> None:
+        if not take.is_visible_to(name):
+            seen = take.digests[name]
+            why = seen if isinstance(seen, str) else "It sees other files than most workers do."
+            take.warn(f"Worker {name} gets no part of this take. {why}")
 
-    def _went_wrong(self, take: TakeStatus, worker: Worker, outcome: JobResult) -> None:
-        if outcome.fault not in _NO_ONES_FAULT and take.is_open:
-            take.log(outcome.trace)
-            take.tell(take.retries.after(outcome, worker.name, None), "warn")
-            if take.retries.verdict:
-                take.fail(take.retries.verdict)
-
-    def _agree_on_sight(self, take: TakeStatus) -> None:
-        """What most workers see counts. Those that are training are not waited for."""
-        asked = {*self._dispatch.workers.present()} - self._faults.keys() - self._dispatch.engaged
-        if any(each.name not in take.sights for each in asked) and not (self.are_passed and _is_seen(take)):
+    def _choose_digest(self, take: TakeStatus) -> None:
+        """By majority of the workers. Once training has started, busy workers are not waited for."""
+        asked = {*self._dispatcher.workers.alive()} - self._faults.keys() - self._dispatcher.busy_elsewhere
+        votes = Counter(digest for digest in take.digests.values() if isinstance(digest, TakeDigest))
+        if any(each.name not in take.digests for each in asked) and not (self.first_round_done and votes):
             return
-        if votes := Counter(sight for sight in take.sights.values() if isinstance(sight, TakeDigest)):
-            take.sight = max(votes, key=lambda sight: (votes[sight], sight.frames))
-            for name in take.sights:
-                self._warn_of_blindness(take, name)
+        if votes:
+            take.digest = max(votes, key=lambda digest: (votes[digest], digest.frames))
+            for name in take.digests:
+                self._warn_if_not_visible(take, name)
         else:
-            take.fail(str(next(iter(take.sights.values()))))
+            take.fail(str(next(iter(take.digests.values()))))
 
-    def _survey(self, worker: Worker) -> bool:
+    def _start_preflight(self, worker: Worker) -> bool:
         for take in self._takes:
-            if take.state is not State.CHECKING or take in self._in_survey or not take.order:
+            if take.state is not TakeState.CHECKING or take in self._in_preflight or not take.spec:
                 continue
-            if take.sight is None:
-                self._agree_on_sight(take)
-            if take.sight and take.is_seen_by(worker.name):
-                work = partial(tasks.survey, take.order, take.sight.digest, self._checks_calibration)
-                on_end = partial(self._surveyed, take, worker)
-                self._dispatch.start(Job(worker, f"checking {take.label}", work, on_end))
-                self._in_survey.add(take)
+            if take.digest is None:
+                self._choose_digest(take)
+            if take.digest and take.is_visible_to(worker.name):
+                work = partial(tasks.survey, take.spec, take.digest.content_hash, self._checks_calibration)
+                on_end = partial(self._on_preflight, take, worker)
+                self._dispatcher.start(WorkerJob(worker, f"checking {take.label}", work, on_end))
+                self._in_preflight.add(take)
                 return True
         return False
 
-    def _surveyed(self, take: TakeStatus, worker: Worker, outcome: JobResult) -> None:
-        self._in_survey.remove(take)
-        if outcome.fault is JobFault.REFUSED:
-            take.fail(outcome.text)
-        elif outcome.fault:
-            self._went_wrong(take, worker, outcome)
-        elif twin := self._twin(outcome.value):
-            take.fail(f"It would share {outcome.value.run} with {twin.label}: list it once, or rename one of them.")
+    def _on_preflight(self, take: TakeStatus, worker: Worker, result: JobResult) -> None:
+        self._in_preflight.remove(take)
+        runs = {Path(each.preflight.run): each for each in self._takes if each.preflight}
+        if result.fault is JobFault.USER_ERROR:
+            take.fail(result.text)
+        elif result.fault:
+            if result.fault not in _EXTERNAL_FAULTS and take.is_open:
+                take.log(result.trace)
+                take.announce(take.retries.record_failure(result, worker.name, None), "warn")
+                if take.retries.failure:
+                    take.fail(take.retries.failure)
+        elif other := runs.get(Path(result.value.run)):
+            take.fail(f"It would share {result.value.run} with {other.label}: list it once, or rename one of them.")
         elif take.is_open:
-            take.adopt(outcome.value)
-            take.retries.progressed()
-            take.tell("Finished earlier." if take.state is State.DONE else "Checked.")
+            take.set_preflight(result.value)
+            take.retries.record_progress()
+            take.announce("Finished earlier." if take.state is TakeState.DONE else "Checked.")
 
-    def _twin(self, survey: Preflight) -> TakeStatus | None:
-        return next((each for each in self._takes if each.survey and Path(each.survey.run) == Path(survey.run)), None)
-
-    def _time(self, worker: Worker) -> None:
-        """On the first take that has no frames of its own to go by."""
+    def _start_timing(self, worker: Worker) -> None:
+        """Times each kind of device once, on the first take that has no tracked frames to estimate from."""
         device = self.devices[worker.name]
         for take in self._takes:
-            sample = take.survey.sample if take.survey and take.state is State.READY else None
-            is_wanted = device not in self._trials and take.is_seen_by(worker.name) and not take.pace.tracked
-            if is_wanted and take.order and sample is not None:
-                work, on_end = partial(tasks.trial, take.order, sample), partial(self._timed, take, device)
-                self._dispatch.start(Job(worker, "timing a few steps", work, on_end))
-                self._trials[device] = None
+            sample = take.preflight.sample if take.preflight and take.state is TakeState.READY else None
+            is_wanted = device not in self._timings and take.is_visible_to(worker.name) and not take.throughput.tracked
+            if is_wanted and take.spec and sample is not None:
+                work, on_end = partial(tasks.trial, take.spec, sample), partial(self._on_timing, take, device)
+                self._dispatcher.start(WorkerJob(worker, "timing a few steps", work, on_end))
+                self._timings[device] = None
 
-    def _timed(self, take: TakeStatus, device: Device, outcome: JobResult) -> None:
-        self._trials[device] = outcome.value
-        if outcome.fault and outcome.fault not in _NO_ONES_FAULT:
-            take.warn(f"A trial on {device.description} {outcome.fault}, so its speed is not known. {outcome.text}")
+    def _on_timing(self, take: TakeStatus, device: Device, result: JobResult) -> None:
+        self._timings[device] = result.value
+        if result.fault and result.fault not in _EXTERNAL_FAULTS:
+            take.warn(f"The timing run on {device.description} {result.fault}, so its speed is unknown. {result.text}")

@@ -1,4 +1,4 @@
-"""A batch from its checks to its summary."""
+"""A batch's main loop: checks, scheduling and the summary."""
 
 import math
 import shutil
@@ -10,16 +10,18 @@ from datetime import datetime
 from pathlib import Path
 from typing import Protocol
 
-from volucap_gs.batch import batch_dir as desks
-from volucap_gs.batch.checks import Checks
+from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_delay, wait_fixed
+
+from volucap_gs.batch.batch_dir import STORAGE_WAIT_SECONDS, BatchDir, is_reachable
+from volucap_gs.batch.checks import BatchChecks
 from volucap_gs.batch.estimates import batch_seconds
 from volucap_gs.batch.scheduler import Scheduler
-from volucap_gs.batch.summary import BatchSummary, State
+from volucap_gs.batch.summary import BatchSummary, TakeState
 from volucap_gs.batch.summary_files import write_summary
 from volucap_gs.batch.take_spec import QueueEntry
-from volucap_gs.batch.take_status import statuses_for
+from volucap_gs.batch.take_status import make_statuses
 from volucap_gs.batch.workers.channel import is_disk_full
-from volucap_gs.batch.workers.dispatch import Dispatch
+from volucap_gs.batch.workers.dispatch import Dispatcher
 from volucap_gs.batch.workers.executor import Workers
 from volucap_gs.core.parsing import size_text
 
@@ -45,7 +47,7 @@ class BatchListener(Protocol):
     def progressed(self, summary: BatchSummary) -> None: ...
 
 
-class _Over(Exception):
+class _Abort(Exception):
     """The batch ends early. Its text says why."""
 
 
@@ -54,137 +56,145 @@ class BatchRunner:
         self,
         entries: Sequence[QueueEntry],
         workers: Workers,
-        desk: desks.BatchDir,
+        batch_dir: BatchDir,
         options: BatchOptions,
-        watcher: BatchListener,
+        listener: BatchListener,
     ):
-        self._desk, self._options, self._watcher = desk, options, watcher
+        self._dir, self._options, self._listener = batch_dir, options, listener
         self._deadline = options.until.timestamp() if options.until else math.inf
-        self._takes = statuses_for(entries, desk, watcher.say)
-        self._dispatch = Dispatch(workers, desk, options.hang_seconds, self._deadline)
-        self._checks = Checks(self._takes, self._dispatch, watcher.say, options.checks_calibration)
-        self._training = Scheduler(self._takes, self._dispatch, self._checks)
+        self._takes = make_statuses(entries, batch_dir, listener.say)
+        self._dispatcher = Dispatcher(workers, batch_dir, options.hang_seconds, self._deadline)
+        self._checks = BatchChecks(self._takes, self._dispatcher, listener.say, options.checks_calibration)
+        self._scheduler = Scheduler(self._takes, self._dispatcher, self._checks)
         self._started = datetime.now().astimezone()
-        self._paired_at = self._written_at = self._troubled_since = self._stalled_since = -math.inf
-        self._written_states: list[State] = []
-        self._bytes_free = shutil.disk_usage(desk.path).free
+        self._paired_at = self._written_at = self._stalled_since = -math.inf
+        self._written_states: list[TakeState] = []
+        self._bytes_free = shutil.disk_usage(batch_dir.path).free
 
     def run(self) -> BatchSummary:
-        reason = "It was cut short by an error."
+        reason = "The batch was ended by an error."
         try:
-            while self._patient_step():
-                self._dispatch.wait(TICK_SECONDS)
+            while self._step_through_outages():
+                self._dispatcher.wait(TICK_SECONDS)
             reason = ""
-        except _Over as over:
-            reason = str(over)
+        except _Abort as abort:
+            reason = str(abort)
         except KeyboardInterrupt:
-            reason = f"It was interrupted. Finished frames are kept: {_RESUME}."
+            reason = f"The batch was interrupted. Finished frames are kept: {_RESUME}."
         finally:
             summary = self._close(reason or None)
         return summary
 
-    def _patient_step(self) -> bool:
+    def _step_through_outages(self) -> bool:
+        retrying = Retrying(
+            retry=retry_if_exception(lambda error: isinstance(error, OSError) and not is_disk_full(error)),
+            stop=stop_after_delay(STORAGE_WAIT_SECONDS),
+            wait=wait_fixed(TICK_SECONDS),
+            before_sleep=self._on_outage,
+            reraise=True,
+        )
         try:
-            if not desks.is_reachable(self._desk.jobs):
-                if desks.is_reachable(self._desk.path) and not desks.is_reachable(self._desk.jobs):
-                    raise _Over(f"Another batch has taken {self._desk.out} over.")
-                raise OSError("it is out of reach")
-            goes_on, self._troubled_since = self._step(), -math.inf
-            return goes_on
+            return retrying(self._step)
         except OSError as error:
             if is_disk_full(error):
-                raise self._full_disk() from None
-            if self._troubled_since < 0:
-                self._troubled_since = time.monotonic()
-                self._watcher.say(f"Waiting for {self._desk.out}: {error}", "warn")
-            if time.monotonic() - self._troubled_since > desks.PATIENCE_SECONDS:
-                raise _Over(f"{self._desk.out} stayed unusable ({error}): reconnect it, and {_RESUME}.") from None
-            self._dispatch.excuse_silence()
-            return True
+                raise self._disk_full_error() from None
+            raise _Abort(f"{self._dir.out} is still unusable ({error}): reconnect it, and {_RESUME}.") from None
 
-    def _full_disk(self) -> _Over:
-        return _Over(f"The disk of {self._desk.out} is full. Finished frames are kept: make room, and {_RESUME}.")
+    def _on_outage(self, state: RetryCallState) -> None:
+        if state.attempt_number == 1 and state.outcome:
+            self._listener.say(f"Waiting for {self._dir.out}: {state.outcome.exception()}", "warn")
+        self._dispatcher.reset_hang_timers()
+
+    def _disk_full_error(self) -> _Abort:
+        return _Abort(f"The disk of {self._dir.out} is full. Finished frames are kept: make room, and {_RESUME}.")
 
     def _step(self) -> bool:
-        dispatch = self._dispatch
-        dispatch.collect()
-        if dispatch.found_disk_full:
-            raise self._full_disk()
+        """False once the batch has nothing more to do."""
+        if not is_reachable(self._dir.jobs):
+            if is_reachable(self._dir.path) and not is_reachable(self._dir.jobs):  # a share may have just come back
+                raise _Abort(f"Another batch has taken over {self._dir.out}.")
+            raise OSError("it is unreachable")
+        dispatcher = self._dispatcher
+        dispatcher.collect()
+        if dispatcher.found_disk_full:
+            raise self._disk_full_error()
         if time.time() >= self._deadline:
-            self._wind_down()
+            self._stop_at_deadline()
         else:
-            self._hand_out()
-        self._keep_records()
-        return dispatch.awaits_jobs or self._goes_on_idle()
+            self._assign_jobs()
+        self._update_summary()
+        return dispatcher.awaits_jobs or self._continues_idle()
 
-    def _wind_down(self) -> None:
-        for job in self._dispatch.jobs:
+    def _stop_at_deadline(self) -> None:
+        for job in self._dispatcher.jobs:
             if not job.is_stopping:
-                self._dispatch.stop_at_boundary(job)
-        if not self._dispatch.awaits_jobs and any(take.is_open for take in self._takes):
-            raise _Over(f"It stopped at {self._options.until:%H:%M}, as --until asked: {_RESUME}.")
+                self._dispatcher.stop_at_boundary(job)
+        if not self._dispatcher.awaits_jobs and any(take.is_open for take in self._takes):
+            raise _Abort(f"The batch stopped at {self._options.until:%H:%M}, as --until asked: {_RESUME}.")
 
-    def _hand_out(self) -> None:
-        if not self._dispatch.awaits_jobs or time.monotonic() - self._paired_at > PAIRING_SECONDS:
-            self._checks.pair()
+    def _assign_jobs(self) -> None:
+        if not self._dispatcher.awaits_jobs or time.monotonic() - self._paired_at > PAIRING_SECONDS:
+            self._checks.resolve_held_takes()
             self._paired_at = time.monotonic()
-        self._checks.hand_out()
-        is_checking = any(take.state is State.CHECKING for take in self._takes) or not self._checks.usable()
-        if not (self._checks.are_passed or self._dispatch.awaits_jobs or is_checking):
-            self._pass_checks()
-        if self._checks.are_passed and not self._options.dry_run:
-            self._training.hand_out()
+        self._checks.assign_jobs()
+        is_checking = any(take.state is TakeState.CHECKING for take in self._takes) or not self._checks.usable()
+        if not (self._checks.first_round_done or self._dispatcher.awaits_jobs or is_checking):
+            self._end_first_round()
+        if self._checks.first_round_done and not self._options.dry_run:
+            self._scheduler.assign_jobs()
 
-    def _pass_checks(self) -> None:
-        self._checks.are_passed, summary = True, self._summary()
-        self._watcher.checked(summary)
+    def _end_first_round(self) -> None:
+        self._checks.first_round_done, summary = True, self._summary()
+        self._listener.checked(summary)
         if summary.bytes_needed > summary.bytes_free:
-            raise _Over(
-                f"The night needs about {size_text(summary.bytes_needed)}, but the disk of {self._desk.out} has "
+            raise _Abort(
+                f"The batch needs about {size_text(summary.bytes_needed)}, but the disk of {self._dir.out} has "
                 f"{size_text(summary.bytes_free)} free: make room, choose another --out, or add --no-ply."
             )
 
-    def _goes_on_idle(self) -> bool:
-        """No job is under way. Dask workers may still come, or come free."""
-        if not any(take.is_open for take in self._takes) or (self._checks.are_passed and self._options.dry_run):
+    def _continues_idle(self) -> bool:
+        """Whether to keep waiting when no job is running: Dask workers may still join or become free."""
+        if not any(take.is_open for take in self._takes) or (self._checks.first_round_done and self._options.dry_run):
             return False
-        if self._training.awaits_lock or self._dispatch.jobs:
+        if self._scheduler.awaits_lock or self._dispatcher.jobs:
             return True
         faults = [worker.fault for worker in self._checks.worker_rows()]
-        if not self._dispatch.workers.may_join or (faults and all(faults) and not self._checks.are_passed):
-            raise _Over("No worker can be used: fix what is named above.")
+        if not self._dispatcher.workers.is_elastic or (faults and all(faults) and not self._checks.first_round_done):
+            raise _Abort("No worker can be used: fix what is named above.")
         if self._stalled_since < 0:
             self._stalled_since = time.monotonic()
-            self._watcher.say("Waiting for a worker.", None)
+            self._listener.say("Waiting for a worker.", None)
         if time.monotonic() - self._stalled_since > self._options.hang_seconds:
-            raise _Over(f"No worker came for {self._options.hang_seconds / 60:g} minutes: start some, and {_RESUME}.")
+            raise _Abort(
+                f"No worker was available for {self._options.hang_seconds / 60:g} minutes: start some, and {_RESUME}."
+            )
         return True
 
-    def _keep_records(self) -> None:
-        if self._dispatch.jobs:
+    def _update_summary(self) -> None:
+        if self._dispatcher.jobs:
             self._stalled_since = -math.inf
         if not self._options.dry_run and time.monotonic() - self._written_at > SUMMARY_SECONDS:
-            self._bytes_free, states = shutil.disk_usage(self._desk.path).free, [take.state for take in self._takes]
+            self._bytes_free, states = shutil.disk_usage(self._dir.path).free, [take.state for take in self._takes]
             summary, self._written_at = self._summary(), time.monotonic()
-            if self._checks.are_passed:
-                self._watcher.progressed(summary)
+            if self._checks.first_round_done:
+                self._listener.progressed(summary)
             with suppress(PermissionError):  # a spreadsheet or a reader on Windows holds the file
-                self._write(summary, self._checks.are_passed and states != self._written_states)
+                self._write(summary, self._checks.first_round_done and states != self._written_states)
             self._written_states = states
 
-    def _write(self, summary: BatchSummary, in_all_forms: bool) -> None:
+    def _write(self, summary: BatchSummary, all_formats: bool) -> None:
         for take in self._takes:
             take.write_log()
-        write_summary(self._desk, summary, in_all_forms)
+        write_summary(self._dir, summary, all_formats)
 
     def _summary(self, is_running: bool = True, reason: str | None = None) -> BatchSummary:
-        trials, workers = self._checks.trials(), len(self._checks.usable())
-        left = [(take.estimate(trials), take.remaining) for take in self._takes if take.is_open]
-        known = [(estimate, rest.widest(workers)) for estimate, rest in left if estimate and rest]
-        # Only the last takes of a night are split, and never more at once than there are workers.
+        timings, workers = self._checks.timings(), len(self._checks.usable())
         open_takes = [take for take in self._takes if take.is_open]
+        left = [(take.estimate(timings), take.pending) for take in open_takes]
+        known = [(estimate, rest.max_parallelism(workers)) for estimate, rest in left if estimate and rest]
+        # Only the last takes of a batch are split, and never more at once than there are workers.
         last = open_takes[-workers:] if workers > 1 else []
-        rows = [take.row(trials, take in last) for take in self._takes]
+        rows = [take.row(timings, take in last) for take in self._takes]
         return BatchSummary(
             is_running=is_running,
             reason=reason,
@@ -199,27 +209,27 @@ class BatchRunner:
         )
 
     def _close(self, reason: str | None) -> BatchSummary:
-        self._dispatch.dismiss_all()
-        self._training.release()
+        self._dispatcher.cancel_all()
+        self._scheduler.release()
         if self._options.dry_run:
             return self._summary(False, reason)
         for take in self._takes:
             if take.is_open:
-                take.set(State.STOPPED)
+                take.set(TakeState.STOPPED)
                 take.log(reason or "")
         summary = self._summary(False, reason)
-        self._desk.free_reserve()
+        self._dir.free_reserve()
         try:
-            if desks.is_reachable(self._desk.jobs):
+            if is_reachable(self._dir.jobs):
                 self._write(summary, True)
         except OSError as error:
-            self._watcher.say(f"The summary could not be written in full: {error}", "bad")
+            self._listener.say(f"The summary could not be written in full: {error}", "bad")
         return summary
 
 
 def run_batch(
-    entries: Sequence[QueueEntry], connect: Callable[[], Workers], options: BatchOptions, watcher: BatchListener
+    entries: Sequence[QueueEntry], connect: Callable[[], Workers], options: BatchOptions, listener: BatchListener
 ) -> BatchSummary:
-    desk = desks.BatchDir(options.out)
-    with closing(connect()) as workers, desk.opened():
-        return BatchRunner(entries, workers, desk, options, watcher).run()
+    batch_dir = BatchDir(options.out)
+    with closing(connect()) as workers, batch_dir.opened():
+        return BatchRunner(entries, workers, batch_dir, options, listener).run()

@@ -27,26 +27,26 @@ _HEADINGS = {
 }
 
 
-class Kind(StrEnum):
+class ShotType(StrEnum):
     TAKE = "take"
     CALIBRATION = "calibration"
     PLATE = "clean plate"
 
 
 _KINDS = {
-    "take": Kind.TAKE,
-    "calibration": Kind.CALIBRATION,
-    "calib": Kind.CALIBRATION,
-    "cleanplate": Kind.PLATE,
-    "plate": Kind.PLATE,
+    "take": ShotType.TAKE,
+    "calibration": ShotType.CALIBRATION,
+    "calib": ShotType.CALIBRATION,
+    "cleanplate": ShotType.PLATE,
+    "plate": ShotType.PLATE,
 }
 
 
 @dataclass(frozen=True)
-class Row:
+class ShotRow:
     line: int
     name: str
-    kind: Kind
+    kind: ShotType
     actor: str = ""
     notes: str = ""
     frames: str = ""
@@ -97,7 +97,7 @@ def _header(path: Path, lines: list[str]) -> tuple[int, str]:
     raise UserError(f"{path} has no header with the columns shot and type: add a line like shot,type,actor,notes.")
 
 
-def _row(where: str, line: int, values: dict[str, str]) -> Row:
+def _row(where: str, line: int, values: dict[str, str]) -> ShotRow:
     """A row that cannot be read stops the list, since it may be a calibration that later takes need."""
     name, kind = values.pop("name", ""), values.pop("kind", "")
     if _word(kind) not in _KINDS:
@@ -105,10 +105,10 @@ def _row(where: str, line: int, values: dict[str, str]) -> Row:
         raise UserError(f"{where}: {fault}; write take, calibration or clean plate.")
     if not name:
         raise UserError(f"{where}: the {_KINDS[_word(kind)]} has no shot name; add it, or empty the row.")
-    return Row(line, name, _KINDS[_word(kind)], **values)
+    return ShotRow(line, name, _KINDS[_word(kind)], **values)
 
 
-def read_shot_list(path: Path) -> list[Row]:
+def read_shot_list(path: Path) -> list[ShotRow]:
     """In the order of recording, which is the order of the rows."""
     lines = io.StringIO(_text_of(path)).readlines()
     table = _table(path, lines, *_header(path, lines))

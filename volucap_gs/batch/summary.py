@@ -1,4 +1,4 @@
-"""`summary.json`: how a batch stands while it runs, and how it ended."""
+"""`summary.json`: a batch's progress while it runs, and its results."""
 
 import json
 from datetime import datetime
@@ -13,10 +13,10 @@ from volucap_gs.core.lock import is_held
 
 VERSION = 1
 ALL_DONE, SOME_FAILED, UNFINISHED = 0, 1, 3  # exit codes; 2 is a mistyped command
-_SIGN_OF_LIFE_SECONDS = 5
+_LEASE_WATCH_SECONDS = 5
 
 
-class State(StrEnum):
+class TakeState(StrEnum):
     HELD = "held back"
     CHECKING = "checking"
     READY = "ready"
@@ -35,7 +35,7 @@ class WorkerRow(BaseModel):
 
 class TakeRow(BaseModel):
     take: str
-    state: State
+    state: TakeState
     reason: str | None
     actor: str
     notes: str
@@ -59,7 +59,7 @@ class TakeRow(BaseModel):
     source: str | None
     calibration: str | None
     clean_plate: str | None
-    folder: str | None  # this and the next two start from the summary's own folder
+    folder: str | None  # this and the next two are relative to the summary's folder
     report: str | None
     log: str
     cameras_left_out: list[str] = []
@@ -78,26 +78,26 @@ class BatchSummary(BaseModel):
     workers: list[WorkerRow]
     takes: list[TakeRow]
 
-    def count(self, state: State) -> int:
+    def count(self, state: TakeState) -> int:
         return sum(take.state is state for take in self.takes)
 
     @property
     def headline(self) -> str:
-        others = [f"{self.count(state)} {state}" for state in reversed(State) if self.count(state)]
-        done = f"{self.count(State.DONE)} of {len(self.takes)} take{'s' * (len(self.takes) > 1)} done"
-        return ", ".join([done, *others[bool(self.count(State.DONE)) :]])
+        others = [f"{self.count(state)} {state}" for state in reversed(TakeState) if self.count(state)]
+        done = f"{self.count(TakeState.DONE)} of {len(self.takes)} take{'s' * (len(self.takes) > 1)} done"
+        return ", ".join([done, *others[bool(self.count(TakeState.DONE)) :]])
 
     @property
     def exit_code(self) -> int:
-        if self.count(State.FAILED):
+        if self.count(TakeState.FAILED):
             return SOME_FAILED
-        return ALL_DONE if self.count(State.DONE) == len(self.takes) else UNFINISHED
+        return ALL_DONE if self.count(TakeState.DONE) == len(self.takes) else UNFINISHED
 
     @property
     def dry_run_exit_code(self) -> int:
-        if self.reason or self.count(State.FAILED) or any(worker.fault for worker in self.workers):
+        if self.reason or self.count(TakeState.FAILED) or any(worker.fault for worker in self.workers):
             return SOME_FAILED
-        return UNFINISHED if self.count(State.HELD) else ALL_DONE
+        return UNFINISHED if self.count(TakeState.HELD) else ALL_DONE
 
 
 def _read(path: Path) -> BatchSummary:
@@ -107,20 +107,20 @@ def _read(path: Path) -> BatchSummary:
             raise UserError(f"{path} was written by a newer volucap-gs: upgrade.")
         return BatchSummary.model_validate(fields)
     except (ValueError, KeyError, TypeError):
-        raise UserError(f"{path} is damaged: run the batch's command again, which writes it anew.") from None
+        raise UserError(f"{path} is damaged: run the batch's command again, which rewrites it.") from None
 
 
-def status_of(out: Path) -> tuple[BatchSummary, BatchDir]:
-    """It writes nothing. A batch that was killed could not say so, but its lease is no longer renewed."""
-    desk = BatchDir(out.parent if BatchDir(out.parent).path == out and not BatchDir(out).path.is_dir() else out)
-    if not desk.json_path.is_file():
+def read_status(out: Path) -> tuple[BatchSummary, BatchDir]:
+    """Read-only. A killed batch is recognised by its lease, which is no longer renewed."""
+    batch_dir = BatchDir(out.parent if BatchDir(out.parent).path == out and not BatchDir(out).path.is_dir() else out)
+    if not batch_dir.json_path.is_file():
         raise UserError(f"No batch has run in {out}: give the folder that was its --out, or else its --out-root.")
-    is_alive = _read(desk.json_path).is_running and is_held(desk.lease_path, _SIGN_OF_LIFE_SECONDS)
-    summary = _read(desk.json_path)
+    is_alive = _read(batch_dir.json_path).is_running and is_held(batch_dir.lease_path, _LEASE_WATCH_SECONDS)
+    summary = _read(batch_dir.json_path)
     if summary.is_running and not is_alive:
         summary.is_running, summary.seconds_left, summary.workers = False, None, []
-        summary.reason = "Its process no longer answers. Run the same command to resume."
+        summary.reason = "The batch's process is no longer running. Run the same command to resume."
         for take in summary.takes:
-            if take.state in (State.CHECKING, State.READY, State.RUNNING):
-                take.state = State.STOPPED
-    return summary, desk
+            if take.state in (TakeState.CHECKING, TakeState.READY, TakeState.RUNNING):
+                take.state = TakeState.STOPPED
+    return summary, batch_dir

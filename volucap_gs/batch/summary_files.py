@@ -6,12 +6,12 @@ import re
 from typing import Any
 
 from volucap_gs.batch.batch_dir import BatchDir
-from volucap_gs.batch.summary import VERSION, BatchSummary, State, TakeRow
+from volucap_gs.batch.summary import VERSION, BatchSummary, TakeRow, TakeState
 from volucap_gs.core.parsing import size_text
 from volucap_gs.report.page import duration_text, printable, render_page
 from volucap_gs.report.plots import bar_plot
 
-TONES = {State.DONE: "good", State.FAILED: "bad", State.HELD: "warn", State.STOPPED: "warn"}
+TONES = {TakeState.DONE: "good", TakeState.FAILED: "bad", TakeState.HELD: "warn", TakeState.STOPPED: "warn"}
 # Where the list separator is a semicolon, Excel also starts a cell after one, or on a new line, despite the quotes.
 _FORMULA_START = re.compile(r'(?:^|(?<=[;\t\r\n]))(?=[ "]*[=+@-])')
 
@@ -42,8 +42,8 @@ def page_text(summary: BatchSummary) -> str:
     return render_page("volucap_gs.batch", "summary.html", title=summary.headline, **values)
 
 
-def write_summary(desk: BatchDir, summary: BatchSummary, in_all_forms: bool) -> None:
-    desk.write(desk.json_path, summary.model_dump_json(indent=2))
-    if in_all_forms:
-        desk.write(desk.page_path, page_text(summary))
-        desk.write(desk.csv_path, csv_text(summary), "utf-8-sig")  # without the mark, Excel assumes a code page
+def write_summary(batch_dir: BatchDir, summary: BatchSummary, all_formats: bool) -> None:
+    batch_dir.write(batch_dir.json_path, summary.model_dump_json(indent=2))
+    if all_formats:
+        batch_dir.write(batch_dir.page_path, page_text(summary))
+        batch_dir.write(batch_dir.csv_path, csv_text(summary), "utf-8-sig")  # without a BOM, Excel assumes a code page

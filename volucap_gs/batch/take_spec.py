@@ -12,7 +12,7 @@ from volucap_gs.pipeline.configure import configure_run
 from volucap_gs.runs.config import RunConfig
 
 
-class NotYet(UserError):
+class InputNotReady(UserError):
     """A calibration or clean plate that a take needs does not exist yet."""
 
 
@@ -23,7 +23,7 @@ class TakeSpec:
     folder: str
     arguments: TakeArguments
 
-    def request(self, device: str) -> RunConfig:
+    def run_config(self, device: str) -> RunConfig:
         """A batch's `--out` holds its runs as `--out-root` would, but does not move the mask overrides."""
         config = configure_run(self.folder, replace(self.arguments, out=None, device=device))
         return replace(config, out_root=self.arguments.out or self.arguments.out_root)
@@ -32,7 +32,7 @@ class TakeSpec:
 @dataclass(frozen=True)
 class QueueEntry:
     name: str
-    order: Callable[[], TakeSpec]  # reads the disk, so a later call may succeed where this one raised
+    make_spec: Callable[[], TakeSpec]  # reads the disk, so a later call may succeed where this one raised
     actor: str = ""
     notes: str = ""
     rank: tuple[int, float] = (1, 0.0)  # the lowest goes first

@@ -1,4 +1,4 @@
-"""All that a batch knows of one take, and that take's log."""
+"""A batch's state for one take, and that take's log."""
 
 import os
 import re
@@ -11,8 +11,8 @@ from pathlib import Path
 from volucap_gs.batch.batch_dir import BatchDir
 from volucap_gs.batch.estimates import Estimate, Throughput
 from volucap_gs.batch.pending_frames import PendingFrames
-from volucap_gs.batch.retries import Retries
-from volucap_gs.batch.summary import State, TakeRow
+from volucap_gs.batch.retries import RetryState
+from volucap_gs.batch.summary import TakeRow, TakeState
 from volucap_gs.batch.take_spec import QueueEntry, TakeSpec
 from volucap_gs.batch.workers.results import Preflight, TakeDigest, TimingProbe
 from volucap_gs.report.page import printable
@@ -23,94 +23,96 @@ Say = Callable[[str, str | None], None]  # a line for the terminal, and its tone
 
 
 class TakeStatus:
-    def __init__(self, entry: QueueEntry, label: str, desk: BatchDir, say: Say) -> None:
-        self.entry, self.label, self.desk, self._say = entry, printable(label), desk, say
-        self.state = State.HELD
+    def __init__(self, entry: QueueEntry, label: str, batch_dir: BatchDir, say: Say) -> None:
+        self.entry, self.label, self.batch_dir, self._say = entry, printable(label), batch_dir, say
+        self.state = TakeState.HELD
         self.reason: str | None = None
-        self.order: TakeSpec | None = None
-        self.sights: dict[str, TakeDigest | str] = {}  # by worker; text is why it has none
-        self.sight: TakeDigest | None = None  # the one that counts
-        self.survey: Preflight | None = None
-        self.remaining: PendingFrames | None = None
-        self.retries, self.pace = Retries(), Throughput()
+        self.spec: TakeSpec | None = None
+        self.digests: dict[str, TakeDigest | str] = {}  # by worker; text is the error that it got instead
+        self.digest: TakeDigest | None = None  # the majority's
+        self.preflight: Preflight | None = None
+        self.pending: PendingFrames | None = None
+        self.retries, self.throughput = RetryState(), Throughput()
         self.workers: list[str] = []
         self.warnings: list[str] = []
-        self.log_path = desk.logs / f"{_file_name(label)}.log"
+        self.log_path = batch_dir.logs / f"{_file_name(label)}.log"
         self._unlogged: list[str] = []
 
     @property
     def is_open(self) -> bool:
-        return self.state in (State.CHECKING, State.READY, State.RUNNING)
+        return self.state in (TakeState.CHECKING, TakeState.READY, TakeState.RUNNING)
 
     @property
     def folder(self) -> RunFolder | None:
-        return RunFolder(Path(self.survey.run), self.survey.name) if self.survey else None
+        return RunFolder(Path(self.preflight.run), self.preflight.name) if self.preflight else None
 
-    def is_seen_by(self, worker: str) -> bool:
-        return self.sight is not None and self.sights.get(worker) == self.sight
+    def is_visible_to(self, worker: str) -> bool:
+        return self.digest is not None and self.digests.get(worker) == self.digest
 
     def log(self, text: str) -> None:
         stamp = f"{datetime.now():%Y-%m-%d %H:%M:%S}"
         self._unlogged += [f"{stamp}  {printable(line)}\n" for line in text.splitlines()]
 
-    def tell(self, text: str, tone: str | None = None) -> None:
+    def announce(self, text: str, tone: str | None = None) -> None:
         self.log(text)
         self._say(f"{self.label}: {text}", tone)
 
     def warn(self, text: str) -> None:
         if (text := printable(text)) not in self.warnings:
             self.warnings.append(text)
-            self.tell(text, "warn")
+            self.announce(text, "warn")
 
-    def set(self, state: State, reason: str | None = None) -> None:
+    def set(self, state: TakeState, reason: str | None = None) -> None:
         self.state, self.reason = state, reason and printable(reason)
 
     def fail(self, reason: str) -> None:
-        self.set(State.FAILED, reason)
-        self.tell(f"Failed. {reason}", "bad")
+        self.set(TakeState.FAILED, reason)
+        self.announce(f"Failed. {reason}", "bad")
 
-    def adopt(self, survey: Preflight) -> None:
-        self.survey, self.remaining = survey, PendingFrames(survey)
-        self.log(f"Calibration {survey.calibration}; clean plate {survey.plates or 'none'}; output {survey.run}")
-        for record in survey.records:
-            self.pace.add(record)
-        for warning in survey.warnings:
+    def set_preflight(self, preflight: Preflight) -> None:
+        self.preflight, self.pending = preflight, PendingFrames(preflight)
+        self.log(
+            f"Calibration {preflight.calibration}; clean plate {preflight.plates or 'none'}; output {preflight.run}"
+        )
+        for record in preflight.records:
+            self.throughput.add(record)
+        for warning in preflight.warnings:
             self.warn(warning)
-        self.set(State.DONE if survey.is_delivered else State.READY)
+        self.set(TakeState.DONE if preflight.is_delivered else TakeState.READY)
 
     def write_log(self) -> None:
         if self._unlogged:
-            self.desk.logs.mkdir(exist_ok=True)
+            self.batch_dir.logs.mkdir(exist_ok=True)
             with self.log_path.open("a", encoding="utf-8") as file:
                 file.writelines(self._unlogged)
             self._unlogged.clear()
 
-    def estimate(self, trials: Collection[TimingProbe]) -> Estimate | None:
-        if not (self.survey and self.remaining):
+    def estimate(self, timings: Collection[TimingProbe]) -> Estimate | None:
+        if not (self.preflight and self.pending):
             return None
-        return self.pace.estimate(self.survey, len(self.remaining.to_do), not self.remaining.subjects, trials)
+        return self.throughput.estimate(self.preflight, len(self.pending.to_do), not self.pending.non_empty, timings)
 
     def bytes_needed(self, may_be_split: bool) -> int:
-        if not (self.survey and self.remaining and self.survey.to_do and self.state is not State.FAILED):
+        if not (self.preflight and self.pending and self.preflight.to_do and self.state is not TakeState.FAILED):
             return 0
-        size = self.survey.bytes_if_split if may_be_split else self.survey.bytes_needed
-        return round(size * len(self.remaining.to_do) / len(self.survey.to_do))
+        size = self.preflight.bytes_if_split if may_be_split else self.preflight.bytes_needed
+        return round(size * len(self.pending.to_do) / len(self.preflight.to_do))
 
     def _link(self, path: Path) -> str:
-        return printable(Path(os.path.relpath(path, self.desk.path)).as_posix())
+        return printable(Path(os.path.relpath(path, self.batch_dir.path)).as_posix())
 
-    def row(self, trials: Collection[TimingProbe], may_be_split: bool) -> TakeRow:
-        survey, folder, estimate = self.survey, self.folder, self.estimate(trials)
-        known = self.remaining.records if self.remaining else {}
-        records = [known[frame] for frame in survey.frames if frame in known] if survey else []
-        is_delivered = bool(records) and not self.is_open and self.state is not State.STOPPED
+    def row(self, timings: Collection[TimingProbe], may_be_split: bool) -> TakeRow:
+        preflight, folder, estimate = self.preflight, self.folder, self.estimate(timings)
+        known = self.pending.records if self.pending else {}
+        records = [known[frame] for frame in preflight.frames if frame in known] if preflight else []
+        is_delivered = bool(records) and not self.is_open and self.state is not TakeState.STOPPED
         return TakeRow(
             take=self.label,
             state=self.state,
             reason=self.reason,
             actor=self.entry.actor,
             notes=self.entry.notes,
-            frames=len(survey.frames) if survey else self.sight.frames if self.sight else 0,
+            frames=len(preflight.frames) if preflight else self.digest.frames if self.digest else 0,
             finished=len(records),
             failed_frames=sorted(self.retries.given_up),
             train_seconds=round(sum(record.train_seconds for record in records), 2),
@@ -123,17 +125,17 @@ class TakeStatus:
             psnr=mean_of_known([record.psnr for record in records]),
             ssim=mean_of_known([record.ssim for record in records]),
             flicker=mean_of_known([record.flicker for record in records]),
-            scored_on=survey.scored_on if survey and records else None,
+            scored_on=preflight.scored_on if preflight and records else None,
             workers=self.workers,
             retries=[printable(text) for text in self.retries.history],
             warnings=self.warnings,
-            source=printable(self.order.folder) if self.order else None,
-            calibration=printable(survey.calibration) if survey else None,
-            clean_plate=printable(survey.plates) if survey and survey.plates else None,
+            source=printable(self.spec.folder) if self.spec else None,
+            calibration=printable(preflight.calibration) if preflight else None,
+            clean_plate=printable(preflight.plates) if preflight and preflight.plates else None,
             folder=self._link(folder.path) if folder else None,
             report=self._link(folder.page_path) if folder and is_delivered and _size(folder.page_path) else None,
             log=self._link(self.log_path),
-            cameras_left_out=[printable(name) for name in survey.left_out] if survey else [],
+            cameras_left_out=[printable(name) for name in preflight.left_out] if preflight else [],
         )
 
 
@@ -147,10 +149,10 @@ def _file_name(label: str) -> str:
     return re.sub(r"[^\w-]+", "_", label).strip("_")[:100] or "take"
 
 
-def statuses_for(entries: Sequence[QueueEntry], desk: BatchDir, say: Say) -> list[TakeStatus]:
+def make_statuses(entries: Sequence[QueueEntry], batch_dir: BatchDir, say: Say) -> list[TakeStatus]:
     """In the order to run them. A name that comes twice is numbered, so that each has a log of its own."""
-    seen, ledgers = Counter[str](), []
+    seen, statuses = Counter[str](), []
     for entry in entries:
         seen[name := _file_name(entry.name).casefold()] += 1
-        ledgers.append(TakeStatus(entry, entry.name + f" ({seen[name]})" * (seen[name] > 1), desk, say))
-    return sorted(ledgers, key=lambda ledger: ledger.entry.rank)
+        statuses.append(TakeStatus(entry, entry.name + f" ({seen[name]})" * (seen[name] > 1), batch_dir, say))
+    return sorted(statuses, key=lambda status: status.entry.rank)

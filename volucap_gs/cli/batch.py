@@ -1,11 +1,9 @@
 """`batch`, `status` and `doctor`."""
 
-# ruff: noqa: RUF009 (`flag` returns a dataclass field)
-
 import json
 import re
 import signal
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -13,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from volucap_gs.cli.flags import DEVICE_PATTERN, OPENING, TRAINING_A_TAKE, option, with_flags
-from volucap_gs.config.arguments import DEFAULT_OUT_ROOT, OUTPUT, OutputArguments, TakeArguments, flag
+from volucap_gs.config.arguments import DEFAULT_OUT_ROOT, OUTPUT, DaskArguments, OutputArguments, TakeArguments
 from volucap_gs.core.errors import UserError
 
 if TYPE_CHECKING:
@@ -21,16 +19,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-BATCH, DASK = "Batch", "Dask"
-_FILE = {"exists": True, "dir_okay": False}
-
-
-@dataclass(frozen=True)
-class DaskArguments:
-    scheduler: str | None = flag(DASK, "Use this Dask scheduler's workers.", "ADDRESS")
-    tls_ca_file: Path | None = flag(DASK, "The certificate that the cluster trusts.", "FILE", **_FILE)
-    tls_cert: Path | None = flag(DASK, "This machine's certificate.", "FILE", **_FILE)
-    tls_key: Path | None = flag(DASK, "Its private key.", "FILE", **_FILE)
+BATCH = "Batch"
 
 
 def _parse_devices(text: str) -> str:
@@ -41,7 +30,7 @@ def _parse_devices(text: str) -> str:
 
 
 def _connect(devices: list[str], dask: DaskArguments) -> "Workers":
-    from volucap_gs.batch.workers.cluster import DaskWorkers, Tls
+    from volucap_gs.batch.workers.cluster import DaskWorkers
     from volucap_gs.batch.workers.local import LocalWorkers
 
     if not dask.scheduler:
@@ -50,7 +39,7 @@ def _connect(devices: list[str], dask: DaskArguments) -> "Workers":
         return LocalWorkers(devices)
     if len(devices) > 1:
         raise UserError("With --scheduler, each worker has one device: start one a card, and leave --device out.")
-    return DaskWorkers(dask.scheduler, Tls(dask.tls_ca_file, dask.tls_cert, dask.tls_key), devices[0])
+    return DaskWorkers(dask.scheduler, dask, devices[0])
 
 
 Takes = Annotated[
@@ -88,24 +77,24 @@ def batch(
     arguments: TakeArguments,
 ) -> None:
     """Run take on a day's takes, on every GPU. The same command resumes."""
-    from volucap_gs.batch.arguments import deadline_of, entries_for
     from volucap_gs.batch.batch_dir import BatchDir
     from volucap_gs.batch.runner import BatchOptions, run_batch
+    from volucap_gs.batch.take_queue import parse_deadline, queue_entries
     from volucap_gs.batch.take_spec import with_absolute_paths
     from volucap_gs.cli.batch_display import BatchDisplay
     from volucap_gs.config.settings import resolve_arguments
 
     arguments = with_absolute_paths(replace(arguments, out=out))
     resolve_arguments(arguments)  # report a mistyped flag once, not for every take
-    out, deadline = arguments.out or arguments.out_root, deadline_of(until, datetime.now()) if until else None
+    out, deadline = arguments.out or arguments.out_root, parse_deadline(until, datetime.now()) if until else None
     options = BatchOptions(out, deadline, dry_run, arguments.calib_check, 60 * hang_minutes)
-    entries = entries_for(takes, arguments)
+    entries = queue_entries(takes, arguments)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # sent by Slurm and at shutdown
     with BatchDisplay() as display:
-        display.say(f"Checking {len(entries)} take{'s' * (len(entries) > 1)} and the workers.", None)
+        display.say(f"Checking {len(entries)} take{'s' * (len(entries) > 1)} and the workers.")
         summary = run_batch(entries, lambda: _connect(device.split(","), dask), options, display)
         if dry_run:
-            display.show_verdict(summary)
+            display.show_dry_run_end(summary)
         else:
             display.show_results(summary, BatchDir(out))
     raise typer.Exit(summary.dry_run_exit_code if dry_run else summary.exit_code)
@@ -119,14 +108,14 @@ def status(
     as_json: Annotated[bool, typer.Option("--json", help="Print every figure, for a script.")] = False,
 ) -> None:
     """Show a batch's progress, and when it should end."""
-    from volucap_gs.batch.summary import status_of
+    from volucap_gs.batch.summary import read_status
     from volucap_gs.cli.batch_display import BatchDisplay
 
-    summary, desk = status_of(out)
+    summary, batch_dir = read_status(out)
     if as_json:
         print(json.dumps(summary.model_dump(mode="json"), indent=1))
     else:
-        BatchDisplay().show_results(summary, desk)
+        BatchDisplay().show_results(summary, batch_dir)
     raise typer.Exit(summary.exit_code)
 
 
@@ -138,10 +127,10 @@ def doctor() -> None:
 
     display, has_faults = Display(), False
     for finding in examine(display.say):
-        display.say(f"{finding.subject:<11}{finding.found}", "red" if finding.remedy else None)
+        display.say(f"{finding.subject:<11}{finding.found}", "bad" if finding.remedy else None)
         if finding.remedy:
             has_faults = True
             display.say(f"{'':<11}Remedy: {finding.remedy}.")
     if has_faults:
         raise UserError("This machine cannot train on its cards yet: follow the remedies, then run doctor again.")
-    display.say("This machine is ready.", "green")
+    display.say("This machine is ready.", "good")

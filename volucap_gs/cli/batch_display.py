@@ -3,17 +3,15 @@
 import time
 from datetime import timedelta
 from pathlib import Path
-from typing import Self
 
 from volucap_gs.batch.batch_dir import BatchDir
-from volucap_gs.batch.summary import BatchSummary, State, TakeRow
-from volucap_gs.cli.display import make_table, number_text, plain, plain_console
+from volucap_gs.batch.summary import BatchSummary, TakeRow, TakeState
+from volucap_gs.cli.display import Display, number_text
 from volucap_gs.core.listing import listed
 from volucap_gs.core.parsing import size_text
 from volucap_gs.report.page import duration_text
 
 LOG_SECONDS = 300
-_STYLES = {"good": "green", "warn": "yellow", "bad": "red"}
 
 
 def _size(size: int | None) -> str:
@@ -32,7 +30,7 @@ def _last_parts(path: str | None) -> str:
     return str(Path(*Path(path).parts[-2:])) if path else "-"
 
 
-def _outlook(summary: BatchSummary) -> str:
+def _progress_text(summary: BatchSummary) -> str:
     finished, frames = sum(take.finished for take in summary.takes), sum(take.frames for take in summary.takes)
     progress = f"{summary.headline}; {finished} of {frames} frames."
     if not summary.seconds_left:
@@ -42,20 +40,13 @@ def _outlook(summary: BatchSummary) -> str:
     return f"{progress} About {duration_text(summary.seconds_left)} left: ETA {end:%a %H:%M}{late}."
 
 
-class BatchDisplay:
+class BatchDisplay(Display):
     def __init__(self) -> None:
-        self._console = plain_console()
-        self._bar = self._console.status("")
-        self._logged_at = time.monotonic()
+        super().__init__()
+        self._spinner, self._logged_at = self._console.status(""), time.monotonic()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self._bar.stop()
-
-    def say(self, text: str, tone: str | None) -> None:
-        self._console.print(plain(text), style=_STYLES.get(tone or ""), soft_wrap=True)
+    def _stop_bar(self) -> None:
+        self._spinner.stop()
 
     def _show_workers(self, summary: BatchSummary) -> None:
         for worker in summary.workers:
@@ -63,12 +54,13 @@ class BatchDisplay:
             found = f"not used. {worker.fault}" if worker.fault else f"{worker.device or 'starting'}{doing}"
             self.say(f"Worker {worker.name}, {found}", "bad" if worker.fault else None)
 
-    def _show_troubles(self, summary: BatchSummary) -> None:
+    def _show_problems(self, summary: BatchSummary) -> None:
         for take in summary.takes:
             if take.cameras_left_out:
-                self.say(f"{take.take} goes without {listed(take.cameras_left_out)}.", "warn")
+                self.say(f"{take.take}, cameras left out: {listed(take.cameras_left_out)}.", "warn")
             if take.reason:
-                self.say(f"{take.take}, {take.state}: {take.reason}", "bad" if take.state is State.FAILED else "warn")
+                tone = "bad" if take.state is TakeState.FAILED else "warn"
+                self.say(f"{take.take}, {take.state}: {take.reason}", tone)
         if summary.reason:
             self.say(summary.reason, "warn")
 
@@ -80,33 +72,29 @@ class BatchDisplay:
             )
             for take in summary.takes
         ]
-        self._console.print(
-            make_table(("Take", "State", "Calibration", "Clean plate", "Frames", "Time", "Disk"), rows, 4)
-        )
+        self.show_table(("Take", "State", "Calibration", "Clean plate", "Frames", "Time", "Disk"), rows, 4)
         self._show_workers(summary)
-        if sources := sorted(
-            {take.estimate_from for take in summary.takes if take.seconds_left and take.estimate_from}
-        ):
-            self.say(f"Times are estimates for one worker, from: {'; '.join(sources)}.", None)
-        self.say(f"Disk: about {size_text(summary.bytes_needed)} needed, {size_text(summary.bytes_free)} free.", None)
-        self._show_troubles(summary)
-        self.say(_outlook(summary), None)
+        if sources := {take.estimate_from for take in summary.takes if take.seconds_left and take.estimate_from}:
+            self.say(f"Times are estimates for one worker, from: {'; '.join(sorted(sources))}.")
+        self.say(f"Disk: about {size_text(summary.bytes_needed)} needed, {size_text(summary.bytes_free)} free.")
+        self._show_problems(summary)
+        self.say(_progress_text(summary))
 
     def progressed(self, summary: BatchSummary) -> None:
         if self._console.is_terminal:
-            self._bar.update(_outlook(summary))
-            self._bar.start()
+            self._spinner.update(_progress_text(summary))
+            self._spinner.start()
         elif time.monotonic() - self._logged_at > LOG_SECONDS:
             self._logged_at = time.monotonic()
-            self.say(_outlook(summary), None)
+            self.say(_progress_text(summary))
 
-    def show_verdict(self, summary: BatchSummary) -> None:
+    def show_dry_run_end(self, summary: BatchSummary) -> None:
         if summary.reason:
             self.say(summary.reason, "bad")
-        self.say("This was a dry run: nothing was trained.", None)
+        self.say("This was a dry run: nothing was trained.")
 
-    def show_results(self, summary: BatchSummary, desk: BatchDir) -> None:
-        self._bar.stop()
+    def show_results(self, summary: BatchSummary, batch_dir: BatchDir) -> None:
+        self._stop_bar()
         rows = [
             (
                 *(take.take, take.state, _frames(take), _time(take.train_seconds), _size(take.ply_bytes)),
@@ -114,15 +102,13 @@ class BatchDisplay:
             )
             for take in summary.takes
         ]
-        self._console.print(
-            make_table(("Take", "State", "Frames", "Training", "PLY", ".vgs", "PSNR", "Flicker"), rows, 2)
-        )
+        self.show_table(("Take", "State", "Frames", "Training", "PLY", ".vgs", "PSNR", "Flicker"), rows, 2)
         if summary.is_running:
             self._show_workers(summary)
         for take in summary.takes:
             if take.retries:
-                self.say(f"{take.take}: {len(take.retries)} of its jobs went wrong; see its log.", "warn")
-        self._show_troubles(summary)
+                self.say(f"{take.take}: {len(take.retries)} of its jobs failed; see its log.", "warn")
+        self._show_problems(summary)
         took = duration_text((summary.updated - summary.started).total_seconds())
-        self.say(f"{_outlook(summary)} It {'has run' if summary.is_running else 'ran'} for {took}.", None)
-        self.say(f"The summary is {desk.page_path}, with a CSV, a JSON and the logs beside it.", None)
+        self.say(f"{_progress_text(summary)} It {'has run' if summary.is_running else 'ran'} for {took}.")
+        self.say(f"The summary is {batch_dir.page_path}, with a CSV, a JSON and the logs beside it.")

@@ -86,10 +86,10 @@ def check(name: TakeName, frames: Frames = None, out: Out = None, *, arguments: 
     display.say(f"The overlays are in {folder}; start with {SHEET_NAME}.")
     display.warn(*checked.masks.warnings, *checked.notes)
     for problem in checked.problems:
-        display.say(problem, "red")
+        display.say(problem, "bad")
     if checked.faults and not checked.refusal:
         names = listed(name for fault in checked.faults for name in fault.cameras)
         raise UserError(f"The calibration fits {take.name} apart from {names}, which take and batch will leave out.")
     if checked.problems:
         raise UserError(f"The calibration does not fit {take.name}: fix what is named above, then check again.")
-    display.say("The calibration fits the footage.", "green")
+    display.say("The calibration fits the footage.", "good")

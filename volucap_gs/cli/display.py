@@ -4,7 +4,6 @@ import re
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from types import TracebackType
 from typing import Self
 
 import typer
@@ -12,6 +11,7 @@ from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from rich.table import Table
+from rich.theme import Theme
 from tqdm import tqdm
 
 from volucap_gs.core.parsing import size_text
@@ -22,6 +22,7 @@ from volucap_gs.runs.report import Report, Totals
 
 BAR_SECONDS, LOG_SECONDS = 0.2, 15
 CAMERAS_NAMED, LOG_WIDTH = 5, 200
+_TONES = Theme({"good": "green", "warn": "yellow", "bad": "red"})
 
 
 def plain(text: str) -> str:
@@ -37,14 +38,7 @@ def _quality_cells(scores: FrameRecord | Totals) -> tuple[str, str, str]:
     return number_text(scores.psnr, 2), number_text(scores.ssim, 3), number_text(scores.flicker, 2)
 
 
-def plain_console() -> Console:
-    """Without markup. In a log it is wide enough that no table wraps."""
-    console = Console(markup=False, highlight=False, emoji=False)
-    console.width = console.width if console.is_terminal else LOG_WIDTH
-    return console
-
-
-def make_table(headings: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> Table:
+def _table(headings: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> Table:
     """Text columns come first, then numbers. Long cells fold, since a truncated name or number misleads."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for index, heading in enumerate(headings):
@@ -56,7 +50,10 @@ def make_table(headings: Sequence[str], rows: Iterable[Sequence[str]], text_colu
 
 class Display:
     def __init__(self, can_resume: bool = True) -> None:
-        self._console, self._can_resume = plain_console(), can_resume
+        self._can_resume = can_resume
+        self._console = Console(markup=False, highlight=False, emoji=False, theme=_TONES)
+        if not self._console.is_terminal:  # a log, where no table should wrap
+            self._console.width = LOG_WIDTH
         columns = (
             TextColumn("{task.description}", markup=False),
             BarColumn(),
@@ -72,7 +69,7 @@ class Display:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+    def __exit__(self, kind: type | None, *error: object) -> None:
         self._stop_bar()
         if kind is KeyboardInterrupt:
             if not self._can_resume:
@@ -89,25 +86,25 @@ class Display:
         self._first, self._shown_warnings = None, set()
         self.say(title, "bold")
 
-    def say(self, text: str, style: str | None = None) -> None:
-        self._console.print(plain(text), style=style, soft_wrap=True)
+    def say(self, text: str, tone: str | None = None) -> None:
+        self._console.print(plain(text), style=tone, soft_wrap=True)
 
     def warn(self, *warnings: str) -> None:
         for text in warnings:
-            self.say(f"Warning: {text}", "yellow")
+            self.say(f"Warning: {text}", "warn")
 
     def show_facts(self, lines: Mapping[str, str], warnings: Iterable[str] = ()) -> None:
         for heading, text in lines.items():
             self.say(f"{heading:<11}{text}")
         self.warn(*warnings)
 
-    def show_table(self, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-        self._console.print(make_table(headings, rows))
+    def show_table(self, headings: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> None:
+        self._console.print(_table(headings, rows, text_columns))
 
     def show_columns(self, columns: Mapping[str, Sequence[str]]) -> None:
         """At its full width even in a narrow terminal, where numbers would lose their last digits."""
         headings = ["\n".join(heading.rsplit(" ", 1)) for heading in columns]
-        table = make_table(headings, zip(*columns.values(), strict=True), text_columns=0)
+        table = _table(headings, zip(*columns.values(), strict=True), text_columns=0)
         table.collapse_padding = True
         Console(markup=False, highlight=False, width=LOG_WIDTH).print(table)
 
@@ -122,7 +119,7 @@ class Display:
             case FrameFinished(record):
                 self._show_frame(record)
             case FrameFailed(frame, reason):
-                self.say(f"Frame {frame} failed: {reason}.", "red")
+                self.say(f"Frame {frame} failed: {reason}.", "bad")
 
     def _show_progress(self, doing: str, fraction: float) -> None:
         now = time.monotonic()
@@ -143,7 +140,7 @@ class Display:
         for warning in record.warnings:
             if warning not in self._shown_warnings:  # the report lists it for every frame
                 self._shown_warnings.add(warning)
-                self.say(f"Warning, frame {record.frame}: {warning}", "yellow")
+                self.say(f"Warning, frame {record.frame}: {warning}", "warn")
         for remark in record.extra_work:
             self.say(f"Frame {record.frame}: {remark}.")
         made = f"{record.splats:,} splats" if record.ply else f"{record.cameras} views, {record.points:,} points"
@@ -153,7 +150,7 @@ class Display:
         self._stop_bar()
         if not report.frames:
             return
-        table = make_table(("Frame", "Training", "Splats", "Size", "PSNR", "SSIM", "Flicker", "Births"), [], 0)
+        table = _table(("Frame", "Training", "Splats", "Size", "PSNR", "SSIM", "Flicker", "Births"), [], 0)
         for row in report.frames:
             name = f"key {row.frame}" if row.is_key and row.track_bytes else str(row.frame)
             size, births = size_text(row.ply.bytes if row.ply else 0), f"{row.births:,}" if row.parent else "-"
@@ -162,10 +159,12 @@ class Display:
         costs = tqdm.format_interval(totals.train_seconds), f"{totals.mean_splats:,}", size_text(totals.ply_bytes)
         table.add_row("Total", *costs, *_quality_cells(totals), f"{totals.births:,}", style="bold")
         self._console.print(table)
-        advice = f" ({', '.join(report.held_out)})" if report.held_out else "; --holdout 4 gives an honest score"
+        advice = (
+            f" ({', '.join(report.held_out)})" if report.held_out else "; add --holdout 4 to score on held-out cameras"
+        )
         self.say(f"PSNR, SSIM and flicker are on {report.scored_on}{advice}.")
         if totals.quarter_size_psnr is not None:
-            self.say(f"Drawn at a quarter of the size, the PSNR is {totals.quarter_size_psnr:.2f}.")
+            self.say(f"Rendered at a quarter of the size, the PSNR is {totals.quarter_size_psnr:.2f}.")
         plys = "The PLY files are" if report.settings["ply"] else "PLY files would be"
         self.say(f"{plys} {size_text(totals.ply_bytes)}; {report.take}.vgs is {size_text(totals.vgs_bytes or 0)}.")
         self._show_cameras(report)
@@ -176,12 +175,12 @@ class Display:
     def _show_cameras(self, report: Report) -> None:
         remarks = [f"Check camera {name}: {each.remark}" for name, each in report.cameras.items() if each.remark]
         for remark in remarks[:CAMERAS_NAMED]:
-            self.say(remark, "yellow")
+            self.say(remark, "warn")
         if len(remarks) > CAMERAS_NAMED:
-            self.say(f"report.html names {len(remarks) - CAMERAS_NAMED} more cameras to check.", "yellow")
+            self.say(f"report.html names {len(remarks) - CAMERAS_NAMED} more cameras to check.", "warn")
 
     def show_comparison(self, reports: Mapping[str, Report]) -> None:
-        table = make_table(("Run", "Frames", "Training", ".vgs", "PSNR", "SSIM", "Flicker"), [])
+        table = _table(("Run", "Frames", "Training", ".vgs", "PSNR", "SSIM", "Flicker"), [])
         for column in table.columns[1:]:  # a long label folds before a number does
             column.no_wrap = True
         for label, report in reports.items():

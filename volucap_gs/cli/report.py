@@ -42,7 +42,7 @@ def wardrobe(names: Outfits, frame: Frame = None, out: WardrobePage = None, *, a
             for number, finding in enumerate(outfit.findings, 1):
                 display.say(f"  {number}. {finding.title}")
         for name, reason in result.failures.items():
-            display.say(f"{name} failed: {reason}.", "red")
+            display.say(f"{name} failed: {reason}.", "bad")
         if result.outfits:
             display.say(f"The page for the client is {result.page}")
     if failed := ", ".join(result.failures):

@@ -130,3 +130,11 @@ class TakeArguments(SourceArguments, ViewArguments, TrainingArguments, ModeArgum
     """All that `take` accepts. A command with fewer flags leaves the others at their defaults."""
 
     frames: str | None = flag(INPUT, "Like 7, 1-12 or 1-3,8. Default: all.", "RANGE")
+
+
+@dataclass(frozen=True)
+class DaskArguments:
+    scheduler: str | None = flag("Dask", "Use this Dask scheduler's workers.", "ADDRESS")
+    tls_ca_file: Path | None = flag("Dask", "The certificate that Dask trusts.", "FILE", exists=True, dir_okay=False)
+    tls_cert: Path | None = flag("Dask", "This machine's certificate.", "FILE", exists=True, dir_okay=False)
+    tls_key: Path | None = flag("Dask", "Its private key.", "FILE", exists=True, dir_okay=False)

@@ -1,6 +1,7 @@
-"""A job's line to its batch: a folder on the storage that they share, whatever started the job.
+"""The mailbox between a job and its batch: a folder on shared storage, the same for local and Dask workers.
 
-The job appends notes to a file there. The batch asks it to stop with another, and dismisses it by removing the folder.
+The job appends messages to a file there. The batch creates a stop file to end it after the current frame, and deletes
+the folder to cancel it at once.
 """
 
 import errno
@@ -17,34 +18,34 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from volucap_gs.batch import batch_dir
+from volucap_gs.batch.batch_dir import STORAGE_WAIT_SECONDS, BatchDir, is_reachable
 from volucap_gs.core.errors import DeviceMemoryError, DiskFull, UserError
 from volucap_gs.report.page import printable
 from volucap_gs.runs.events import Event, FrameFailed, FrameFinished, Planned, Progressed, Warned
 from volucap_gs.runs.records import FrameRecord
 
 NOTES, STOP = "notes.jsonl", "stop"
-PULSE_SECONDS = 1.0
-_CACHE_SECONDS = 15  # a share's client may show a new folder this late
+HEARTBEAT_SECONDS = 1.0
+_CACHE_SECONDS = 15  # a network share's directory cache may hide a new folder this long
 
 
 class JobMessage(BaseModel):
-    """One with nothing in it says that the job is moving."""
+    """An empty message is a heartbeat."""
 
-    said: str | None = None
+    text: str | None = None
     warning: str | None = None
     reached: int | None = None
     finished: FrameRecord | None = None
-    seconds: float = 0.0  # from reaching that frame
+    seconds: float = 0.0  # since that frame was reached
     failed: tuple[int, str] | None = None
 
 
 class JobFault(StrEnum):
     STOPPED = "stopped"
-    AWAY = "lost its storage for a while"
-    DISK = "found the disk full"
-    REFUSED = "refused"
-    MEMORY = "ran out of memory"
+    STORAGE_LOST = "lost its storage for a while"
+    DISK_FULL = "found the disk full"
+    USER_ERROR = "failed"
+    OUT_OF_MEMORY = "ran out of memory"
     CRASHED = "crashed"
     DIED = "died"
     HUNG = "hung"
@@ -64,79 +65,75 @@ class JobContext:
     folder: str
     device: str
     cores: int | None
-    seconds_left: float  # the job's own count, for when the batch has died
+    seconds_left: float  # until the deadline, which the job keeps even if the batch dies
 
 
-class Stopped(Exception):
-    pass
+class JobStopped(Exception):
+    """The batch has stopped or cancelled the job, or the deadline has passed."""
 
 
 class JobChannel:
-    def __init__(self, errand: JobContext) -> None:
-        self.device, self.cores, self.desk = errand.device, errand.cores, batch_dir.BatchDir(Path(errand.out))
-        self.needs = [self.desk.path]  # folders to wait for
-        self.stops_anywhere = False
-        self._folder, self._deadline = Path(errand.folder), time.monotonic() + errand.seconds_left
-        self._pulsed_at = self._reached_at = 0.0
+    def __init__(self, context: JobContext) -> None:
+        self.device, self.cores, self.batch_dir = context.device, context.cores, BatchDir(Path(context.out))
+        self.required_folders = [self.batch_dir.path]
+        self.stops_anywhere = False  # not only between frames
+        self._folder, self._deadline = Path(context.folder), time.monotonic() + context.seconds_left
+        self._last_heartbeat = self._reached_at = 0.0
         self._unsent, self._lock = "", Lock()
 
     def open(self) -> bool:
         """False if the job has been started before: Dask runs a dead worker's job again by itself."""
         deadline = time.monotonic() + _CACHE_SECONDS
-        while not batch_dir.is_reachable(self._folder) and time.monotonic() < deadline:
+        while not is_reachable(self._folder) and time.monotonic() < deadline:
             time.sleep(0.2)
-        if not batch_dir.is_reachable(self._folder):
-            raise UserError(f"It does not see {self.desk.path}: give every machine that storage under the same path.")
+        if not is_reachable(self._folder):
+            raise UserError(f"It cannot see {self.batch_dir.path}: mount it at the same path on every machine.")
         with suppress(FileExistsError):
             (self._folder / NOTES).touch(exist_ok=False)
             self.send(JobMessage())
             return True
         return False
 
-    def send(self, note: JobMessage) -> None:
+    def send(self, message: JobMessage) -> None:
         with self._lock:
-            self._unsent += note.model_dump_json(exclude_defaults=True) + "\n"
-            with suppress(OSError):  # it goes with the next one
+            self._unsent += message.model_dump_json(exclude_defaults=True) + "\n"
+            with suppress(OSError):  # it is sent with the next message
                 with (self._folder / NOTES).open("a", encoding="utf-8") as file:
                     file.write("\n" + self._unsent)  # a write that failed may have left half a line
                 self._unsent = ""
 
     def wait_for_storage(self) -> bool:
         started, had_to_wait = time.monotonic(), False
-        while away := [folder for folder in self.needs if not batch_dir.is_reachable(folder)]:
-            if time.monotonic() - started > batch_dir.PATIENCE_SECONDS:
-                raise UserError(f"{away[0]} has stayed out of reach: reconnect it, then run the same command again.")
-            self.send(
-                JobMessage()
-                if had_to_wait
-                else JobMessage(said=printable(f"Waiting for {away[0]}, which is out of reach"))
-            )
+        while missing := [folder for folder in self.required_folders if not is_reachable(folder)]:
+            if time.monotonic() - started > STORAGE_WAIT_SECONDS:
+                raise UserError(f"{missing[0]} is still unreachable: reconnect it, then run the same command again.")
+            self.send(JobMessage(text=None if had_to_wait else printable(f"Waiting for {missing[0]} to reconnect")))
             had_to_wait = True
-            time.sleep(PULSE_SECONDS)
+            time.sleep(HEARTBEAT_SECONDS)
         return had_to_wait
 
-    def _obey(self, is_at_boundary: bool) -> None:
-        is_dismissed = not batch_dir.is_reachable(self._folder) and batch_dir.is_reachable(self.desk.path)
-        if is_dismissed and not batch_dir.is_reachable(self._folder):  # the share may have come back in between
-            raise Stopped
+    def _raise_if_stopped(self, is_at_boundary: bool) -> None:
+        is_cancelled = not is_reachable(self._folder) and is_reachable(self.batch_dir.path)
+        if is_cancelled and not is_reachable(self._folder):  # the share may have come back in between
+            raise JobStopped
         with suppress(OSError):
             if is_at_boundary and (time.monotonic() > self._deadline or (self._folder / STOP).exists()):
-                raise Stopped
+                raise JobStopped
 
-    def reaching(self, frame: int) -> None:
+    def before_frame(self, frame: int) -> None:
         self.wait_for_storage()
-        self._obey(is_at_boundary=True)
+        self._raise_if_stopped(is_at_boundary=True)
         self._reached_at = time.monotonic()
         self.send(JobMessage(reached=frame))
 
-    def hear(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         match event:
-            case Progressed() if time.monotonic() - self._pulsed_at >= PULSE_SECONDS:
-                self._pulsed_at = time.monotonic()
-                self._obey(self.stops_anywhere)
+            case Progressed() if time.monotonic() - self._last_heartbeat >= HEARTBEAT_SECONDS:
+                self._last_heartbeat = time.monotonic()
+                self._raise_if_stopped(self.stops_anywhere)
                 self.send(JobMessage())
             case Planned(lines):
-                self.send(JobMessage(said=printable("\n".join(f"{name:<11}{text}" for name, text in lines.items()))))
+                self.send(JobMessage(text=printable("\n".join(f"{name:<11}{text}" for name, text in lines.items()))))
             case Warned(text):
                 self.send(JobMessage(warning=printable(text)))
             case FrameFinished(record):
@@ -149,35 +146,34 @@ def is_disk_full(error: BaseException) -> bool:
     return isinstance(error, DiskFull) or (isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT))
 
 
-def _outcome_of(error: Exception, line: JobChannel) -> JobResult:
+def _classify_error(error: Exception, channel: JobChannel) -> JobResult:
     text = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
     trace = "" if isinstance(error, UserError) else "".join(traceback.format_exception(error))
-    if isinstance(error, Stopped):
+    if isinstance(error, JobStopped):
         return JobResult(fault=JobFault.STOPPED)
     with suppress(UserError):
-        if line.wait_for_storage():
-            return JobResult(fault=JobFault.AWAY)
-    with suppress(OSError):  # libraries word a full disk in their own ways
-        if is_disk_full(error) or shutil.disk_usage(line.desk.path).free < 1e6:
-            return JobResult(fault=JobFault.DISK, text=text)
+        if channel.wait_for_storage():
+            return JobResult(fault=JobFault.STORAGE_LOST)
+    with suppress(OSError):  # libraries report a full disk in their own ways
+        if is_disk_full(error) or shutil.disk_usage(channel.batch_dir.path).free < 1e6:
+            return JobResult(fault=JobFault.DISK_FULL, text=text)
     if isinstance(error, DeviceMemoryError | MemoryError) or type(error).__name__ == "OutOfMemoryError":
-        return JobResult(fault=JobFault.MEMORY, text=text, trace=trace)
-    return JobResult(
-        fault=JobFault.REFUSED if isinstance(error, UserError) else JobFault.CRASHED, text=text, trace=trace
-    )
+        return JobResult(fault=JobFault.OUT_OF_MEMORY, text=text, trace=trace)
+    fault = JobFault.USER_ERROR if isinstance(error, UserError) else JobFault.CRASHED
+    return JobResult(fault=fault, text=text, trace=trace)
 
 
-def perform(work: Callable[[JobChannel], Any], errand: JobContext) -> JobResult:
-    """What a worker is sent. It raises nothing, so that neither executor has to carry an exception."""
-    line = JobChannel(errand)
+def run_job(work: Callable[[JobChannel], Any], context: JobContext) -> JobResult:
+    """A worker's entry point. It never raises, so that no executor has to pickle an exception."""
+    channel = JobChannel(context)
     try:
-        if not line.open():
+        if not channel.open():
             return JobResult(fault=JobFault.DIED)
     except (UserError, OSError) as error:
-        return JobResult(fault=JobFault.REFUSED, text=str(error))
+        return JobResult(fault=JobFault.USER_ERROR, text=str(error))
     try:
-        return JobResult(work(line))
+        return JobResult(work(channel))
     except Exception as error:
-        return _outcome_of(error, line)
+        return _classify_error(error, channel)
     finally:
-        line.send(JobMessage())
+        channel.send(JobMessage())

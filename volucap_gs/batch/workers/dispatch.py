@@ -1,4 +1,4 @@
-"""The jobs that are out with workers: their notes, their ends, and those that will never end."""
+"""Starts jobs on workers, reads their messages and results, and times out those that hang."""
 
 import shutil
 import time
@@ -21,125 +21,125 @@ from volucap_gs.batch.workers.channel import (
     JobFault,
     JobMessage,
     JobResult,
-    perform,
+    run_job,
 )
-from volucap_gs.batch.workers.executor import JobFuture, Worker, Workers
+from volucap_gs.batch.workers.executor import Worker, Workers
 
-_SPOIL_THE_PROCESS = JobFault.MEMORY, JobFault.CRASHED, JobFault.DIED, JobFault.HUNG  # a CUDA error outlasts its job
+# A CUDA error persists for the life of its process.
+_NEEDS_RESTART = JobFault.OUT_OF_MEMORY, JobFault.CRASHED, JobFault.DIED, JobFault.HUNG
 
 
 @dataclass(eq=False)
-class Job:
+class WorkerJob:
     worker: Worker
     doing: str
     work: Callable[[JobChannel], Any]
     on_end: Callable[[JobResult], None]
-    on_note: Callable[[JobMessage], None] = lambda note: None
+    on_message: Callable[[JobMessage], None] = lambda message: None
     folder: Path = field(init=False)
-    future: JobFuture = field(init=False)
-    heard_at: float = field(default_factory=time.monotonic)
+    future: Future[Any] = field(init=False)
+    last_heard: float = field(default_factory=time.monotonic)
     read_bytes: int = 0
     is_stopping: bool = False
 
 
-class Dispatch:
-    def __init__(self, workers: Workers, desk: BatchDir, hang_seconds: float, deadline: float) -> None:
-        self.workers, self.jobs = workers, list[Job]()
-        self._desk, self._hang_seconds, self._deadline = desk, hang_seconds, deadline
+class Dispatcher:
+    def __init__(self, workers: Workers, batch_dir: BatchDir, hang_seconds: float, deadline: float) -> None:
+        self.workers, self.jobs = workers, list[WorkerJob]()
+        self._dir, self._hang_seconds, self._deadline = batch_dir, hang_seconds, deadline
         self.found_disk_full = False
-        self.engaged: set[Worker] = set()  # in someone else's work on the same cluster, perhaps for ever
-        self._serials, self._news = count(), Event()
+        self.busy_elsewhere: set[Worker] = set()  # running another client's tasks, perhaps indefinitely
+        self._serials, self._job_ended = count(), Event()
 
     def idle(self) -> list[Worker]:
         busy = {job.worker for job in self.jobs}
-        return sorted((each for each in self.workers.present() if each not in busy), key=self.engaged.__contains__)
+        return sorted((each for each in self.workers.alive() if each not in busy), key=self.busy_elsewhere.__contains__)
 
     @property
     def awaits_jobs(self) -> bool:
-        return any(job.worker not in self.engaged for job in self.jobs)
+        return any(job.worker not in self.busy_elsewhere for job in self.jobs)
 
-    def start(self, job: Job) -> None:
+    def start(self, job: WorkerJob) -> None:
         """If the storage fails, it raises and nothing has started."""
-        worker, job.folder = job.worker, self._desk.jobs / str(next(self._serials))
+        worker, job.folder = job.worker, self._dir.jobs / str(next(self._serials))
         job.folder.mkdir()
-        errand = JobContext(
-            str(self._desk.out), str(job.folder), worker.device, worker.cores, self._deadline - time.time()
-        )
+        seconds_left = self._deadline - time.time()
+        context = JobContext(str(self._dir.out), str(job.folder), worker.device, worker.cores, seconds_left)
         try:
-            job.future = self.workers.submit(worker, partial(perform, job.work, errand))
-        except Exception as error:  # each executor has its own words for a worker that died while it was idle
+            job.future = self.workers.submit(worker, partial(run_job, job.work, context))
+        except Exception as error:  # each executor raises its own error for a worker that died while it was idle
             job.future = failed = Future[JobResult]()
             failed.set_exception(error)
-        job.future.add_done_callback(lambda _: self._news.set())
+        job.future.add_done_callback(lambda _: self._job_ended.set())
         self.jobs.append(job)
 
-    def stop_at_boundary(self, job: Job) -> None:
+    def stop_at_boundary(self, job: WorkerJob) -> None:
         (job.folder / STOP).touch()
         job.is_stopping = True
 
-    def excuse_silence(self) -> None:
+    def reset_hang_timers(self) -> None:
         for job in self.jobs:
-            job.heard_at = time.monotonic()
+            job.last_heard = time.monotonic()
 
     def wait(self, seconds: float) -> None:
-        self._news.wait(seconds)
-        self._news.clear()
+        self._job_ended.wait(seconds)
+        self._job_ended.clear()
 
     def collect(self) -> None:
-        present = self.workers.present()
+        alive = self.workers.alive()
         for job in list(self.jobs):
-            is_done = job.future.done()  # asked first, so that its last notes are read
-            self._read_notes(job)
+            is_done = job.future.done()  # checked first, so that its last messages are read
+            self._read_messages(job)
             if is_done or job.read_bytes:
-                self.engaged.discard(job.worker)
+                self.busy_elsewhere.discard(job.worker)
             if is_done:
                 self._end(job, _result_of(job.future))
-            elif job.worker not in present:
-                self.workers.withdraw(job.worker, job.future)
+            elif job.worker not in alive:
+                self.workers.cancel(job.worker, job.future)
                 self._end(job, JobResult(fault=JobFault.DIED))
-            elif time.monotonic() - job.heard_at > self._hang_seconds:
-                self._give_up(job)
+            elif time.monotonic() - job.last_heard > self._hang_seconds:
+                self._time_out(job)
 
-    def _give_up(self, job: Job) -> None:
-        self.workers.withdraw(job.worker, job.future)
+    def _time_out(self, job: WorkerJob) -> None:
+        self.workers.cancel(job.worker, job.future)
         minutes = f"{self._hang_seconds / 60:g} minutes"
-        if self.workers.may_join and not job.read_bytes:
-            self.engaged.add(job.worker)
+        if self.workers.is_elastic and not job.read_bytes:
+            self.busy_elsewhere.add(job.worker)
             self._end(job, JobResult(fault=JobFault.STOPPED, text=f"It has been busy with other work for {minutes}."))
         else:
-            self._end(job, JobResult(fault=JobFault.HUNG, text=f"It gave no sign for {minutes}."))
+            self._end(job, JobResult(fault=JobFault.HUNG, text=f"It showed no progress for {minutes}."))
 
-    def _read_notes(self, job: Job) -> None:
+    def _read_messages(self, job: WorkerJob) -> None:
         with suppress(FileNotFoundError), (job.folder / NOTES).open("rb") as file:
             file.seek(job.read_bytes)
             for line in [line for line in file if line.endswith(b"\n")]:
-                job.read_bytes, job.heard_at = job.read_bytes + len(line), time.monotonic()
-                if note := _parsed(line):
-                    job.on_note(note)
+                job.read_bytes, job.last_heard = job.read_bytes + len(line), time.monotonic()
+                if message := _parse_message(line):
+                    job.on_message(message)
 
-    def _end(self, job: Job, outcome: JobResult) -> None:
+    def _end(self, job: WorkerJob, result: JobResult) -> None:
         self.jobs.remove(job)
         shutil.rmtree(job.folder, ignore_errors=True)
-        if outcome.fault in _SPOIL_THE_PROCESS and job.worker in self.workers.present():
+        if result.fault in _NEEDS_RESTART and job.worker in self.workers.alive():
             self.workers.replace(job.worker)
-        self.found_disk_full |= outcome.fault is JobFault.DISK
-        job.on_end(outcome)
+        self.found_disk_full |= result.fault is JobFault.DISK_FULL
+        job.on_end(result)
 
-    def dismiss_all(self) -> None:
+    def cancel_all(self) -> None:
         for job in list(self.jobs):
             with suppress(OSError):
-                self._read_notes(job)
+                self._read_messages(job)
             self._end(job, JobResult(fault=JobFault.STOPPED))
 
 
-def _parsed(line: bytes) -> JobMessage | None:
+def _parse_message(line: bytes) -> JobMessage | None:
     try:
         return JobMessage.model_validate_json(line)
     except ValueError:
         return None
 
 
-def _result_of(future: JobFuture) -> JobResult:
+def _result_of(future: Future[Any]) -> JobResult:
     try:
         return future.result()
     except Exception as error:

@@ -1,38 +1,30 @@
-"""What a batch asks of whatever runs its jobs."""
+"""The interface that local processes and a Dask cluster both implement."""
 
 from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 
 @dataclass(frozen=True)
 class Worker:
-    key: str  # of this very process
-    name: str  # which outlasts a restart
+    key: str  # identifies the process
+    name: str  # stays the same after a restart
     device: str
-    cores: int | None = None  # if it shares its machine's
-
-
-class JobFuture(Protocol):
-    def done(self) -> bool: ...
-
-    def result(self) -> Any: ...
-
-    def add_done_callback(self, callback: Callable[[Any], object], /) -> object: ...
+    cores: int | None = None  # its allowance, if workers share a machine
 
 
 class Workers(Protocol):
-    may_join: bool  # more of them may come while the batch runs
+    is_elastic: bool  # workers may be added while the batch runs
 
-    def present(self) -> list[Worker]:
-        """Those that are alive."""
+    def alive(self) -> list[Worker]: ...
 
-    def submit(self, worker: Worker, job: Callable[[], Any]) -> JobFuture: ...
+    def submit(self, worker: Worker, job: Callable[[], Any]) -> Future[Any]: ...
 
-    def withdraw(self, worker: Worker, future: JobFuture) -> None:
-        """Gives up a job that has not begun, or whose worker is gone."""
+    def cancel(self, worker: Worker, future: Future[Any]) -> None:
+        """Cancels a job that has not started, or whose worker is gone."""
 
     def replace(self, worker: Worker) -> None:
-        """Ends the process, whatever it is doing. Another may appear under its name."""
+        """Kills the process. A new one may appear under the same name."""
 
     def close(self) -> None: ...

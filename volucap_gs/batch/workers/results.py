@@ -1,4 +1,4 @@
-"""What the checks find. Workers send these back, so nothing here needs torch."""
+"""The results of the checks. The batch's own process unpickles them, so nothing here imports torch."""
 
 from dataclasses import dataclass, field
 
@@ -8,7 +8,7 @@ from volucap_gs.runs.records import CalibrationCheck, FrameRecord
 
 @dataclass(frozen=True)
 class Device:
-    """One that has rendered a splat."""
+    """A worker's device, after a successful test render."""
 
     host: str
     description: str
@@ -21,7 +21,7 @@ class TakeDigest:
     """A take as one worker sees it."""
 
     frames: int
-    digest: str  # of its files' names, sizes and times, and of the settings
+    content_hash: str  # of its files' names, sizes and times, and of the settings
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Preflight:
     warnings: list[str] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)  # cameras, by choice or by the check
     calibration_check: CalibrationCheck | None = None  # for every job on the take
-    # The rest are judged from one frame, and only if there are frames to do.
+    # The rest are estimated from one frame, and only if there are frames to do.
     sample: int | None = None
     splats: int = 0
     steps: int = 0
@@ -52,7 +52,7 @@ class Preflight:
 
 @dataclass(frozen=True)
 class TimingProbe:
-    """Two frames of a take, trained for a few steps with a clock on them."""
+    """Times from training two frames of a take for a few steps."""
 
     splats: int
     step_seconds: float

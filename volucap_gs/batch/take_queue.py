@@ -1,4 +1,4 @@
-"""From what the operator typed to a batch's takes and its end."""
+"""Parses a batch's arguments: the takes to queue, and the deadline."""
 
 import glob
 import re
@@ -8,7 +8,7 @@ from datetime import datetime, time, timedelta
 from functools import partial
 from pathlib import Path
 
-from volucap_gs.batch.pairing import listed_entries
+from volucap_gs.batch.pairing import shot_list_entries
 from volucap_gs.batch.shot_list import read_shot_list
 from volucap_gs.batch.take_spec import QueueEntry, TakeSpec
 from volucap_gs.config.arguments import TakeArguments
@@ -22,15 +22,15 @@ _LISTS, _WORKBOOKS = (".csv", ".tsv"), (".xlsx", ".xls", ".ods", ".numbers")
 _NOT_TAKES = {*PLATE_FOLDERS, "calibration", "calibrations", "calib"}
 
 
-def _matches(pattern: str, base: Path) -> list[Path]:
+def _glob(pattern: str, base: Path) -> list[Path]:
     names = glob.glob(pattern, root_dir=base)  # noqa: PTH207 (Path.glob refuses an absolute pattern)
     return [base / name for name in sorted(names, key=natural_order)]
 
 
-def _expanded(argument: str, root: Path | None) -> list[Path]:
+def _expand_wildcard(argument: str, root: Path | None) -> list[Path]:
     if Path(argument).exists() or not re.search(r"[*?[]", argument):
         return [Path(argument)]
-    here, rooted = _matches(argument, Path()), _matches(argument, root) if root else []
+    here, rooted = _glob(argument, Path()), _glob(argument, root) if root else []
     if not (here or rooted):
         raise UserError(f"Nothing matches {argument}: check the pattern, and --root if it starts there.")
     return here if any(map(looks_like_take, here)) or not rooted else rooted
@@ -42,30 +42,30 @@ def _is_shot_list(path: Path) -> bool:
     return False
 
 
-def _parts(folder: Path) -> set[str]:
+def _child_names(folder: Path) -> set[str]:
     return {folded(child.name) for child in children(folder)}
 
 
-def _within(path: Path) -> list[Path]:
+def _expand_day_folder(path: Path) -> list[Path]:
     """A day's folder stands for its shot list, or else for its takes."""
-    if not path.is_dir() or not _parts(path).isdisjoint(FOOTAGE_FOLDERS):
+    if not path.is_dir() or not _child_names(path).isdisjoint(FOOTAGE_FOLDERS):
         return [path]
     takes = [each for each in children(path) if looks_like_take(each) and folded(each.name) not in _NOT_TAKES]
     lists = [each for each in children(path) if each.suffix.lower() in _LISTS]
-    # A take's own camera folders or COLMAP frames look like takes too, but hold none of these.
-    is_day = any(_parts(each) & {"frames", "videos", "calibration.xml"} for each in takes)
+    # A take's own camera folders or COLMAP frames look like takes too, but contain none of these.
+    is_day = any(_child_names(each) & {"frames", "videos", "calibration.xml"} for each in takes)
     return (list(filter(_is_shot_list, lists)) or lists or takes) if is_day else [path]
 
 
-def _order(path: Path, arguments: TakeArguments) -> TakeSpec:
+def _folder_spec(path: Path, arguments: TakeArguments) -> TakeSpec:
     return TakeSpec(str(absolute(find_take(str(path), arguments.root))), arguments)
 
 
-def entries_for(names: Sequence[str], arguments: TakeArguments) -> list[QueueEntry]:
+def queue_entries(names: Sequence[str], arguments: TakeArguments) -> list[QueueEntry]:
     """`arguments` must hold absolute paths."""
     out = arguments.out or arguments.out_root
-    typed = [path for name in names for path in _expanded(name, arguments.root)]
-    found = (each for path in typed if absolute(path) != out for each in _within(path))
+    typed = [path for name in names for path in _expand_wildcard(name, arguments.root)]
+    found = (each for path in typed if absolute(path) != out for each in _expand_day_folder(path))
     paths = list({absolute(path): path for path in found}.values())
     lists = [path for path in paths if path.suffix.lower() in _LISTS]
     takes = [path for path in paths if path not in lists and not path.is_file()]  # a wildcard also finds stray files
@@ -76,11 +76,11 @@ def entries_for(names: Sequence[str], arguments: TakeArguments) -> list[QueueEnt
     if not lists and not takes:
         remedy = 'save it as "CSV UTF-8"' if typed[0].suffix.lower() in _WORKBOOKS else "give folders or a .csv"
         raise UserError(f"{typed[0]} is neither a take's folder nor a shot list that can be read: {remedy}.")
-    listed = [entry for path in lists for entry in listed_entries(path, arguments)]
-    return listed or [QueueEntry(absolute(path).name, partial(_order, path, arguments)) for path in takes]
+    listed = [entry for path in lists for entry in shot_list_entries(path, arguments)]
+    return listed or [QueueEntry(absolute(path).name, partial(_folder_spec, path, arguments)) for path in takes]
 
 
-def deadline_of(text: str, now: datetime) -> datetime:
+def parse_deadline(text: str, now: datetime) -> datetime:
     """The next time that the clock shows `text`, unless it has a date."""
     with suppress(ValueError):
         if match := re.fullmatch(r"(\d{1,2})(?:[:.h]?(\d\d)(?::(\d\d))?)? ?([ap]m)?", text.strip().lower()):
@@ -91,4 +91,6 @@ def deadline_of(text: str, now: datetime) -> datetime:
         stated = datetime.fromisoformat(text.strip())
         if stated.timestamp() > now.timestamp():
             return stated
-    raise UserError(f"--until {text} is not a time to come: write it like 07:00, or with a date as 2030-01-31T07:00.")
+    raise UserError(
+        f"--until {text} is not a time in the future: write it like 07:00, or with a date as 2030-01-31T07:00."
+    )
