@@ -41,7 +41,7 @@ def surveyed(request: RunConfig, digest: str, checks_calibration: bool, line: Jo
     dataset, backend, plan = set_up(request)
     folder = RunFolder(request.out_folder(request.settings.mode), take.name)
     folder.require_own()
-    run = Run(request, dataset, folder, plan, line.hear)
+    run = Run(request, dataset, folder, plan, line.on_event)
     if run.needs_check:
         run.follow(_check_calibration(run, digest, line))
     job, plates = job_for(run, backend), [shots[0].image for shots in take.plates.values()]
@@ -102,11 +102,11 @@ def _is_delivered(run: Run) -> bool:
 
 def _check_calibration(run: Run, digest: str, line: JobChannel) -> CalibrationCheck:
     """A pass is remembered for as long as the take's files stay as they are."""
-    request, memory = run.request, line.desk.passed_checks / f"{digest}.json"
+    request, memory = run.request, line.batch_dir.passed_checks / f"{digest}.json"
     if (check := read_stored(CalibrationCheck, memory)) and check.fingerprints:
         return check
-    check = preflight(request, run.dataset, line.hear, request.out_root / request.take.name / "calibration-check")
-    with published(memory, line.desk.passed_checks) as draft:
+    check = preflight(request, run.dataset, line.on_event, request.out_root / request.take.name / "calibration-check")
+    with published(memory, line.batch_dir.passed_checks) as draft:
         draft.write_text(check.model_dump_json(), encoding="utf-8")
     return check
 
@@ -116,7 +116,7 @@ def _sample(run: Run, to_do: list[int], line: JobChannel) -> Frame | None:
     middle, faults = to_do[len(to_do) // 2], []
     tried = sorted({middle, *spread(to_do, _SAMPLES)}, key=lambda number: abs(number - middle))
     for number in tried:
-        line.hear(Progressed(f"frame {number}", 0.0))
+        line.on_event(Progressed(f"frame {number}", 0.0))
         try:
             frame = load_frame(run.dataset, number, run.request.settings, run.plan.held_out)
             if len(frame.points):
@@ -138,7 +138,7 @@ def timed(request: RunConfig, first: int, line: JobChannel) -> TimingProbe:
         if isinstance(event, FrameFinished):
             records.append(event.record)
         elif isinstance(event, Progressed):
-            line.hear(event)
+            line.on_event(event)
             times.extend([] if records else [time.perf_counter()])
 
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:

@@ -36,14 +36,14 @@ def probe(line: JobChannel) -> Device:
 
     from volucap_gs.render.devices import open_backend, render_one_splat
 
-    backend = open_backend(line.device, line.cores or usable_cores(), lambda text: line.send(JobMessage(said=text)))
+    backend = open_backend(line.device, line.cores or usable_cores(), lambda text: line.send(JobMessage(text=text)))
     render_one_splat(backend)
     memory = torch.cuda.get_device_properties(backend.device).total_memory if backend.device.type == "cuda" else 0
     return Device(platform.node(), backend.description, memory, metadata.version("volucap-gs"))
 
 
 def look(order: TakeSpec, line: JobChannel) -> TakeDigest:
-    request = order.request(line.device)
+    request = order.run_config(line.device)
     dataset, frames = Dataset.of(request.take), select_frames(request.frames, request.take.frames)
     for shot in request.take.shots[frames[0]].values():
         shot.image.open("rb").close()  # a worker's account may list what it may not read
@@ -54,9 +54,9 @@ def look(order: TakeSpec, line: JobChannel) -> TakeDigest:
 
 def _awaited(order: TakeSpec, line: JobChannel) -> RunConfig:
     """For a worker that has seen the take, so that if it is gone now, its share has dropped."""
-    line.needs += [Path(folder) for folder in (order.folder, order.arguments.cleanplate) if folder]
+    line.required_folders += [Path(folder) for folder in (order.folder, order.arguments.cleanplate) if folder]
     line.wait_for_storage()
-    return order.request(line.device)
+    return order.run_config(line.device)
 
 
 def survey(order: TakeSpec, digest: str, checks_calibration: bool, line: JobChannel) -> Preflight:
@@ -82,12 +82,12 @@ def train(order: TakeSpec, share: Shard, check: CalibrationCheck | None, line: J
         nonlocal largest_ply
         if isinstance(event, FrameFinished) and event.record.ply:
             largest_ply = max(largest_ply, event.record.ply.bytes)
-        line.hear(event)
+        line.on_event(event)
 
     def reaching(frame: int) -> None:
-        line.reaching(frame)
-        if (free := shutil.disk_usage(line.desk.path).free) < _LEAST_FREE_BYTES + 2 * largest_ply:
-            raise DiskFull(f"Only {size_text(free)} is free in {line.desk.out}.")
+        line.before_frame(frame)
+        if (free := shutil.disk_usage(line.batch_dir.path).free) < _LEAST_FREE_BYTES + 2 * largest_ply:
+            raise DiskFull(f"Only {size_text(free)} is free in {line.batch_dir.out}.")
 
     share = replace(share, cores=line.cores, reaching=reaching, wait_for_storage=line.wait_for_storage)
     request = replace(request, share=share, checks_calibration=False, calibration_check=check)
