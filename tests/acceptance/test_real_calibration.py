@@ -14,7 +14,7 @@ pytestmark = pytest.mark.acceptance
 def test_a_dry_run_passes_real_takes_with_all_their_cameras(real_takes, reference, tmp_path):
     takes = [*(real_takes / name for name in ("ACTOR1", "ACTOR1_4K", "COURT")), reference / "takes/TEMPLE"]
     printed, error = volucap("batch", *takes, "--profile", "preview", "--dry-run", "--out", tmp_path)
-    assert (error, "4 ready" in printed, "goes without" in printed) == ("", True, False)
+    assert (error, "4 ready" in printed, ", cameras left out:" in printed) == ("", True, False)
 
 
 @pytest.mark.parametrize("degrees", [(0.5, 0, 0), (0, 0.5, 0)])

@@ -87,4 +87,4 @@ def test_a_worker_that_builds_sends_heartbeats_to_its_batch(cpu, monkeypatch, tm
     monkeypatch.setattr("volucap_gs.render.devices.open_backend", build)
     tasks.probe(JobChannel(JobContext(str(tmp_path), str(tmp_path), "cuda:0", 1, 60)))
     notes = [JobMessage.model_validate_json(line) for line in (tmp_path / NOTES).read_text().splitlines() if line]
-    assert [note.said for note in notes] == ["Building gsplat", None, None]
+    assert [note.text for note in notes] == ["Building gsplat", None, None]
