@@ -47,13 +47,19 @@ def test_a_list_reads_alike_however_it_was_saved(tmp_path, text):
         (CLEAN.replace("C1,", ","), "line 2.*no shot name"),
         (CLEAN.replace("plate,,", 'plate,,"open'), "line 3.*never closed"),
         (CLEAN + "R2,take,A,one, two\n", "line 5 has more cells"),
-        ("shot,name,type\n", "two columns"),
+        ("shot,Shot name,type\n", "two columns"),
         ("R1,take\n", "no header"),
     ],
 )
 def test_a_list_that_could_pair_wrongly_is_refused(tmp_path, text, message):
     with pytest.raises(UserError, match=message):
         read_shot_list(saved(tmp_path, text))
+
+
+def test_only_the_documented_headings_are_read(tmp_path):
+    text = "SHOT,Type,Name,Path,skip-cameras,Only Cameras\nR1,take,Ana,elsewhere,7,CAM0*"
+    (row,) = read_shot_list(saved(tmp_path, text))
+    assert (row.name, row.file, row.skip_cameras, row.only_cameras) == ("R1", "", "7", "CAM0*")
 
 
 def test_a_list_in_a_code_page_names_the_remedy(tmp_path):

@@ -58,6 +58,7 @@ def test_a_profile_saved_by_notepad(tmp_path):
     [
         (b"max_splat = 5000", "use max_splats"),
         (b"res = 4k", "not valid TOML"),
+        (b'steps = 5\nres = "4k', "not valid TOML.*line 2"),
         ("steps = 5".encode("utf-16"), "UTF-8"),
         (b"version = 2", "version"),
         (b"steps = -1", "steps = -1"),

@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
@@ -12,19 +11,7 @@ from pathlib import Path
 from volucap_gs.core.errors import UserError
 
 MAX_BYTES = 5_000_000
-_DELIMITERS = ",;\t|"
-_HEADINGS = {
-    "name": ("shot", "shotname", "name", "shotid"),
-    "kind": ("type", "shottype", "kind"),
-    "actor": ("actor", "actors", "performer"),
-    "notes": ("notes", "note", "comment", "comments"),
-    "frames": ("frames", "framerange"),
-    "profile": ("profile",),
-    "skip_cameras": ("skipcameras", "skipcamera", "skipcams", "skippedcameras", "camerastoskip", "excludecameras"),
-    "only_cameras": ("onlycameras", "onlycamera", "onlycams"),
-    "priority": ("priority",),
-    "file": ("file", "filename", "path", "folder"),
-}
+_DELIMITERS = ",;\t"
 
 
 class ShotType(StrEnum):
@@ -57,16 +44,22 @@ class ShotRow:
     file: str = ""
 
 
-def _word(text: str) -> str:
-    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", text)).casefold()
+# By heading, without case, spaces or punctuation.
+_COLUMNS = {"shot": "name", "shotname": "name", "type": "kind"} | {
+    name.replace("_", ""): name
+    for name in ("actor", "notes", "frames", "profile", "skip_cameras", "only_cameras", "priority", "file")
+}
+
+
+def _normalized(text: str) -> str:
+    return re.sub(r"[\W_]", "", text).casefold()
 
 
 def _column(heading: str) -> str | None:
-    word = _word(re.sub(r"\(.*\)", "", heading))
-    return next((column for column, spellings in _HEADINGS.items() if word in spellings), None)
+    return _COLUMNS.get(_normalized(heading))
 
 
-def _text_of(path: Path) -> str:
+def _read_text(path: Path) -> str:
     if path.stat().st_size > MAX_BYTES:
         raise UserError(f"{path} is over 5 MB, too large for a shot list: check that it is the right file.")
     try:
@@ -75,8 +68,8 @@ def _text_of(path: Path) -> str:
         raise UserError(f'{path} is not UTF-8 text: save the shot list as "CSV UTF-8".') from None
 
 
-def _table(path: Path, lines: list[str], first: int, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """Rows with their line numbers. Strictly, since a quote that is never closed would swallow the rest of the day."""
+def _read_rows(path: Path, lines: list[str], first: int, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Rows with their line numbers. An unclosed quote is an error, since it would swallow all later rows."""
     reader, line = csv.reader(lines[first:], delimiter=delimiter, skipinitialspace=True), first + 1
     try:
         for cells in reader:
@@ -88,8 +81,8 @@ def _table(path: Path, lines: list[str], first: int, delimiter: str) -> Iterator
         raise UserError(f"{path}, line {line}: {error}; fix it, or save the list from a spreadsheet.") from None
 
 
-def _header(path: Path, lines: list[str]) -> tuple[int, str]:
-    """The first line that names both a shot and a type, and the mark that parts them."""
+def _find_header(path: Path, lines: list[str]) -> tuple[int, str]:
+    """The index of the first line with the Shot and Type headings, and its delimiter."""
     for index, line in enumerate(lines):
         for delimiter in _DELIMITERS:
             if {"name", "kind"} <= set(map(_column, line.split(delimiter))):
@@ -97,21 +90,21 @@ def _header(path: Path, lines: list[str]) -> tuple[int, str]:
     raise UserError(f"{path} has no header with the columns shot and type: add a line like shot,type,actor,notes.")
 
 
-def _row(where: str, line: int, values: dict[str, str]) -> ShotRow:
+def _parse_row(where: str, line: int, values: dict[str, str]) -> ShotRow:
     """A row that cannot be read stops the list, since it may be a calibration that later takes need."""
     name, kind = values.pop("name", ""), values.pop("kind", "")
-    if _word(kind) not in _KINDS:
+    if _normalized(kind) not in _KINDS:
         fault = f"the type {kind!r} is unknown" if kind else f"{name or 'the row'} has no type"
         raise UserError(f"{where}: {fault}; write take, calibration or clean plate.")
     if not name:
-        raise UserError(f"{where}: the {_KINDS[_word(kind)]} has no shot name; add it, or empty the row.")
-    return ShotRow(line, name, _KINDS[_word(kind)], **values)
+        raise UserError(f"{where}: the {_KINDS[_normalized(kind)]} has no shot name; add it, or empty the row.")
+    return ShotRow(line, name, _KINDS[_normalized(kind)], **values)
 
 
 def read_shot_list(path: Path) -> list[ShotRow]:
     """In the order of recording, which is the order of the rows."""
-    lines = io.StringIO(_text_of(path)).readlines()
-    table = _table(path, lines, *_header(path, lines))
+    lines = io.StringIO(_read_text(path)).readlines()
+    table = _read_rows(path, lines, *_find_header(path, lines))
     _, headings = next(table)
     columns = [_column(heading) for heading in headings]
     if twice := [heading for heading, each in zip(headings, columns, strict=True) if each and columns.count(each) > 1]:
@@ -124,5 +117,5 @@ def read_shot_list(path: Path) -> list[ShotRow]:
             continue
         if any(cells[len(columns) :]):
             raise UserError(f"{path}, line {line} has more cells than the header: put quotes round a note with commas.")
-        rows.append(_row(f"{path}, line {line}", line, values))
+        rows.append(_parse_row(f"{path}, line {line}", line, values))
     return rows

@@ -186,16 +186,14 @@ def read_table(file: Any, kind: str) -> dict[str, Any]:
     if len(data) > MAX_FILE_BYTES:
         raise UserError(f"{file} is over 1 MB, too large for a {kind}: check that it is the right file.")
     try:
-        table = tomllib.loads(data.decode("utf-8-sig"))
+        table = tomllib.loads(data.decode("utf-8-sig") + "\n")  # so that an error in the last line names that line
     except UnicodeDecodeError:
         raise UserError(f"{file} is not UTF-8 text: save it again as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        advice = 'write lines like up = "z"'
-        if re.search("escape|hex", str(error), re.IGNORECASE):
-            advice = _BACKSLASH_ADVICE
-        elif "\N{NO-BREAK SPACE}".encode() in data:
-            advice = "it holds no-break spaces, so type that line's spaces again"
-        raise UserError(f"{file} is not valid TOML ({error}): {advice}.") from None
+        raise UserError(
+            f'{file} is not valid TOML ({error}): write lines like up = "z", {_BACKSLASH_ADVICE}, '
+            "and retype a pasted line, which may hold no-break spaces."
+        ) from None
     values = {key.strip().lower().replace("-", "_"): value for key, value in table.items()}
     if len(values) < len(table):
         raise UserError(f"{file} sets one thing twice, in two spellings: remove one.")
