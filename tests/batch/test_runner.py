@@ -76,9 +76,7 @@ def test_a_dry_run_checks_and_estimates_but_makes_no_run(takes, out):
     shake_cameras(stale / "calibration.xml", 2)
     for old, new in (("CAM01", "x"), ("CAM06", "CAM01"), ("x", "CAM06")):
         (swapped / "masks" / old).rename(swapped / "masks" / new)
-    summary, listener = on_threads(
-        [good, swapped, stale], out, dry_run=True, checks_calibration=True, flags={"steps": 4000}
-    )
+    summary, listener = on_threads([good, swapped, stale], out, dry_run=True, calib_check=True, flags={"steps": 4000})
     assert states(summary) == {"A": TakeState.READY, "SWAPPED": TakeState.READY, "STALE": TakeState.FAILED}
     assert [take.cameras_left_out for take in summary.takes] == [[], ["CAM01", "CAM06"], []]
     assert "another day's" in summary.takes[2].reason
@@ -91,12 +89,12 @@ def test_a_bumped_camera_is_named_and_left_out_by_every_worker_and_every_resume(
     (take,) = takes("A", 4)
     turn_cameras(take / "calibration.xml", {"CAM03": (3, 0, 0)})
     flags = {"mode": "independent", "frames": "1-3"}
-    (row,) = on_threads([take], out, 2, flags=flags, checks_calibration=True)[0].takes
+    (row,) = on_threads([take], out, 2, flags=flags, calib_check=True)[0].takes
     assert (row.state, row.cameras_left_out) == (TakeState.DONE, ["CAM03"])
     for name in "logs/A.log", "summary.html", "summary.csv":
         assert "CAM03 has turned" in (out / "batch" / name).read_text(encoding="utf-8")
     before = finished_plys(out)
-    (row,) = on_threads([take], out, flags=flags | {"frames": None}, checks_calibration=False)[0].takes
+    (row,) = on_threads([take], out, flags=flags | {"frames": None}, calib_check=False)[0].takes
     assert (row.state, row.cameras_left_out) == (TakeState.DONE, ["CAM03"])
     assert before.items() < finished_plys(out).items()
     assert [record.cameras for record in run_of(out, "A").records().values()] == [11] * 4
@@ -237,7 +235,7 @@ def test_a_held_take_outlasts_a_drop_of_its_share(out):
     )
     found = []
     for _ in range(4):
-        checks.BatchChecks(statuses, None, print, False).resolve_held_takes()
+        checks.BatchChecks(statuses, None, print).resolve_held_takes()
         found.append(take.state)
     assert found == [TakeState.HELD] * 3 + [TakeState.CHECKING]
 

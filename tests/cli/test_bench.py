@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 from tests.support.imperfect import expose
 from tests.support.takes import copy_of
 from volucap_gs.bench import measure, runner
-from volucap_gs.bench.plan import listed_values
+from volucap_gs.bench.plan import parse_list
 from volucap_gs.cli.app import app
 from volucap_gs.config.settings import Settings
 from volucap_gs.core.errors import DeviceMemoryError, UserError
@@ -19,14 +19,14 @@ from volucap_gs.runs.config import RunConfig
 
 @pytest.fixture
 def trained(monkeypatch):
-    """The resolution and ceiling of each run that trains a frame."""
+    """The resolution and splat limit of each run that trains a frame."""
     runs, train_take = [], measure.train_take
 
-    def watched(request, listener):
+    def watched(config, listener):
         events = []
-        result = train_take(request, lambda event: (events.append(event), listener(event)))
+        result = train_take(config, lambda event: (events.append(event), listener(event)))
         if any(isinstance(event, measure.FrameFinished) for event in events):
-            runs.append((request.settings.res, request.settings.max_splats))
+            runs.append((config.settings.res, config.settings.max_splats))
         return result
 
     monkeypatch.setattr(measure, "train_take", watched)
@@ -67,10 +67,10 @@ def test_each_distinct_run_is_trained_once_and_labelled(small_take, tmp_path, tr
 def test_a_run_that_fails_leaves_the_others_which_are_scored_at_full_size(small_take, tmp_path, monkeypatch):
     train_take = measure.train_take
 
-    def short_of_memory(request, listener):
-        if request.settings.res > 80:
+    def short_of_memory(config, listener):
+        if config.settings.res > 80:
             raise DeviceMemoryError("The card ran out of memory.")
-        return train_take(request, listener)
+        return train_take(config, listener)
 
     monkeypatch.setattr(measure, "train_take", short_of_memory)
     monkeypatch.setattr(runner, "warm_up", lambda *_: None)
@@ -101,7 +101,7 @@ def test_without_a_take_it_generates_one(tmp_path):
     assert float(row["estimated_take_seconds"]) == pytest.approx(expected)
 
 
-def test_another_s_table_is_not_overwritten(small_take, tmp_path):
+def test_a_table_that_bench_did_not_make_is_not_overwritten(small_take, tmp_path):
     (tmp_path / "bench.csv").write_text("mine")
     assert "was not made by bench" in str(run(small_take, "--out", tmp_path, "--frames", 1).exception)
     assert (tmp_path / "bench.csv").read_text() == "mine"
@@ -118,7 +118,7 @@ def test_another_s_table_is_not_overwritten(small_take, tmp_path):
     ],
 )
 def test_lists_as_typed(name, text, values):
-    assert listed_values(name, text, Settings()) == values
+    assert parse_list(name, text, Settings()) == values
 
 
 @pytest.mark.parametrize(

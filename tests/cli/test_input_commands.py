@@ -62,7 +62,7 @@ def test_inspect_names_what_would_stop_a_run(take):
     assert "whole images" in run("inspect", take, "--masks", "none")
 
 
-def test_inspect_hands_a_sequence_on(take, tmp_path):
+def test_inspect_describes_a_sequence(take, tmp_path):
     (tmp_path / "plys").mkdir()
     write_ply(tmp_path / "plys/a_000001.ply", Splats.empty(0))
     shutil.copy(tmp_path / "plys/a_000001.ply", take / "mesh.ply")

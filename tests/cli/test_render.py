@@ -51,7 +51,7 @@ def run(tmp_path_factory):
     return write_run(tmp_path_factory.mktemp("runs") / "run", figure_frames()).path
 
 
-def test_a_movie_is_upright_h264_in_true_colours(run, tmp_path):
+def test_a_video_is_upright_h264_in_true_colours(run, tmp_path):
     render(run, tmp_path / "take.mp4", *LEVEL, "--background", "00b1f0")
     with av.open(tmp_path / "take.mp4") as movie:
         (video,) = movie.streams
@@ -116,7 +116,7 @@ def test_a_continuous_sequence_is_sampled_between_its_frames(tmp_path):
     assert_allclose([shown_frame(each) for each in images_in(tmp_path / "out")], [1, 1.5, 2, 2], atol=0.06)
 
 
-def test_frozen_time_turns_once_round_and_keeps_the_figure_in_view(run, tmp_path):
+def test_frozen_time_orbits_once_and_keeps_the_figure_in_view(run, tmp_path):
     render(run, tmp_path / "out", "--freeze", 2, "--fps", 0.8, size="40x128")
     across = [place_of(each, GREEN)[0] - place_of(each, RED)[0] for each in images_in(tmp_path / "out")]
     assert len(across) == 4 and across[0] > 20 > -20 > across[2] and np.abs(across[1::2]).max() < 3
@@ -151,7 +151,7 @@ def test_a_rig_camera_sees_the_splats_where_its_mask_has_the_subject(small_take,
 
 
 @pytest.mark.parametrize("roll", [0, 1, 2, 3])
-def test_a_camera_on_its_side_is_turned_upright_as_its_image_would_be(small_frame, roll):
+def test_a_camera_on_its_side_is_rotated_upright_as_its_image_would_be(small_frame, roll):
     camera = Upright.of(small_frame.views[0].camera).camera
     turn = np.linalg.matrix_power(np.array([[0.0, -1, 0], [1, 0, 0], [0, 0, 1]]), roll)
     rolled = replace(camera, cam_from_world=rigid(turn, np.zeros(3)) @ camera.cam_from_world)

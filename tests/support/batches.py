@@ -113,9 +113,9 @@ class RecordingListener:
         pass
 
 
-def on_threads(takes, out, workers=1, on_line=lambda text: None, flags=(), **options):
+def on_threads(takes, out, workers=1, on_line=lambda text: None, flags=(), calib_check=False, **options):
     quick = {"steps": 12, "max_splats": 600, "colmap": False, "correct_cameras": False, "over_plate": False}
-    arguments = TakeArguments(out_root=out, calib_check=False, **quick | dict(flags))
-    listener, options = RecordingListener(on_line), BatchOptions(out, **{"checks_calibration": False} | options)
+    arguments = TakeArguments(out_root=out, calib_check=calib_check, **quick | dict(flags))
+    listener, options = RecordingListener(on_line), BatchOptions(out, **options)
     entries = queue_entries([str(each) for each in takes], arguments)
     return run_batch(entries, lambda: Threads(workers), options, listener), listener

@@ -21,8 +21,8 @@ _EXTERNAL_FAULTS = JobFault.STOPPED, JobFault.STORAGE_LOST, JobFault.DISK_FULL
 
 
 class BatchChecks:
-    def __init__(self, takes: list[TakeStatus], dispatcher: Dispatcher, say: Say, checks_calibration: bool) -> None:
-        self._takes, self._dispatcher, self._say, self._checks_calibration = takes, dispatcher, say, checks_calibration
+    def __init__(self, takes: list[TakeStatus], dispatcher: Dispatcher, say: Say) -> None:
+        self._takes, self._dispatcher, self._say = takes, dispatcher, say
         self.devices: dict[str, Device] = {}  # by worker's name
         self.first_round_done = False  # training may start
         self._verified: set[Worker] = set()
@@ -151,7 +151,7 @@ class BatchChecks:
             if take.digest is None:
                 self._choose_digest(take)
             if take.digest and take.is_visible_to(worker.name):
-                work = partial(tasks.survey, take.spec, take.digest.content_hash, self._checks_calibration)
+                work = partial(tasks.survey, take.spec, take.digest.content_hash, take.spec.arguments.calib_check)
                 on_end = partial(self._on_preflight, take, worker)
                 self._dispatcher.start(WorkerJob(worker, f"checking {take.label}", work, on_end))
                 self._in_preflight.add(take)

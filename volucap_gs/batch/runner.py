@@ -34,7 +34,6 @@ class BatchOptions:
     out: Path
     until: datetime | None = None
     dry_run: bool = False
-    checks_calibration: bool = True
     hang_seconds: float = 1200.0
 
 
@@ -64,7 +63,7 @@ class BatchRunner:
         self._deadline = options.until.timestamp() if options.until else math.inf
         self._takes = make_statuses(entries, batch_dir, listener.say)
         self._dispatcher = Dispatcher(workers, batch_dir, options.hang_seconds, self._deadline)
-        self._checks = BatchChecks(self._takes, self._dispatcher, listener.say, options.checks_calibration)
+        self._checks = BatchChecks(self._takes, self._dispatcher, listener.say)
         self._scheduler = Scheduler(self._takes, self._dispatcher, self._checks)
         self._started = datetime.now().astimezone()
         self._paired_at = self._written_at = self._stalled_since = -math.inf

@@ -26,21 +26,21 @@ from volucap_gs.sequences.opening import open_sequence
 from volucap_gs.synthetic.generate import DemoOptions, write_take
 
 _WARM_UP_TAKE = DemoOptions(long_side=128, frames=2, cameras=12)
-_WARM_UP = {"steps": 20, "max_splats": 500, "holdout": 2, "crop": None}  # the low ceiling forces deaths
+_WARM_UP = {"steps": 20, "max_splats": 500, "holdout": 2, "crop": None}  # the low limit forces pruning
 
 
 class _Timings(BaseModel):
     """Kept in the run's folder, so that a resumed bench has the times of the frames that it does not train."""
 
     version: int = VERSION
-    seconds: dict[int, float] = {}  # by frame: from the last one's end, or the run's start, to its own
+    seconds: dict[int, float] = {}  # by frame: from the previous frame's end, or the run's start
     peak_device_bytes: int | None = None
 
 
 @dataclass(frozen=True)
-class Measured:
+class Measurement:
     folder: Path
-    splats: int  # all of these are means over the frames
+    splats: int  # counts, times and sizes are per frame
     first_seconds: float
     later_seconds: float | None
     prepare_seconds: float
@@ -52,36 +52,37 @@ class Measured:
     ssim: float | None
 
     def take_seconds(self, frames: int) -> float | None:
-        """An estimate."""
+        """Extrapolated to a take of that length."""
         if self.later_seconds is None:
             return self.first_seconds if frames == 1 else None
         return self.first_seconds + (frames - 1) * self.later_seconds
 
 
-def is_timed(request: RunConfig, frames: Sequence[int]) -> bool:
-    return _timings(request.out_folder("")).seconds.keys() >= set(frames)
+def is_timed(config: RunConfig, frames: Sequence[int]) -> bool:
+    return _timings(config.out_folder("")).seconds.keys() >= set(frames)
 
 
-def warm_up(request: RunConfig, scratch: Path) -> None:
+def warm_up(config: RunConfig, scratch: Path) -> None:
     """Kernels are compiled or loaded on first use, which must not count against the first combination."""
     with workspace(scratch) as folder:
         write_take(folder / "take", _WARM_UP_TAKE)
-        settings = Settings.model_validate(
-            request.settings.model_dump(exclude=set(InputSettings.model_fields)) | _WARM_UP
-        )
-        outputs = request.outputs.model_copy(update={"audio": None})
-        small = RunConfig(open_take(folder / "take"), settings, outputs, folder / "out", device=request.device)
+        training = config.settings.model_dump(exclude=set(InputSettings.model_fields))
+        settings = Settings.model_validate(training | _WARM_UP)
+        outputs = config.outputs.model_copy(update={"audio": None})
+        small = RunConfig(open_take(folder / "take"), settings, outputs, folder / "out", device=config.device)
         train_take(small, lambda event: None)
 
 
-def measure(request: RunConfig, judges: Mapping[int, list[View]], backend: Backend, listener: Listener) -> Measured:
-    folder = request.out_folder("")
+def measure(
+    config: RunConfig, eval_views: Mapping[int, list[View]], backend: Backend, listener: Listener
+) -> Measurement:
+    folder = config.out_folder("")
     timings, is_cuda = _timings(folder), backend.device.type == "cuda"
     if is_cuda:
         torch.cuda.reset_peak_memory_stats(backend.device)
     last = time.perf_counter()
 
-    def note(event: Event) -> None:
+    def on_event(event: Event) -> None:
         nonlocal last
         if isinstance(event, FrameFinished):
             began, last = last, time.perf_counter()
@@ -89,27 +90,29 @@ def measure(request: RunConfig, judges: Mapping[int, list[View]], backend: Backe
             if is_cuda:
                 peak = torch.cuda.max_memory_allocated(backend.device)
                 timings.peak_device_bytes = max(peak, timings.peak_device_bytes or 0)
-            with published(folder / "timings.json", folder) as draft:
-                draft.write_text(timings.model_dump_json(indent=2), encoding="utf-8")
+            with published(folder / "timings.json", folder) as temp_file:
+                temp_file.write_text(timings.model_dump_json(indent=2), encoding="utf-8")
         listener(event)
 
-    report = train_take(request, note).report
+    report = train_take(config, on_event).report
     if report.failures:
         raise FrameError(f"frame {report.failures[0].frame}: {report.failures[0].reason}")
     listener(Progressed("scoring", 1))
-    records = [record for record in report.frames if record.splats]  # an empty stage costs nothing, and says nothing
+    records = [record for record in report.frames if record.splats]  # empty frames would skew the means
     first, *later = (timings.seconds.get(each.frame, each.prepare_seconds + each.train_seconds) for each in records)
-    return Measured(
-        folder,
-        round(fmean(record.splats for record in records)),
-        first,
-        fmean(later) if later else None,
-        fmean(record.prepare_seconds for record in records),
-        fmean(record.train_seconds for record in records),
-        report.totals.ply_bytes // len(records),
-        (report.totals.vgs_bytes or 0) // len(records),
-        timings.peak_device_bytes,
-        *_scores(folder, report, judges, backend),
+    psnr, ssim = _scores(folder, report, eval_views, backend)
+    return Measurement(
+        folder=folder,
+        splats=round(fmean(record.splats for record in records)),
+        first_seconds=first,
+        later_seconds=fmean(later) if later else None,
+        prepare_seconds=fmean(record.prepare_seconds for record in records),
+        train_seconds=fmean(record.train_seconds for record in records),
+        ply_bytes=report.totals.ply_bytes // len(records),
+        vgs_bytes=(report.totals.vgs_bytes or 0) // len(records),
+        peak_device_bytes=timings.peak_device_bytes,
+        psnr=psnr,
+        ssim=ssim,
     )
 
 
@@ -121,17 +124,14 @@ def _timings(folder: Path) -> _Timings:
 
 
 def _scores(
-    folder: Path, report: Report, judges: Mapping[int, list[View]], backend: Backend
+    folder: Path, report: Report, eval_views: Mapping[int, list[View]], backend: Backend
 ) -> tuple[float | None, float | None]:
     """With the run's own camera corrections, or else a held-out camera's gain and aim would count against it."""
     sequence, scores = open_sequence(folder), []
-    for number, views in judges.items():
+    for number, views in eval_views.items():
         splats = sequence.at(number).splats
-        fair = [
-            corrected(view, report.cameras.get(view.camera.name))
-            for view in views
-            if view.camera.name not in report.left_out
-        ]
-        if len(splats) and (found := score(SplatTensors.of(splats, backend.device), fair, backend)):
+        kept = (view for view in views if view.camera.name not in report.left_out)
+        views = [corrected(view, report.cameras.get(view.camera.name)) for view in kept]
+        if len(splats) and (found := score(SplatTensors.of(splats, backend.device), views, backend)):
             scores.append(found)
     return (fmean(each.psnr for each in scores), fmean(each.ssim for each in scores)) if scores else (None, None)

@@ -19,27 +19,31 @@ from volucap_gs.tracking.births import HEADROOM
 SCORED_FRAMES, SCORED_VIEWS = 5, 8
 
 
-def listed_values(name: str, text: str | None, usual: Settings) -> list[int]:
-    """`res` or `max_splats` as typed, like 1k,2k,4k, in rising order. 500,000 and 1,5m make no list, and are counts."""
+def parse_list(name: str, text: str | None, settings: Settings) -> list[int]:
+    """`res` or `max_splats` as typed, like 1k,2k,4k, in rising order. 500,000 and 1,5m are single counts."""
+
+    def parse(value: str) -> int:
+        return int(getattr(validated(Settings, {name: value}, None, [name]), name))
+
     if text is None:
-        return [getattr(usual, name)]
+        return [getattr(settings, name)]
     parts = re.split(r"[,;]|(?<=[\dkKmM]) +(?=\d)", text)
     try:
-        values = [validated(Settings, {name: part.strip()}, None, [name]) for part in parts if part.strip()]
+        values = {parse(part.strip()) for part in parts if part.strip()}
     except UserError:
         with suppress(UserError):
-            return [getattr(validated(Settings, {name: text}, None, [name]), name)]
+            return [parse(text)]
         raise
     if not values:
         raise UserError(f"--{name.replace('_', '-')} is empty: give values with commas between, or leave it out.")
-    return sorted({getattr(each, name) for each in values})
+    return sorted(values)
 
 
 @dataclass(frozen=True)
 class Combination:
     res: int  # as asked for
     max_splats: int
-    trained: Settings  # at the images' own size at most, and with no ceiling where this one is not reached
+    trained: Settings  # at the images' own size at most, and with no splat limit if this one is not reached
 
     @property
     def label(self) -> str:
@@ -53,14 +57,14 @@ class Combination:
 @dataclass
 class BenchPlan:
     combinations: list[Combination] = field(default_factory=list)
-    judges: dict[int, list[View]] = field(default_factory=dict)  # by frame: held-out views that score every run
+    eval_views: dict[int, list[View]] = field(default_factory=dict)  # by frame; held out, and the same for every run
     scored_res: int = 0
 
 
 def plan_bench(
     dataset: Dataset,
     frames: Sequence[int],
-    usual: Settings,
+    settings: Settings,
     held_out: Sequence[str],
     resolutions: Sequence[int],
     limits: Sequence[int],
@@ -69,29 +73,31 @@ def plan_bench(
     """Reads the frames at each resolution, to find the automatic splat count and the evaluation views."""
     longest = _longest_side(dataset, frames)
     sizes = sorted({min(res, longest) for res in resolutions})
-    plan, most = BenchPlan(scored_res=sizes[-1]), dict.fromkeys(sizes, 0)
-    judged = frames[:: -(-len(frames) // SCORED_FRAMES)]
-    reads = [(res, n) for res in sizes for n in frames if not usual.fill_budget or (res == sizes[-1] and n in judged)]
+    plan, needed = BenchPlan(scored_res=sizes[-1]), dict.fromkeys(sizes, 0)
+    scored = frames[:: -(-len(frames) // SCORED_FRAMES)]
+    reads = [
+        (res, n) for res in sizes for n in frames if not settings.fill_budget or (res == sizes[-1] and n in scored)
+    ]
     faults = []
     for done, (res, number) in enumerate(reads):
         listener(Progressed(f"counting splats, {done + 1} of {len(reads)}", 0))
         try:
-            free = usual.model_copy(update={"res": res, "max_splats": MAX_SPLATS, "fill_budget": False})
-            frame = load_frame(dataset, number, free, held_out, with_images=False)
+            unlimited = settings.model_copy(update={"res": res, "max_splats": MAX_SPLATS, "fill_budget": False})
+            frame = load_frame(dataset, number, unlimited, held_out, with_images=False)
         except FrameError as error:
             faults.append(f"Frame {number} cannot be read: {error}")
             continue
-        most[res] = max(most[res], round(frame.splats * (HEADROOM if usual.mode is Mode.TRACKED else 1)))
-        if res == plan.scored_res and number in judged and (views := spread_sample(frame.held_out, SCORED_VIEWS)):
-            plan.judges[number] = views
-    if faults or not plan.judges:
+        needed[res] = max(needed[res], round(frame.splats * (HEADROOM if settings.mode is Mode.TRACKED else 1)))
+        if res == plan.scored_res and number in scored and (views := spread_sample(frame.held_out, SCORED_VIEWS)):
+            plan.eval_views[number] = views
+    if faults or not plan.eval_views:
         fault = faults[0].rstrip(".") if faults else "No held-out camera sees the subject"
         raise UserError(f"{fault}. Choose other --frames.")
     for res in resolutions:
-        for ceiling in limits:
-            is_reached = usual.fill_budget or ceiling < most[min(res, longest)]
-            trained = {"res": min(res, longest), "max_splats": ceiling if is_reached else MAX_SPLATS}
-            plan.combinations.append(Combination(res, ceiling, usual.model_copy(update=trained)))
+        for limit in limits:
+            is_reached = settings.fill_budget or limit < needed[min(res, longest)]
+            trained = {"res": min(res, longest), "max_splats": limit if is_reached else MAX_SPLATS}
+            plan.combinations.append(Combination(res, limit, settings.model_copy(update=trained)))
     return plan
 
 

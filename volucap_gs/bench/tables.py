@@ -3,13 +3,13 @@
 import csv
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Self
 
 from markupsafe import Markup
 
-from volucap_gs.bench.measure import Measured
+from volucap_gs.bench.measure import Measurement
 from volucap_gs.bench.plan import Combination
 from volucap_gs.config.settings import Settings
 from volucap_gs.core.errors import UserError
@@ -21,26 +21,22 @@ from volucap_gs.runs.records import VERSION
 
 CSV, PAGE, _MARKER = "bench.csv", "bench.html", "bench.json"
 _NONE = figure_text(None)
-_FIGURES = (
-    *("splats", "first_seconds", "later_seconds", "prepare_seconds", "train_seconds"),
-    *("ply_bytes", "vgs_bytes", "peak_device_bytes", "psnr", "ssim"),
-)
 
 
 @dataclass(frozen=True)
-class Row:
+class BenchRow:
     combination: Combination
-    measured: Measured | None
+    measurement: Measurement | None
     failure: str | None
-    same_as: Combination | None  # an earlier row with the very same run
+    same_as: Combination | None  # an earlier row that shares this run
 
     @classmethod
-    def for_all(cls, combinations: Sequence[Combination], outcomes: Mapping[Settings, Measured | str]) -> list[Self]:
+    def for_all(cls, combinations: Sequence[Combination], outcomes: Mapping[Settings, Measurement | str]) -> list[Self]:
         rows, firsts = [], dict[Settings, Combination]()
         for each in combinations:
             if outcome := outcomes.get(each.trained):
-                measured, failure = (None, outcome) if isinstance(outcome, str) else (outcome, None)
-                rows.append(cls(each, measured, failure, firsts.get(each.trained)))
+                measurement, failure = (None, outcome) if isinstance(outcome, str) else (outcome, None)
+                rows.append(cls(each, measurement, failure, firsts.get(each.trained)))
                 firsts.setdefault(each.trained, each)
         return rows
 
@@ -52,7 +48,7 @@ class Row:
 
 
 @dataclass
-class Bench:
+class BenchResults:
     folder: Path
     take: str
     device: str
@@ -61,13 +57,13 @@ class Bench:
     take_frames: int
     held_out: list[str]
     scored_res: int
-    rows: list[Row] = field(default_factory=list)
+    rows: list[BenchRow] = field(default_factory=list)
 
     def table(self) -> dict[str, list[str]]:
-        """By heading. Columns with nothing to say are left out."""
+        """By heading. Empty columns are left out."""
 
-        def column(value: Callable[[Measured], Any], text: Callable[[Any], str]) -> list[str]:
-            values = (row.measured and value(row.measured) for row in self.rows)
+        def column(value: Callable[[Measurement], Any], text: Callable[[Any], str]) -> list[str]:
+            values = (row.measurement and value(row.measurement) for row in self.rows)
             return [_NONE if each is None else text(each) for each in values]
 
         columns = {
@@ -88,13 +84,13 @@ class Bench:
     def remarks(self) -> list[str]:
         combinations = [row.combination for row in self.rows]
         remarks = [
-            f"Splats and sizes are a frame's. The whole take, {self.take_frames} frames, is estimated from the times.",
+            f"Splats and sizes are per frame. The whole take, {self.take_frames} frames, is estimated from the times.",
             f"Quality is on held-out cameras ({', '.join(self.held_out)}), at {self.scored_res} px in every row.",
         ]
         if any(each.trained.res < each.res for each in combinations):
             remarks.append(f"The images are {self.scored_res} px on their long side, and are never enlarged.")
         if len({each.max_splats for each in combinations}) > 1 and not all(each.is_limited for each in combinations):
-            remarks.append("Ceilings above the automatic count train alike; --fill-budget trains each exact count.")
+            remarks.append("Limits above the automatic count give the same run; --fill-budget trains each exact count.")
         return remarks
 
 
@@ -107,11 +103,11 @@ def claim_folder(folder: Path) -> None:
     if not (folder / _MARKER).is_file():
         if taken := next((name for name in (CSV, PAGE) if (folder / name).exists()), None):
             raise UserError(f"{folder / taken} was not made by bench: move it away, or choose another --out.")
-        with published(folder / _MARKER, folder) as draft:
-            draft.write_text(json.dumps({"version": VERSION}), encoding="utf-8")
+        with published(folder / _MARKER, folder) as temp_file:
+            temp_file.write_text(json.dumps({"version": VERSION}), encoding="utf-8")
 
 
-def publish_tables(bench: Bench) -> None:
+def publish_tables(bench: BenchResults) -> None:
     table = bench.table()
     page = render_page(
         "volucap_gs.report",
@@ -123,21 +119,19 @@ def publish_tables(bench: Bench) -> None:
         lines=zip(zip(*table.values(), strict=True), bench.rows, strict=True),
         plots=_plots(bench),
     )
-    with published(bench.folder / PAGE, bench.folder) as draft:
-        draft.write_text(page, encoding="utf-8")
-    with (
-        published(bench.folder / CSV, bench.folder) as draft,
-        draft.open("w", encoding="utf-8-sig", newline="") as file,
-    ):
-        lines = [_csv_line(bench, row) for row in bench.rows]
+    with published(bench.folder / PAGE, bench.folder) as temp_file:
+        temp_file.write_text(page, encoding="utf-8")
+    lines = [_csv_line(bench, row) for row in bench.rows]
+    with published(bench.folder / CSV, bench.folder) as path, path.open("w", encoding="utf-8-sig", newline="") as file:
         writer = csv.DictWriter(file, list(lines[0]))
         writer.writeheader()
         writer.writerows(lines)
 
 
-def _csv_line(bench: Bench, row: Row) -> dict[str, Any]:
-    asked, run = row.combination, row.measured
-    figures = {name: run and getattr(run, name) for name in _FIGURES}
+def _csv_line(bench: BenchResults, row: BenchRow) -> dict[str, Any]:
+    asked, run = row.combination, row.measurement
+    names = [each.name for each in fields(Measurement) if each.name != "folder"]
+    figures = {name: run and getattr(run, name) for name in names}
     figures["estimated_take_seconds"] = run and run.take_seconds(bench.take_frames)
     return {
         "res": asked.res,
@@ -153,10 +147,10 @@ def _csv_line(bench: Bench, row: Row) -> dict[str, Any]:
     }
 
 
-def _plots(bench: Bench) -> list[Markup]:
-    """Against the splats that a run really has, since a ceiling may lie far above them."""
-    runs = [(row.combination, row.measured) for row in bench.rows if row.measured and not row.same_as]
-    values: dict[str, Callable[[Measured], float | None]] = {
+def _plots(bench: BenchResults) -> list[Markup]:
+    """Against each run's actual splat count, since its limit may be far higher."""
+    runs = [(row.combination, row.measurement) for row in bench.rows if row.measurement and not row.same_as]
+    values: dict[str, Callable[[Measurement], float | None]] = {
         "First frame, seconds": lambda run: run.first_seconds,
         "Later frames, seconds each": lambda run: run.later_seconds,
         "PLY, MB a frame": lambda run: run.ply_bytes / 1e6,
@@ -173,7 +167,6 @@ def _plots(bench: Bench) -> list[Markup]:
         if any(len(line) > 1 for line in lines.values()):
             plots.append(line_plot(title, lines, "Splats, thousands", from_zero=not title.startswith("Held-out")))
         elif len(lines) > 1:
-            plots.append(
-                bar_plot(title, {name: max(each or 0 for each in line.values()) for name, line in lines.items()})
-            )
+            bars = {name: max(each or 0 for each in line.values()) for name, line in lines.items()}
+            plots.append(bar_plot(title, bars))
     return plots

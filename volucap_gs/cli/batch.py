@@ -87,7 +87,7 @@ def batch(
     arguments = with_absolute_paths(replace(arguments, out=out))
     resolve_arguments(arguments)  # report a mistyped flag once, not for every take
     out, deadline = arguments.out or arguments.out_root, parse_deadline(until, datetime.now()) if until else None
-    options = BatchOptions(out, deadline, dry_run, arguments.calib_check, 60 * hang_minutes)
+    options = BatchOptions(out, deadline, dry_run, 60 * hang_minutes)
     entries = queue_entries(takes, arguments)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # sent by Slurm and at shutdown
     with BatchDisplay() as display:

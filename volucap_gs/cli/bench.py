@@ -39,7 +39,7 @@ def bench(
     arguments: TakeArguments,
 ) -> None:
     """Measure time, size and held-out quality on this machine. The same command resumes."""
-    from volucap_gs.bench.plan import listed_values
+    from volucap_gs.bench.plan import parse_list
     from volucap_gs.bench.runner import STUDIO_FRAMES, generate_take, run_bench
     from volucap_gs.bench.tables import CSV, PAGE
     from volucap_gs.cli.display import Display
@@ -48,7 +48,7 @@ def bench(
 
     arguments = replace(arguments, frames=frames, holdout=holdout, out=out)
     settings, _ = resolve_arguments(arguments)  # report a mistyped flag before generating any image
-    resolutions, limits = listed_values("res", res, settings), listed_values("max_splats", max_splats, settings)
+    resolutions, limits = parse_list("res", res, settings), parse_list("max_splats", max_splats, settings)
     if name and size:
         raise UserError("--size is for the generated take: leave it out, or use --res to cap your own images.")
     with Display() as display:

@@ -6,12 +6,12 @@ MIN_SPLATS = 500
 STARTING_SHARE = 0.7  # of the final count
 
 
-def splat_count(subject_pixels: float, density: float, ceiling: int, fill: bool) -> int:
+def splat_count(subject_pixels: float, density: float, max_splats: int, fill: bool) -> int:
     wanted = max(MIN_SPLATS, round(density * SPLATS_PER_DETAIL * subject_pixels**DETAIL_EXPONENT))
-    return ceiling if fill else min(wanted, ceiling)
+    return max_splats if fill else min(wanted, max_splats)
 
 
 def automatic_steps(splats: int, on_gpu: bool) -> int:
-    """More splats take longer to settle, and a GPU can afford to polish."""
+    """More splats take longer to converge, and a GPU can afford more steps."""
     steps = (8000 if on_gpu else 4000) * min(1.0, splats / 30_000) ** 0.5 * max(1.0, splats / 300_000) ** 0.2
     return max(1000, int(round(steps, -2)))

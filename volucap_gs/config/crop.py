@@ -14,9 +14,9 @@ from volucap_gs.scene.splats import Splats
 from volucap_gs.scene.stage import StageSpace
 
 STAGE = "stage"
-_INSIDE_THE_RIG = 0.7  # of the cameras' distance from the stage's axis: stands and lights begin soon after
-_ABOVE_THE_FLOOR = 0.005  # of their distance from its focus
-_NEIGHBOURS, _LONELY = 12, 3  # haze is this many times farther from its twelfth neighbour than most splats are
+_RADIUS_FRACTION = 0.7  # of the cameras' distance from the stage's axis: stands and lights begin soon after
+_FLOOR_CLEARANCE = 0.005  # of their distance from its focus
+_NEIGHBOURS, _ISOLATION = 12, 3  # a floater is this many times farther from its twelfth neighbour than most splats are
 _FAINT_LOGIT = -1.0
 
 Holds = Callable[[Splats], NDArray]  # which of these are kept
@@ -42,17 +42,17 @@ def region_of(text: str, stage: StageSpace, cameras: Sequence[Camera]) -> Callab
     if text != STAGE:
         return parse_box("--crop", text).holds
     offsets = centres_of(list(cameras)) - stage.focus
-    radius = _INSIDE_THE_RIG * float(np.median(np.linalg.norm(offsets[:, [0, 2]], axis=1)))
-    bottom = _ABOVE_THE_FLOOR * stage.radius if stage.has_floor else stage.focus[1] - radius
+    radius = _RADIUS_FRACTION * float(np.median(np.linalg.norm(offsets[:, [0, 2]], axis=1)))
+    bottom = _FLOOR_CLEARANCE * stage.radius if stage.has_floor else stage.focus[1] - radius
     return partial(_in_cylinder, stage.focus, radius, (bottom, stage.focus[1] + radius))
 
 
-def _is_haze(splats: Splats) -> NDArray:
-    """Faint splats in mid-air, with which a whole image explains the studio's light."""
+def _is_floater(splats: Splats) -> NDArray:
+    """Faint, isolated splats in mid-air, which unmasked training uses to fit the studio's light."""
     if len(splats) <= _NEIGHBOURS:
         return np.zeros(len(splats), bool)
-    gaps = KDTree(splats.means).query(splats.means, [_NEIGHBOURS], workers=-1)[0][:, 0]
-    return (gaps > _LONELY * np.median(gaps)) & (splats.opacity_logits < _FAINT_LOGIT)
+    distances = KDTree(splats.means).query(splats.means, [_NEIGHBOURS], workers=-1)[0][:, 0]
+    return (distances > _ISOLATION * np.median(distances)) & (splats.opacity_logits < _FAINT_LOGIT)
 
 
 def crop_of(text: str | None, stage: StageSpace, cameras: Sequence[Camera], is_masked: bool) -> Holds | None:
@@ -60,10 +60,10 @@ def crop_of(text: str | None, stage: StageSpace, cameras: Sequence[Camera], is_m
         return None
     region = region_of(text, stage, cameras)
 
-    def holds(splats: Splats) -> NDArray:
+    def is_kept(splats: Splats) -> NDArray:
         kept = region(splats.means)
         if not is_masked:
-            kept[kept] = ~_is_haze(splats.rows(kept))
+            kept[kept] = ~_is_floater(splats.rows(kept))
         return kept
 
-    return holds
+    return is_kept

@@ -39,7 +39,7 @@ _Decimal = BeforeValidator(parse_decimal)
 _BACKSLASH_ADVICE = r"put a path with backslashes in single quotes, like 'D:\takes'"
 
 
-def _as_typed(text: str) -> str:
+def _checked_text(text: str) -> str:
     """TOML reads the \\n and \\t of "D:\\new\\takes" as control characters."""
     if re.search(r"[\x00-\x1f]", text):
         raise ValueError(_BACKSLASH_ADVICE)
@@ -64,7 +64,7 @@ def _camera_texts(value: Any, default_word: str) -> tuple[str, ...]:
     return tuple(text for item in items if (text := str(item).strip()).lower() not in ("", "-", default_word))
 
 
-Text = Annotated[str, AfterValidator(_as_typed)]
+Text = Annotated[str, AfterValidator(_checked_text)]
 Rate = Annotated[float, BeforeValidator(parse_rate), Field(gt=0, le=10_000)]
 
 
@@ -72,7 +72,7 @@ class Options(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
-Checked = TypeVar("Checked", bound=BaseModel)
+Model = TypeVar("Model", bound=BaseModel)
 
 
 class InputSettings(Options):
@@ -97,7 +97,7 @@ class InputSettings(Options):
 
 
 class Settings(InputSettings):
-    """Whatever changes the trained splats."""
+    """Every setting that changes the trained splats."""
 
     mode: Annotated[Mode, _AnyCase] = Mode.TRACKED
     strategy: Annotated[StrategyName, _AnyCase] = StrategyName.MCMC
@@ -162,13 +162,12 @@ class Outputs(Options):
 
     @property
     def writes_models(self) -> bool:
-        """A run that keeps only its `.vgs` has no use for models ten times that size, unless it asks for them."""
+        """A run that keeps only its `.vgs` skips the COLMAP models, ten times its size, unless it asks for them."""
         return self.keep_images or (self.colmap and (self.ply or "colmap" in self.model_fields_set))
 
 
-def built_in_profiles() -> dict[str, Any]:
-    files = profile_folder().iterdir()
-    return {file.name.removesuffix(".toml"): file for file in files if file.name.endswith(".toml")}
+def built_in_profiles() -> dict[str, Path]:
+    return {file.stem: file for file in profile_folder().glob("*.toml")}
 
 
 def read_profile(name: str) -> dict[str, Any]:
@@ -179,7 +178,7 @@ def read_profile(name: str) -> dict[str, Any]:
     return read_table(file, "profile")
 
 
-def read_table(file: Any, kind: str) -> dict[str, Any]:
+def read_table(file: Path, kind: str) -> dict[str, Any]:
     """A TOML file's values, without its version."""
     with file.open("rb") as stream:
         data = stream.read(MAX_FILE_BYTES + 1)
@@ -196,20 +195,20 @@ def read_table(file: Any, kind: str) -> dict[str, Any]:
         ) from None
     values = {key.strip().lower().replace("-", "_"): value for key, value in table.items()}
     if len(values) < len(table):
-        raise UserError(f"{file} sets one thing twice, in two spellings: remove one.")
+        raise UserError(f"{file} has one setting twice, in two spellings: remove one.")
     if values.pop("version", FILE_VERSION) not in (FILE_VERSION, str(FILE_VERSION)):
         raise UserError(f"{file} is not a version {FILE_VERSION} {kind}: upgrade volucap-gs, or fix its version.")
     return values
 
 
 def validated(
-    kind: type[Checked],
+    kind: type[Model],
     values: Mapping[str, Any],
     file: str | None,
     flags: Collection[str] = (),
     others: Collection[str] = (),
-) -> Checked:
-    """A fault is blamed on the flag, if `flags` names it, or else on the file. The file may also hold `others`."""
+) -> Model:
+    """An error names the flag, if it is in `flags`, or else the file. `others` are further keys to suggest."""
     try:
         return kind(**values)
     except ValidationError as error:
@@ -232,7 +231,7 @@ def resolve(
     values = {**(studio or {}), **(read_profile(profile) if profile else {}), **given}
     outputs = {name: values.pop(name) for name in Outputs.model_fields if name in values}
     settings = validated(Settings, values, profile, given, Outputs.model_fields)
-    return _in_force(settings, given), validated(Outputs, outputs, profile, given)
+    return _drop_unused(settings, given), validated(Outputs, outputs, profile, given)
 
 
 def resolve_arguments(arguments: TakeArguments, studio: Mapping[str, Any] | None = None) -> tuple[Settings, Outputs]:
@@ -240,12 +239,12 @@ def resolve_arguments(arguments: TakeArguments, studio: Mapping[str, Any] | None
     return resolve(arguments.profile, {name: value for name, value in vars(arguments).items() if name in names}, studio)
 
 
-def _in_force(settings: Settings, flags: Collection[str]) -> Settings:
-    """A flag that would do nothing is refused. A profile may serve every mode, so its idle settings are dropped."""
-    idle = dict.fromkeys(FOUR_D_ONLY, "--mode 4dgs") if settings.mode is not Mode.FOUR_D else {}
+def _drop_unused(settings: Settings, flags: Collection[str]) -> Settings:
+    """A flag that would do nothing is refused. A profile may serve every mode, so its unused settings are dropped."""
+    unused = dict.fromkeys(FOUR_D_ONLY, "--mode 4dgs") if settings.mode is not Mode.FOUR_D else {}
     if settings.strategy is not StrategyName.ADC:
-        idle.setdefault("opacity_reset_interval", "--strategy adc")
-    for name, needed in idle.items():
+        unused.setdefault("opacity_reset_interval", "--strategy adc")
+    for name, needed in unused.items():
         if name in flags:
             raise UserError(f"--{name.replace('_', '-')} is for {needed}: add that, or leave it out.")
-    return settings.model_copy(update=dict.fromkeys(idle))
+    return settings.model_copy(update=dict.fromkeys(unused))

@@ -58,7 +58,7 @@ def _file_in(folder: Path) -> Path | None:
     try:
         # Notepad adds .txt, and Explorer hides it.
         return child_named(folder, FILE_NAME) or child_named(folder, f"{FILE_NAME}.txt")
-    except UserError:  # a share may open a take and not the folder above it
+    except UserError:  # a network share may deny access to the folder above a take
         return None
 
 
@@ -69,9 +69,7 @@ def _read(file: Path) -> dict[str, Any]:
             path = absolute(file.parent / values[name].replace("\\", "/"))
             if name in ("calibration", "cleanplate"):
                 if not path.exists():
-                    raise UserError(
-                        f"In {file}, the {name} {path} does not exist: give its path from that file's folder."
-                    )
+                    raise UserError(f"In {file}, the {name} {path} does not exist: give a path from the file's folder.")
                 values[name] = path
             elif path.is_file() if name == "mapping" else path.is_dir():  # or else it is a name
                 values[name] = str(path)

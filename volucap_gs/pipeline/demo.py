@@ -36,6 +36,6 @@ def ensure_demo_take(folder: Path, options: DemoOptions, overwrite: bool, listen
     if folder == Path.cwd():
         raise UserError(f"The demo needs a folder of its own: name one, such as {folder / 'demo'}.")
     written, total = count(1), options.frames * options.cameras
-    with published(folder, folder.parent) as draft:
-        write_take(draft, options, lambda: listener(Progressed("generating", next(written) / total)))
-        (draft / MARKER).write_text(description, encoding="utf-8")
+    with published(folder, folder.parent) as temp_folder:
+        write_take(temp_folder, options, lambda: listener(Progressed("generating", next(written) / total)))
+        (temp_folder / MARKER).write_text(description, encoding="utf-8")

@@ -24,9 +24,9 @@ from volucap_gs.scene.take import Take
 from volucap_gs.scene.view import mean_subject_pixels
 from volucap_gs.sequences.run_sequence import plan_of
 
-_TRIAL_SIDE = 700
-_TRIAL_SPLATS = 2000
-_BYTES_A_VIEW_PIXEL = 5
+_SAMPLE_SIDE = 700
+_SAMPLE_SPLATS = 2000
+_BYTES_PER_PIXEL = 5
 
 
 @dataclass
@@ -47,14 +47,14 @@ def is_sequence(path: Path) -> bool:
 def inspect_take(opened: OpenedTake, frames: str | None) -> Inspection:
     take, settings = opened.take, opened.settings
     chosen = select_frames(frames, take.frames)
-    found = Inspection(_contents(take, opened.studio.files), [*take.warnings, *_absences(take, chosen)])
+    inspection = Inspection(_contents(take, opened.studio.files), [*take.warnings, *_missing_views(take, chosen)])
     try:
         dataset = Dataset.of(take)
-        found.lines["Stage"] = _stage_text(dataset)
-        _try_a_frame(dataset, settings, chosen, found)
+        inspection.lines["Stage"] = _stage_text(dataset)
+        _estimate_from_a_frame(dataset, settings, chosen, inspection)
     except UserError as error:
-        found.error = str(error)
-    return found
+        inspection.error = str(error)
+    return inspection
 
 
 def _contents(take: Take, studio: Sequence[Path]) -> dict[str, str]:
@@ -72,10 +72,10 @@ def _contents(take: Take, studio: Sequence[Path]) -> dict[str, str]:
     }
 
 
-def _absences(take: Take, frames: Sequence[int]) -> list[str]:
-    """Views that a run would miss only on reaching their frame."""
-    lacking = {each.name: [at for at in frames if each.name not in take.shots[at]] for each in take.rig.cameras}
-    views = [f"{name} in {listed_ranges(numbers)}" for name, numbers in lacking.items() if numbers]
+def _missing_views(take: Take, frames: Sequence[int]) -> list[str]:
+    """Missing or empty files, which a run would notice only on reaching their frame."""
+    missing = {each.name: [at for at in frames if each.name not in take.shots[at]] for each in take.rig.cameras}
+    views = [f"{name} in {listed_ranges(numbers)}" for name, numbers in missing.items() if numbers]
     files = {path for at in frames for shot in take.shots[at].values() for path in (shot.image, shot.mask) if path}
     empty = [str(path) for path in sorted(files) if not path.stat().st_size]
     return [f"{what}: {listed(names)}." for what, names in (("Views missing", views), ("Empty files", empty)) if names]
@@ -90,36 +90,36 @@ def _stage_text(dataset: Dataset) -> str:
     )
 
 
-def _try_a_frame(dataset: Dataset, settings: Settings, frames: Sequence[int], found: Inspection) -> None:
+def _estimate_from_a_frame(dataset: Dataset, settings: Settings, frames: Sequence[int], inspection: Inspection) -> None:
     take, number = dataset.take, frames[0]
     cameras, _ = dataset.model_of(number)
     fitted, faults = dataset.each_view(number, lambda camera, _: camera, cameras)
     lenses = [camera.lens for camera in fitted.values()]
     if lenses:
-        found.lines["Resolution"] = resolution_line(lenses, settings.res)
-    said = len(found.warnings)
-    found.warnings += [*size_warnings(cameras, fitted), *faults]
-    found.lines["Masks"] = masks_text(take, settings.masks)
+        inspection.lines["Resolution"] = resolution_line(lenses, settings.res)
+    earlier = len(inspection.warnings)
+    inspection.warnings += [*size_warnings(cameras, fitted), *faults]
+    inspection.lines["Masks"] = masks_text(take, settings.masks)
     if chosen_source(take, settings.masks) in (MaskSource.SAM, MaskSource.NONE):  # too slow to try
-        found.lines["Splats"] = f"up to {settings.max_splats:,} a frame"
+        inspection.lines["Splats"] = f"up to {settings.max_splats:,} a frame"
         return
-    side = min(settings.res, _TRIAL_SIDE)
-    trial = settings.model_copy(update={"res": side, "max_splats": _TRIAL_SPLATS, "crop_to_subject": True})
+    side = min(settings.res, _SAMPLE_SIDE)
+    reduced = settings.model_copy(update={"res": side, "max_splats": _SAMPLE_SPLATS, "crop_to_subject": True})
     try:
-        frame = load_frame(dataset, number, trial, with_images=False)
+        frame = load_frame(dataset, number, reduced, with_images=False)
     except UserError as error:
         raise UserError(f"Frame {number} would fail: {str(error).rstrip('.')}.") from error
-    found.warnings[said:] = [f"Frame {number}: {warning}" for warning in frame.warnings]
+    inspection.warnings[earlier:] = [f"Frame {number}: {warning}" for warning in frame.warnings]
     if not len(frame.points) and len(frames) > 1:  # takes often begin with an empty stage
         with suppress(FrameError):
-            frame = load_frame(dataset, frames[len(frames) // 2], trial, with_images=False)
-    gain = sum((lens.capped(settings.res).fx / lens.capped(side).fx) ** 2 for lens in lenses) / len(lenses)
-    pixels = gain * mean_subject_pixels(frame.views)
+            frame = load_frame(dataset, frames[len(frames) // 2], reduced, with_images=False)
+    area_ratio = sum((lens.capped(settings.res).fx / lens.capped(side).fx) ** 2 for lens in lenses) / len(lenses)
+    pixels = area_ratio * mean_subject_pixels(frame.views)
     splats = splat_count(pixels, settings.splat_density, settings.max_splats, settings.fill_budget)
     on_cpu, on_gpu = (settings.steps or automatic_steps(splats, is_gpu) for is_gpu in (False, True))
-    views = gain * _BYTES_A_VIEW_PIXEL * sum(view.matte.size for view in frame.views)
-    found.lines |= {
-        "Splats": f"about {int(float(f'{splats:.2g}')):,} a frame, going by frame {frame.number}",
+    views = area_ratio * _BYTES_PER_PIXEL * sum(view.matte.size for view in frame.views)
+    inspection.lines |= {
+        "Splats": f"about {int(float(f'{splats:.2g}')):,} a frame, estimated from frame {frame.number}",
         "Training": f"{on_cpu:,} steps on a CPU or {on_gpu:,} on a GPU, for a frame trained from scratch",
         "Memory": f"about {size_text(views)} for a frame's views",
         "Disk": f"about {size_text(len(frames) * splats * bytes_per_splat(settings.sh_degree))} of PLY files",

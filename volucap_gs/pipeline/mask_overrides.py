@@ -31,42 +31,42 @@ class MaskRequest:
     frames: str | None = None
     cameras: str | None = None
     device: str = "auto"
-    is_folder_named: bool = False  # by the operator, who may then have it anywhere
+    is_folder_named: bool = False  # with --overrides, so it may lie inside the take
 
 
 @dataclass
-class Masked:
+class WrittenMasks:
     folder: Path
     written: list[Path] = field(default_factory=list)
     kept: int = 0
     failures: list[int] = field(default_factory=list)
 
 
-def write_overrides(request: MaskRequest, listener: Listener) -> Masked:
-    take, folder = request.take, request.take.overrides
+def write_overrides(config: MaskRequest, listener: Listener) -> WrittenMasks:
+    take, folder = config.take, config.take.overrides
     assert folder
-    frames = select_frames(request.frames, take.frames)
-    names = select_cameras(request.cameras, [camera.name for camera in take.rig.cameras])
-    if chosen_source(take, request.settings.masks) is MaskSource.NONE:
+    frames = select_frames(config.frames, take.frames)
+    names = select_cameras(config.cameras, [camera.name for camera in take.rig.cameras])
+    if chosen_source(take, config.settings.masks) is MaskSource.NONE:
         raise UserError(f"There are no masks to write for {take.folder}: choose --masks given, plate or sam.")
-    is_beside_results = not request.is_folder_named and folder.parent != take.folder
+    is_beside_results = not config.is_folder_named and folder.parent != take.folder
     if is_beside_results and folder.resolve().is_relative_to(take.folder.resolve()):
         raise UserError(f"The masks would go into the input {take.folder}: name their folder with --overrides.")
-    dataset, result = Dataset.of(take, request.device), Masked(folder)
+    dataset, result = Dataset.of(take, config.device), WrittenMasks(folder)
     lines = {"Take": f"{take.name} ({take.folder})", "Cameras": listed(names), "Frames": frames_text(frames)}
-    listener(Planned(lines | {"Masks": masks_text(take, request.settings.masks)}))
+    listener(Planned(lines | {"Masks": masks_text(take, config.settings.masks)}))
     for warning in take.warnings:
         listener(Warned(warning))
     if is_beside_results:
-        with published(folder / OWNER_FILE, folder) as draft:
-            draft.write_text(f"{take.folder.resolve()}\n", encoding="utf-8")
+        with published(folder / OWNER_FILE, folder) as temp_file:
+            temp_file.write_text(f"{take.folder.resolve()}\n", encoding="utf-8")
     for index, number in enumerate(frames):
         listener(Progressed(f"frame {number}", index / len(frames)))
         shots = take.shots[number]
         to_do = [name for name in names if name not in shots or not shots[name].override]
         result.kept += len(names) - len(to_do)
         try:
-            result.written += _write_frame(dataset, number, to_do, request.settings, listener) if to_do else []
+            result.written += _write_frame(dataset, number, to_do, config.settings, listener) if to_do else []
         except FrameError as error:
             result.failures.append(number)
             listener(FrameFailed(number, str(error).rstrip(".")))
@@ -81,8 +81,8 @@ def _write_frame(dataset: Dataset, number: int, names: list[str], settings: Sett
     mattes = masks.mattes | masks.rejected
 
     def save(path: Path, pixels: NDArray) -> None:
-        with published(path, folder) as draft:
-            write_image(draft, pixels)
+        with published(path, folder) as temp_file:
+            write_image(temp_file, pixels)
 
     def write(camera: Camera, shot: ImageFiles) -> Path | None:
         image, path = dataset.reader.colour(shot), folder / subfolders[camera.name] / f"{number:06d}.png"
@@ -95,7 +95,9 @@ def _write_frame(dataset: Dataset, number: int, names: list[str], settings: Sett
 
     written, faults = dataset.each_view(number, write, [each for each in cameras if each.name in mattes.keys() & names])
     if rough := [name for name in written if name in masks.rejected]:
-        faults.append(f"For {listed(rough)}, the other cameras' rough outline is written instead: fix it or delete it.")
+        faults.append(
+            f"For {listed(rough)}, a rough mask from the other cameras is written instead: fix it or delete it."
+        )
     for warning in (*masks.warnings, *faults):
         listener(Warned(f"Frame {number}: {warning}"))
     return list(written.values())

@@ -29,12 +29,12 @@ from volucap_gs.wardrobe.page import Facts, Outfit, wardrobe_page
 from volucap_gs.wardrobe.views import photographs_of, usual_lens
 
 PROFILE = "wardrobe"
-MOST_HELD_OUT, CAMERAS_FOR_ONE_HELD_OUT = 6, 7  # three stereo pairs see most of a figure
-_LONGEST_NAME = 80
+MAX_HELD_OUT, CAMERAS_PER_HELD_OUT = 6, 7  # three stereo pairs see most of a figure
+_MAX_NAME_LENGTH = 80
 
 
 @dataclass(frozen=True)
-class Wardrobe:
+class WardrobeResult:
     page: Path
     outfits: list[Outfit]
     failures: dict[str, str]  # reasons, by outfit
@@ -42,53 +42,55 @@ class Wardrobe:
 
 def _configure(name: str, arguments: TakeArguments, frame: int | None) -> RunConfig:
     profile = arguments.profile or PROFILE
-    request = configure_run(name, replace(arguments, profile=profile, mode=Mode.INDEPENDENT, colmap=False, out=None))
-    take, settings = request.take, request.settings
+    config = configure_run(name, replace(arguments, profile=profile, mode=Mode.INDEPENDENT, colmap=False, out=None))
+    take, settings = config.take, config.settings
     if chosen_source(take, settings.masks) is MaskSource.NONE:
-        raise UserError(f"Without masks, the outfit in {take.folder} cannot be told from the studio: choose --masks.")
+        raise UserError(
+            f"Without masks, the outfit in {take.folder} cannot be separated from the studio: choose --masks."
+        )
     if settings.crop:
         raise UserError("What a crop cuts away would be reported as holes in the outfit: leave out --crop.")
     if frame is not None and frame not in take.shots:
         raise UserError(f"{take.name} has no frame {frame}: choose from {frames_text(take.frames)}, or omit --frame.")
     if "holdout" in settings.model_fields_set:
-        return request
-    holdout = min(MOST_HELD_OUT, len(take.rig.cameras) // CAMERAS_FOR_ONE_HELD_OUT)
-    return replace(request, settings=settings.model_copy(update={"holdout": holdout}))
+        return config
+    holdout = min(MAX_HELD_OUT, len(take.rig.cameras) // CAMERAS_PER_HELD_OUT)
+    return replace(config, settings=settings.model_copy(update={"holdout": holdout}))
 
 
-def _by_name(requests: Sequence[RunConfig], runs: Path) -> dict[str, RunConfig]:
+def _by_name(configs: Sequence[RunConfig], runs: Path) -> dict[str, RunConfig]:
     """Two days' takes may share a name: then the folders above them tell them apart, here and among the runs."""
-    unique = {request.take.folder.resolve(): request for request in requests}
-    counts, named = Counter(request.take.name.casefold() for request in unique.values()), {}
-    for folder, request in unique.items():
-        name, day = request.take.name, ""
+    unique = {config.take.folder.resolve(): config for config in configs}
+    counts, named = Counter(config.take.name.casefold() for config in unique.values()), {}
+    for folder, config in unique.items():
+        name, day = config.take.name, ""
         if counts[name.casefold()] > 1:
-            is_clear = sum(other.parts[-2:] == folder.parts[-2:] for other in unique) == 1
-            day = folder.parent.name if is_clear else f"{folder.parent.name}-{zlib.crc32(bytes(folder)):08x}"
-        named[f"{name} ({day})" if day else name] = replace(request, out_root=runs / day)
+            is_unique = sum(other.parts[-2:] == folder.parts[-2:] for other in unique) == 1
+            day = folder.parent.name if is_unique else f"{folder.parent.name}-{zlib.crc32(bytes(folder)):08x}"
+        named[f"{name} ({day})" if day else name] = replace(config, out_root=runs / day)
     return named
 
 
-def _page_name(requests: Mapping[str, RunConfig]) -> str:
+def _page_name(configs: Mapping[str, RunConfig]) -> str:
     """Other outfits get another name, so that one test does not replace another."""
-    names = "_".join(request.take.name for request in requests.values())
-    if len(names) > _LONGEST_NAME:
-        names = f"{names[: _LONGEST_NAME - 9]}_{zlib.crc32(ascii(names).encode()):08x}"
+    names = "_".join(config.take.name for config in configs.values())
+    if len(names) > _MAX_NAME_LENGTH:
+        names = f"{names[: _MAX_NAME_LENGTH - 9]}_{zlib.crc32(ascii(names).encode()):08x}"
     return f"wardrobe_{names}.html"
 
 
-def _facts(name: str, request: RunConfig, dataset: Dataset, report: Report, frame: int) -> Facts:
+def _facts(name: str, config: RunConfig, dataset: Dataset, report: Report, frame: int) -> Facts:
     record = next(record for record in report.frames if record.frame == frame)
     lens = usual_lens(dataset, frame)
-    used = lens.capped(request.settings.res)
+    used = lens.capped(config.settings.res)
     sizes = (used.width, used.height), (lens.width, lens.height)
     return Facts(name, frame, *sizes, record.cameras, len(report.held_out), record.splats, record.steps, record.psnr)
 
 
-def _outfit(name: str, request: RunConfig, frame: int | None, backend: Backend, listener: Listener) -> Outfit:
-    dataset = Dataset.of(request.take, request.device)
+def _test_outfit(name: str, config: RunConfig, frame: int | None, backend: Backend, listener: Listener) -> Outfit:
+    dataset = Dataset.of(config.take, config.device)
     frame = best_frame(dataset) if frame is None else frame
-    trained = train_take(replace(request, frames=str(frame)), listener)
+    trained = train_take(replace(config, frames=str(frame)), listener)
     report, dataset = trained.report, dataset.without(trained.report.left_out)
     if report.failures:
         raise FrameError(f"frame {frame} failed: {report.failures[0].reason}")
@@ -96,9 +98,9 @@ def _outfit(name: str, request: RunConfig, frame: int | None, backend: Backend, 
     if not len(splats):
         raise FrameError(f"the stage is empty in frame {frame}; choose another with --frame")
     renderer = Renderer(splats, backend)
-    photographs = photographs_of(dataset, frame, request.settings, renderer.positions, report.held_out, report.cameras)
-    examination = measure_outfit(photographs, renderer, dataset.stage)
-    return Outfit.of(_facts(name, request, dataset, report, frame), examination, renderer)
+    photographs = photographs_of(dataset, frame, config.settings, renderer.positions, report.held_out, report.cameras)
+    metrics = measure_outfit(photographs, renderer, dataset.stage)
+    return Outfit.of(_facts(name, config, dataset, report, frame), metrics, renderer)
 
 
 def run_wardrobe(
@@ -107,23 +109,23 @@ def run_wardrobe(
     frame: int | None,
     listener: Listener,
     on_outfit: Callable[[str], None],
-) -> Wardrobe:
+) -> WardrobeResult:
     """Every take is opened before any is trained. One that then fails does not hold up the others."""
     out, out_root = arguments.out, arguments.out_root
     runs = out if out and not is_page_name(out) else out_root
-    requests = _by_name([_configure(name, arguments, frame) for name in names], runs)
-    page = page_at(out, "wardrobe.html") if out else out_root / _page_name(requests)
+    configs = _by_name([_configure(name, arguments, frame) for name in names], runs)
+    page = page_at(out, "wardrobe.html") if out else out_root / _page_name(configs)
     require_replaceable(page, arguments.overwrite)
-    for request in requests.values():
-        if page.resolve().is_relative_to(request.take.folder.resolve()):
-            raise UserError(f"{page} would mix with the input {request.take.folder}: choose another --out.")
+    for config in configs.values():
+        if page.resolve().is_relative_to(config.take.folder.resolve()):
+            raise UserError(f"{page} would mix with the input {config.take.folder}: choose another --out.")
     backend, outfits, failures = open_backend(arguments.device, usable_cores()), [], {}
-    for number, (name, request) in enumerate(requests.items(), 1):
-        on_outfit(f"Outfit {number} of {len(requests)}: {name}")
+    for number, (name, config) in enumerate(configs.items(), 1):
+        on_outfit(f"Outfit {number} of {len(configs)}: {name}")
         try:
-            outfits.append(_outfit(name, request, frame, backend, listener))
+            outfits.append(_test_outfit(name, config, frame, backend, listener))
         except UserError as error:
             failures[name] = str(error).rstrip(".")
     if outfits:
         write_page(page, wardrobe_page(outfits, list(failures)))
-    return Wardrobe(page, outfits, failures)
+    return WardrobeResult(page, outfits, failures)
