@@ -23,7 +23,7 @@ def day(takes):
     return folders[0].parent
 
 
-def outlives_two_kills(day, out, flags, workers_of):
+def survives_two_kills(day, out, flags, workers_of):
     """`workers_of` gives a batch's worker processes, by the numbers that end their names."""
 
     def batch(log):
@@ -71,21 +71,21 @@ def is_alive(process):
         return False
 
 
-def test_a_batch_outlives_a_killed_worker_and_its_own_death(day, out):
-    outlives_two_kills(day, out, ["--device", "cpu,cpu"], lambda batch: dict(enumerate(batch.workers(), 1)))
+def test_a_batch_survives_a_killed_worker_and_its_own_death(day, out):
+    survives_two_kills(day, out, ["--device", "cpu,cpu"], lambda batch: dict(enumerate(batch.workers(), 1)))
 
 
-def test_the_same_on_dask(day, out, tmp_path):
+def test_a_dask_batch_survives_them_too(day, out, tmp_path):
     from distributed import LocalCluster
 
     where = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(tmp_path / "dask")}
     where["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=2, threads_per_worker=1, processes=True, memory_limit=0, **where) as cluster:
         flags = "--scheduler", cluster.scheduler_address, "--device", "cpu"
-        outlives_two_kills(day, out, flags, lambda _: {n: psutil.Process(it.pid) for n, it in cluster.workers.items()})
+        survives_two_kills(day, out, flags, lambda _: {n: psutil.Process(it.pid) for n, it in cluster.workers.items()})
 
 
-def test_a_take_split_between_two_workers_does_not_flicker_at_the_join(takes, out, cpu):
+def test_two_workers_share_one_key_frame_and_do_not_flicker_beside_it(takes, out, cpu):
     (take,) = takes(["A"], 7)
     flags = "--out", out, "--steps", 150, "--holdout", 2, "--no-colmap", "--device", "cpu,cpu"
     with BatchProcess(out.parent / "log", take, *flags) as batch:
