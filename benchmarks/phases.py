@@ -11,8 +11,8 @@ from collections import Counter
 from typing import Self
 
 from volucap_gs.metrics import flicker, scoring
-from volucap_gs.pipeline import ply_output, track_store, vgs_writer
 from volucap_gs.report import run_page
+from volucap_gs.runs import frame_files, vgs_writer
 from volucap_gs.tracking import births, motion, tracker
 from volucap_gs.train import camera_refiner, from_scratch, loop
 
@@ -26,8 +26,7 @@ _PHASES = {
     camera_refiner.__file__: "camera corrections",
     scoring.__file__: "scoring",
     flicker.__file__: "scoring",
-    ply_output.__file__: "writing",
-    track_store.__file__: "writing",
+    frame_files.__file__: "writing",
     vgs_writer.__file__: "the .vgs",
     run_page.__file__: "the report",
 }

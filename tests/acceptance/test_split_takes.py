@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.joins import flicker_into
 from tests.support.takes import run_take
-from volucap_gs.pipeline.frame_job import FrameJob
+from volucap_gs.runs.frame_plan import MissingRange
 
 pytestmark = pytest.mark.acceptance
 FLAGS = {"steps": 1200, "res": 260, "holdout": 4, "colmap": False, "correct_cameras": False, "over_plate": False}
@@ -18,7 +18,7 @@ def test_a_fitted_join_does_not_pop(reference, tmp_path, cpu, monkeypatch):
     run_take(take, fitted, frames="1,2,7,8", **FLAGS)
     shutil.copytree(fitted, cut)
     scores = {fitted: run_take(take, fitted, frames="1-8", **FLAGS).totals.psnr}
-    monkeypatch.setattr(FrameJob, "_bridge", lambda job, gap: None)
+    monkeypatch.setattr(MissingRange, "joins_segments", lambda missing, records: False)
     scores[cut] = run_take(take, cut, frames="1-8", **FLAGS).totals.psnr
     levels = {run: flicker_into(take, run, cpu) for run in scores}
     for run, each in levels.items():

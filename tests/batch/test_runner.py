@@ -20,7 +20,7 @@ from volucap_gs.batch.take_spec import InputNotReady, QueueEntry
 from volucap_gs.batch.take_status import make_statuses
 from volucap_gs.batch.workers import channel, tasks
 from volucap_gs.core.errors import DeviceMemoryError, UserError
-from volucap_gs.pipeline.frame_trainer import FrameTrainer
+from volucap_gs.pipeline.reconstructors.per_frame import PerFrame
 from volucap_gs.runs.folder import RunFolder
 
 
@@ -31,20 +31,20 @@ def quick(monkeypatch, request):
     if "dry_run" not in request.node.name:
         monkeypatch.setattr(checks.BatchChecks, "_start_timing", lambda self, worker: None)
     if "finished_take" not in request.node.name:
-        monkeypatch.setattr("volucap_gs.pipeline.take.publish_run_page", lambda *arguments: None)
+        monkeypatch.setattr("volucap_gs.pipeline.driver.publish_run_page", lambda *arguments: None)
 
 
 @pytest.fixture
 def before_frame(monkeypatch):
     """Has a function called with each frame's number, just before it is trained."""
-    make = FrameTrainer.make
+    make = PerFrame._result
 
     def install(hook):
         def hooked(self, frame, *rest):
             hook(frame.number)
             return make(self, frame, *rest)
 
-        monkeypatch.setattr(FrameTrainer, "make", hooked)
+        monkeypatch.setattr(PerFrame, "_result", hooked)
 
     return install
 

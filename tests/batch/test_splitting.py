@@ -51,7 +51,7 @@ def test_every_frame_is_in_one_part_and_every_chain_has_one_frame_to_start_from(
     starts = finished | {part.frames[0] for part in parts if part.kind is PartKind.KEY}
     for part in parts:
         if part.kind is PartKind.CHAIN and starts:
-            assert all(gap.chain.start in starts for gap in TIMELINE.gaps(part.frames, starts))
+            assert all(gap.chain.start in starts for gap in TIMELINE.missing_ranges(part.frames, starts))
 
 
 def work_through(left, workers, empty=()):

@@ -37,7 +37,7 @@ def test_take_finds_a_take_by_its_short_name(small_take, tmp_path):
     arguments = "take", "REC001", "--res", "4k", "--max-splats", "3000k", "--frames", "1", *QUICK
     result = run(*arguments, cwd=tmp_path, VOLUCAP_GS_ROOT=small_take.parent)
     assert (result.returncode, result.stderr) == (0, "")
-    assert "splats, ceiling 3,000,000" in result.stdout
+    assert "splats, at most 3,000,000" in result.stdout
     assert "on training cameras" in result.stdout
     assert len(list(tmp_path.glob(f"volucap-out/{small_take.name}/*/ply/{small_take.name}_000001.ply"))) == 1
 

@@ -39,7 +39,7 @@ def test_a_take_gives_upright_plys_and_a_report_and_leaves_its_input_alone(take,
     assert [path.name for path in sorted((out / "ply").iterdir())] == [f"{take.name}_00000{n}.ply" for n in (1, 2, 3)]
     assert not list(out.rglob("*.png"))
     assert isinstance(events[0], Planned)
-    assert events[0].lines["Splats"] == "about 2,000 splats, ceiling 2,000"
+    assert events[0].lines["Splats"] == "about 2,000 splats, at most 2,000"
     heights = -first_ply(out).means[:, 1]
     assert (heights.min(), heights.max()) == (pytest.approx(0, abs=0.12), pytest.approx(1.85, abs=0.25))
     report = json.loads((out / "report.json").read_text())
@@ -106,7 +106,7 @@ def test_a_fixed_mask_redoes_no_more_than_its_group(take, out, monkeypatch, fixe
 def test_a_take_grows_outward_from_a_frame_that_was_tried_alone(take, out):
     run_take(take, out, frames="2")
     assert [record.parent and record.parent.frame for record in run_take(take, out).frames] == [2, None, 2]
-    ids = [read_track(RunFolder(out, take.name).track_path(number))[0] for number in (1, 3)]
+    ids = [read_track(RunFolder(out, take.name).track_path(number)).ids for number in (1, 3)]
     assert np.isin(*ids).mean() > 0.7
 
 

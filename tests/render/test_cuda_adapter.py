@@ -14,8 +14,9 @@ from volucap_gs.render.backend import DeviceCamera, SplatTensors
 from volucap_gs.render.loss import image_loss
 from volucap_gs.render.target import Target
 from volucap_gs.scene.view import PlateBackground, View
+from volucap_gs.train.callbacks import Progress
 from volucap_gs.train.device_memory import STEP_BYTES, expected_bytes
-from volucap_gs.train.from_scratch import TrainOptions, train_from_scratch
+from volucap_gs.train.from_scratch import TrainOptions, train_frame
 from volucap_gs.train.model import splats_from_points
 
 
@@ -53,11 +54,11 @@ def test_the_adapter_passes_images_and_gradients_through_gsplats_signature(cpu, 
 
 @pytest.mark.parametrize("strategy", StrategyName)
 def test_a_frame_trains_on_the_stand_in_as_on_the_cpu(cpu, monkeypatch, small_frame, strategy):
-    frame, recipe = small_frame, TrainOptions(64, small_frame.splats, exact_count=True, strategy=strategy, sh_degree=1)
+    frame, options = small_frame, TrainOptions(64, small_frame.splats, exact_count=True, strategy=strategy, sh_degree=1)
 
     def quality(backend, on_progress):
         rng = np.random.default_rng(0)
-        splats = train_from_scratch(frame.views, frame.points, frame.belongs, recipe, backend, rng, on_progress)
+        splats = train_frame(frame, options, backend, rng, [Progress(on_progress)])
         return score(SplatTensors.of(splats, backend.device), frame.views, backend).psnr
 
     waits = []
@@ -89,11 +90,16 @@ def test_padded_crops_train_as_they_would_apart(cpu, monkeypatch, small_frame):
 @pytest.mark.parametrize(("on_gpu", "most"), [(False, 100), (True, 110)])
 def test_a_step_never_waits_and_starts_few_kernels(cpu, monkeypatch, small_frame, on_gpu, most):
     frame, counts = small_frame, []
-    recipe = TrainOptions(40, frame.splats, on_gpu=on_gpu)
-    assert recipe.schedule(frame.views[0].subject_pixels, True).batch_at(1) == (4 if on_gpu else 1)
+    options = TrainOptions(40, frame.splats, on_gpu=on_gpu)
+    assert options.schedule(frame.views[0].subject_pixels, True).batch_at(1) == (4 if on_gpu else 1)
     with stand_in_gpu(cpu, monkeypatch) as (gpu, mode):
-        arguments = recipe, gpu, np.random.default_rng(0), lambda fraction: counts.append((mode.waits, mode.operations))
-        train_from_scratch(frame.views, frame.points, frame.belongs, *arguments)
+        arguments = (
+            options,
+            gpu,
+            np.random.default_rng(0),
+            [Progress(lambda _: counts.append((mode.waits, mode.operations)))],
+        )
+        train_frame(frame, *arguments)
     waits, operations = np.diff(counts, axis=0).T
     is_plain = np.arange(2, 41) % 5 > 0  # every fifth step rearranges the splats
     assert not waits[is_plain].any()

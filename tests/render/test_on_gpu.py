@@ -9,7 +9,7 @@ from volucap_gs.core.choices import StrategyName
 from volucap_gs.metrics.scoring import score
 from volucap_gs.render.backend import AdamUpdate, DeviceCamera, SplatTensors
 from volucap_gs.render.devices import open_backend
-from volucap_gs.train.from_scratch import TrainOptions, train_from_scratch
+from volucap_gs.train.from_scratch import TrainOptions, train_frame
 
 pytestmark = pytest.mark.cuda
 
@@ -70,13 +70,11 @@ def test_adam_agrees(cpu, gpu):
 
 @pytest.mark.parametrize("strategy", StrategyName)
 def test_a_frame_trains_as_well(cpu, gpu, small_frame, strategy):
-    frame, recipe = small_frame, TrainOptions(800, small_frame.splats, strategy=strategy)
+    frame, options = small_frame, TrainOptions(800, small_frame.splats, strategy=strategy)
 
     def quality(backend):
         rng = np.random.default_rng(0)
-        splats = train_from_scratch(
-            frame.views, frame.points, frame.belongs, recipe, backend, rng, lambda fraction: None
-        )
+        splats = train_frame(frame, options, backend, rng)
         return score(SplatTensors.of(splats, cpu.device), frame.views, cpu).psnr
 
     assert quality(gpu) == pytest.approx(quality(cpu), abs=0.5)

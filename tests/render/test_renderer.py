@@ -3,8 +3,6 @@ import pytest
 
 from tests.support.figures import figure
 from tests.support.stand_in import stand_in_gpu
-from volucap_gs.pipeline.live_preview import glimpsed
-from volucap_gs.render.backend import DeviceCamera, SplatTensors
 from volucap_gs.render.renderer import Renderer
 from volucap_gs.scene.splats import Splats
 from volucap_gs.scene.viewpoint import Viewpoint
@@ -20,11 +18,3 @@ def test_the_stand_in_gpu_renders_what_the_cpu_does(cpu, monkeypatch, splats, ba
         found = Renderer(splats, gpu).image(CAMERA, background)
     assert np.abs(found.astype(int) - expected).max() <= 1
     assert tuple(found[0, 0]) == (background or (0, 0, 0, 0))
-
-
-def test_splats_on_the_stand_in_gpu_reach_the_live_preview(cpu, monkeypatch):
-    events = []
-    with stand_in_gpu(cpu, monkeypatch) as (gpu, _):
-        splats = SplatTensors(*(part.requires_grad_() for part in SplatTensors.of(figure(1), gpu.device)))
-        glimpsed(gpu, events.append).rasterize_crops(splats, [DeviceCamera.of(CAMERA, gpu.device)], 1)
-    assert np.array_equal(events[0].splats.means, figure(1).means)

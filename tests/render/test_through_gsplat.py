@@ -1,5 +1,7 @@
 """The CUDA adapter and all of gsplat's Python, with only the compiled module replaced."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -12,7 +14,7 @@ from volucap_gs.pipeline import take as take_stage
 from volucap_gs.render.backend import DeviceCamera, SplatTensors
 from volucap_gs.runs.records import Plan
 from volucap_gs.synthetic.generate import DemoOptions, write_take
-from volucap_gs.train.from_scratch import TrainOptions, train_from_scratch
+from volucap_gs.train.from_scratch import TrainOptions, train_frame
 
 
 def drawn(backend, splats, cameras, sh_degree):
@@ -61,10 +63,10 @@ def test_nothing_to_draw_gives_clear_images_and_zero_gradients(monkeypatch, coun
 
 @pytest.mark.parametrize("strategy", StrategyName)
 def test_a_frame_that_loses_every_splat_fails_alone(monkeypatch, small_frame, strategy):
-    frame, recipe, rng = small_frame, TrainOptions(2, 100, strategy=strategy), np.random.default_rng(0)
-    views, nowhere = frame.views[:2], lambda means: np.zeros(len(means), bool)
+    frame, options, rng = small_frame, TrainOptions(2, 100, strategy=strategy), np.random.default_rng(0)
+    monkeypatch.setattr(type(frame), "belongs", lambda _, means: np.zeros(len(means), bool))
     with gsplat_on_stand_in(monkeypatch) as (gpu, _), pytest.raises(FrameError):
-        train_from_scratch(views, frame.points, nowhere, recipe, gpu, rng, id)
+        train_frame(replace(frame, views=frame.views[:2]), options, gpu, rng)
 
 
 @pytest.fixture(scope="module")

@@ -1,14 +1,18 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from volucap_gs.runs.frame_plan import Chain, Timeline, outdated
+from volucap_gs.runs.frame_plan import Chain, Timeline, plan_frames
 from volucap_gs.runs.records import FrameRecord, Parent
 
 TIMELINE = Timeline(range(1, 61))
 
 
+def outdated(wanted, changed, records):
+    return plan_frames(wanted, lambda frame: frame not in changed, records, Timeline(sorted(records))).outdated
+
+
 def chains_for(to_do, finished, timeline=TIMELINE):
-    return [gap.chain for gap in timeline.gaps(to_do, finished)]
+    return [gap.chain for gap in timeline.missing_ranges(to_do, finished)]
 
 
 def chained(frames, keys):

@@ -29,7 +29,7 @@ def write_run(path, frames, stage_from_calibration=STAGE_FROM_CALIBRATION):
             write_track(draft, Track(frame.ids, np.zeros((len(frame.ids), 3))))
         ply = PlyRecord(axes="calibration", sh_degree=3, from_calibration=StoredSimilarity.of(Similarity()), bytes=size)
         usual = {"fingerprint": "", "cameras": 1, "points": 1, "prepare_seconds": 0}
-        folder.finish(FrameRecord(frame=frame.number, ply=ply, is_key=frame.is_key, **usual))
+        folder.write_record(FrameRecord(frame=frame.number, ply=ply, is_key=frame.is_key, **usual))
     return folder
 
 

@@ -5,17 +5,19 @@ from scipy.spatial.transform import Rotation
 from tests.support.twin import random_splats
 from volucap_gs.geometry.transforms import Similarity
 from volucap_gs.tracking.data_terms import displacement_term
-from volucap_gs.tracking.deformation_graph import DeformationGraph, spread_rows
+from volucap_gs.tracking.deformation_graph import DeformationGraph, farthest_points
 
 
 def fitted(points, targets, weights=None, stiffness=1.0):
     still = np.zeros_like(points)
-    chosen = spread_rows(points, 80)
+    chosen = farthest_points(points, 80)
     nodes = DeformationGraph(points[chosen], still[chosen])
     skin = nodes.skin(points, still)
     for _ in range(12):
         steps = targets - nodes.positions(skin)
-        nodes.follow(skin, displacement_term(steps, np.ones(len(points)) if weights is None else weights), stiffness)
+        nodes.gauss_newton_step(
+            skin, displacement_term(steps, np.ones(len(points)) if weights is None else weights), stiffness
+        )
     return nodes, skin
 
 
@@ -28,10 +30,10 @@ def test_a_turn_carries_shapes_and_view_dependent_colour_with_it():
     turn = Similarity(1.0, Rotation.from_rotvec([0.2, 0.6, -0.1]).as_matrix(), np.array([0.1, 0.0, 0.05]))
     expected = splats.moved(turn)
     nodes, skin = fitted(splats.means, expected.means)
-    carried = nodes.carry(splats, skin)
-    assert carried.means == pytest.approx(expected.means, abs=2e-3)
-    assert carried.sh == pytest.approx(expected.sh, abs=0.01)
-    orientations = (Rotation.from_quat(each.quats_wxyz, scalar_first=True) for each in (carried, expected))
+    deformed = nodes.deform(splats, skin)
+    assert deformed.means == pytest.approx(expected.means, abs=2e-3)
+    assert deformed.sh == pytest.approx(expected.sh, abs=0.01)
+    orientations = (Rotation.from_quat(each.quats_wxyz, scalar_first=True) for each in (deformed, expected))
     assert (next(orientations) * next(orientations).inv()).magnitude().max() < 0.01
 
 

@@ -1,6 +1,7 @@
 """Splats are drawn smaller and larger than any camera saw them."""
 
 from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -18,15 +19,15 @@ from volucap_gs.scene.view import View, mean_subject_pixels
 from volucap_gs.synthetic.generate import write_take
 from volucap_gs.synthetic.options import DemoOptions
 from volucap_gs.train import schedule, solidity
-from volucap_gs.train.from_scratch import TrainOptions, train_from_scratch
+from volucap_gs.train.from_scratch import TrainOptions, train_frame
 from volucap_gs.train.view_sampler import ShuffledViews
 
 
-def trained(cpu, views, points, recipe):
-    def anywhere(positions):
-        return np.ones(len(positions), bool)
-
-    return train_from_scratch(views, points, anywhere, recipe, cpu, np.random.default_rng(0), lambda share: None)
+def trained(cpu, views, points, options):
+    frame = SimpleNamespace(
+        views=views, points=points, hair_seeds=None, belongs=lambda means: np.ones(len(means), bool)
+    )
+    return train_frame(frame, options, cpu, np.random.default_rng(0))
 
 
 @pytest.mark.parametrize(

@@ -9,13 +9,13 @@ from volucap_gs.core.errors import FrameError
 from volucap_gs.metrics.scoring import score
 from volucap_gs.render.backend import SplatTensors
 from volucap_gs.scene.view import subject_size
-from volucap_gs.train.from_scratch import TrainOptions, train_from_scratch
+from volucap_gs.train.from_scratch import TrainOptions, train_frame
 from volucap_gs.train.model import LearningRates
 
 
-def trained(cpu, frame, recipe, views=None):
+def trained(cpu, frame, options, views=None):
     rng = np.random.default_rng(0)
-    return train_from_scratch(views or frame.views, frame.points, frame.belongs, recipe, cpu, rng, lambda share: None)
+    return train_frame(replace(frame, views=views or frame.views), options, cpu, rng)
 
 
 @pytest.mark.parametrize("strategy", StrategyName)

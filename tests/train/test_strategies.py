@@ -6,7 +6,7 @@ import torch
 
 from volucap_gs.scene.splats import Splats
 from volucap_gs.train.adc import Adc, AdcOptions
-from volucap_gs.train.mcmc import Mcmc, McmcOptions, shared_shape
+from volucap_gs.train.mcmc import Mcmc, McmcOptions, relocation
 from volucap_gs.train.model import LearningRates, StaticModel
 from volucap_gs.train.strategy import DensifySchedule
 
@@ -31,7 +31,7 @@ def homes(model):
 @pytest.mark.parametrize("copies", [1, 2, 5, 32])
 @pytest.mark.parametrize("opacity", [0.05, 0.6, 0.99])
 def test_stacked_copies_cover_what_the_original_did(opacity, copies):
-    shared, factor = (float(each) for each in shared_shape(torch.tensor([opacity]), torch.tensor([copies])))
+    shared, factor = (float(each) for each in relocation(torch.tensor([opacity]), torch.tensor([copies])))
     x = np.linspace(-8, 8, 4001)
     stacked = 1 - (1 - shared * np.exp(-0.5 * (x / factor) ** 2)) ** copies
     assert stacked.max() == pytest.approx(opacity, rel=1e-4)

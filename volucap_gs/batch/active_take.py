@@ -11,12 +11,12 @@ from volucap_gs.batch.workers import tasks
 from volucap_gs.batch.workers.channel import JobFault, JobMessage, JobResult, is_disk_full
 from volucap_gs.batch.workers.dispatch import Dispatcher, WorkerJob
 from volucap_gs.batch.workers.executor import Worker
+from volucap_gs.batch.workers.results import Shard
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.lock import Lock
 from volucap_gs.core.parsing import frames_text
 from volucap_gs.runs.folder import RunFolder
 from volucap_gs.runs.report import Report
-from volucap_gs.runs.shard import Shard
 
 
 class ActiveTake:

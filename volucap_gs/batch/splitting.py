@@ -102,7 +102,9 @@ def split_frames(
     """Uses only as many workers as save time. `non_empty` are the finished frames that have splats."""
     if not to_do:
         return []
-    gaps = timeline.gaps(sorted(to_do), non_empty) if is_tracked else [MissingRange(None, sorted(to_do), None)]
+    gaps = (
+        timeline.missing_ranges(sorted(to_do), non_empty) if is_tracked else [MissingRange(None, sorted(to_do), None)]
+    )
     allotted = [1] * len(gaps)
     plans = [_best_split(gap, 1, is_tracked) for gap in gaps]
     for _ in range(workers - len(gaps)):

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from volucap_gs.config.settings import InputSettings, Settings
 from volucap_gs.core.errors import FrameError
 from volucap_gs.core.publish import published, workspace
-from volucap_gs.dataset.corrections import corrected
+from volucap_gs.dataset.views import corrected
 from volucap_gs.io.takes.folder import open_take
 from volucap_gs.metrics.scoring import score
 from volucap_gs.pipeline.take import train_take
@@ -131,7 +131,7 @@ def _scores(
     for number, views in eval_views.items():
         splats = sequence.at(number).splats
         kept = (view for view in views if view.camera.name not in report.left_out)
-        views = [corrected(view, report.cameras.get(view.camera.name)) for view in kept]
+        views = [corrected(view, report.cameras) for view in kept]
         if len(splats) and (found := score(SplatTensors.of(splats, backend.device), views, backend)):
             scores.append(found)
     return (fmean(each.psnr for each in scores), fmean(each.ssim for each in scores)) if scores else (None, None)

@@ -14,7 +14,7 @@ from volucap_gs.dataset.frames import load_frame
 from volucap_gs.metrics.scoring import spread_sample
 from volucap_gs.runs.events import Listener, Progressed
 from volucap_gs.scene.view import View
-from volucap_gs.tracking.births import HEADROOM
+from volucap_gs.tracking.options import BirthOptions
 
 SCORED_FRAMES, SCORED_VIEWS = 5, 8
 
@@ -87,7 +87,9 @@ def plan_bench(
         except FrameError as error:
             faults.append(f"Frame {number} cannot be read: {error}")
             continue
-        needed[res] = max(needed[res], round(frame.splats * (HEADROOM if settings.mode is Mode.TRACKED else 1)))
+        needed[res] = max(
+            needed[res], round(frame.splats * (BirthOptions.headroom if settings.mode is Mode.TRACKED else 1))
+        )
         if res == plan.scored_res and number in scored and (views := spread_sample(frame.held_out, SCORED_VIEWS)):
             plan.eval_views[number] = views
     if faults or not plan.eval_views:

@@ -1,5 +1,6 @@
 """The calibration check that comes before training: it refuses the take, or says which cameras to leave out."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from volucap_gs.calibration.check import USUAL_FRAMES, check_take, checked_frames, publish
@@ -13,17 +14,18 @@ from volucap_gs.dataset.mask_sources import chosen_source
 from volucap_gs.runs.config import RunConfig
 from volucap_gs.runs.events import Event, Listener, Progressed
 from volucap_gs.runs.records import CalibrationCheck
+from volucap_gs.runs.store import RunStore
 from volucap_gs.scene.take import Layout
 
 
-def checked_fingerprint(request: RunConfig, dataset: Dataset, frame: int) -> str:
+def _fingerprint(config: RunConfig, dataset: Dataset, frame: int) -> str:
     """Of the files that the check reads."""
-    return dataset.fingerprint(frame, chosen_source(request.take, request.settings.masks) is not MaskSource.GIVEN)
+    return dataset.fingerprint(frame, chosen_source(config.take, config.settings.masks) is not MaskSource.GIVEN)
 
 
-def preflight(request: RunConfig, dataset: Dataset, listener: Listener, images: Path | None = None) -> CalibrationCheck:
+def preflight(config: RunConfig, dataset: Dataset, listener: Listener, images: Path | None = None) -> CalibrationCheck:
     """`images` is a folder for the overlays, which take longer than the check."""
-    take, settings = request.take, request.settings
+    take, settings = config.take, config.settings
     source = chosen_source(take, settings.masks)
     if source is MaskSource.NONE:
         if take.layout is Layout.COLMAP:  # its cameras were solved from these very images
@@ -33,13 +35,13 @@ def preflight(request: RunConfig, dataset: Dataset, listener: Listener, images: 
         settings = settings.model_copy(update={"masks": MaskSource.PLATE})
     # SAM takes seconds for each image, but one frame of a small rig is too little to go by.
     count = 1 if source is MaskSource.SAM and len(take.rig.cameras) >= DENSE_RIG else USUAL_FRAMES
-    frames = checked_frames(take, select_frames(request.frames, take.frames), count)
+    frames = checked_frames(take, select_frames(config.frames, take.frames), count)
 
     def tell(event: Event) -> None:
         listener(Progressed("checking the calibration", 0.0) if isinstance(event, Progressed) else event)
 
     try:
-        check = check_take(take, settings, frames, request.device, tell)
+        check = check_take(take, settings, frames, config.device, tell)
     except UserError as error:
         return CalibrationCheck(warnings=[f"The calibration could not be checked. {error}"])
     see = "`volucap-gs calib check` draws the fit"
@@ -55,7 +57,32 @@ def preflight(request: RunConfig, dataset: Dataset, listener: Listener, images: 
             f"{see}; --no-calib-check trains it as it is."
         )
     return CalibrationCheck(
-        fingerprints={frame: checked_fingerprint(request, dataset, frame) for frame in check.masks.frames},
+        fingerprints={frame: _fingerprint(config, dataset, frame) for frame in check.masks.frames},
         left_out=[name for name in check.findings if any(name in fault.cameras for fault in check.faults)],
         warnings=[*(fault.as_left_out for fault in check.faults), *check.notes],
     )
+
+
+def apply_check(store: RunStore, dataset: Dataset, make_check: Callable[[], CalibrationCheck] | None = None) -> Dataset:
+    """The dataset without the cameras that fail the check. The check is stored, and made only when it has to be."""
+    check = _reusable_check(store, dataset) or store.config.calibration_check
+    if not check and make_check and store.config.checks_calibration and not all(map(store.is_current, store.frames)):
+        check = make_check()
+    if not check:
+        return dataset
+    store.use_calibration_check(check)
+    return dataset.without(check.left_out)
+
+
+def _reusable_check(store: RunStore, dataset: Dataset) -> CalibrationCheck | None:
+    config, earlier = store.config, store.earlier_plan
+    if not (earlier and (check := earlier.calibration_check)):
+        return None
+    if not store.records and (store.changed_settings(earlier) or not config.wants_calibration_check):
+        return None
+    checked = check.fingerprints.keys() & config.take.shots
+    unchanged = [_fingerprint(config, dataset, frame) == check.fingerprints[frame] for frame in checked]
+    current = [store.is_current(frame) for frame in store.frames]
+    if check.left_out and config.wants_calibration_check and not all(unchanged) and not all(current):
+        return None  # a fixed mask or plate may bring a camera back
+    return check if any(unchanged) or (check.left_out and any(current)) else None

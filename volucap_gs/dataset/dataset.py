@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 
 from volucap_gs.core.errors import FrameError, UserError
 from volucap_gs.core.names import folded
-from volucap_gs.core.parallel import in_parallel as in_parallel
-from volucap_gs.core.parallel import usable_cores as usable_cores
+from volucap_gs.core.parallel import in_parallel
 from volucap_gs.dataset.plate_cache import PlateCache
 from volucap_gs.dataset.sizes import fitted_lens, with_padding_of
 from volucap_gs.geometry.lens import Lens

@@ -1,11 +1,12 @@
-"""Gets frames ready to train: views, the visual hull, and starting points."""
+"""Loads a frame for training: views, the visual hull, and starting points."""
 
 import time
 from collections.abc import Callable, Collection, Generator, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from itertools import chain, pairwise
-from typing import Any
+from typing import Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,116 +16,140 @@ from volucap_gs.config.budget import STARTING_SHARE, splat_count
 from volucap_gs.config.settings import Settings
 from volucap_gs.core.choices import PointSource
 from volucap_gs.core.errors import FrameError
+from volucap_gs.core.parallel import in_parallel
 from volucap_gs.dataset.dataset import Dataset
 from volucap_gs.dataset.frame_masks import frame_masks, require_enough
-from volucap_gs.dataset.plates import trains_over_plate, with_plate_backgrounds
 from volucap_gs.dataset.sift import triangulate_features
 from volucap_gs.dataset.sizes import size_warnings
+from volucap_gs.dataset.views import Corrections, ViewLoader, corrected
 from volucap_gs.geometry.lens import Lens
 from volucap_gs.imaging import hull_surface
 from volucap_gs.imaging.hair_seeds import are_near, find_hair_seeds
 from volucap_gs.imaging.silhouettes import Silhouettes
 from volucap_gs.imaging.visual_hull import VisualHull
 from volucap_gs.masks.matte import Matte
+from volucap_gs.runs.records import FrameRecord
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.points import Points
 from volucap_gs.scene.stage import StageSpace
-from volucap_gs.scene.take import ImageFiles
 from volucap_gs.scene.view import View, mean_subject_pixels
 
 MIN_POINTS = 20
 _STRAY_SLACK = 0.03  # of the cameras' distance
 _HAIR_SEED_SLACK = 0.01  # likewise
-_HAIR_SEED_SHARE = 0.05  # of the splats, at most
+_HAIR_SEED_FRACTION = 0.05  # of the splats, at most
 _COVERED = 0.015  # likewise: a model's own point stands for the hull this far round it
+
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
+class FrameData:
     number: int
     views: list[View]  # to train on
     held_out: list[View]
-    lenses: dict[str, Lens]  # by camera, at the stored images' size
+    cameras: dict[str, Camera]  # as calibrated, with lenses fitted to the stored images
+    stage: StageSpace
     silhouettes: Silhouettes | None  # None if the take has no masks
-    points: Points  # none on an empty stage
-    splats: int  # how many it should end with
+    points: Points  # the initial point cloud; empty on an empty stage
+    splats: int  # the target count
     warnings: list[str]
-    seconds: float
-    stage_radius: float
-    hair_seeds: Points = field(default_factory=Points.none)  # loose hair outside the masks
-    mattes: dict[str, Matte] = field(default_factory=dict)  # by camera, on the stored images
-    mask_images: dict[str, NDArray] = field(default_factory=dict)  # for `publish_mask_images`
-    is_corrected: bool = False  # by the take's camera corrections
+    seconds: float  # spent loading it
+    has_sift_points: bool
+    hair_seeds: Points  # loose hair outside the masks
+    mattes: dict[str, Matte]  # by camera, on the stored images
+    mask_images: dict[str, NDArray]  # overlays of faulty masks, by folder
 
-    def described(self, fingerprint: str, seconds: float) -> dict[str, Any]:
-        """What every job's record says of a frame."""
-        return {
-            "frame": self.number,
-            "fingerprint": fingerprint,
-            "cameras": len(self.views),
-            "points": len(self.points),
-            "prepare_seconds": round(seconds, 2),
-            "warnings": self.warnings,
-        }
+    @property
+    def lenses(self) -> dict[str, Lens]:
+        return {name: camera.lens for name, camera in self.cameras.items()}
+
+    @cached_property
+    def hull(self) -> Points | None:
+        """Points on the visual hull's surface. None without masks or a subject."""
+        if not self.silhouettes:
+            return None
+        return (
+            _hull_points(self.silhouettes, self.stage, self.splats) if self.has_sift_points else self.points
+        ) or None
+
+    def corrected(self, corrections: Corrections) -> Self:
+        if not corrections:
+            return self
+        started, correct = time.perf_counter(), partial(corrected, corrections=corrections)
+        views, held_out = in_parallel(correct, self.views), in_parallel(correct, self.held_out)
+        return replace(self, views=views, held_out=held_out, seconds=self.seconds + time.perf_counter() - started)
+
+    def record(self, fingerprint: str) -> FrameRecord:
+        """The part of a frame's record that describes its input."""
+        return FrameRecord(
+            frame=self.number,
+            fingerprint=fingerprint,
+            cameras=len(self.views),
+            points=len(self.points),
+            prepare_seconds=round(self.seconds, 2),
+            warnings=self.warnings,
+        )
 
     def belongs(self, positions: NDArray) -> NDArray:
         """Which positions could be part of the subject."""
+        radius = self.stage.radius
         if self.silhouettes:
-            inside = self.silhouettes.contain(positions, _STRAY_SLACK * self.stage_radius)
-            inside[~inside] = are_near(positions[~inside], self.hair_seeds, _HAIR_SEED_SLACK * self.stage_radius)
+            inside = self.silhouettes.contain(positions, _STRAY_SLACK * radius)
+            inside[~inside] = are_near(positions[~inside], self.hair_seeds, _HAIR_SEED_SLACK * radius)
             return inside
-        reach = max(self.stage_radius, np.quantile(np.linalg.norm(self.points.positions, axis=1), 0.99))
+        reach = max(radius, np.quantile(np.linalg.norm(self.points.positions, axis=1), 0.99))
         return np.linalg.norm(positions, axis=1) < 10 * reach
 
 
 def load_frame(
     dataset: Dataset, number: int, settings: Settings, held_out: Collection[str] = (), with_images: bool = True
-) -> Frame:
+) -> FrameData:
+    """Without camera corrections, since a take's first frame is loaded before they are known."""
     started = time.perf_counter()
     cameras, given_points = dataset.model_of(number)
     masks = frame_masks(dataset, number, cameras, settings, held_out, with_images)
-    mattes, fitted = masks.mattes if masks else {}, {}
-
-    def read(camera: Camera, shot: ImageFiles) -> View:
-        whole = None if settings.crop_to_subject else camera.lens.capped(settings.res).without_distortion()
-        view = dataset.masked_view(camera, shot, settings.res, whole, mattes.get(camera.name))
-        fitted[camera.name] = camera
-        return view
-
-    loaded, faults = dataset.each_view(number, read, [each for each in cameras if not masks or each.name in mattes])
+    mattes = masks.mattes if masks else {}
+    usable = [camera for camera in cameras if not masks or camera.name in mattes]
+    loader = ViewLoader.as_trained(dataset, settings, {})
+    loaded = loader.read(number, usable, mattes)
     warnings = [
         *_unposed(dataset, cameras),
-        *size_warnings(cameras, fitted),
+        *size_warnings(cameras, loaded.cameras),
         *(masks.warnings if masks else ()),
-        *faults,
+        *loaded.faults,
     ]
-    views = [view for name, view in loaded.items() if name not in held_out]
+    views = [view for name, view in loaded.views.items() if name not in held_out]
     require_enough(len(views), len(dataset.cameras) - len(held_out), warnings)
     silhouettes = VisualHull(views, dataset.stage) if masks else None
     count = splat_count(mean_subject_pixels(views), settings.splat_density, settings.max_splats, settings.fill_budget)
     if masks and masks.is_empty:
         points = Points.none()
     else:
-        wanted = round(STARTING_SHARE * count)
-        points = _starting_points(dataset.stage, views, silhouettes, given_points, settings.points, wanted)
-    if trains_over_plate(dataset.take, settings):
-        loaded, faults = with_plate_backgrounds(dataset, loaded, fitted)
-        views, warnings = [loaded[view.camera.name] for view in views], warnings + faults
-    return Frame(
+        points = _initial_points(dataset.stage, views, silhouettes, given_points, settings.points, count)
+    loaded = loader.finish(loaded._replace(faults=[]))  # after the hull, since a plate may thin the mattes
+    views = [loaded.views[view.camera.name] for view in views]
+    return FrameData(
         number=number,
         views=views,
-        held_out=[view for name, view in loaded.items() if name in held_out],
-        lenses={name: fitted[name].lens for name in loaded},
+        held_out=[view for name, view in loaded.views.items() if name in held_out],
+        cameras=loaded.cameras,
+        stage=dataset.stage,
         silhouettes=silhouettes,
         points=points,
-        hair_seeds=find_hair_seeds(views, points, round(_HAIR_SEED_SHARE * count)),
+        has_sift_points=settings.points is PointSource.SIFT,
+        hair_seeds=find_hair_seeds(views, points, round(_HAIR_SEED_FRACTION * count)),
         splats=count,
-        warnings=warnings,
+        warnings=warnings + loaded.faults,
         seconds=time.perf_counter() - started,
-        stage_radius=dataset.stage.radius,
         mattes=mattes,
         mask_images=masks.images if masks else {},
     )
+
+
+def _hull_points(silhouettes: Silhouettes, stage: StageSpace, splats: int) -> Points:
+    found = hull_surface.surface_points(silhouettes, stage, round(STARTING_SHARE * splats))
+    return hull_surface.coloured(silhouettes, *found)
 
 
 def _unposed(dataset: Dataset, cameras: Sequence[Camera]) -> list[str]:
@@ -134,20 +159,20 @@ def _unposed(dataset: Dataset, cameras: Sequence[Camera]) -> list[str]:
     ]
 
 
-def _starting_points(
+def _initial_points(
     stage: StageSpace,
     views: list[View],
     silhouettes: Silhouettes | None,
     given: Points | None,
     source: PointSource,
-    count: int,
+    splats: int,
 ) -> Points:
     def on_subject(points: Points) -> Points:
         inside = silhouettes.contain(points.positions, _STRAY_SLACK * stage.radius) if silhouettes else slice(None)
         return Points(points.positions[inside], points.colours[inside])
 
     if source is not PointSource.SIFT and silhouettes:
-        points = hull_surface.coloured(silhouettes, *hull_surface.surface_points(silhouettes, stage, count))
+        points = _hull_points(silhouettes, stage, splats)
         if source is PointSource.AUTO and given:
             points = _completed(on_subject(given), points, _COVERED * stage.radius)
     elif source is not PointSource.SIFT and given:
@@ -161,7 +186,7 @@ def _starting_points(
 
 
 def _completed(own: Points, from_hull: Points, reach: float) -> Points:
-    """Features fail on dark and plain cloth, so the hull fills in where the model's own points are few or none."""
+    """SIFT fails on dark and plain cloth, so hull points fill in where the COLMAP model has few or none."""
     if not len(own):
         return from_hull
     gaps, _ = KDTree(own.positions).query(from_hull.positions)
@@ -169,7 +194,7 @@ def _completed(own: Points, from_hull: Points, reach: float) -> Points:
     return own.joined(Points(from_hull.positions[farthest], from_hull.colours[farthest]))
 
 
-def prefetched(numbers: Iterable[int], load: Callable[[int], Frame]) -> Generator[tuple[int, Callable[[], Frame]]]:
+def prefetched(numbers: Iterable[int], load: Callable[[int], Item]) -> Generator[tuple[int, Callable[[], Item]]]:
     """Each frame's number and a call that gives it. The next frame loads while the caller works on this one."""
     pool = ThreadPoolExecutor(1, "prefetch")
     try:

@@ -24,8 +24,8 @@ from volucap_gs.render.backend import Backend
 from volucap_gs.scene.box import Box
 from volucap_gs.train.parameters import Parameters
 
-_MOST_NODES = 256  # along one axis of a plane
-_OWN_SHARE = 0.1  # of a row that is shared in time; it leaves every motion within reach
+_MAX_NODES = 256  # along one axis of a plane
+_OWN_WEIGHT = 0.1  # of a row that is shared in time; it leaves every motion within reach
 
 
 @dataclass(frozen=True)
@@ -65,12 +65,12 @@ class Field:
             return torch.tensor(np.asarray(values, np.float32), device=backend.device)
 
         extent = box.high - box.low
-        nodes = [np.ceil(extent / size * cells + 1).astype(int).clip(2, _MOST_NODES) for cells in options.cells]
-        start = _first_planes(nodes, len(frames), options.spread, rng) | _first_network(options, rng)
+        nodes = [np.ceil(extent / size * cells + 1).astype(int).clip(2, _MAX_NODES) for cells in options.cells]
+        start = _initial_planes(nodes, len(frames), options.spread, rng) | _initial_network(options, rng)
         self.parameters = Parameters({name: tensor(values) for name, values in start.items()}, backend)
         self._names, self._levels = list(start), range(len(nodes))
         self.box, self._low, self._extent = box, tensor(box.low), tensor(extent)
-        self._rows = tensor(spline_weights(frames, row_times(frames)) @ _sharing(frames, options.reach))
+        self._rows = tensor(spline_weights(frames, row_times(frames)) @ _temporal_mixing(frames, options.reach))
         units = {**options.units, "position": options.units["position"] * size}
         self._units = tensor(np.repeat([units[head] for head in HEADS], list(HEADS.values())))
 
@@ -87,7 +87,7 @@ class Field:
     def _heads(self) -> Tensor:
         return torch.cat([self.parameters[f"head.{head}"] for head in HEADS]) * self._units[:, None]
 
-    def roughness(self, in_space: float, in_time: float) -> Tensor:
+    def smoothness_loss(self, in_space: float, in_time: float) -> Tensor:
         """Squared steps between neighbours in space, and squared second differences in time."""
         terms = []
         for level in self._levels:
@@ -113,13 +113,13 @@ class Field:
         return {name: values.detach().cpu().numpy().copy() for name, values in tensors.items()}
 
 
-def _sharing(frames: Sequence[int], reach: float) -> NDArray:
+def _temporal_mixing(frames: Sequence[int], reach: float) -> NDArray:
     """[frames, frames]: mixes the free rows, so that each image also teaches the frames near it. Rows add up to 1."""
     near = np.exp(-0.5 * np.square(np.subtract.outer(frames, frames) / reach))
-    return (1 - _OWN_SHARE) * near / near.sum(1, keepdims=True) + _OWN_SHARE * np.eye(len(frames))
+    return (1 - _OWN_WEIGHT) * near / near.sum(1, keepdims=True) + _OWN_WEIGHT * np.eye(len(frames))
 
 
-def _first_planes(nodes: list[NDArray], frames: int, spread: float, rng: np.random.Generator) -> dict[str, NDArray]:
+def _initial_planes(nodes: list[NDArray], frames: int, spread: float, rng: np.random.Generator) -> dict[str, NDArray]:
     """Time planes start at 1, so that nothing changes with time until the evidence says so."""
     planes = {}
     for level, counts in enumerate(nodes):
@@ -130,7 +130,7 @@ def _first_planes(nodes: list[NDArray], frames: int, spread: float, rng: np.rand
     return planes
 
 
-def _first_network(options: FieldOptions, rng: np.random.Generator) -> dict[str, NDArray]:
+def _initial_network(options: FieldOptions, rng: np.random.Generator) -> dict[str, NDArray]:
     """Heads start at 0, so that the field starts as no deformation."""
     inputs = CHANNELS * len(options.cells)
     weights = rng.normal(0, inputs**-0.5, (inputs, HIDDEN))

@@ -9,21 +9,21 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from volucap_gs.deformation.field import Field, FieldRates
-from volucap_gs.deformation.shape import HEADS, ROWS_TO_A_GAP
+from volucap_gs.deformation.shape import HEADS, ROWS_PER_GAP
 from volucap_gs.geometry.quaternions import product_terms, rotation_terms
 from volucap_gs.render.backend import Backend, SplatTensors
 from volucap_gs.scene.splats import Splats
 from volucap_gs.train.model import LearningRates, StaticModel
 from volucap_gs.train.parameters import Parameters
 
-_SMOOTHING_INTERVAL = 4  # steps; one firmer pull stands for this many
+_SMOOTHING_INTERVAL = 4  # steps; the regulariser is applied this seldom, and scaled up to match
 
 
 @dataclass(frozen=True)
 class JointOptions:
     rates: LearningRates = field(default_factory=lambda: LearningRates(2e-4, 1.5e-2, 8e-3, 3e-2, 6e-3, 6e-4, 0.1, 0.15))
     detail_rates: FieldRates = field(default_factory=lambda: FieldRates(4e-2, 8e-2, 4e-3))
-    rate_left: float = 0.03
+    decay: float = 0.03
     warm_up: float = 0.02  # progress; Adam's first steps rest on one view each
     smooth_in_space: float = 1e-3
     smooth_in_time: float = 1e-3
@@ -32,8 +32,8 @@ class JointOptions:
 class DeformingModel(StaticModel):
     """`splats` are the canonical ones, which is what a strategy works on. Time is a frame's number.
 
-    One field cannot both carry a hand half a metre and learn from noisy gradients to a fraction of a pixel. So
-    `motion` is fitted to tracked motion and then held, while `detail`, in small units, trains with the splats.
+    One field cannot fit both large motion and sub-pixel detail. So
+    `motion` is fitted to tracked motion and then frozen, while `detail`, in small units, trains with the splats.
     """
 
     def __init__(
@@ -55,7 +55,7 @@ class DeformingModel(StaticModel):
 
     def splats_at(self, time: float) -> SplatTensors:
         if time not in self._deformed:
-            row, splats = self._frames.index(round(time)) * ROWS_TO_A_GAP, self.splats()
+            row, splats = self._frames.index(round(time)) * ROWS_PER_GAP, self.splats()
             rows = slice(row, row + 1)
             with torch.no_grad():
                 motion = self.motion(splats.means, rows)
@@ -65,17 +65,19 @@ class DeformingModel(StaticModel):
     def penalty(self) -> Tensor | float:
         if self.steps_done % _SMOOTHING_INTERVAL:
             return 0.0
-        return _SMOOTHING_INTERVAL * self.detail.roughness(self._options.smooth_in_space, self._options.smooth_in_time)
+        return _SMOOTHING_INTERVAL * self.detail.smoothness_loss(
+            self._options.smooth_in_space, self._options.smooth_in_time
+        )
 
-    def _warmth(self, progress: float) -> float:
+    def _warm_up(self, progress: float) -> float:
         return min(1.0, 0.05 + progress / self._options.warm_up)
 
     def rates(self, progress: float) -> dict[str, float]:
-        return {name: self._warmth(progress) * rate for name, rate in super().rates(progress).items()}
+        return {name: self._warm_up(progress) * rate for name, rate in super().rates(progress).items()}
 
     def step(self, progress: float) -> None:
         super().step(progress)
-        gain = self._gain * self._warmth(progress) * self._options.rate_left ** (progress**2)
+        gain = self._gain * self._warm_up(progress) * self._options.decay ** (progress**2)
         self.detail.step(self._options.detail_rates, gain)
         self.steps_done += 1
         self._deformed.clear()
@@ -84,28 +86,32 @@ class DeformingModel(StaticModel):
         return {"splats": self.parameters, "motion": self.motion.parameters, "detail": self.detail.parameters}
 
     def state(self) -> dict[str, NDArray]:
-        state = {f"{part}/{name}": each for part, held in self._parts().items() for name, each in held.state().items()}
+        state = {
+            f"{part}/{name}": each
+            for part, parameters in self._parts().items()
+            for name, each in parameters.state().items()
+        }
         return state | {"box": np.array(self.motion.box), "first_count": np.array([self.first_count])}
 
     def restore(self, state: Mapping[str, NDArray], steps_done: int) -> None:
-        for part, held in self._parts().items():
-            held.restore({name.removeprefix(f"{part}/"): values for name, values in state.items()})
+        for part, parameters in self._parts().items():
+            parameters.restore({name.removeprefix(f"{part}/"): values for name, values in state.items()})
         self.steps_done, self.first_count = steps_done, int(state["first_count"][0])
 
 
 def _deformed(splats: SplatTensors, outputs: Tensor) -> SplatTensors:
-    """The paper adds to each quaternion; a product lets one output turn a whole limb's splats alike."""
-    shifts, turns, scales, opacities, colours = outputs.split(list(HEADS.values()))
-    w, x, y, z = turns.unbind()
+    """The paper adds to each quaternion; a product lets one output rotate a whole limb's splats alike."""
+    translations, rotations, scales, opacities, colours = outputs.split(list(HEADS.values()))
+    w, x, y, z = rotations.unbind()
     quats = torch.stack(product_terms((w + 1, x, y, z), splats.quats_wxyz.T.contiguous().unbind()), 1)
-    # A canonical splat that is nudged moves as its limb has turned. This is zero, but gives the gradient that says so.
-    nudges, turn = (
+    # Zero, but its gradient rotates a canonical splat's displacement with its limb.
+    offsets, rotation = (
         (splats.means - splats.means.detach()).T.contiguous(),
-        rotation_terms(1 + w.detach(), *turns[1:].detach()),
+        rotation_terms(1 + w.detach(), *rotations[1:].detach()),
     )
-    carried = (torch.stack(turn).unflatten(0, (3, 3)) * nudges).sum(1)
+    rotated = (torch.stack(rotation).unflatten(0, (3, 3)) * offsets).sum(1)
     return SplatTensors(
-        splats.means.detach() + (shifts + carried).T,
+        splats.means.detach() + (translations + rotated).T,
         splats.log_scales + scales.T,
         quats,
         splats.opacity_logits + opacities.flatten(),

@@ -23,11 +23,11 @@ def _cell(place: Any, count: int) -> tuple[int, Any]:
 
 
 @inlined
-def _on_line(array: NDArray, node: int, share: Any) -> tuple:
+def _on_line(array: NDArray, node: int, weight: Any) -> tuple:
     """The value, and its slope."""
     first = load(array, node * LANES)
     slope = load(array, (node + 1) * LANES) - first
-    return first + slope * share, slope
+    return first + slope * weight, slope
 
 
 @inlined
@@ -40,9 +40,9 @@ def _on_plane(plane: NDArray, row: int, down: Any, column: int, across: Any) -> 
 
 
 @inlined
-def _add_on_line(array: NDArray, node: int, share: Any, amount: Any) -> None:
-    store(array, node * LANES, load(array, node * LANES) + amount * (_ONE - share))
-    store(array, (node + 1) * LANES, load(array, (node + 1) * LANES) + amount * share)
+def _add_on_line(array: NDArray, node: int, weight: Any, amount: Any) -> None:
+    store(array, node * LANES, load(array, node * LANES) + amount * (_ONE - weight))
+    store(array, (node + 1) * LANES, load(array, (node + 1) * LANES) + amount * weight)
 
 
 @inlined

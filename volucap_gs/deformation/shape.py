@@ -1,4 +1,4 @@
-"""What training and reading a field agree on."""
+"""A field's dimensions, shared by training and by reading."""
 
 from collections.abc import Sequence
 
@@ -11,13 +11,13 @@ HIDDEN = 32  # the MLP's width
 SPACE_PLANES = {"xy": (0, 1), "xz": (0, 2), "yz": (1, 2)}  # each [first axis, second axis, CHANNELS]
 TIME_PLANES = {"xt": 0, "yt": 1, "zt": 2}  # each [time, axis, CHANNELS]
 PLANES = *SPACE_PLANES, *TIME_PLANES
-# The position, log scale, opacity logit and SH DC are added; (1, 0, 0, 0) plus the rotation turns the splat.
+# The position, log scale, opacity logit and SH DC are added; (1, 0, 0, 0) plus the rotation rotates the splat.
 HEADS = {"position": 3, "rotation": 4, "scale": 3, "opacity": 1, "colour": 3}
-ROWS_TO_A_GAP = 4  # of a time plane, from one trained frame to the next
+ROWS_PER_GAP = 4  # of a time plane, from one trained frame to the next
 
 
 def row_times(frames: Sequence[int]) -> NDArray:
-    steps = np.arange((len(frames) - 1) * ROWS_TO_A_GAP + 1) / ROWS_TO_A_GAP
+    steps = np.arange((len(frames) - 1) * ROWS_PER_GAP + 1) / ROWS_PER_GAP
     return np.interp(steps, np.arange(len(frames)), frames)
 
 

@@ -18,9 +18,10 @@ from volucap_gs.geometry.morton import morton_order
 from volucap_gs.render.backend import Backend
 from volucap_gs.scene.box import Box
 from volucap_gs.scene.splats import Splats
-from volucap_gs.train.from_scratch import TrainOptions, remove_useless
+from volucap_gs.train.callbacks import Callbacks, Every
+from volucap_gs.train.from_scratch import TrainOptions, prune
 from volucap_gs.train.loop import fit
-from volucap_gs.train.mcmc import grow_by_sharing
+from volucap_gs.train.mcmc import add_by_relocation
 from volucap_gs.train.schedule import rate_gain
 from volucap_gs.train.strategy import DensifySchedule
 
@@ -60,7 +61,7 @@ class WindowOptions:
 class WindowTraining:
     """Each step draws from its own seed, so that a resumed run gives the same bytes as an unbroken one."""
 
-    recipe: WindowOptions
+    options: WindowOptions
     frames: Sequence[int]  # that show a subject
     size: float
     thinnest: float
@@ -71,59 +72,72 @@ class WindowTraining:
         return np.random.default_rng([*self.seed, *purpose])
 
     def new_model(self, splats: Splats, box: Box) -> DeformingModel:
-        fineness, rng = (self.recipe.frame.splats / _CELLS_SUIT_SPLATS) ** 0.25, self._rng(1)
+        fineness, rng = (self.options.frame.splats / _CELLS_SUIT_SPLATS) ** 0.25, self._rng(1)
         motion, detail = (
-            Field(box, self.frames, self.size, options.finer(fineness), self.backend, rng)
-            for options in (MOTION, DETAIL)
+            Field(box, self.frames, self.size, each.finer(fineness), self.backend, rng) for each in (MOTION, DETAIL)
         )
-        sizes, gain = (self.size, self.thinnest), min(1.0, rate_gain(self.recipe.steps))  # it starts nearly fitted
-        return DeformingModel(splats, motion, detail, self.frames, *sizes, gain, self.backend, self.recipe.joint)
+        sizes, gain = (self.size, self.thinnest), min(1.0, rate_gain(self.options.steps))  # it starts nearly fitted
+        return DeformingModel(splats, motion, detail, self.frames, *sizes, gain, self.backend, self.options.joint)
 
-    def guided(self, follower: TrajectoryTracker, on_progress: Callable[[float], None]) -> DeformingModel:
-        splats, margin = follower.canonical, _MARGIN * self.size
+    def initial_model(self, tracker: TrajectoryTracker, on_progress: Callable[[float], None]) -> DeformingModel:
+        splats, margin = tracker.canonical, _MARGIN * self.size
         box = Box(splats.means.min(0) - margin, splats.means.max(0) + margin)
         model = self.new_model(splats.rows(morton_order(splats.means)), box)  # neighbours then read the same cells
-        steps = self.recipe.regression_steps * (len(self.frames) > 1)
-        given = model.motion, follower.guide(), self.frames, self.size, steps
-        regress(*given, self.backend, self._rng(2), on_progress, RegressionOptions())
+        steps = self.options.regression_steps * (len(self.frames) > 1)
+        trajectories, rng = tracker.trajectories(), self._rng(2)
+        regress(
+            model.motion,
+            trajectories,
+            self.frames,
+            self.size,
+            steps,
+            self.backend,
+            rng,
+            on_progress,
+            RegressionOptions(),
+        )
         return model
 
     def restored(self, state: Mapping[str, NDArray], step: int) -> DeformingModel:
-        model = self.new_model(Splats.empty(self.recipe.frame.sh_degree), Box(*state["box"]))
+        model = self.new_model(Splats.empty(self.options.frame.sh_degree), Box(*state["box"]))
         model.restore(state, step)
         return model
 
-    def train(
-        self, model: DeformingModel, reel: ViewCache, on_progress: Callable[[float], None], save: Callable[[], None]
-    ) -> None:
+    def train(self, model: DeformingModel, cache: ViewCache, callbacks: Callbacks, save: Callable[[], None]) -> None:
         """Splats and fields together, on every frame's images. `save` is called whenever a checkpoint is due."""
-        recipe, frame, backend, first_step = self.recipe, self.recipe.frame, self.backend, model.steps_done
+        options, frame, backend, first_step = self.options, self.options.frame, self.backend, model.steps_done
         generator = backend.generator(self._seed_at(first_step))
-        settled_by = min(1.0, max(1, recipe.densify_until) / recipe.steps)
-        growth = DensifySchedule(
-            model.first_count, frame.splats, recipe.steps, frame.exact_count, 0.6 * settled_by, settled_by
+        stop_at = min(1.0, max(1, options.densify_until) / options.steps)
+        densify = DensifySchedule(
+            model.first_count, frame.splats, options.steps, frame.exact_count, 0.6 * stop_at, stop_at
         )
-        interval = recipe.opacity_reset_interval
-        resets = tuple(step / recipe.steps for step in range(interval, recipe.steps, interval)) if interval else ()
+        interval = options.opacity_reset_interval
+        resets = tuple(step / options.steps for step in range(interval, options.steps, interval)) if interval else ()
         frame = replace(frame, adc=replace(frame.adc, reset_at=resets, min_recovery_steps=0))
-        model.limit_width(frame.widest(reel.are_masked, self.size))
+        model.limit_width(frame.widest(cache.are_masked, self.size))
 
-        def after_step(progress: float) -> None:
-            if model.steps_done % CHECKPOINT_INTERVAL == 0:
-                generator.manual_seed(self._seed_at(model.steps_done))
-                save()
-            on_progress(progress)
+        def checkpoint() -> None:
+            generator.manual_seed(self._seed_at(model.steps_done))
+            save()
 
-        order = islice(reel.order(recipe.batch, self._rng(3)), first_step * recipe.batch, None)
-        with ThreadPoolExecutor(1, "reel") as reader:
-            dealer = CachedViewSampler(reel, order, backend.device, reader)
-            strategy = frame.strategy_for(model, growth, generator, dealer)
-            schedule = frame.refinement(dealer, recipe.steps)
-            schedule = replace(schedule, batch=recipe.batch, crops_that_fit=0, first_step=first_step)
-            fit(model, dealer, schedule, strategy, backend, self._rng(4), after_step)
-        remove_useless(model, lambda means: np.ones(len(means), bool))
+        order = islice(cache.order(options.batch, self._rng(3)), first_step * options.batch, None)
+        with ThreadPoolExecutor(1, "view-cache") as reader:
+            sampler = CachedViewSampler(cache, order, backend.device, reader)
+            strategy = frame.strategy_for(model, densify, generator, sampler)
+            schedule = frame.refinement(sampler, options.steps)
+            schedule = replace(schedule, batch=options.batch, crops_that_fit=0, first_step=first_step)
+            fit(
+                model,
+                sampler,
+                schedule,
+                strategy,
+                backend,
+                self._rng(4),
+                [Every(CHECKPOINT_INTERVAL, checkpoint), *callbacks],
+            )
+        prune(model, lambda means: np.ones(len(means), bool))
         if frame.exact_count:
-            grow_by_sharing(model, frame.splats - len(model), generator)
+            add_by_relocation(model, frame.splats - len(model), generator)
 
     def _seed_at(self, step: int) -> int:
         return int(self._rng(5, step).integers(2**62))

@@ -1,4 +1,4 @@
-"""Tracked motion for the field to start from: images alone cannot teach it a hand that has left its own outline."""
+"""Tracked motion to initialise the field: image gradients cannot follow a hand that no longer overlaps itself."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -9,30 +9,31 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
+from volucap_gs.dataset.frames import FrameData
 from volucap_gs.geometry import quaternions
 from volucap_gs.geometry.transforms import normalized
 from volucap_gs.metrics.scoring import spread_sample
-from volucap_gs.render.backend import Backend, SplatTensors
+from volucap_gs.render.backend import Backend
 from volucap_gs.scene.points import Points
 from volucap_gs.scene.splats import Splats
-from volucap_gs.tracking.births import BIRTH_TROUBLE, TrackedSplats, survivors
+from volucap_gs.tracking.births import survivors
 from volucap_gs.tracking.error_map import ErrorMap
-from volucap_gs.tracking.moment import Moment
-from volucap_gs.tracking.motion import MIN_SPLATS, MotionOptions, move
+from volucap_gs.tracking.model import TrackedSplats
+from volucap_gs.tracking.motion import MIN_SPLATS, solve_motion
+from volucap_gs.tracking.options import TrackingOptions
 from volucap_gs.train.model import splats_from_points
 
-_MOST_WATCHED = 100_000  # splats; so many describe any motion that the planes can hold
-_APART = 0.04  # subject sizes: hull this far from every splat is something new
-_WITNESSES = 21
+_MAX_SAMPLES = 100_000  # splats; so many describe any motion that the planes can hold
+_BIRTH_DISTANCE = 0.04  # subject sizes: hull this far from every splat is something new
 _CONJUGATE = np.array([1, -1, -1, -1], np.float32)
 
 
 class Trajectories(NamedTuple):
     """Where some of the canonical splats are at each frame."""
 
-    places: NDArray  # [M, 3], canonical
-    shifts: NDArray  # [M, T, 3]
-    turns_wxyz: NDArray  # [M, T, 4]
+    positions: NDArray  # [M, 3], canonical
+    translations: NDArray  # [M, T, 3]
+    rotations_wxyz: NDArray  # [M, T, 4]
     present: NDArray  # [M, T] bool
 
 
@@ -41,92 +42,93 @@ class _Frontier:
     """The furthest frame that has been reached in one direction."""
 
     number: int
-    population: TrackedSplats  # its origins are canonical rows
+    tracked: TrackedSplats  # its parent_rows are canonical rows
     velocities: NDArray
 
 
 class TrajectoryTracker:
-    """Follows the canonical splats outward from their frame. What appears on the way joins them."""
+    """Tracks the canonical splats outward from their frame. Splats born on the way join the canonical set."""
 
     def __init__(
-        self, splats: Splats, number: int, size: float, ceiling: int, backend: Backend, rng: np.random.Generator
+        self, splats: Splats, number: int, size: float, max_splats: int, backend: Backend, rng: np.random.Generator
     ) -> None:
         self.canonical = replace(splats, quats_wxyz=normalized(splats.quats_wxyz))
-        self._number, self._size, self._ceiling, self._backend, self._rng = number, size, ceiling, backend, rng
-        self._is_watched = rng.permutation(len(splats)) < _MOST_WATCHED
+        self._number, self._size, self._max_splats, self._backend, self._rng = number, size, max_splats, backend, rng
+        self._options = TrackingOptions()
+        self._is_sampled = rng.permutation(len(splats)) < _MAX_SAMPLES
         self._poses: dict[int, tuple[NDArray, NDArray, NDArray]] = {}  # rows, means and quaternions
         start = _Frontier(number, TrackedSplats(self.canonical, np.arange(len(splats))), np.zeros_like(splats.means))
         self._fronts = {False: start, True: start}  # by whether it runs forward
-        self._note(start)
+        self._record(start)
 
-    def follow(self, moment: Moment) -> None:
+    def step(self, frame: FrameData) -> None:
         """Frames on each side come nearest first."""
-        is_forward = moment.number > self._number
+        is_forward = frame.number > self._number
         front = self._fronts[is_forward]
-        population, velocities = self._moved(front, moment)
+        tracked, velocities = self._moved(front, frame)
         other = self._fronts[not is_forward]
-        if front.number == other.number:  # the first step one way says how the other way begins
+        if front.number == other.number:  # the first step's velocities also start the other direction
             self._fronts[not is_forward] = replace(other, velocities=velocities)
-        kept = survivors(TrackedSplats(population.splats, np.arange(len(velocities))), moment, self._size).origins
-        front = self._with_newcomers(_Frontier(moment.number, population.rows(kept), velocities[kept]), moment)
+        kept = survivors(tracked.splats, frame, self._size, self._options.births)
+        front = self._with_births(_Frontier(frame.number, tracked.rows(kept), velocities[kept]), frame)
         self._fronts[is_forward] = front
-        self._note(front)
+        self._record(front)
 
-    def _moved(self, front: _Frontier, moment: Moment) -> tuple[TrackedSplats, NDArray]:
-        splats, gap = front.population.splats, moment.number - front.number
+    def _moved(self, front: _Frontier, frame: FrameData) -> tuple[TrackedSplats, NDArray]:
+        splats, gap = front.tracked.splats, frame.number - front.number
         if len(splats) < MIN_SPLATS:
-            return front.population, front.velocities
-        arguments = moment.views, moment.hull, self._size, self._backend, self._rng, MotionOptions()
-        moved = move(splats, gap * front.velocities, *arguments)
-        return TrackedSplats(moved, front.population.origins), (moved.means - splats.means) / gap
+            return front.tracked, front.velocities
+        expected = gap * front.velocities
+        moved = solve_motion(splats, expected, frame, self._size, self._backend, self._rng, self._options.motion)
+        return TrackedSplats(moved, front.tracked.parent_rows), (moved.means - splats.means) / gap
 
-    def _with_newcomers(self, front: _Frontier, moment: Moment) -> _Frontier:
-        splats, origins = front.population.splats, front.population.origins
-        if not len(born := self._newborn(splats, moment.hull or moment.points, moment)):
+    def _with_births(self, front: _Frontier, frame: FrameData) -> _Frontier:
+        splats, parent_rows = front.tracked.splats, front.tracked.parent_rows
+        if not len(born := self._newborn(splats, frame.hull or frame.points, frame)):
             return front
-        rows, places, velocities = len(self.canonical) + np.arange(len(born)), born.means, np.zeros_like(born.means)
+        rows, positions, velocities = len(self.canonical) + np.arange(len(born)), born.means, np.zeros_like(born.means)
         if len(splats):
-            hosts = _hosts(born.means, splats.means, _APART * self._size)
-            places = places + self.canonical.means[origins[hosts]] - splats.means[hosts]
-        self.canonical = Splats.joined(self.canonical, replace(born, means=places))
-        self._is_watched = np.append(self._is_watched, self._rng.permutation(len(born)) < _MOST_WATCHED // 10)
-        population = TrackedSplats(Splats.joined(splats, born), np.append(origins, rows))
-        return _Frontier(front.number, population, np.vstack([front.velocities, velocities]))
+            anchors = _anchors(born.means, splats.means, _BIRTH_DISTANCE * self._size)
+            positions = positions + self.canonical.means[parent_rows[anchors]] - splats.means[anchors]
+        self.canonical = Splats.joined(self.canonical, replace(born, means=positions))
+        self._is_sampled = np.append(self._is_sampled, self._rng.permutation(len(born)) < _MAX_SAMPLES // 10)
+        tracked = TrackedSplats(Splats.joined(splats, born), np.append(parent_rows, rows))
+        return _Frontier(front.number, tracked, np.vstack([front.velocities, velocities]))
 
-    def _newborn(self, splats: Splats, hull: Points, moment: Moment) -> Splats:
+    def _newborn(self, splats: Splats, hull: Points, frame: FrameData) -> Splats:
         """On the hull, where no splat is near and the photographs show something that the render lacks."""
         wanted = np.arange(len(hull))
         if len(splats):
-            gaps = KDTree(splats.means).query(hull.positions, distance_upper_bound=_APART * self._size)[0]
-            views = spread_sample(moment.views, _WITNESSES)
-            trouble = ErrorMap(SplatTensors.of(splats, self._backend.device), views, self._backend)
-            wanted = np.flatnonzero(np.isinf(gaps) & (trouble.at(hull.positions) >= BIRTH_TROUBLE))
-        wanted = self._rng.permutation(wanted)[: max(0, self._ceiling - len(self.canonical))]
+            gaps = KDTree(splats.means).query(hull.positions, distance_upper_bound=_BIRTH_DISTANCE * self._size)[0]
+            births = self._options.births
+            errors = ErrorMap(splats, spread_sample(frame.views, births.error_views), self._backend)
+            wanted = np.flatnonzero(np.isinf(gaps) & (errors.at(hull.positions) >= births.min_error_fraction))
+        wanted = self._rng.permutation(wanted)[: max(0, self._max_splats - len(self.canonical))]
         return splats_from_points(Points(hull.positions[wanted], hull.colours[wanted]), splats.sh_degree, hull)
 
-    def _note(self, front: _Frontier) -> None:
-        watched = front.population.rows(self._is_watched[front.population.origins])
-        self._poses[front.number] = watched.origins, watched.splats.means, watched.splats.quats_wxyz
+    def _record(self, front: _Frontier) -> None:
+        sampled = front.tracked.rows(self._is_sampled[front.tracked.parent_rows])
+        self._poses[front.number] = sampled.parent_rows, sampled.splats.means, sampled.splats.quats_wxyz
 
-    def guide(self) -> Trajectories:
-        """For the frames that were followed, in order. While a splat is absent, it waits where it is nearest seen."""
-        watched, times = self.canonical.rows(self._is_watched), np.arange(len(self._poses))
-        poses = np.zeros((len(watched), len(times), 7), np.float32)
+    def trajectories(self) -> Trajectories:
+        """For the frames that were followed, in order. An absent splat keeps its nearest known pose."""
+        sampled, times = self.canonical.rows(self._is_sampled), np.arange(len(self._poses))
+        poses = np.zeros((len(sampled), len(times), 7), np.float32)
         present = np.zeros(poses.shape[:2], bool)
         for time, (_, (rows, means, quats)) in enumerate(sorted(self._poses.items())):
-            rows = np.cumsum(self._is_watched)[rows] - 1
-            turns = quaternions.multiply(quats, watched.quats_wxyz[rows] * _CONJUGATE)
-            poses[rows, time], present[rows, time] = np.hstack([means - watched.means[rows], turns]), True
+            rows = np.cumsum(self._is_sampled)[rows] - 1
+            rotations = quaternions.multiply(quats, sampled.quats_wxyz[rows] * _CONJUGATE)
+            poses[rows, time], present[rows, time] = np.hstack([means - sampled.means[rows], rotations]), True
         first, last = present.argmax(1), times[-1] - present[:, ::-1].argmax(1)
         poses = np.take_along_axis(poses, times.clip(first[:, None], last[:, None])[..., None], 1)
-        return Trajectories(watched.means, poses[..., :3], poses[..., 3:], present)
+        return Trajectories(sampled.means, poses[..., :3], poses[..., 3:], present)
 
 
-def _hosts(places: NDArray, known: NDArray, reach: float) -> NDArray:
-    """For each place, the known point nearest to its clump. Kept beside that, a clump lands in no other's place."""
-    cells, cell_of = np.unique(np.floor(places / reach), axis=0, return_inverse=True)
+def _anchors(positions: NDArray, known: NDArray, reach: float) -> NDArray:
+    """For each point, the known point nearest to its cluster. One anchor a cluster keeps clusters from overlapping."""
+    cells, cell_of = np.unique(np.floor(positions / reach), axis=0, return_inverse=True)
     pairs = KDTree(cells).query_pairs(2, output_type="ndarray")
-    clumps = connected_components(coo_array((np.ones(len(pairs)), pairs.T), (len(cells),) * 2), False)[1][cell_of]
-    gaps, nearest = KDTree(known).query(places)
+    clusters = connected_components(coo_array((np.ones(len(pairs)), pairs.T), (len(cells),) * 2), False)[1][cell_of]
+    gaps, nearest = KDTree(known).query(positions)
     order = np.argsort(gaps)
-    return nearest[order[np.unique(clumps[order], return_index=True)[1]]][clumps]
+    return nearest[order[np.unique(clusters[order], return_index=True)[1]]][clusters]

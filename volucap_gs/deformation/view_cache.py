@@ -1,4 +1,4 @@
-"""A window's views, kept on disk and dealt to the training loop one at a time."""
+"""A window's views, cached on disk and read by the training loop one at a time."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -17,7 +17,7 @@ from volucap_gs.render.target import Target
 from volucap_gs.scene.view import PlateBackground, View
 
 _READ_AHEAD = 4  # views
-_IMAGES, _BEHIND = ("colour", "matte", "valid"), "backdrop."
+_IMAGES, _PLATE = ("colour", "matte", "valid"), "plate."
 _NOTHING = np.empty(0)
 
 
@@ -26,7 +26,7 @@ class ViewCache:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._husks: dict[int, list[View]] = {}  # by frame: the views that see the subject, without their pixels
+        self._metadata: dict[int, list[View]] = {}  # by frame: the views that see the subject, without their pixels
         self._subject_pixels: list[int] = []
         self.are_masked = True
 
@@ -35,11 +35,14 @@ class ViewCache:
             if view.subject_pixels:
                 arrays = {name: getattr(view, name) for name in _IMAGES}
                 arrays |= {
-                    _BEHIND + name: part for name, part in zip(PlateBackground._fields, view.plate or (), strict=False)
+                    _PLATE + name: part for name, part in zip(PlateBackground._fields, view.plate or (), strict=False)
                 }
-                husks, blob = self._husks.setdefault(frame, []), {n: np.ascontiguousarray(a) for n, a in arrays.items()}
-                self._path(frame, len(husks)).write_bytes(safetensors.numpy.save(blob))
-                husks.append(replace(view, colour=_NOTHING, matte=_NOTHING, valid=_NOTHING, plate=None))
+                metadata, blob = (
+                    self._metadata.setdefault(frame, []),
+                    {n: np.ascontiguousarray(a) for n, a in arrays.items()},
+                )
+                self._path(frame, len(metadata)).write_bytes(safetensors.numpy.save(blob))
+                metadata.append(replace(view, colour=_NOTHING, matte=_NOTHING, valid=_NOTHING, plate=None))
                 self._subject_pixels.append(view.subject_pixels)
                 self.are_masked &= view.is_masked
 
@@ -49,8 +52,8 @@ class ViewCache:
     def view(self, frame: int, index: int) -> View:
         arrays = safetensors.numpy.load(self._path(frame, index).read_bytes())
         colour, matte, valid = (arrays.pop(name) for name in _IMAGES)
-        plate = PlateBackground(*(arrays[_BEHIND + name] for name in PlateBackground._fields)) if arrays else None
-        return replace(self._husks[frame][index], colour=colour, matte=matte, valid=valid, plate=plate)
+        plate = PlateBackground(*(arrays[_PLATE + name] for name in PlateBackground._fields)) if arrays else None
+        return replace(self._metadata[frame][index], colour=colour, matte=matte, valid=valid, plate=plate)
 
     @property
     def subject_pixels(self) -> float:
@@ -63,18 +66,18 @@ class ViewCache:
             while True:
                 yield from rng.permutation(count).tolist()
 
-        frames = sorted(self._husks)
-        views = [rounds(len(self._husks[frame])) for frame in frames]
+        frames = sorted(self._metadata)
+        views = [rounds(len(self._metadata[frame])) for frame in frames]
         for place in rounds(len(frames)):
             yield from ((frames[place], index) for index in islice(views[place], batch))
 
 
 class CachedViewSampler:
     def __init__(
-        self, reel: ViewCache, order: Iterator[tuple[int, int]], device: torch.device, reader: Executor
+        self, cache: ViewCache, order: Iterator[tuple[int, int]], device: torch.device, reader: Executor
     ) -> None:
-        self.subject_pixels, self.are_masked, self._device = reel.subject_pixels, reel.are_masked, device
-        self._reads = ((frame, reader.submit(reel.view, frame, index)) for frame, index in order)
+        self.subject_pixels, self.are_masked, self._device = cache.subject_pixels, cache.are_masked, device
+        self._reads = ((frame, reader.submit(cache.view, frame, index)) for frame, index in order)
         self._ahead = deque(islice(self._reads, _READ_AHEAD))
 
     def next(self, shrink: int) -> Target:

@@ -18,7 +18,7 @@ from volucap_gs.scene.splats import Splats
 
 FIELDS = "motion", "detail"
 _HEAD_ENDS = np.cumsum(list(HEADS.values()))
-_LEAST_COVER = 1e-30  # keeps a faded splat's logit finite
+_MIN_OPACITY = 1e-30  # keeps a faded splat's logit finite
 
 
 class StoredField:
@@ -64,15 +64,15 @@ class Window:
             arrays = safetensors.numpy.load(blob)
             frames, filled = arrays["frames"].tolist(), arrays["filled"].tolist()
             splats = Splats(*(arrays[f"splats/{part.name}"].astype(np.float32) for part in fields(Splats)))
-            held = [StoredField(_under(name, arrays), len(row_times(filled))) for name in FIELDS if filled]
+            field_arrays = [StoredField(_under(name, arrays), len(row_times(filled))) for name in FIELDS if filled]
             shown = arrays.get("shown")
-            is_sound = _fit_together(splats) and filled == sorted({*filled} & {*frames})
+            is_sound = _shapes_match(splats) and filled == sorted({*filled} & {*frames})
             is_sound &= shown is None or (shown.dtype, shown.shape) == (np.uint8, (len(frames), -(-len(splats) // 8)))
         except (safetensors.SafetensorError, KeyError, TypeError) as error:
             raise ValueError("a part is missing or unreadable") from error
         if not is_sound or not all(np.isfinite(values).all() for values in arrays.values()):
             raise ValueError("its values are not usable")
-        return cls(frames, filled, splats, held, shown)
+        return cls(frames, filled, splats, field_arrays, shown)
 
     def shown_at(self, time: float) -> NDArray | slice:
         """Rows, as at the nearest trained frame."""
@@ -82,32 +82,32 @@ class Window:
             np.unpackbits(self.shown[np.abs(np.subtract(self.frames, time)).argmin()], count=len(self.splats))
         )
 
-    def at(self, time: float, share: float = 1.0) -> Splats:
-        """A `share` under 1 thins every splat, so that shares of two windows add up to one solid subject."""
-        share *= float(np.interp(time, self.frames, np.isin(self.frames, self.filled)))
-        if not share or not len(self.splats):
+    def at(self, time: float, weight: float = 1.0) -> Splats:
+        """A `weight` under 1 fades every splat, so that two windows add up to one solid subject."""
+        weight *= float(np.interp(time, self.frames, np.isin(self.frames, self.filled)))
+        if not weight or not len(self.splats):
             return Splats.empty(self.splats.sh_degree)
         splats, times = self.splats, row_times(self.filled)
         rows = np.arange(len(times))
         row_weights = (1 - np.abs(rows - np.interp(time, times, rows))).clip(0).astype(np.float32)
         outputs = np.sum([field(splats.means, row_weights) for field in self.fields], 0)
-        shifts, turns, scales, opacities, colours = (part.T for part in np.split(outputs, _HEAD_ENDS[:-1]))
-        turns[:, 0] += 1
+        translations, rotations, scales, opacities, colours = (part.T for part in np.split(outputs, _HEAD_ENDS[:-1]))
+        rotations[:, 0] += 1
         return Splats(
-            splats.means + shifts,
+            splats.means + translations,
             splats.log_scales + scales,
-            normalized(quaternions.multiply(turns, splats.quats_wxyz)),
-            _thinned(splats.opacity_logits + opacities[:, 0], share),
+            normalized(quaternions.multiply(rotations, splats.quats_wxyz)),
+            _faded(splats.opacity_logits + opacities[:, 0], weight),
             np.concatenate([splats.sh[:, :1] + colours[:, None], splats.sh[:, 1:]], 1),
         )
 
 
-def packed(frames: Sequence[int], filled: Sequence[int], splats: Splats, *held: Mapping[str, NDArray]) -> bytes:
-    """`held` are the arrays of the FIELDS. Half floats serve wherever no large displacement depends on them."""
+def packed(frames: Sequence[int], filled: Sequence[int], splats: Splats, *field_arrays: Mapping[str, NDArray]) -> bytes:
+    """`field_arrays` are the arrays of the FIELDS. Half floats serve wherever no large displacement depends on them."""
     arrays = {"frames": np.array(frames, np.int64), "filled": np.array(filled, np.int64)}
     for name, values in vars(splats).items():
         arrays[f"splats/{name}"] = np.ascontiguousarray(values, np.float32 if name == "means" else np.float16)
-    for field, parts in zip(FIELDS, held, strict=False):
+    for field, parts in zip(FIELDS, field_arrays, strict=False):
         for name, values in parts.items():
             is_light = field == "detail" and name.startswith("level")
             arrays[f"{field}/{name}"] = np.ascontiguousarray(values, np.float16 if is_light else np.float32)
@@ -126,15 +126,15 @@ def _under(field: str, arrays: Mapping[str, NDArray]) -> dict[str, NDArray]:
     return {name.partition("/")[2]: values for name, values in arrays.items() if name.startswith(f"{field}/")}
 
 
-def _fit_together(splats: Splats) -> bool:
+def _shapes_match(splats: Splats) -> bool:
     count, shapes = len(splats), [values.shape for values in vars(splats).values()]
     sh_shapes = [(count, coefficient_count(degree), 3) for degree in range(MAX_DEGREE + 1)]
     return shapes[:-1] == [(count, 3), (count, 3), (count, 4), (count,)] and shapes[-1] in sh_shapes
 
 
-def _thinned(logits: NDArray, share: float) -> NDArray:
-    """Each splat lets through what it did, to the power of `share`."""
-    if share == 1:
+def _faded(logits: NDArray, weight: float) -> NDArray:
+    """Raises each splat's transmittance to the power of `weight`."""
+    if weight == 1:
         return logits
-    log_clear = share * log_expit(-logits)
-    return np.log(np.maximum(-np.expm1(log_clear), _LEAST_COVER)) - log_clear
+    log_clear = weight * log_expit(-logits)
+    return np.log(np.maximum(-np.expm1(log_clear), _MIN_OPACITY)) - log_clear

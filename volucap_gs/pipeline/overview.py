@@ -1,4 +1,4 @@
-"""The lines of a plan that every job shows."""
+"""The lines of the printed plan that describe a run's input."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from volucap_gs.core.choices import MaskSource
 from volucap_gs.core.listing import listed
 from volucap_gs.core.parsing import frames_text
-from volucap_gs.dataset.frames import Frame
+from volucap_gs.dataset.frames import FrameData
 from volucap_gs.dataset.mask_sources import chosen_source
 from volucap_gs.geometry.lens import Lens
-from volucap_gs.pipeline.run import Run
+from volucap_gs.runs.store import RunStore
 from volucap_gs.scene.take import Take
 
 _SOURCES = {
@@ -40,18 +40,18 @@ def masks_text(take: Take, wanted: MaskSource) -> str:
     return f"{_SOURCES[source]}; {count} override{'s' * (count > 1)} in {take.overrides}{unused}"
 
 
-def input_lines(run: Run, to_do: Sequence[int], first: Frame | None) -> dict[str, str]:
-    take, left_out = run.request.take, run.plan.left_out
-    held_out = run.plan.scoring_cameras
-    done = len(run.frames) - len(to_do)
+def input_lines(store: RunStore, to_do: Sequence[int], first: FrameData | None) -> dict[str, str]:
+    take, left_out = store.config.take, store.plan.left_out
+    held_out = store.plan.scoring_cameras
+    done = len(store.frames) - len(to_do)
     lines = {
         "Take": f"{take.name} ({take.folder})",
-        "Cameras": f"{len(run.dataset.cameras)}"
+        "Cameras": f"{sum(camera.name not in left_out for camera in take.rig.cameras)}"
         + (f", without {listed(without)}" if (without := [*take.skipped, *left_out]) else "")
         + (f", holding out {', '.join(held_out)}" if held_out else ""),
-        "Frames": frames_text(run.frames) + (f" ({done} already finished, {len(to_do)} to do)" if done else ""),
-        "Masks": masks_text(take, run.request.settings.masks),
+        "Frames": frames_text(store.frames) + (f" ({done} already finished, {len(to_do)} to do)" if done else ""),
+        "Masks": masks_text(take, store.config.settings.masks),
     }
     if first:
-        lines["Resolution"] = resolution_line(list(first.lenses.values()), run.request.settings.res)
+        lines["Resolution"] = resolution_line(list(first.lenses.values()), store.config.settings.res)
     return lines

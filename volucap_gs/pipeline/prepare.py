@@ -5,18 +5,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from volucap_gs.config.settings import Outputs
-from volucap_gs.core.errors import FrameError
 from volucap_gs.core.parsing import size_text
 from volucap_gs.dataset.dataset import Dataset
-from volucap_gs.dataset.frames import load_frame
+from volucap_gs.dataset.frames import FrameData, load_frame
 from volucap_gs.io.colmap.library import load_pycolmap
-from volucap_gs.pipeline.colmap_output import has_model, model_bytes, write_frame_model
-from volucap_gs.pipeline.mask_images import publish_mask_images
+from volucap_gs.pipeline.frame_outputs import model_bytes, write_frame_model, write_mask_images
+from volucap_gs.pipeline.opening import open_store
 from volucap_gs.pipeline.overview import input_lines
-from volucap_gs.pipeline.run import open_run
 from volucap_gs.runs.config import RunConfig
-from volucap_gs.runs.events import Listener, Planned, Progressed
-from volucap_gs.runs.records import FrameRecord, Plan
+from volucap_gs.runs.events import FrameFinished, Listener, Planned, RunLog
+from volucap_gs.runs.records import Plan
+from volucap_gs.runs.store import RunStore
 
 
 @dataclass(frozen=True)
@@ -26,35 +25,37 @@ class Prepared:
     failures: dict[int, str]
 
 
-def prepare_take(request: RunConfig, listener: Listener) -> Prepared:
+def prepare_take(config: RunConfig, listener: Listener) -> Prepared:
     load_pycolmap()
-    take, settings = request.take, request.settings.without_training()
-    request = replace(request, settings=settings, outputs=Outputs(text=request.outputs.text, keep_images=True))
-    dataset = Dataset.of(take, request.device)
+    take, settings = config.take, config.settings.without_training()
+    config = replace(config, settings=settings, outputs=Outputs(text=config.outputs.text, keep_images=True))
+    dataset = Dataset.of(take, config.device)
     plan = Plan(
         job="prepare", take=take.name, source=str(take.folder.resolve()), settings=settings.model_dump(mode="json")
     )
-    with open_run(request, dataset, "prepared", plan, listener) as run:
-        to_do = [number for number in run.frames if not (run.is_current(number) and has_model(run, number))]
-        has_begun = False
+    with open_store(config, dataset, plan) as store:
+        log, has_begun = RunLog(listener), False
+        log.warn(*take.warnings)
+        to_do = [number for number in store.frames if not (store.is_current(number) and store.has_model(number))]
         for index, number in enumerate(to_do):
-            started = time.perf_counter()
-            try:
+            with log.catch_failure(number):
                 frame = load_frame(dataset, number, settings)
-            except FrameError as error:
-                run.fail(number, error)
-                continue
-            if not has_begun:
-                size = model_bytes(run, frame) * len(to_do)
-                lines = {"Disk": f"about {size_text(size)}", "Output": str(run.folder.colmap_folder)}
-                listener(Planned(input_lines(run, to_do, frame) | lines))
-                run.begin(size)
-                has_begun = True
-            listener(Progressed(f"frame {number}", index / len(to_do)))
-            run.folder.reopen(number)
-            write_frame_model(run, frame)
-            publish_mask_images(run, frame)
-            run.finish(FrameRecord(**frame.described(run.fingerprints[number], time.perf_counter() - started)))
-        return Prepared(
-            run.folder.colmap_folder, [each for each in run.frames if each not in run.failures], run.failures
-        )
+                if not has_begun:
+                    size = model_bytes(config, frame) * len(to_do)
+                    lines = {"Disk": f"about {size_text(size)}", "Output": str(store.folder.colmap_folder)}
+                    listener(Planned(input_lines(store, to_do, frame) | lines))
+                    store.begin(size)
+                    has_begun = True
+                log.progress(f"frame {number}", index / len(to_do))
+                _commit(store, dataset, frame)
+                listener(FrameFinished(store.records[number]))
+        return Prepared(store.folder.colmap_folder, [n for n in store.frames if n not in log.failures], log.failures)
+
+
+def _commit(store: RunStore, dataset: Dataset, frame: FrameData) -> None:
+    started = time.perf_counter()
+    store.folder.remove_record(frame.number)
+    write_frame_model(store, dataset, frame)
+    write_mask_images(store, frame)
+    frame = replace(frame, seconds=frame.seconds + time.perf_counter() - started)
+    store.commit(frame.record(store.fingerprints[frame.number]))

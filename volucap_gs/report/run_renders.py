@@ -1,20 +1,23 @@
 """Draws a run's images. However long the take, it reads a few frames' splats and one frame's photographs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from heapq import nsmallest
 from pathlib import Path
 
 import cv2
 
+from volucap_gs.config.settings import Settings
 from volucap_gs.core.choices import MaskSource
 from volucap_gs.core.errors import FrameError
 from volucap_gs.core.sampling import spread
-from volucap_gs.dataset.corrections import corrected
 from volucap_gs.dataset.dataset import Dataset
+from volucap_gs.dataset.frame_masks import frame_masks
 from volucap_gs.dataset.mask_sources import chosen_source
-from volucap_gs.dataset.plates import with_plate_backgrounds
+from volucap_gs.dataset.views import ViewLoader
+from volucap_gs.masks.matte import Matte
 from volucap_gs.metrics.scoring import mean_psnr
 from volucap_gs.render.backend import Backend
 from volucap_gs.render.renderer import Renderer
@@ -22,7 +25,6 @@ from volucap_gs.report.framing import front_of, window_on
 from volucap_gs.report.run_images import Comparison, RunImages, still
 from volucap_gs.runs.report import Report
 from volucap_gs.scene.camera import Camera
-from volucap_gs.scene.take import ImageFiles
 from volucap_gs.scene.view import View
 from volucap_gs.sequences.opening import open_sequence
 
@@ -33,28 +35,35 @@ NO_TAKE = "The take is no longer where the run read it, so there are no photogra
 
 class _Comparer:
     def __init__(self, dataset: Dataset, report: Report) -> None:
-        self._dataset, self._report, self._res = dataset, report, report.settings["res"]
-        self.source = chosen_source(dataset.take, MaskSource(report.settings["masks"]))
+        self._dataset, self._report = dataset, report
+        self._settings = Settings(
+            **{name: report.settings[name] for name in report.settings.keys() & Settings.model_fields}
+        )
+        self._loader = ViewLoader.as_trained(dataset, self._settings, report.cameras)
+        self.source = chosen_source(dataset.take, self._settings.masks)
 
-    def _views(self, frame: int, renderer: Renderer, cameras: Sequence[Camera]) -> list[View]:
-        """As training saw them. Masks that were made are not made again: SAM would take longer than all else."""
-        dataset, has_own_mask = self._dataset, self.source in (MaskSource.GIVEN, MaskSource.NONE)
-        sensors = {}
+    def _mattes(self, frame: int, cameras: Sequence[Camera]) -> Mapping[str, Matte] | None:
+        """The masks that training used. None if they are the stored ones: every repair leaves a warning."""
+        dataset, has_warnings = self._dataset, any(each.warnings for each in self._report.frames if each.frame == frame)
+        if self.source is MaskSource.GIVEN and not has_warnings:
+            return None
+        if self.source is MaskSource.SAM:
+            return {}
+        masks = frame_masks(dataset, frame, cameras, self._settings, self._report.held_out, with_images=False)
+        return masks.mattes if masks else {}
 
-        def read(camera: Camera, shot: ImageFiles) -> View | None:
-            sensors[camera.name] = camera
-            if has_own_mask:
-                return dataset.read_view(camera, shot, self._res)
-            window = window_on(renderer.positions, camera, self._res)
-            return dataset.masked_view(camera, shot, self._res, window, None) if window else None
-
-        views = dataset.each_view(frame, read, cameras)[0]
-        if not has_own_mask:
-            views = {name: _cut_out(view, renderer) for name, view in views.items()}
-        views = {name: view for name, view in views.items() if view.subject_pixels}
-        if self._report.settings.get("over_plate") and self.source is not MaskSource.NONE:
-            views = with_plate_backgrounds(dataset, views, sensors)[0]
-        return [corrected(view, self._report.cameras.get(name)) for name, view in views.items()]
+    def _views(
+        self, frame: int, cameras: Sequence[Camera], mattes: Mapping[str, Matte] | None, renderer: Renderer
+    ) -> list[View]:
+        """SAM would take longer than all else, so the render's outline stands in for its masks."""
+        if self.source is MaskSource.SAM:
+            window_of = partial(window_on, renderer.positions, long_side=self._settings.res)
+            read = self._loader.read(frame, cameras, mattes, window_of)
+            read = read._replace(views={name: _cut_out(view, renderer) for name, view in read.views.items()})
+        else:
+            read = self._loader.read(frame, [each for each in cameras if not mattes or each.name in mattes], mattes)
+        views = self._loader.finish(read).views.values()
+        return [view for view in views if view.subject_pixels]
 
     def worst_first(
         self, frame: int, renderer: Renderer, every_camera: bool
@@ -64,20 +73,21 @@ class _Comparer:
         lowest: list[View] = []
         with suppress(FrameError):  # its model has gone bad since
             cameras = self._dataset.model_of(frame)[0] if frame in self._dataset.take.shots else []
+            mattes = self._mattes(frame, cameras) if cameras else None
             if not every_camera:
                 cameras = spread(
                     [each for each in cameras if each.name in self._report.held_out] or cameras, FEW_CAMERAS
                 )
             for first in range(0, len(cameras), _READ_AT_ONCE):
-                views = self._views(frame, renderer, cameras[first : first + _READ_AT_ONCE])
+                views = self._views(frame, cameras[first : first + _READ_AT_ONCE], mattes, renderer)
                 psnrs.update({view.camera.name: mean_psnr(renderer.splats, [view], renderer.backend) for view in views})
                 lowest = nsmallest(WORST if every_camera else 1, lowest + views, lambda view: psnrs[view.camera.name])
-        pictured = [Comparison.of(frame, view, renderer, psnrs[view.camera.name]) for view in lowest]
-        return dict(sorted(psnrs.items(), key=lambda each: each[1])), pictured
+        comparisons = [Comparison.of(frame, view, renderer, psnrs[view.camera.name]) for view in lowest]
+        return dict(sorted(psnrs.items(), key=lambda each: each[1])), comparisons
 
 
 def _cut_out(view: View, renderer: Renderer) -> View:
-    """By the render's outline."""
+    """Masks the photograph with the render's alpha."""
     return replace(view, matte=cv2.convertScaleAbs(renderer.rgba(view.camera)[..., 3], alpha=255), is_masked=True)
 
 

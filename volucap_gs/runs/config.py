@@ -7,7 +7,6 @@ from volucap_gs.config.settings import Outputs, Settings
 from volucap_gs.core.errors import UserError
 from volucap_gs.runs.folder import RunFolder
 from volucap_gs.runs.records import CalibrationCheck
-from volucap_gs.runs.shard import Shard
 from volucap_gs.scene.take import Take
 
 
@@ -21,11 +20,14 @@ class RunConfig:
     frames: str | None = None
     device: str = "auto"
     overwrite: bool = False
-    live: bool = False  # tell the listener of splats in training
-    sources: dict[str, str] = field(default_factory=dict)  # for the plan
-    share: Shard = field(default_factory=Shard)
+    live: bool = False  # send the listener previews of the splats in training
+    sources: dict[str, str] = field(default_factory=dict)  # where the take's parts were found; stored in the plan
     checks_calibration: bool = False
-    calibration_check: CalibrationCheck | None = None  # one that a batch or a bench has made for all its jobs
+    calibration_check: CalibrationCheck | None = None  # made beforehand, to be used as it is
+
+    @property
+    def wants_calibration_check(self) -> bool:
+        return self.checks_calibration or self.calibration_check is not None
 
     def out_folder(self, label: str) -> Path:
         out = self.out or self.out_root / self.take.name / self.settings.folder_name(label)

@@ -1,8 +1,10 @@
-"""What a job tells whoever is watching."""
+"""What a run reports while it works."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
+from volucap_gs.core.errors import FrameError
 from volucap_gs.runs.records import FrameRecord
 from volucap_gs.scene.splats import Splats
 
@@ -20,7 +22,14 @@ class Warned:
 @dataclass(frozen=True)
 class Progressed:
     doing: str
-    share: float  # of the whole job's time, as far as it can be foreseen
+    share: float  # the estimated fraction of the run's time that has passed
+
+
+@dataclass(frozen=True)
+class FrameStarted:
+    """A listener may raise here to stop the run without losing work."""
+
+    frame: int
 
 
 @dataclass(frozen=True)
@@ -39,5 +48,35 @@ class Previewed:
     splats: Splats  # a copy of those in training, on the stage, without view-dependent colour
 
 
-Event = Planned | Warned | Progressed | FrameFinished | FrameFailed | Previewed
+Event = Planned | Warned | Progressed | FrameStarted | FrameFinished | FrameFailed | Previewed
 Listener = Callable[[Event], None]
+
+
+class RunLog:
+    """Sends events to a listener, and keeps the warnings and failures for the report."""
+
+    def __init__(self, listener: Listener) -> None:
+        self.send = listener
+        self.warnings: list[str] = []
+        self.failures: dict[int, str] = {}
+        self.fraction_done = 0.0
+
+    def warn(self, *texts: str) -> None:
+        for text in texts:
+            if text not in self.warnings:
+                self.warnings.append(text)
+                self.send(Warned(text))
+
+    def progress(self, doing: str, more_done: float = 0.0) -> None:
+        self.send(Progressed(doing, self.fraction_done + more_done))
+
+    @contextmanager
+    def catch_failure(self, *frames: int) -> Iterator[None]:
+        """A `FrameError` fails these frames, and the run goes on."""
+        try:
+            yield
+        except FrameError as error:
+            for frame in frames:
+                if frame not in self.failures:
+                    self.failures[frame] = str(error).rstrip(".")
+                    self.send(FrameFailed(frame, self.failures[frame]))

@@ -51,14 +51,14 @@ class RunFolder:
         """Where a PLY in a new form waits, until its record says so and it can replace the old one."""
         return self._own / "rewritten" / f"{frame:06d}_{ply.axes}_{ply.sh_degree}.ply"
 
-    def settle(self, record: FrameRecord) -> None:
+    def commit_rewrite(self, record: FrameRecord) -> None:
         if record.ply and (waiting := self.rewritten_path(record.frame, record.ply)).is_file():
             rename(waiting, self.ply_path(record.frame))
 
-    def _settle_all(self) -> None:
+    def _finish_rewrites(self) -> None:
         for waiting in list(self._own.glob("rewritten/[0-9]*_*.ply")):
             if record := read_stored(FrameRecord, self._record_path(int(waiting.name.partition("_")[0]))):
-                self.settle(record)
+                self.commit_rewrite(record)
             waiting.unlink(missing_ok=True)
 
     def _record_path(self, frame: int) -> Path:
@@ -67,8 +67,8 @@ class RunFolder:
     @contextmanager
     def publish(self, target: Path) -> Iterator[Path]:
         self.require_ticket()
-        with published(target, self.scratch) as draft:
-            yield draft
+        with published(target, self.scratch) as temp:
+            yield temp
             self.require_ticket()
 
     def require_own(self) -> None:
@@ -86,19 +86,19 @@ class RunFolder:
         )
 
     def take_over(self) -> None:
-        """Shuts out the writers of any earlier run, which may only have been asleep, and clears up after them."""
+        """Revokes the tickets of earlier writers, which may only be suspended, and clears up after them."""
         shutil.rmtree(self._tickets, ignore_errors=True)
-        self._settle_all()
+        self._finish_rewrites()
 
     def issue_ticket(self) -> str:
-        """The lock's holder lets a job write, in this process or any other."""
+        """A fencing token: the lock's holder lets a job write, in this process or any other."""
         ticket = secrets.token_hex(6)
         (self._tickets / ticket).mkdir(parents=True)
         (self._tickets / ticket / _TICKET).touch()
         return ticket
 
     def revoke(self, ticket: str) -> None:
-        """Its drafts go too, so none of them can be published."""
+        """Its temp files go too, so none of them can be published."""
         with suppress(OSError):
             (self._tickets / ticket / _TICKET).unlink()
         shutil.rmtree(self._tickets / ticket, ignore_errors=True)
@@ -132,8 +132,8 @@ class RunFolder:
         self.write_text(self._plan_path, plan.model_dump_json(indent=2))
 
     def write_text(self, path: Path, text: str) -> None:
-        with self.publish(path) as draft:
-            draft.write_text(text, encoding="utf-8")
+        with self.publish(path) as temp:
+            temp.write_text(text, encoding="utf-8")
 
     def has_results(self) -> bool:
         return any(self._records.glob("*.json"))
@@ -163,11 +163,11 @@ class RunFolder:
         sizes = (self.ply_path(record.frame), record.ply.bytes), (self.track_path(record.frame), record.track_bytes)
         return all(path.is_file() and path.stat().st_size == size for path, size in sizes if size)
 
-    def reopen(self, frame: int) -> None:
+    def remove_record(self, frame: int) -> None:
         """Call just before a frame's files are replaced, so that no record ever describes other files."""
         self._record_path(frame).unlink(missing_ok=True)
 
-    def finish(self, record: FrameRecord) -> None:
+    def write_record(self, record: FrameRecord) -> None:
         self.write_text(self._record_path(record.frame), record.model_dump_json(indent=2))
 
     def clear(self) -> None:

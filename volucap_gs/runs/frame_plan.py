@@ -1,6 +1,7 @@
-"""Which frames of a run must be made, and from which neighbour."""
+"""Which frames of a run must be reconstructed, and from which neighbour."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -30,7 +31,7 @@ class MissingRange(NamedTuple):
         is_backward = self.before is None and self.after is not None
         return Chain(self.after, self.frames[::-1]) if is_backward else Chain(self.before, self.frames)
 
-    def parts_segments(self, records: Mapping[int, FrameRecord]) -> bool:
+    def joins_segments(self, records: Mapping[int, FrameRecord]) -> bool:
         """Whether its two sides hold different splats: neither was tracked from the other's direction."""
         if self.before is None or self.after is None:
             return False
@@ -53,7 +54,7 @@ class Timeline:
     def are_near(self, one: int, other: int) -> bool:
         return abs(one - other) <= MAX_GAP * self._step
 
-    def gaps(self, to_do: Sequence[int], finished: Collection[int]) -> list[MissingRange]:
+    def missing_ranges(self, to_do: Sequence[int], finished: Collection[int]) -> list[MissingRange]:
         finished = [frame for frame in finished if frame in self._frames and frame not in to_do]
         runs: list[list[int]] = []
         for frame in to_do:
@@ -61,15 +62,15 @@ class Timeline:
             if last is None or not self.are_near(last, frame) or any(last < each < frame for each in finished):
                 runs.append([])
             runs[-1].append(frame)
-        gaps = []
+        missing_ranges = []
         for run in runs:
             before = max((each for each in finished if each < run[0] and self.are_near(each, run[0])), default=None)
             after = min((each for each in finished if each > run[-1] and self.are_near(each, run[-1])), default=None)
-            gaps.append(MissingRange(before, run, after))
-        return gaps
+            missing_ranges.append(MissingRange(before, run, after))
+        return missing_ranges
 
 
-def outdated(wanted: Sequence[int], changed: Collection[int], records: Mapping[int, FrameRecord]) -> list[int]:
+def _outdated(wanted: Sequence[int], changed: Collection[int], records: Mapping[int, FrameRecord]) -> list[int]:
     """The wanted frames whose input has `changed`, and those tracked from one, as far as the next key frame."""
     stale = set(changed)
     while True:
@@ -84,3 +85,25 @@ def outdated(wanted: Sequence[int], changed: Collection[int], records: Mapping[i
         if not more:
             return sorted(stale)
         stale |= more
+
+
+@dataclass(frozen=True)
+class FramePlan:
+    outdated: list[int]  # of all the frames that were asked for
+    to_do: list[int]
+    ranges: list[MissingRange]  # `to_do`, with its finished neighbours
+    subset: Sequence[int] | None = None  # set if other frames are left to other processes
+    retried: Mapping[int, str] = field(default_factory=dict)  # frames that crashed before, with notes for their records
+
+
+def plan_frames(
+    wanted: Sequence[int],
+    is_finished: Callable[[int], bool],
+    records: Mapping[int, FrameRecord],
+    timeline: Timeline,
+    subset: Sequence[int] | None = None,
+    skipped: Collection[int] = (),
+) -> FramePlan:
+    outdated = _outdated(wanted, [frame for frame in wanted if not is_finished(frame)], records)
+    to_do = sorted({*outdated} & {*(subset or wanted)} - {*skipped})
+    return FramePlan(outdated, to_do, timeline.missing_ranges(to_do, records.keys() - set(outdated)), subset)

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from volucap_gs.core.errors import UserError
 from volucap_gs.geometry.transforms import Similarity
+from volucap_gs.imaging.correction import Correction
 
 VERSION = 1
 _NOTABLE_GAIN, _NOTABLE_DEGREES, _NOTABLE_PX = 0.08, 0.04, 1.0  # half of a sound real rig is 5% off
@@ -90,6 +91,9 @@ class CameraCorrection(_Stored):
     gains: tuple[float, float, float]  # red, green, blue: its levels over the typical camera's
     turn_degrees: tuple[float, float, float]  # about its own right, down and forward
     shift_px: float  # how far that turn moves the subject in its stored images
+
+    def loaded(self) -> Correction:
+        return Correction.from_degrees(self.gains, self.turn_degrees)
 
     @property
     def remark(self) -> str | None:

@@ -6,8 +6,6 @@ from functools import partial
 from pathlib import Path
 from threading import Lock
 
-from numpy.typing import NDArray
-
 from volucap_gs.codec.decoder import GroupDecoder
 from volucap_gs.codec.group import Group
 from volucap_gs.codec.vgs_sequence import VgsSequence
@@ -18,7 +16,7 @@ from volucap_gs.io.splats.stored_frames import place_of
 from volucap_gs.runs.folder import RunFolder
 from volucap_gs.runs.groups import faults_named, run_facts, stored_groups, vgs_path
 from volucap_gs.runs.records import FrameRecord, Plan
-from volucap_gs.runs.tracks import read_track
+from volucap_gs.runs.tracks import Track, read_track
 from volucap_gs.scene.sequence import SplatSequence
 from volucap_gs.scene.splat_frame import SplatFrame
 
@@ -36,15 +34,14 @@ def plan_of(path: Path) -> Plan | None:
 
 def frame_from_ply(
     folder: RunFolder, stage_from_calibration: Similarity, record: FrameRecord
-) -> tuple[SplatFrame, NDArray | None]:
-    """The frame, and its velocities if it has a track file."""
+) -> tuple[SplatFrame, Track | None]:
     assert record.ply
     stage_from_ply = stage_from_calibration @ record.ply.from_calibration.loaded().inverse()
-    splats, track = read_ply(folder.ply_path(record.frame)).moved(stage_from_ply), folder.track_path(record.frame)
-    ids, velocities = read_track(track) if track.is_file() else (None, None)
-    if ids is not None and len(ids) != len(splats):
-        raise UserError(f"{track} does not fit its PLY: delete both, and run take again to redo the frame.")
-    return SplatFrame(record.frame, splats, ids, record.is_key), velocities
+    splats, path = read_ply(folder.ply_path(record.frame)).moved(stage_from_ply), folder.track_path(record.frame)
+    track = read_track(path) if path.is_file() else None
+    if track and len(track.ply_ids) != len(splats):
+        raise UserError(f"{path} does not fit its PLY: delete both, and run take again to redo the frame.")
+    return SplatFrame(record.frame, splats, track.ply_ids if track else None, record.is_key), track
 
 
 class RunSequence(SplatSequence):

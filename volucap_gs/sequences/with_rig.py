@@ -10,12 +10,11 @@ import numpy as np
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.names import absolute
 from volucap_gs.dataset.dataset import Dataset
-from volucap_gs.imaging.correction import Correction
+from volucap_gs.dataset.views import Corrections, ViewLoader
 from volucap_gs.runs.folder import RunFolder
 from volucap_gs.runs.records import Plan
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.sequence import SplatSequence
-from volucap_gs.scene.take import ImageFiles
 from volucap_gs.scene.view import View
 from volucap_gs.scene.viewpoint import Extent
 from volucap_gs.sequences.run_dataset import dataset_of
@@ -57,10 +56,9 @@ class SequenceWithRig:
         return self._run[1].held_out if self._run else []
 
     @cached_property
-    def _corrections(self) -> dict[str, Correction]:
+    def _corrections(self) -> Corrections:
         records = RunFolder(self._run[0], self._run[1].take).records().values() if self._run else ()
-        stored = next((record.corrections for record in records if record.corrections), {})
-        return {name: Correction.from_degrees(each.gains, each.turn_degrees) for name, each in stored.items()}
+        return next((record.corrections for record in records if record.corrections), {})
 
     @property
     def cameras(self) -> dict[str, Camera]:
@@ -68,7 +66,7 @@ class SequenceWithRig:
         pinholes = {}
         for camera in self.dataset.cameras if self.dataset else ():
             pinhole, correction = camera.with_lens(camera.lens.without_distortion()), self._corrections.get(camera.name)
-            pinholes[camera.name] = correction.aimed(pinhole) if correction else pinhole
+            pinholes[camera.name] = correction.loaded().aimed(pinhole) if correction else pinhole
         return pinholes
 
     @property
@@ -82,12 +80,11 @@ class SequenceWithRig:
         dataset = self.dataset
         if dataset is None or frame not in dataset.take.shots:
             raise UserError(f"The take has no photographs of frame {frame}.")
-
-        def read(camera: Camera, shot: ImageFiles) -> View:
-            view = dataset.read_view(camera, shot, long_side)
-            return view if view.matte.size else dataset.masked_view(camera, shot, long_side, None, None)
-
-        views, faults = dataset.each_view(frame, read, [c for c in dataset.model_of(frame)[0] if c.name == name])
-        if name not in views:
-            raise UserError(faults[0] if faults else f"{name} has no pose in frame {frame}.")
-        return correction.applied(views[name]) if (correction := self._corrections.get(name)) else views[name]
+        loader = ViewLoader(dataset, long_side, self._corrections)
+        cameras = [camera for camera in dataset.model_of(frame)[0] if camera.name == name]
+        loaded = loader.load(frame, cameras)
+        if name in loaded.views and not loaded.views[name].matte.size:  # an empty mask: show the whole image
+            loaded = loader.load(frame, cameras, mattes={})
+        if name not in loaded.views:
+            raise UserError(loaded.faults[0] if loaded.faults else f"{name} has no pose in frame {frame}.")
+        return loaded.views[name]

@@ -1,4 +1,4 @@
-"""Evidence of motion: from the visual hull when far off, from optical flow when near, from gradients when close."""
+"""Data terms for large, medium and small motion: the visual hull, optical flow, and image gradients."""
 
 from collections.abc import Sequence
 
@@ -10,10 +10,10 @@ from scipy.spatial import KDTree
 from volucap_gs.render.backend import Backend, SplatTensors
 from volucap_gs.scene.view import View
 from volucap_gs.tracking.deformation_graph import DataTerm
-from volucap_gs.tracking.visibility import ImagePair, render_pair, visible_points
+from volucap_gs.tracking.error_map import ImagePair, render_pair, visible_points
 
-_PLAIN = 0.02**2  # squared contrast to a pixel, below which a patch says little about where it is
-_CHANGED = 0.2**2  # a squared difference that is more likely an occlusion than a shift
+_MIN_CONTRAST = 0.02**2  # squared contrast to a pixel, below which a patch says little about where it is
+_OCCLUSION = 0.2**2  # a squared difference that is more likely an occlusion than a shift
 _WINDOW = 5, 5
 _MIN_FLOW_SIDE = 32  # OpenCV's flow needs room for its patches
 
@@ -23,7 +23,7 @@ def displacement_term(steps: NDArray, weights: NDArray) -> DataTerm:
 
 
 def hull_term(points: NDArray, hull: NDArray, near: float, reach: float) -> DataTerm:
-    """Both sets are [N, 6]: a position, and a colour scaled to a length. Only misses beyond `near` pull."""
+    """Both sets are [N, 6]: a position, and a colour scaled to a length. Only matches beyond `near` count."""
     count = len(points)
     to_hull, from_hull = KDTree(hull).query(points)[1], KDTree(points).query(hull)[1]
     sources = np.concatenate([np.arange(count), from_hull])
@@ -31,18 +31,18 @@ def hull_term(points: NDArray, hull: NDArray, near: float, reach: float) -> Data
     steps = hull[targets, :3] - points[sources, :3]
     lengths = np.linalg.norm(steps, axis=1)
     directions = steps / np.maximum(lengths, 1e-9)[:, None]
-    # Bare hull that is itself far from the splats pulls hardest: a limb has gone there.
+    # Matches are weighted by distance, to recover fast limbs.
     weights = np.clip(lengths / near - 1, 0, 1) * (lengths < reach)
     weights[count:] *= count / len(hull)
     blocks = 0.3 * np.eye(3) + 0.7 * directions[:, :, None] * directions[:, None]
-    pulls = displacement_term(np.zeros((count, 3)), np.where(lengths[:count] < near, 0.05, 0.0))
-    np.add.at(pulls.certainties, sources, weights[:, None, None] * blocks)
-    np.add.at(pulls.forces, sources, weights[:, None] * steps)
-    return pulls
+    term = displacement_term(np.zeros((count, 3)), np.where(lengths[:count] < near, 0.05, 0.0))
+    np.add.at(term.information, sources, weights[:, None, None] * blocks)
+    np.add.at(term.rhs, sources, weights[:, None] * steps)
+    return term
 
 
-def _flowed(seen: ImagePair) -> tuple[NDArray, NDArray]:
-    """The flow from the render to the photograph, and the photograph drawn back along it."""
+def _optical_flow(seen: ImagePair) -> tuple[NDArray, NDArray]:
+    """The flow from the render to the photograph, and the photograph warped back along it."""
     # Alpha counts as brightness, so that dark cloth has an outline.
     mix = np.array([[0.25, 0.4, 0.1, 0.25]], np.float32)
     greys = (cv2.convertScaleAbs(cv2.transform(image, mix), alpha=255) for image in seen)
@@ -57,20 +57,20 @@ def _channel_sum(a: NDArray, b: NDArray) -> NDArray:
     return cv2.transform(cv2.multiply(a, b), np.ones((1, 4), np.float32))
 
 
-def _shift_terms(render: NDArray, photograph: NDArray) -> list[NDArray]:
-    """Lucas and Kanade's sums round each pixel: the structure tensor's xx, xy and yy, then the x and y forces."""
+def _lucas_kanade_terms(render: NDArray, photograph: NDArray) -> list[NDArray]:
+    """Lucas and Kanade's sums round each pixel: the structure tensor's xx, xy and yy, then the right-hand side."""
     middle, excess = cv2.add(render, photograph), cv2.subtract(render, photograph)
     across, down = (cv2.Sobel(middle, cv2.CV_32F, *order, scale=1 / 16) for order in ((1, 0), (0, 1)))
-    trust = 1 / (1 + _channel_sum(excess, excess) / _CHANGED)
+    robust_weights = 1 / (1 + _channel_sum(excess, excess) / _OCCLUSION)
     pairs = (across, across), (across, down), (down, down), (across, excess), (down, excess)
-    return [cv2.blur(trust * _channel_sum(*pair), _WINDOW) for pair in pairs]
+    return [cv2.blur(robust_weights * _channel_sum(*pair), _WINDOW) for pair in pairs]
 
 
 def photometric_term(
     splats: SplatTensors, points: NDArray, spacing: float, views: Sequence[View], backend: Backend, with_flow: bool
 ) -> DataTerm:
     """`points` lie on the splats' surface, about `spacing` apart."""
-    certainties, forces = np.zeros((len(points), 3, 3)), np.zeros((len(points), 3))
+    information, rhs = np.zeros((len(points), 3, 3)), np.zeros((len(points), 3))
     for view in views:
         indices, rows, columns, depths = visible_points(view, points, spacing, 3 * spacing)
         if not len(indices):
@@ -78,16 +78,16 @@ def photometric_term(
         seen = render_pair(splats, view, backend)
         photograph, flows = seen.photograph, np.zeros((len(indices), 2))
         if with_flow and min(view.matte.shape) >= _MIN_FLOW_SIDE:
-            flow, photograph = _flowed(seen)
+            flow, photograph = _optical_flow(seen)
             flows = flow[rows, columns]
-        xx, xy, yy, *pushes = (term[rows, columns] for term in _shift_terms(seen.render, photograph))
-        sureness = 1 / (xx + yy + _PLAIN)
-        tensors = np.stack([xx, xy, xy, yy], 1).reshape(-1, 2, 2) * sureness[:, None, None]
-        pushed = np.stack(pushes, 1) * sureness[:, None] + np.einsum("nij,nj->ni", tensors, flows)
+        xx, xy, yy, *gradients = (term[rows, columns] for term in _lucas_kanade_terms(seen.render, photograph))
+        confidence = 1 / (xx + yy + _MIN_CONTRAST)
+        tensors = np.stack([xx, xy, xy, yy], 1).reshape(-1, 2, 2) * confidence[:, None, None]
+        gradient = np.stack(gradients, 1) * confidence[:, None] + np.einsum("nij,nj->ni", tensors, flows)
         lens, (right, down, forward) = view.camera.lens, view.camera.rotation
         slopes = np.stack([(columns + 0.5 - lens.cx) / lens.fx, (rows + 0.5 - lens.cy) / lens.fy], 1)
         sideways = np.stack([right, down]) - slopes[:, :, None] * forward  # [N, 2, 3]: the image's axes in the world
-        certainties[indices] += sideways.transpose(0, 2, 1) @ tensors @ sideways
-        forces[indices] += np.einsum("nij,ni->nj", sideways, pushed * depths[:, None] / (lens.fx, lens.fy))
-    share = 10 / len(views)  # a point is seen by a third of the views, and each fixes one direction of three
-    return DataTerm(share * certainties, share * forces)
+        information[indices] += sideways.transpose(0, 2, 1) @ tensors @ sideways
+        rhs[indices] += np.einsum("nij,ni->nj", sideways, gradient * depths[:, None] / (lens.fx, lens.fy))
+    scale = 10 / len(views)  # a point is seen by a third of the views, and each fixes one direction of three
+    return DataTerm(scale * information, scale * rhs)

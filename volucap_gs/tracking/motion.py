@@ -1,7 +1,5 @@
-"""Moves one frame's splats onto the next frame's images, appearance unchanged."""
+"""Non-rigid registration of one frame's splats to the next frame's images. Appearance is unchanged."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -11,93 +9,66 @@ from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
 from volucap_gs.core.parallel import in_parallel
+from volucap_gs.dataset.frames import FrameData
 from volucap_gs.geometry import sh
 from volucap_gs.imaging.views import shrunk_to
 from volucap_gs.render.backend import Backend, SplatTensors
 from volucap_gs.scene.points import Points
 from volucap_gs.scene.splats import Splats
-from volucap_gs.scene.view import View
 from volucap_gs.tracking.data_terms import displacement_term, hull_term, photometric_term
-from volucap_gs.tracking.deformation_graph import DeformationGraph, SkinWeights, spread_rows
+from volucap_gs.tracking.deformation_graph import DeformationGraph, SkinWeights, farthest_points
+from volucap_gs.tracking.options import MotionOptions
 
 MIN_SPLATS = 50
 
 
-@dataclass(frozen=True)
-class PyramidLevel:
-    """One round of comparing renders with photographs."""
-
-    views: int
-    subject_pixels: float  # larger images are shrunk to this
-    stiffness: float
-    with_flow: bool
-
-
-@dataclass(frozen=True)
-class MotionOptions:
-    """Lengths are in subject sizes, about 0.75 m for a person."""
-
-    splats_to_a_node: int = 30
-    max_nodes: int = 3000
-    probes_to_a_node: int = 8
-    hull_stiffnesses: tuple[float, ...] = (30, 20, 10, 5)
-    hull_near: float = 0.03  # the hull itself is about this far from the true surface
-    hull_reach: float = 0.35
-    colour_length: float = 0.1  # what black against white counts as, when matching to the hull
-    looks: tuple[PyramidLevel, ...] = (
-        PyramidLevel(10, 4e4, 3.0, True),
-        PyramidLevel(11, 4e4, 0.5, True),
-        PyramidLevel(14, 1.5e5, 0.2, False),
-        PyramidLevel(14, 6e5, 0.1, False),
-    )
-
-
 @threadpool_limits.wrap(1, "blas")  # on vectors this short, its threads only get in each other's way
-def move(
+def solve_motion(
     splats: Splats,
     expected: NDArray,
-    views: Sequence[View],
-    hull: Points | None,
+    frame: FrameData,
     size: float,
     backend: Backend,
     rng: np.random.Generator,
     options: MotionOptions,
 ) -> Splats:
     """`expected` is how far each splat would go at constant velocity."""
-    count = int(np.clip(len(splats) // options.splats_to_a_node, MIN_SPLATS // 2, options.max_nodes))
-    # Probes stand for the surface: mostly opaque splats, drawn without repeats.
-    probes = np.argsort(rng.exponential(size=len(splats)) / expit(splats.opacity_logits.astype(np.float64)) ** 2)
-    probes = probes[: count * options.probes_to_a_node]
-    chosen = probes[spread_rows(splats.means[probes], count)]
-    nodes = DeformationGraph(splats.means[chosen], expected[chosen])
-    skin = nodes.skin(splats.means, expected)
-    probe_skin = SkinWeights(*(part[probes] for part in skin))
+    count = int(np.clip(len(splats) // options.splats_per_node, MIN_SPLATS // 2, options.max_nodes))
+    # Surface samples: mostly opaque splats, drawn without replacement.
+    samples = np.argsort(rng.exponential(size=len(splats)) / expit(splats.opacity_logits.astype(np.float64)) ** 2)
+    samples = samples[: count * options.samples_per_node]
+    chosen = samples[farthest_points(splats.means[samples], count)]
+    graph = DeformationGraph(splats.means[chosen], expected[chosen])
+    skin = graph.skin(splats.means, expected)
+    sample_skin = SkinWeights(*(part[samples] for part in skin))
 
     if expected.any():
-        nodes.shifts += expected[chosen]
+        graph.translations += expected[chosen]
         for _ in range(2):
-            steps = probe_skin.points + expected[probes] - nodes.positions(probe_skin)
-            nodes.follow(probe_skin, displacement_term(steps, np.ones(len(probes))), 3.0)
-    if hull is not None:
-        colours = np.clip(splats.sh[probes, 0] * sh.DC + 0.5, 0, 1)
-        _approach(nodes, probe_skin, colours, hull, size, rng, options)
+            steps = sample_skin.points + expected[samples] - graph.positions(sample_skin)
+            graph.gauss_newton_step(
+                sample_skin, displacement_term(steps, np.ones(len(samples))), options.prediction_stiffness
+            )
+    if frame.hull:
+        colours = np.clip(splats.sh[samples, 0] * sh.DC + 0.5, 0, 1)
+        _fit_to_hull(graph, sample_skin, colours, frame.hull, size, rng, options)
 
-    spacing = float(np.median(KDTree(probe_skin.points).query(probe_skin.points, [4])[0]))
-    seeing = [view.without_plate for view in views if view.subject_pixels]
+    spacing = float(np.median(KDTree(sample_skin.points).query(sample_skin.points, [4])[0]))
+    seeing = [view.without_plate for view in frame.views if view.subject_pixels]
     order = rng.permutation(len(seeing))
-    for look in options.looks:
-        witnesses = in_parallel(
-            partial(shrunk_to, subject_pixels=look.subject_pixels), [seeing[i] for i in order[: look.views]]
+    for level in options.levels:
+        level_views = in_parallel(
+            partial(shrunk_to, subject_pixels=level.subject_pixels), [seeing[i] for i in order[: level.views]]
         )
-        order = np.roll(order, -look.views)
-        moved = SplatTensors.of(nodes.carry(splats, skin), backend.device)
-        pulls = photometric_term(moved, nodes.positions(probe_skin), spacing, witnesses, backend, look.with_flow)
-        nodes.follow(probe_skin, pulls, look.stiffness)
-    return nodes.carry(splats, skin)
+        order = np.roll(order, -level.views)
+        moved = SplatTensors.of(graph.deform(splats, skin), backend.device)
+        term = photometric_term(moved, graph.positions(sample_skin), spacing, level_views, backend, level.with_flow)
+        graph.gauss_newton_step(sample_skin, term, level.stiffness)
+    return graph.deform(splats, skin)
 
 
-def _approach(
-    nodes: DeformationGraph,
+def _fit_to_hull(
+    graph: DeformationGraph,
     skin: SkinWeights,
     colours: NDArray,
     hull: Points,
@@ -106,11 +77,11 @@ def _approach(
     options: MotionOptions,
 ) -> None:
     """A fast hand no longer overlaps itself in any image, but the hull shows where it went."""
-    every = max(1, len(colours) // 5000)
+    every = max(1, len(colours) // options.hull_samples)
     skin, tint = SkinWeights(*(part[::every] for part in skin)), options.colour_length * size
     sample = rng.permutation(len(hull))[: len(skin.points)]
     targets = np.hstack([hull.positions[sample], hull.colours[sample] * (tint / 255)])
-    near = max(options.hull_near * size, 0.7 * nodes.spacing)
+    near = max(options.hull_tolerance * size, 0.7 * graph.spacing)
     for stiffness in options.hull_stiffnesses:
-        points = np.hstack([nodes.positions(skin), colours[::every] * tint])
-        nodes.follow(skin, hull_term(points, targets, near, options.hull_reach * size), stiffness)
+        points = np.hstack([graph.positions(skin), colours[::every] * tint])
+        graph.gauss_newton_step(skin, hull_term(points, targets, near, options.hull_reach * size), stiffness)

@@ -1,36 +1,33 @@
-"""Fits a frame's splats to the look of other splats of the same moment, so that one can give way to the other."""
+"""Trains a frame's splats to look like another segment's splats of that frame, so that the cut does not pop."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 import torch
 from scipy.spatial.transform import Rotation
 
+from volucap_gs.dataset.frames import FrameData
 from volucap_gs.geometry.transforms import Similarity, normalized
 from volucap_gs.render.backend import Backend, DeviceCamera, SplatTensors
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.splats import Splats
 from volucap_gs.scene.view import View, subject_size
-from volucap_gs.tracking.model import TemporalRegularization, TrackedModel
-from volucap_gs.tracking.moment import Moment
-from volucap_gs.tracking.tracker import Outcome, usual_steps
-from volucap_gs.train.from_scratch import remove_useless
+from volucap_gs.tracking.model import TrackedModel, TrackedSplats
+from volucap_gs.tracking.options import BlendOptions, TemporalRegularization, fraction_of
+from volucap_gs.tracking.tracker import TrackResult, TrackState
+from volucap_gs.train.callbacks import Callbacks
+from volucap_gs.train.from_scratch import TrainOptions, prune
 from volucap_gs.train.loop import fit
 from volucap_gs.train.strategy import NoDensification
 from volucap_gs.train.view_sampler import ShuffledViews
 
-STEP_SHARE = 0.15  # of a frame from scratch
-_LOOSENESS = 0.3
-_ORBIT_DEGREES = 15.0  # about half the way to a rig's next camera
 
-
-def _cameras(moment: Moment, rng: np.random.Generator) -> list[Camera]:
-    """The rig's, and as many between them: two results agree where the photographs are, and differ elsewhere."""
-    cameras, centre = [view.camera for view in moment.views if view.subject_pixels], moment.points.positions.mean(0)
+def _cameras(frame: FrameData, orbit_degrees: float, rng: np.random.Generator) -> list[Camera]:
+    """The rig's cameras, and as many virtual ones between them, where the two segments differ most."""
+    cameras, centre = [view.camera for view in frame.views if view.subject_pixels], frame.points.positions.mean(0)
     axes = normalized(np.cross([each.centre - centre for each in cameras], rng.normal(size=(len(cameras), 3))))
-    turns = Rotation.from_rotvec(_ORBIT_DEGREES * axes, degrees=True).as_matrix()
-    orbits = (Similarity(1.0, turn, centre - turn @ centre) for turn in turns)
+    rotations = Rotation.from_rotvec(orbit_degrees * axes, degrees=True).as_matrix()
+    orbits = (Similarity(1.0, each, centre - each @ centre) for each in rotations)
     return [*cameras, *(camera.moved(orbit) for camera, orbit in zip(cameras, orbits, strict=True))]
 
 
@@ -46,34 +43,33 @@ def _blend(own: SplatTensors, other: SplatTensors, weight: float, camera: Camera
     return View(camera, colour, matte, np.ones((height, width), bool), (0, 0, width, height))
 
 
-def fitted_to(
+def blend_towards(
     other: Splats,
     weight: float,
-    moment: Moment,
-    outcome: Outcome,
+    result: TrackResult,
+    frame: FrameData,
+    training: TrainOptions,
     backend: Backend,
     rng: np.random.Generator,
-    on_progress: Callable[[float], None],
-) -> Outcome:
-    """The outcome's own splats, looking `weight` of the way like the `other` ones."""
-    state, recipe = outcome.state, moment.recipe
-    if not (len(state.splats) and len(other)):
-        return outcome
+    options: BlendOptions,
+    callbacks: Callbacks = (),
+) -> TrackResult:
+    """The result's own splats, trained on renders that are `weight` of the way to those of `other`."""
+    state, count = result.state, len(result.state.splats)
+    if not (count and len(other)):
+        return result
     own, theirs = (SplatTensors.of(each, backend.device) for each in (state.splats, other))
-    views = [_blend(own, theirs, weight, camera, backend) for camera in _cameras(moment, rng)]
-    size, count = subject_size(moment.views, moment.points.positions), len(state.splats)
-    sizes = size, recipe.thinnest(moment.views, size), recipe.widest(moment.views[0].is_masked, size)
-    model = TrackedModel(
-        state.splats, np.arange(count), np.full(count, _LOOSENESS), *sizes, backend, TemporalRegularization(hold=0)
-    )
-    targets = ShuffledViews(views, backend.device, rng)
-    schedule = recipe.refinement(targets, usual_steps(recipe.steps, STEP_SHARE))
-    fit(model, targets, schedule, NoDensification(), backend, rng, on_progress)
-    if not recipe.exact_count:
-        remove_useless(model, moment.belongs)
-    rows, splats = model.origins(), model.splats().to_splats()
-    # With no standard, or the next frame would be given extra work that pulls it back.
-    state = replace(state, splats=splats, ids=state.ids[rows], velocities=state.velocities[rows], standard=None)
-    return replace(
-        outcome, state=state, steps=outcome.steps + schedule.steps, deaths=outcome.deaths + count - len(rows)
-    )
+    views = [_blend(own, theirs, weight, camera, backend) for camera in _cameras(frame, options.orbit_degrees, rng)]
+    size, freedom = subject_size(frame.views, frame.points.positions), np.full(count, options.freedom)
+    start = TrackedSplats(state.splats, np.arange(count))
+    model = TrackedModel(start, freedom, frame.views, training, size, backend, TemporalRegularization(l1_weight=0))
+    sampler = ShuffledViews(views, backend.device, rng)
+    schedule = training.refinement(sampler, fraction_of(training.steps, options.step_fraction))
+    fit(model, sampler, schedule, NoDensification(), backend, rng, callbacks)
+    if not training.exact_count:
+        prune(model, frame.belongs)
+    blended = model.result()
+    rows = blended.parent_rows
+    # No reference PSNR, or the next frame would get extra work that undoes the blend.
+    state = TrackState(state.number, blended.splats, state.ids[rows], state.velocities[rows], None)
+    return replace(result, state=state, steps=result.steps + schedule.steps, deaths=result.deaths + count - len(rows))

@@ -1,4 +1,4 @@
-"""Carries splats on their nodes, in one pass."""
+"""Linear blend skinning of splats, in one pass."""
 
 import numpy as np
 from numba import njit
@@ -10,23 +10,27 @@ _product_terms = njit(inline="always")(quaternions.product_terms)
 
 
 @njit(nogil=True, cache=True, error_model="numpy")
-def carry_rows(skin: tuple, nodes: tuple, tear: float, quats: NDArray, sh: NDArray, moved: tuple) -> None:
+def deform_rows(skin: tuple, nodes: tuple, tear: float, quats: NDArray, sh: NDArray, moved: tuple) -> None:
     """Fills `moved`'s means, quaternions and SH. Each node has a [3, 4] transform, a quaternion and an SH matrix.
 
-    A node that would put a point `tear` from where its nearest does has little say in it.
+    A node that would put a point `tear` from where its nearest does gets little weight.
     """
-    (points, carriers, weights), (transforms, node_quats, sh_turns), (means, new_quats, new_sh) = skin, nodes, moved
-    proposals, sums = np.empty((carriers.shape[1], 3)), np.empty(7)
+    (points, skin_nodes, weights), (transforms, node_quats, sh_rotations), (means, new_quats, new_sh) = (
+        skin,
+        nodes,
+        moved,
+    )
+    proposals, sums = np.empty((skin_nodes.shape[1], 3)), np.empty(7)
     for row in range(len(points)):
         sums[:], total = 0, 0.0
-        for rank, node in enumerate(carriers[row]):
-            dissent = 0.0
+        for rank, node in enumerate(skin_nodes[row]):
+            disagreement = 0.0
             for axis in range(3):
                 proposals[rank, axis] = transforms[node, axis, 3]
                 for other in range(3):
                     proposals[rank, axis] += transforms[node, axis, other] * points[row, other]
-                dissent += (proposals[rank, axis] - proposals[0, axis]) ** 2
-            weight = weights[row, rank] * np.exp(-dissent / tear**2)
+                disagreement += (proposals[rank, axis] - proposals[0, axis]) ** 2
+            weight = weights[row, rank] * np.exp(-disagreement / tear**2)
             total += weight
             for part in range(7):
                 sums[part] += weight * (proposals[rank, part] if part < 3 else node_quats[node, part - 3])
@@ -37,7 +41,7 @@ def carry_rows(skin: tuple, nodes: tuple, tear: float, quats: NDArray, sh: NDArr
         for axis in range(3):
             means[row, axis] = sums[axis] / total
             for term in range(sh.shape[1]):
-                turned = np.float32(0)
+                rotated = np.float32(0)
                 for other in range(sh.shape[1]):
-                    turned += sh_turns[carriers[row, 0], term, other] * sh[row, other, axis]
-                new_sh[row, term, axis] = turned
+                    rotated += sh_rotations[skin_nodes[row, 0], term, other] * sh[row, other, axis]
+                new_sh[row, term, axis] = rotated

@@ -1,193 +1,209 @@
-"""Makes a frame from its neighbour: motion, births and a short refinement, and more whenever it falls behind."""
+"""Tracks splats from frame to frame: motion, births and deaths, a short refinement, and more if the PSNR drops."""
 
 import hashlib
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
+from volucap_gs.dataset.frames import FrameData
 from volucap_gs.metrics.scoring import mean_psnr, spread_sample
 from volucap_gs.render.backend import Backend, SplatTensors
 from volucap_gs.scene.splats import Splats
 from volucap_gs.scene.view import subject_size
-from volucap_gs.tracking.births import TrackedSplats, most_splats, protruding, survivors, with_births
-from volucap_gs.tracking.model import NEWBORN, TemporalRegularization, TrackedModel
-from volucap_gs.tracking.moment import Moment, TrackState
-from volucap_gs.tracking.motion import MIN_SPLATS, MotionOptions, move
-from volucap_gs.train.from_scratch import remove_useless, train_from_scratch
+from volucap_gs.tracking.births import protruding, survivors, with_births
+from volucap_gs.tracking.model import NEWBORN, TrackedModel, TrackedSplats
+from volucap_gs.tracking.motion import MIN_SPLATS, solve_motion
+from volucap_gs.tracking.options import TrackingOptions, fraction_of
+from volucap_gs.train.callbacks import Callbacks
+from volucap_gs.train.camera_refiner import CameraRefiner
+from volucap_gs.train.from_scratch import TrainOptions, prune, train_frame
 from volucap_gs.train.loop import fit
-from volucap_gs.train.mcmc import grow_by_sharing
+from volucap_gs.train.mcmc import add_by_relocation
 from volucap_gs.train.strategy import DensifySchedule, NoDensification, Strategy
 from volucap_gs.train.view_sampler import ShuffledViews
 
 _ID_COUNTER_BITS = 26  # more than any frame's splats
-_WATCHED_VIEWS = 14
-_SCRATCH_FLATTERY = 1.0  # dB: a frame from scratch also fits its own cameras' noise
-
-
-@dataclass(frozen=True)
-class TrackingOptions:
-    motion: MotionOptions = field(default_factory=MotionOptions)
-    reluctance: TemporalRegularization = field(default_factory=TemporalRegularization)
-    step_share: float = 0.065  # of a frame from scratch
-    key_step_share: float = 0.13
-    # How many dB under the standard a frame must be to get another round, to become a key frame, to start afresh.
-    behind: float = 0.7
-    far_behind: float = 1.2
-    lost: float = 3.0
-    many_births: float = 0.06  # of the splats: this many make a key frame
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class TrackState:
+    number: int
+    splats: Splats
+    ids: NDArray  # [N] int64
+    velocities: NDArray  # [N, 3], per frame number, forward in time
+    reference_psnr: float | None  # on training cameras: what the next frame should reach
+
+
+class Reason(Enum):
+    """Why a frame got more than the usual work."""
+
+    FEW_SURVIVORS = auto()
+    MANY_BIRTHS = auto()
+    SECOND_ROUND = auto()
+    KEY_FRAME = auto()
+    RESTART = auto()
+    SEGMENT_BLEND = auto()
+
+
+class ExtraWork(NamedTuple):
+    reason: Reason
+    amount: float = 0  # the births, the dB below the reference, or the other segment's first frame
+
+
+@dataclass(frozen=True, eq=False)
+class TrackResult:
     state: TrackState
     is_key: bool
     from_scratch: bool
     steps: int
     births: int
     deaths: int
-    remarks: list[str]  # why it got more than the usual work
+    extra_work: list[ExtraWork]
 
 
-def token_of(splats: Splats) -> str:
-    """Names this very result, for the frames that are made from it."""
+@dataclass(eq=False)
+class Tracker:
+    """Each step starts from `state` and replaces it. Frames may come in rising or falling order."""
+
+    backend: Backend
+    seed: int = 0
+    options: TrackingOptions = field(default_factory=TrackingOptions)
+    state: TrackState | None = None  # with none, the next frame is trained from scratch
+
+    def step(
+        self,
+        frame: FrameData,
+        training: TrainOptions,
+        is_key: bool = False,
+        callbacks: Callbacks = (),
+        refiner: CameraRefiner | None = None,
+    ) -> TrackResult:
+        """`training` describes a frame from scratch; a tracked frame gets a fraction of its steps."""
+        result = _Step(self, frame, training, callbacks, refiner).run(is_key)
+        self.state = result.state
+        return result
+
+
+def content_hash(splats: Splats) -> str:
     return hashlib.sha256(np.ascontiguousarray(splats.means).data).hexdigest()[:16]
 
 
-def new_ids(splats: Splats, number: int, count: int) -> NDArray:
-    """Drawn from the result itself, so that no other frame, redone frame or second worker gives out the same."""
-    serial = (int(token_of(splats), 16) + number) % 2 ** (63 - _ID_COUNTER_BITS)
+def _new_ids(splats: Splats, number: int, count: int) -> NDArray:
+    """Derived from the result's hash, so that no other frame, retrained frame or worker gives out the same."""
+    serial = (int(content_hash(splats), 16) + number) % 2 ** (63 - _ID_COUNTER_BITS)
     return (serial << _ID_COUNTER_BITS) + np.arange(count, dtype=np.int64)
 
 
-def usual_steps(scratch_steps: int, share: float) -> int:
-    return max(1, round(share * scratch_steps))
-
-
-class Tracker:
-    """Makes one frame. The frame that it starts from may lie before or after it."""
-
+class _Step:
     def __init__(
         self,
-        moment: Moment,
-        backend: Backend,
-        rng: np.random.Generator,
-        on_progress: Callable[[float], None],
-        options: TrackingOptions | None = None,
+        tracker: Tracker,
+        frame: FrameData,
+        training: TrainOptions,
+        callbacks: Callbacks,
+        refiner: CameraRefiner | None,
     ) -> None:
-        self._moment, self._backend, self._rng, self._on_progress = moment, backend, rng, on_progress
-        self._options = options or TrackingOptions()
+        self._start, self._backend, self._options = tracker.state, tracker.backend, tracker.options
+        self._frame, self._training, self._callbacks, self._refiner = frame, training, callbacks, refiner
+        self._max_splats = min(training.max_splats, round(tracker.options.births.headroom * training.splats))
+        self._rng = np.random.default_rng([tracker.seed, frame.number])
         self._steps = 0
-        self._remarks: list[str] = []
+        self._extra_work: list[ExtraWork] = []
 
-    def make(self, start: TrackState | None, is_key: bool) -> Outcome:
-        moment, options = self._moment, self._options
-        if start is None or len(start.splats) < MIN_SPLATS or not len(moment.points):
-            return self._afresh(start)
-        self._size = subject_size(moment.views, moment.points.positions)
-        gap = moment.number - start.number
-        arguments = moment.views, moment.hull, self._size, self._backend, self._rng, options.motion
-        moved = move(start.splats, gap * start.velocities, *arguments)
+    def run(self, is_key: bool) -> TrackResult:
+        start, frame, options = self._start, self._frame, self._options
+        if start is None or len(start.splats) < MIN_SPLATS or not len(frame.points):
+            return self._from_scratch()
+        self._size = size = subject_size(frame.views, frame.points.positions)
+        gap = frame.number - start.number
+        moved = solve_motion(
+            start.splats, gap * start.velocities, frame, size, self._backend, self._rng, options.motion
+        )
         velocities = (moved.means - start.splats.means) / gap
-        population = survivors(TrackedSplats(moved, np.arange(len(moved))), moment, self._size)
-        if len(population.splats) < max(MIN_SPLATS, 0.2 * moment.recipe.splats):
-            self._remarks.append("little of the frame before is left, so it was trained from scratch")
-            return self._afresh(start)
+        rows = survivors(moved, frame, size, options.births)
+        if len(rows) < max(MIN_SPLATS, options.min_survivor_fraction * self._training.splats):
+            self._extra_work.append(ExtraWork(Reason.FEW_SURVIVORS))
+            return self._from_scratch()
 
-        population, looseness = with_births(population, moment, self._size, self._backend)
-        if not is_key and population.births > options.many_births * len(population.splats):
-            self._remarks.append(f"{population.births:,} splats were born, so it is a key frame")
+        tracked, freedom = self._with_births(TrackedSplats(moved.rows(rows), rows))
+        if not is_key and tracked.births > options.key_birth_fraction * len(tracked.splats):
+            self._extra_work.append(ExtraWork(Reason.MANY_BIRTHS, tracked.births))
             is_key = True
-        population = self._refined(population, looseness, is_key, self._on_progress)
-        quality = self._quality(population.splats)
-        standard = quality if start.standard is None else start.standard
-        for limit, as_key, remedy in (
-            (options.behind, False, "it got another round"),
-            (options.far_behind, True, "it became a key frame"),
-        ):
-            if quality < standard - limit:
-                self._remarks.append(f"it was {standard - quality:.1f} dB behind, so {remedy}")
-                population = self._refined(
-                    *with_births(population, moment, self._size, self._backend), as_key, self._waiting
-                )
-                quality, is_key = self._quality(population.splats), is_key or as_key
-        if quality < standard - options.lost:
-            fresh = self._afresh(start, self._waiting)
-            if (fresh.state.standard or 0) > quality + options.far_behind:
-                fresh.remarks.append(f"it was still {standard - quality:.1f} dB behind, so it was trained from scratch")
-                return fresh
-        standard += 0.3 * max(0.0, quality - standard)
-        if self._remarks:  # what extra work could not fix is a harder pose, and must not cost extra ever after
-            standard = min(standard, quality + options.behind / 2)
-        return self._outcome(start, population, velocities, standard, is_key)
+        tracked = self._refine(tracked, freedom, is_key)
+        psnr = self._psnr(tracked.splats)
+        reference = psnr if start.reference_psnr is None else start.reference_psnr
+        for limit, reason in ((options.second_round_db, Reason.SECOND_ROUND), (options.key_frame_db, Reason.KEY_FRAME)):
+            if psnr < reference - limit:
+                self._extra_work.append(ExtraWork(reason, reference - psnr))
+                tracked = self._refine(*self._with_births(tracked), as_key=reason is Reason.KEY_FRAME)
+                psnr, is_key = self._psnr(tracked.splats), is_key or reason is Reason.KEY_FRAME
+        if psnr < reference - options.restart_db:
+            fresh = self._from_scratch()
+            if (fresh.state.reference_psnr or 0) > psnr + options.key_frame_db:
+                return replace(fresh, extra_work=[*self._extra_work, ExtraWork(Reason.RESTART, reference - psnr)])
+        reference += options.reference_gain * max(0.0, psnr - reference)
+        if self._extra_work:  # what is still missing is due to a harder pose, so later frames must not chase it
+            reference = min(reference, psnr + options.second_round_db / 2)
+        state = self._next_state(start, tracked, velocities, reference)
+        deaths = len(start.ids) - len(state.ids) + tracked.births
+        return TrackResult(state, is_key, False, self._steps, tracked.births, deaths, self._extra_work)
 
-    def _waiting(self, share: float) -> None:
-        self._on_progress(1.0)
+    def _psnr(self, splats: Splats) -> float:
+        views = spread_sample(self._frame.views, self._options.scored_views)
+        if self._refiner:
+            views = [self._refiner.corrected(view) for view in views]
+        return mean_psnr(SplatTensors.of(splats, self._backend.device), views, self._backend)
 
-    def _quality(self, splats: Splats) -> float:
-        tensors = SplatTensors.of(splats, self._backend.device)
-        return mean_psnr(tensors, spread_sample(self._moment.views, _WATCHED_VIEWS), self._backend)
+    def _with_births(self, tracked: TrackedSplats) -> tuple[TrackedSplats, NDArray]:
+        return with_births(tracked, self._frame, self._size, self._max_splats, self._backend, self._options.births)
 
-    def _refined(
-        self, population: TrackedSplats, looseness: NDArray, as_key: bool, on_progress: Callable[[float], None]
-    ) -> TrackedSplats:
-        """A key frame also lets the strategy recycle faded splats and fill the budget."""
-        moment, backend, recipe, options = self._moment, self._backend, self._moment.recipe, self._options
-        steps = usual_steps(recipe.steps, options.key_step_share if as_key else options.step_share)
-        targets, generator = ShuffledViews(moment.views, backend.device, self._rng), backend.generator(self._seed())
-        sizes = self._size, recipe.thinnest(moment.views, self._size), recipe.widest(targets.are_masked, self._size)
-        model = TrackedModel(population.splats, population.origins, looseness, *sizes, backend, options.reluctance)
+    def _refine(self, tracked: TrackedSplats, freedom: NDArray, as_key: bool) -> TrackedSplats:
+        """A key frame also runs the densification strategy, which relocates dead splats and fills the budget."""
+        frame, backend, training, options = self._frame, self._backend, self._training, self._options
+        steps = fraction_of(training.steps, options.key_step_fraction if as_key else options.step_fraction)
+        sampler = ShuffledViews(frame.views, backend.device, self._rng)
+        generator = backend.generator(int(self._rng.integers(2**62)))
+        model = TrackedModel(tracked, freedom, frame.views, training, self._size, backend, options.regularization)
+        schedule = training.refinement(sampler, steps)
         strategy: Strategy = NoDensification()
         if as_key:
-            growth = DensifySchedule(len(model), recipe.splats, steps, recipe.exact_count, full_by=0.1, settled_by=0.5)
-            # An opacity reset would show as a pop.
-            steady = replace(recipe, adc=replace(recipe.adc, reset_at=()))
-            strategy = steady.strategy_for(model, growth, generator, targets)
-        schedule = recipe.refinement(targets, steps)
-        if not as_key:  # frame after frame, it would fill the gaps that some rough masks close
+            densify = DensifySchedule(len(model), training.splats, steps, training.exact_count, 0.1, 0.5)
+            without_resets = replace(training, adc=replace(training.adc, reset_at=()))  # a reset would show as a pop
+            strategy = without_resets.strategy_for(model, densify, generator, sampler)
+        else:  # applied to every frame, the solidity loss would fill the gaps that rough masks close
             schedule = replace(schedule, solid_from=math.inf)
-        fit(model, targets, schedule, strategy, backend, self._rng, on_progress)
-        remove_useless(model, moment.belongs)
-        model.keep(torch.from_numpy(~protruding(model.splats().to_splats(), moment, self._size)).to(backend.device))
-        if recipe.exact_count:
-            grow_by_sharing(model, most_splats(moment) - len(model), generator)
+        fit(model, sampler, schedule, strategy, backend, self._rng, self._callbacks)
+        prune(model, frame.belongs)
+        is_outside = protruding(model.splats().to_splats(), frame, self._size, options.births)
+        model.keep(torch.from_numpy(~is_outside).to(backend.device))
+        if training.exact_count:
+            add_by_relocation(model, self._max_splats - len(model), generator)
         self._steps += steps
-        return TrackedSplats(model.splats().to_splats(), model.origins())
+        return model.result()
 
-    def _seed(self) -> int:
-        return int(self._rng.integers(2**62))
+    def _from_scratch(self) -> TrackResult:
+        frame, training, reference = self._frame, self._training, None
+        splats = train_frame(frame, training, self._backend, self._rng, self._callbacks, self._refiner)
+        if len(splats):
+            reference = self._psnr(splats) - self._options.overfit_db
+            self._steps += training.steps
+        ids = _new_ids(splats, frame.number, len(splats))
+        state = TrackState(frame.number, splats, ids, np.zeros_like(splats.means), reference)
+        deaths = len(self._start.ids) if self._start else 0
+        return TrackResult(state, True, True, self._steps, len(splats), deaths, self._extra_work)
 
-    def _afresh(self, start: TrackState | None, on_progress: Callable[[float], None] | None = None) -> Outcome:
-        moment, recipe = self._moment, self._moment.recipe
-        splats, standard = Splats.empty(recipe.sh_degree), None
-        if len(moment.points):
-            arguments = moment.belongs, recipe, self._backend, self._rng, on_progress or self._on_progress
-            splats = train_from_scratch(moment.views, moment.points, *arguments, moment.hair_seeds, moment.alignment)
-            if moment.alignment:
-                self._moment = replace(moment, views=[moment.alignment.corrected(view) for view in moment.views])
-            standard = self._quality(splats) - _SCRATCH_FLATTERY
-            self._steps += recipe.steps
-        ids = new_ids(splats, moment.number, len(splats))
-        state = TrackState(moment.number, splats, ids, np.zeros_like(splats.means), standard)
-        return Outcome(state, True, True, self._steps, len(splats), len(start.ids) if start else 0, list(self._remarks))
-
-    def _outcome(
-        self, start: TrackState, population: TrackedSplats, velocities: NDArray, standard: float, is_key: bool
-    ) -> Outcome:
-        splats, origins, births = population.splats, population.origins, population.births
-        is_new = origins == NEWBORN
-        ids, velocities = start.ids[origins], velocities[origins]
-        ids[is_new] = new_ids(splats, self._moment.number, births)
-        velocities[is_new] = _borrowed(splats.means[is_new], splats.means[~is_new], velocities[~is_new], self._size)
-        state = TrackState(self._moment.number, splats, ids, velocities, standard)
-        return Outcome(state, is_key, False, self._steps, births, len(start.ids) - len(ids) + births, self._remarks)
-
-
-def _borrowed(places: NDArray, known_places: NDArray, known: NDArray, size: float) -> NDArray:
-    """A newborn moves like the splat beside it; with none near, it stands still."""
-    rows = KDTree(known_places, balanced_tree=False).query(places, distance_upper_bound=0.1 * size)[1]
-    return np.vstack([known, np.zeros(3)])[rows]
+    def _next_state(self, start: TrackState, tracked: TrackedSplats, velocities: NDArray, psnr: float) -> TrackState:
+        """A new splat moves like its nearest old one. With none near, it stands still."""
+        splats, rows, number = tracked.splats, tracked.parent_rows, self._frame.number
+        ids, velocities, is_new = start.ids[rows], velocities[rows], rows == NEWBORN
+        ids[is_new] = _new_ids(splats, number, tracked.births)
+        old = KDTree(splats.means[~is_new], balanced_tree=False)
+        nearest = old.query(splats.means[is_new], distance_upper_bound=self._options.velocity_radius * self._size)[1]
+        velocities[is_new] = np.vstack([velocities[~is_new], np.zeros(3)])[nearest]
+        return TrackState(number, splats, ids, velocities, psnr)

@@ -1,4 +1,4 @@
-"""Adaptive density control (Kerbl et al., 2023): clone, split, prune and opacity reset, under a ceiling."""
+"""Adaptive density control (Kerbl et al., 2023): clone, split, prune and opacity reset, up to a maximum count."""
 
 import math
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from torch import Tensor
 
 from volucap_gs.render.backend import Rendering
 from volucap_gs.train.model import StaticModel
-from volucap_gs.train.strategy import DEAD_OPACITY, DensifySchedule, rotation_matrices, turned
+from volucap_gs.train.strategy import DEAD_OPACITY, DensifySchedule, rotated, rotation_matrices
 
 
 @dataclass(frozen=True)
@@ -26,30 +26,30 @@ class AdcOptions:
 
 class Adc:
     def __init__(
-        self, model: StaticModel, growth: DensifySchedule, generator: torch.Generator, options: AdcOptions
+        self, model: StaticModel, schedule: DensifySchedule, generator: torch.Generator, options: AdcOptions
     ) -> None:
-        self._model, self._growth, self._generator, self._options = model, growth, generator, options
-        resets = (round(progress * growth.steps) for progress in options.reset_at)
+        self._model, self._schedule, self._generator, self._options = model, schedule, generator, options
+        resets = (round(progress * schedule.steps) for progress in options.reset_at)
         self._resets = {step for step in resets if step >= options.min_recovery_steps}
         self._clear_statistics()
 
     def _clear_statistics(self) -> None:
         self._gradients = torch.zeros(len(self._model), device=self._model.device)
-        self._sightings = torch.zeros_like(self._gradients)
+        self._visible_counts = torch.zeros_like(self._gradients)
 
     def penalty(self) -> float:
         return 0.0
 
     @torch.no_grad()
     def after_step(self, step: int, renderings: Sequence[Rendering], loss_scale: float) -> None:
-        if step >= self._growth.settled_by * self._growth.steps:
+        if step >= self._schedule.stop_at * self._schedule.steps:
             return
         for rendering in renderings:
             self._gradients += rendering.centre_grads().square().sum(1).sqrt() / loss_scale
-            self._sightings += rendering.radii() > 0
-        if self._growth.is_due(step):
-            gradients = self._gradients / self._sightings.clamp_min(1)
-            self._densify(gradients[self._prune()], self._growth.count_at(step))
+            self._visible_counts += rendering.radii() > 0
+        if self._schedule.is_due(step):
+            gradients = self._gradients / self._visible_counts.clamp_min(1)
+            self._densify(gradients[self._prune()], self._schedule.count_at(step))
             self._clear_statistics()
         if step in self._resets:
             self._reset_opacity()
@@ -62,22 +62,22 @@ class Adc:
         self._model.keep(kept)
         return kept
 
-    def _densify(self, gradients: Tensor, ceiling: int) -> None:
+    def _densify(self, gradients: Tensor, max_count: int) -> None:
         """A clone and a split each add one splat; when room is short, the largest gradients get it."""
         model, options = self._model, self._options
-        wanting = len(model) if self._growth.exact else int((gradients > options.min_gradient).sum())
-        parents = gradients.topk(max(0, min(wanting, ceiling - len(model)))).indices
+        candidates = len(model) if self._schedule.exact else int((gradients > options.min_gradient).sum())
+        parents = gradients.topk(max(0, min(candidates, max_count - len(model)))).indices
         children = model.add_copies(parents)
         splats = model.splats()
         is_large = splats.log_scales[parents].amax(1).exp() > options.split_size * model.subject_size
         halves = torch.cat([parents[is_large], children[is_large]])
         offsets = torch.randn((len(halves), 3), generator=self._generator, device=model.device)
         offsets *= splats.log_scales[halves].exp()
-        splats.means[halves] += turned(rotation_matrices(splats.quats_wxyz[halves]), offsets)
+        splats.means[halves] += rotated(rotation_matrices(splats.quats_wxyz[halves]), offsets)
         splats.log_scales[halves] -= math.log(options.split_shrink)
-        model.parameters.forget(halves)
+        model.parameters.reset_moments(halves)
 
     def _reset_opacity(self) -> None:
         model, opacity = self._model, self._options.reset_opacity
         model.splats().opacity_logits.clamp_(max=math.log(opacity / (1 - opacity)))
-        model.parameters.forget(torch.arange(len(model), device=model.device), "opacity_logits")
+        model.parameters.reset_moments(torch.arange(len(model), device=model.device), "opacity_logits")

@@ -1,4 +1,4 @@
-"""Trains one frame from its starting points."""
+"""Trains one frame from its initial point cloud."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -8,8 +8,10 @@ import numpy as np
 import torch
 
 from volucap_gs.config.budget import STARTING_SHARE
+from volucap_gs.config.settings import MAX_SPLATS
 from volucap_gs.core.choices import StrategyName
 from volucap_gs.core.errors import FrameError
+from volucap_gs.dataset.frames import FrameData
 from volucap_gs.imaging.plate_background import SUBJECT_SIDE
 from volucap_gs.metrics.scoring import score, spread_sample
 from volucap_gs.render.backend import Backend
@@ -18,9 +20,10 @@ from volucap_gs.scene.splats import Splats
 from volucap_gs.scene.view import View, mean_subject_pixels, subject_size
 from volucap_gs.train import schedule as schedules
 from volucap_gs.train.adc import Adc, AdcOptions
+from volucap_gs.train.callbacks import AtStep, Callbacks
 from volucap_gs.train.camera_refiner import CameraRefiner
 from volucap_gs.train.loop import fit
-from volucap_gs.train.mcmc import Mcmc, McmcOptions, grow_by_sharing
+from volucap_gs.train.mcmc import Mcmc, McmcOptions, add_by_relocation
 from volucap_gs.train.model import (
     PUBLISHED_RATES,
     LearningRates,
@@ -30,26 +33,25 @@ from volucap_gs.train.model import (
 )
 from volucap_gs.train.schedule import Schedule
 from volucap_gs.train.specularity import specularity_of
-from volucap_gs.train.strategy import DEAD_OPACITY, DensifySchedule, Strategy, WithChores
+from volucap_gs.train.strategy import DEAD_OPACITY, DensifySchedule, Strategy
 from volucap_gs.train.view_sampler import ShuffledViews, ViewSampler
 
 MAX_LOGIT = 15.0
-_STEPS_TO_SHOW_PROGRESS = 200
-_STEPS_TO_SURVEY = 500  # before, the splats are too rough to judge a camera or a surface by
-_ALIGN_AT = 0.03, 0.06, 0.1, 0.14, 0.2, 0.4  # progress
+_MIN_STEPS_TO_IMPROVE = 200
+_MIN_STEPS_TO_REFINE = 500  # before, the splats are too rough to judge a camera or a surface by
+_REFINE_CAMERAS_AT = 0.03, 0.06, 0.1, 0.14, 0.2, 0.4  # progress
 _SPECULARITY_VIEWS = 21
 _OPACITY_GAIN = 3  # on the paper's regulariser: it clears the hull's concavities, where few cameras object
 _THINNEST_PX, _THINNEST_MINIFIED_PX = (0.25, 0.7), 0.175
 _WIDEST = 0.025  # subject sizes
 _WIDEST_IN_WIDTHS = 5  # or, when splats are few, this many of the width at which they would tile the subject
 
-Belongs = Callable[[np.ndarray], np.ndarray]  # which of these positions could be part of the subject
-
 
 @dataclass(frozen=True)
 class TrainOptions:
     steps: int
-    splats: int
+    splats: int  # the target count
+    max_splats: int = MAX_SPLATS  # tracked frames may exceed the target, but never this
     exact_count: bool = False
     strategy: StrategyName = StrategyName.MCMC
     sh_degree: int = 1
@@ -74,9 +76,9 @@ class TrainOptions:
             solid_from=0.5 if is_masked else math.inf,  # sooner, it would set a shape that is still wrong
         )
 
-    def refinement(self, targets: ViewSampler, steps: int) -> Schedule:
+    def refinement(self, sampler: ViewSampler, steps: int) -> Schedule:
         """For splats that are nearly right already."""
-        whole = self.schedule(targets.subject_pixels, targets.are_masked)
+        whole = self.schedule(sampler.subject_pixels, sampler.are_masked)
         solid_from = 0.0 if whole.solid_from < 1 else math.inf
         return replace(whole, steps=steps, coarse=(), sh_complete=0.0, solid_from=solid_from)
 
@@ -93,87 +95,87 @@ class TrainOptions:
         return size * max(_WIDEST, _WIDEST_IN_WIDTHS / self.splats**0.5)
 
     def strategy_for(
-        self, model: StaticModel, growth: DensifySchedule, generator: torch.Generator, targets: ViewSampler
+        self, model: StaticModel, densify: DensifySchedule, generator: torch.Generator, sampler: ViewSampler
     ) -> Strategy:
         if self.strategy is StrategyName.ADC:
-            return Adc(model, growth, generator, self.adc)
-        return Mcmc(model, growth, generator, self._regularisers(targets))
+            return Adc(model, densify, generator, self.adc)
+        return Mcmc(model, densify, generator, self._regularisers(sampler))
 
-    def _regularisers(self, targets: ViewSampler) -> McmcOptions:
+    def _regularisers(self, sampler: ViewSampler) -> McmcOptions:
         mcmc = self.mcmc
-        if not targets.are_masked:  # a whole scene needs splats far larger than the usual, for its walls and sky
+        if not sampler.are_masked:  # a whole scene needs splats far larger than the usual, for its walls and sky
             return replace(mcmc, scale_weight=mcmc.scale_weight / 20)
         if self.as_published:
             return mcmc
         # Larger images resist them less: at 4K, the full weight on scale shrinks half of the splats to dots.
-        shrink = self.schedule(targets.subject_pixels, True).most_minified
+        shrink = self.schedule(sampler.subject_pixels, True).most_minified
         opacity_weight = mcmc.opacity_weight * max(1, _OPACITY_GAIN / shrink)
         return replace(mcmc, scale_weight=mcmc.scale_weight / shrink**2, opacity_weight=opacity_weight)
 
 
-def train_from_scratch(
-    views: Sequence[View],
-    points: Points,
-    belongs: Belongs,
-    recipe: TrainOptions,
+def train_frame(
+    frame: FrameData,
+    options: TrainOptions,
     backend: Backend,
     rng: np.random.Generator,
-    on_progress: Callable[[float], None],
-    hair_seeds: Points | None = None,
-    alignment: CameraRefiner | None = None,
+    callbacks: Callbacks = (),
+    refiner: CameraRefiner | None = None,
 ) -> Splats:
-    """With an `alignment`, the cameras' corrections are learned on the way and left in it."""
-    chosen = np.sort(rng.permutation(len(points))[: max(1, round(STARTING_SHARE * recipe.splats))])
-    start = splats_from_points(Points(points.positions[chosen], points.colours[chosen]), recipe.sh_degree)
+    """With a `refiner`, camera corrections are learned on the way and left in it. An empty stage gives no splats."""
+    views, points, hair_seeds = frame.views, frame.points, frame.hair_seeds
+    if not len(points):
+        return Splats.empty(options.sh_degree)
+    chosen = np.sort(rng.permutation(len(points))[: max(1, round(STARTING_SHARE * options.splats))])
+    start = splats_from_points(Points(points.positions[chosen], points.colours[chosen]), options.sh_degree)
     size = subject_size(views, points.positions)
-    thinnest = recipe.thinnest(views, size)
+    thinnest = options.thinnest(views, size)
     if hair_seeds:
-        start = Splats.joined(start, splats_from_hair_seeds(hair_seeds, recipe.sh_degree, size / SUBJECT_SIDE))
-    rates, gain = (PUBLISHED_RATES, 1) if recipe.as_published else (recipe.rates, schedules.rate_gain(recipe.steps))
-    model = StaticModel(start, backend, rates, size, gain, thinnest, recipe.widest(views[0].is_masked, size))
+        start = Splats.joined(start, splats_from_hair_seeds(hair_seeds, options.sh_degree, size / SUBJECT_SIDE))
+    rates, gain = (PUBLISHED_RATES, 1) if options.as_published else (options.rates, schedules.rate_gain(options.steps))
+    model = StaticModel(start, backend, rates, size, gain, thinnest, options.widest(views[0].is_masked, size))
     generator = backend.generator(int(rng.integers(2**62)))
-    growth = DensifySchedule(len(model), recipe.splats, recipe.steps, recipe.exact_count)
-    targets, witnesses = ShuffledViews(views, backend.device, rng), spread_sample(views, 2)
-    strategy = recipe.strategy_for(model, growth, generator, targets)
+    densify = DensifySchedule(len(model), options.splats, options.steps, options.exact_count)
+    sampler, scored_views = ShuffledViews(views, backend.device, rng), spread_sample(views, 2)
+    strategy = options.strategy_for(model, densify, generator, sampler)
 
-    before = score(model.splats(), witnesses, backend)
-    schedule = recipe.schedule(targets.subject_pixels, targets.are_masked)
-    if recipe.steps >= _STEPS_TO_SURVEY and not recipe.as_published:
-        strategy = WithChores(strategy, _surveys(model, targets, schedule, alignment, backend))
-    fit(model, targets, schedule, strategy, backend, rng, on_progress)
-    remove_useless(model, belongs)
-    if recipe.exact_count:
-        grow_by_sharing(model, recipe.splats - len(model), generator)
-    if alignment:
-        alignment.finish(model.splats(), backend)
-    after = score(model.splats(), spread_sample(targets.views, 2), backend)
+    before = score(model.splats(), scored_views, backend)
+    schedule = options.schedule(sampler.subject_pixels, sampler.are_masked)
+    if options.steps >= _MIN_STEPS_TO_REFINE and not options.as_published:
+        callbacks = [*_refinements(model, sampler, schedule, refiner, backend), *callbacks]
+    fit(model, sampler, schedule, strategy, backend, rng, callbacks)
+    prune(model, frame.belongs)
+    if options.exact_count:
+        add_by_relocation(model, options.splats - len(model), generator)
+    if refiner:
+        refiner.finish(model.splats(), backend)
+    after = score(model.splats(), spread_sample(sampler.views, 2), backend)
     assert before and after
-    if not len(model) or (recipe.steps >= _STEPS_TO_SHOW_PROGRESS and after.psnr < before.psnr + 0.1):
+    if not len(model) or (options.steps >= _MIN_STEPS_TO_IMPROVE and after.psnr < before.psnr + 0.1):
         raise FrameError("training did not improve on the starting points; check that the calibration is this take's")
     return model.splats().to_splats()
 
 
-def _surveys(
-    model: StaticModel, targets: ShuffledViews, schedule: Schedule, alignment: CameraRefiner | None, backend: Backend
-) -> list[tuple[int, Callable[[], None]]]:
-    """Cameras are matched before the SH joins in, since it would hide their differences."""
+def _refinements(
+    model: StaticModel, sampler: ShuffledViews, schedule: Schedule, refiner: CameraRefiner | None, backend: Backend
+) -> list[AtStep]:
+    """Cameras are refined before the higher SH bands are trained, since those would absorb their differences."""
 
-    def align() -> None:
-        assert alignment
-        targets.replace_views([])  # at 6K, two corrected copies are gigabytes
-        targets.replace_views(alignment.improve(model.splats(), backend))
+    def refine_cameras() -> None:
+        assert refiner
+        sampler.replace_views([])  # at 6K, two corrected copies are gigabytes
+        sampler.replace_views(refiner.step(model.splats(), backend))
 
     def find_specularity() -> None:
-        model.set_specularity(specularity_of(model.splats(), spread_sample(targets.views, _SPECULARITY_VIEWS), backend))
+        model.set_specularity(specularity_of(model.splats(), spread_sample(sampler.views, _SPECULARITY_VIEWS), backend))
 
-    chores = [(progress, align) for progress in _ALIGN_AT if alignment]
-    chores += [(schedule.sh_complete, find_specularity)] * bool(schedule.sh_degree)
-    return [(round(progress * schedule.steps), chore) for progress, chore in chores]
+    actions = [(progress, refine_cameras) for progress in _REFINE_CAMERAS_AT if refiner]
+    actions += [(schedule.sh_complete, find_specularity)] * bool(schedule.sh_degree)
+    return [AtStep(round(progress * schedule.steps), action) for progress, action in actions]
 
 
 @torch.no_grad()
-def remove_useless(model: StaticModel, belongs: Belongs) -> None:
-    """Drops splats that are invisible, not finite or astray."""
+def prune(model: StaticModel, belongs: Callable[[np.ndarray], np.ndarray]) -> None:
+    """Drops splats that are invisible, not finite, or outside the subject."""
     splats = model.splats()
     kept = splats.opacity_logits.sigmoid() > DEAD_OPACITY
     for part in splats:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from volucap_gs.render.backend import Rendering
 from volucap_gs.train.model import StaticModel
-from volucap_gs.train.strategy import DEAD_OPACITY, DensifySchedule, rotation_matrices, turned
+from volucap_gs.train.strategy import DEAD_OPACITY, DensifySchedule, rotated, rotation_matrices
 
 _MAX_COPIES = 32
 _BINOMIALS = [
@@ -21,12 +21,14 @@ _BINOMIALS = [
 @dataclass(frozen=True)
 class McmcOptions:
     opacity_weight: float = 0.01
-    scale_weight: float = 0.007  # on sizes in usual widths, so that neither units nor the count change its pull
+    scale_weight: float = (
+        0.007  # on scales over the mean spacing, so that neither units nor the count change its effect
+    )
     noise: float = 1.0  # at first, a dead splat of the usual size moves this many of its widths in a step
-    noise_interval: int = 8  # one larger kick stands for this many steps' worth
+    noise_interval: int = 8  # noise is added this seldom, and scaled up to match
 
 
-def shared_shape(opacities: Tensor, copies: Tensor) -> tuple[Tensor, Tensor]:
+def relocation(opacities: Tensor, copies: Tensor) -> tuple[Tensor, Tensor]:
     """The opacity and the factor on scale with which `copies` stacked splats look like the one they replace."""
     copies = copies.clamp_max(_MAX_COPIES)
     opacities = opacities.double().clamp(1e-9, 1 - 1e-7)
@@ -37,51 +39,51 @@ def shared_shape(opacities: Tensor, copies: Tensor) -> tuple[Tensor, Tensor]:
 
 
 @torch.no_grad()
-def grow_by_sharing(model: StaticModel, count: int, generator: torch.Generator) -> None:
+def add_by_relocation(model: StaticModel, count: int, generator: torch.Generator) -> None:
     """Adds splats on top of others, drawn by opacity, and leaves the image as it was."""
     if count <= 0 or not len(model):
         return
     splats = model.splats()
     opacities = splats.opacity_logits.sigmoid()
-    ladder = opacities.double().cumsum(0)
-    draws = torch.rand(count, generator=generator, device=model.device, dtype=torch.float64) * ladder[-1]
-    sources = torch.searchsorted(ladder, draws).clamp_max(len(model) - 1)
+    cumulative = opacities.double().cumsum(0)
+    draws = torch.rand(count, generator=generator, device=model.device, dtype=torch.float64) * cumulative[-1]
+    sources = torch.searchsorted(cumulative, draws).clamp_max(len(model) - 1)
     rows, extra = sources.unique(return_counts=True)
-    shared, factor = shared_shape(opacities[rows], extra + 1)
+    shared, factor = relocation(opacities[rows], extra + 1)
     splats.opacity_logits[rows] = shared.clamp(DEAD_OPACITY, 1 - 1e-6).logit()
     splats.log_scales[rows] += factor.log()[:, None]
-    model.parameters.forget(rows)
+    model.parameters.reset_moments(rows)
     model.add_copies(sources)
 
 
 class Mcmc:
     def __init__(
-        self, model: StaticModel, growth: DensifySchedule, generator: torch.Generator, options: McmcOptions
+        self, model: StaticModel, schedule: DensifySchedule, generator: torch.Generator, options: McmcOptions
     ) -> None:
-        self._model, self._growth, self._generator, self._options = model, growth, generator, options
+        self._model, self._schedule, self._generator, self._options = model, schedule, generator, options
 
     def penalty(self) -> Tensor:
         splats, options = self._model.splats(), self._options
-        sizes = splats.log_scales.exp().mean() * (options.scale_weight / self._model.usual_width)
+        sizes = splats.log_scales.exp().mean() * (options.scale_weight / self._model.mean_spacing)
         return splats.opacity_logits.sigmoid().mean() * options.opacity_weight + sizes
 
     @torch.no_grad()
     def after_step(self, step: int, renderings: Sequence[Rendering], loss_scale: float) -> None:
-        if self._growth.is_due(step):
+        if self._schedule.is_due(step):
             alive = self._model.splats().opacity_logits.sigmoid() > DEAD_OPACITY
             if alive.any():
                 self._model.keep(alive)
-            grow_by_sharing(self._model, self._growth.count_at(step) - len(self._model), self._generator)
+            add_by_relocation(self._model, self._schedule.count_at(step) - len(self._model), self._generator)
         if step % self._options.noise_interval == 0:
-            self._shake(step / self._growth.steps)
+            self._shake(step / self._schedule.steps)
 
     def _shake(self, progress: float) -> None:
         """Noise shaped by each splat's covariance, on the nearly transparent alone, fading with the learning rate."""
         model, options = self._model, self._options
         splats = model.splats()
         gate = torch.sigmoid((100 * (DEAD_OPACITY - splats.opacity_logits.sigmoid())).clamp_min(-30))
-        fading = model.rates(progress)["means"] / model.rates(0)["means"]
-        strength = options.noise * options.noise_interval**0.5 * fading / model.usual_width
-        kicks = torch.randn(splats.means.shape, generator=self._generator, device=model.device)
-        kicks *= (2 * splats.log_scales).exp() * (gate * strength)[:, None]
-        splats.means.add_(turned(rotation_matrices(splats.quats_wxyz), kicks))
+        decay = model.rates(progress)["means"] / model.rates(0)["means"]
+        strength = options.noise * options.noise_interval**0.5 * decay / model.mean_spacing
+        noise = torch.randn(splats.means.shape, generator=self._generator, device=model.device)
+        noise *= (2 * splats.log_scales).exp() * (gate * strength)[:, None]
+        splats.means.add_(rotated(rotation_matrices(splats.quats_wxyz), noise))

@@ -1,4 +1,4 @@
-"""What the loop trains, and the plainest such thing: free splats of one moment."""
+"""The interface of a trainable model, and the static model of one frame."""
 
 import math
 from dataclasses import dataclass, replace
@@ -15,9 +15,8 @@ from volucap_gs.scene.points import Points
 from volucap_gs.scene.splats import Splats
 from volucap_gs.train.parameters import Parameters
 
-# On the rates.
-_SHINY_GAINS = {"sh_rest": 35.0, "means": 10.0, "opacity_logits": 2.0, "log_scales": 1.5, "quats_wxyz": 1.5}
-_SHINY_OPACITY_WEIGHT = 0.1  # thins out the skin that hides the reflection
+_SPECULAR_LR_SCALES = {"sh_rest": 35.0, "means": 10.0, "opacity_logits": 2.0, "log_scales": 1.5, "quats_wxyz": 1.5}
+_SPECULAR_OPACITY_WEIGHT = 0.1  # thins out the skin that hides the reflection
 
 
 class Model(Protocol):
@@ -32,7 +31,7 @@ class Model(Protocol):
 
 @dataclass(frozen=True)
 class LearningRates:
-    """Adam's first learning rates, and the share of them that is left at the end."""
+    """Adam's first learning rates, and the fraction of them that is left at the end."""
 
     means: float = 1.3e-3  # of the subject's size
     log_scales: float = 4e-2
@@ -40,20 +39,20 @@ class LearningRates:
     opacity_logits: float = 6e-2
     sh_dc: float = 1.5e-2
     sh_rest: float = 6e-4
-    means_left: float = 1 / 30
-    others_left: float = 1 / 5
-    # Over this last share of the steps they also fall to nearly nothing, or the last few views would count the most.
-    settling: float = 0.25
+    means_decay: float = 1 / 30
+    others_decay: float = 1 / 5
+    # Over this last fraction of the steps they also fall to nearly nothing, or the last few views would count the most.
+    cool_down: float = 0.25
 
     def at(self, progress: float, subject_size: float, gain: float) -> dict[str, float]:
-        if self.settling:
-            gain *= min(1.0, 0.02 + (1 - progress) / self.settling)
-        rates = {name: gain * getattr(self, name) * self.others_left**progress for name in SplatTensors._fields}
-        return rates | {"means": gain * self.means * subject_size * self.means_left**progress}
+        if self.cool_down:
+            gain *= min(1.0, 0.02 + (1 - progress) / self.cool_down)
+        rates = {name: gain * getattr(self, name) * self.others_decay**progress for name in SplatTensors._fields}
+        return rates | {"means": gain * self.means * subject_size * self.means_decay**progress}
 
 
 # Kerbl et al. give 1.6e-4 of the rig's radius for the means; a person is about a quarter of that.
-PUBLISHED_RATES = LearningRates(7e-4, 5e-3, 1e-3, 5e-2, 2.5e-3, 1.25e-4, means_left=0.01, others_left=1, settling=0)
+PUBLISHED_RATES = LearningRates(7e-4, 5e-3, 1e-3, 5e-2, 2.5e-3, 1.25e-4, means_decay=0.01, others_decay=1, cool_down=0)
 
 
 class StaticModel:
@@ -71,14 +70,14 @@ class StaticModel:
         self.device, self.subject_size = backend.device, subject_size
         self._rates, self._gain = rates, gain
         self._specularity: Tensor | None = None
-        self._row_gains: dict[str, Tensor] = {}
+        self._row_lr_scales: dict[str, Tensor] = {}
         self._log_scale_limits = math.log(thinnest) if thinnest else -math.inf, math.log(widest)
 
     def __len__(self) -> int:
         return len(self.parameters["means"])
 
     @property
-    def usual_width(self) -> float:
+    def mean_spacing(self) -> float:
         """The size at which these splats would tile the subject's silhouette."""
         return self.subject_size / max(1, len(self)) ** 0.5
 
@@ -91,13 +90,13 @@ class StaticModel:
     def penalty(self) -> Tensor | float:
         if self._specularity is None:
             return 0.0
-        return _SHINY_OPACITY_WEIGHT * (self._specularity * self.parameters["opacity_logits"].sigmoid()).mean()
+        return _SPECULAR_OPACITY_WEIGHT * (self._specularity * self.parameters["opacity_logits"].sigmoid()).mean()
 
     def rates(self, progress: float) -> dict[str, float]:
         return self._rates.at(progress, self.subject_size, self._gain)
 
     def step(self, progress: float) -> None:
-        self.parameters.step(self.rates(progress), self._row_gains)
+        self.parameters.step(self.rates(progress), self._row_lr_scales)
         self._limit_sizes()
 
     def limit_width(self, widest: float) -> None:
@@ -114,9 +113,9 @@ class StaticModel:
             self.set_specularity(self._specularity[rows])
 
     def set_specularity(self, specularity: Tensor) -> None:
-        """[N], from 0 for dull to 1. A reflection lies behind its mirror, so shiny splats must also travel."""
+        """[N], from 0 for diffuse to 1. A reflection lies behind its mirror, so specular splats must also move."""
         self._specularity = specularity
-        self._row_gains = {name: 1 + (gain - 1) * specularity for name, gain in _SHINY_GAINS.items()}
+        self._row_lr_scales = {name: 1 + (gain - 1) * specularity for name, gain in _SPECULAR_LR_SCALES.items()}
 
     def keep(self, mask: Tensor) -> None:
         self._take_rows(mask.nonzero()[:, 0])
@@ -126,7 +125,7 @@ class StaticModel:
         count = len(self)
         self._take_rows(torch.cat([torch.arange(count, device=self.device), sources]))
         copies = torch.arange(count, len(self), device=self.device)
-        self.parameters.forget(copies)
+        self.parameters.reset_moments(copies)
         return copies
 
 

@@ -24,7 +24,7 @@ class Parameters:
     def __getitem__(self, name: str) -> Tensor:
         return self._values[name]
 
-    def step(self, rates: Mapping[str, float], row_gains: Mapping[str, Tensor] | None = None) -> None:
+    def step(self, rates: Mapping[str, float], lr_scales: Mapping[str, Tensor] | None = None) -> None:
         """Moves the tensors that have a rate, and clears every gradient."""
         updates = []
         for name, values in self._values.items():
@@ -32,7 +32,7 @@ class Parameters:
                 self._steps[name] += 1
                 moments, step = self._moments[name], self._steps[name]
                 updates.append(
-                    AdamUpdate(values, values.grad, *moments, rates[name], step, (row_gains or {}).get(name))
+                    AdamUpdate(values, values.grad, *moments, rates[name], step, (lr_scales or {}).get(name))
                 )
             values.grad = None
         self._backend.adam_step(updates)
@@ -44,7 +44,7 @@ class Parameters:
             means, squares = self._moments[name]
             self._moments[name] = means.index_select(0, rows), squares.index_select(0, rows)
 
-    def forget(self, rows: Tensor, *names: str) -> None:
+    def reset_moments(self, rows: Tensor, *names: str) -> None:
         """Clears the moments of some items, in the named tensors or in all."""
         for name in names or self._moments:
             for moment in self._moments[name]:

@@ -19,7 +19,7 @@ _MAGNIFICATION = 2.5
 _WEIGHT = 8.0  # beside the image loss
 # Below the first, the other cameras dispute the mask. Above the second, more opacity would only blur.
 _LEAST_ALPHA, _SOLID_ALPHA = 0.3, 0.97
-_EDGE_SHARE, _LEAST_EDGE_PX = 0.008, 2  # of the subject's side: a mask's edge is no surer than this
+_EDGE_FRACTION, _LEAST_EDGE_PX = 0.008, 2  # of the subject's side: a mask's edge is no surer than this
 
 
 def close_up(camera: DeviceCamera) -> DeviceCamera:
@@ -29,7 +29,7 @@ def close_up(camera: DeviceCamera) -> DeviceCamera:
 def solidity_loss(rgba: Tensor, pixels: Tensor, subject_pixels: float) -> Tensor:
     """Summed over pixels. `pixels` is a masked `Target`'s."""
     is_solid = torch.minimum(pixels[3], pixels[4]) == 255
-    edge = max(_LEAST_EDGE_PX, round(_EDGE_SHARE * subject_pixels**0.5))
+    edge = max(_LEAST_EDGE_PX, round(_EDGE_FRACTION * subject_pixels**0.5))
     if len(pixels) > PLAIN_PLANES:
         is_solid &= pixels[8] >= FIRM  # elsewhere it may be glass
         edge *= 2  # glass is unlike the plate too, in narrow highlights

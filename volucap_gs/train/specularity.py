@@ -1,4 +1,4 @@
-"""Finds the splats whose colour depends on the view, and lets them alone learn that quickly.
+"""Finds the specular splats, which alone get high learning rates for view-dependent colour.
 
 A rig sees a point from too few directions to trust the SH of every splat: cloth would learn the cameras' noise.
 """
@@ -18,7 +18,7 @@ from volucap_gs.scene.view import View
 
 _SUBJECT_PIXELS = 5e4
 _BLUR_PX = 1.5  # the errors of fine detail cancel over this; those of a reflection do not
-_DULL, _SHINY = 0.01, 0.035  # mean errors above the usual, of full scale
+_DIFFUSE, _SPECULAR = 0.01, 0.035  # mean errors above the usual, of full scale
 
 
 def broad_errors(splats: SplatTensors, views: Sequence[View], backend: Backend) -> Tensor:
@@ -39,8 +39,8 @@ def broad_errors(splats: SplatTensors, views: Sequence[View], backend: Backend) 
 
 
 def specularity_of(splats: SplatTensors, views: Sequence[View], backend: Backend) -> Tensor:
-    """[N], from 0 for dull to 1."""
+    """[N], from 0 for diffuse to 1."""
     errors = broad_errors(splats, views, backend)
     # What is wrong everywhere is noise or a short schedule.
     errors = errors - errors.median()
-    return ((errors - _DULL) / (_SHINY - _DULL)).clamp(0, 1)
+    return ((errors - _DIFFUSE) / (_SPECULAR - _DIFFUSE)).clamp(0, 1)

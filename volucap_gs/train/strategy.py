@@ -1,6 +1,6 @@
-"""What the loop asks of whatever adds and removes splats."""
+"""The interface of a densification strategy, and its schedule."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
@@ -31,43 +31,27 @@ class NoDensification:
         return None
 
 
-class WithChores:
-    """A strategy, and things to do after certain steps."""
-
-    def __init__(self, strategy: Strategy, chores: Sequence[tuple[int, Callable[[], None]]]) -> None:
-        self._strategy, self._chores = strategy, chores
-
-    def penalty(self) -> Tensor | float:
-        return self._strategy.penalty()
-
-    def after_step(self, step: int, renderings: Sequence[Rendering], loss_scale: float) -> None:
-        for due, chore in self._chores:  # first, since the strategy may be about to reset every opacity
-            if due == step:
-                chore()
-        self._strategy.after_step(step, renderings, loss_scale)
-
-
 @dataclass(frozen=True)
 class DensifySchedule:
-    """When splats are rearranged, and how many there may be each time."""
+    """At which steps to densify, and the target count at each."""
 
     first_count: int
     last_count: int
     steps: int
     exact: bool = False  # reach `last_count` even if the images ask for fewer
-    full_by: float = 0.55
-    settled_by: float = 0.8
+    full_at: float = 0.55
+    stop_at: float = 0.8
 
     @cached_property
     def _interval(self) -> int:
         return min(100, max(1, self.steps // 8))
 
     def is_due(self, step: int) -> bool:
-        return (step + 1) % self._interval == 0 and step < self.settled_by * self.steps
+        return (step + 1) % self._interval == 0 and step < self.stop_at * self.steps
 
     def count_at(self, step: int) -> int:
-        share = min(1.0, (step + 1) / (self.full_by * self.steps))
-        return round(self.first_count * (self.last_count / self.first_count) ** share)
+        fraction = min(1.0, (step + 1) / (self.full_at * self.steps))
+        return round(self.first_count * (self.last_count / self.first_count) ** fraction)
 
 
 def rotation_matrices(quats_wxyz: Tensor) -> Tensor:
@@ -75,5 +59,5 @@ def rotation_matrices(quats_wxyz: Tensor) -> Tensor:
     return torch.stack(rotation_terms(*unit.unbind(1)), 1).reshape(-1, 3, 3)
 
 
-def turned(rotations: Tensor, vectors: Tensor) -> Tensor:
+def rotated(rotations: Tensor, vectors: Tensor) -> Tensor:
     return (rotations * vectors[:, None]).sum(2)

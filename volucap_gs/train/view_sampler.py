@@ -17,7 +17,7 @@ _AT_ONCE = 16  # views, laid out on the host before they go to the device
 
 
 class ViewSampler(Protocol):
-    """What the loop asks of its images."""
+    """The training loop's source of images."""
 
     subject_pixels: float  # in a typical view
     are_masked: bool
@@ -26,7 +26,7 @@ class ViewSampler(Protocol):
 
 
 class ShuffledViews:
-    """Deals a frame's views in shuffled rounds, so that each is used equally often."""
+    """Samples a frame's views in shuffled epochs, so that each is used equally often."""
 
     def __init__(self, views: Sequence[View], device: torch.device, rng: np.random.Generator) -> None:
         self.views = [view for view in views if view.subject_pixels]

@@ -7,16 +7,16 @@ from statistics import mode
 from numpy.typing import NDArray
 
 from volucap_gs.config.settings import Settings
-from volucap_gs.dataset.corrections import corrected
+from volucap_gs.core.parallel import in_parallel
 from volucap_gs.dataset.dataset import Dataset
 from volucap_gs.dataset.mask_sources import MaskProvider, chosen_source
+from volucap_gs.dataset.views import ViewLoader, corrected
 from volucap_gs.geometry.lens import Lens
 from volucap_gs.imaging.plate_background import over_plate
 from volucap_gs.imaging.views import subject_window
 from volucap_gs.report.framing import window_on
 from volucap_gs.runs.records import CameraCorrection
 from volucap_gs.scene.camera import Camera
-from volucap_gs.scene.take import ImageFiles
 from volucap_gs.wardrobe.view_comparison import Photograph
 
 
@@ -34,20 +34,25 @@ def photographs_of(
         chosen_source(dataset.take, settings.masks)
     )
 
-    def read(camera: Camera, shot: ImageFiles) -> Photograph | None:
-        matte = drafts[camera.name].matte
-        window = window_on(positions, camera, settings.res, subject_window(camera.lens, matte.levels(), settings.res))
-        if window is None:
-            return None
-        view = dataset.masked_view(camera, shot, settings.res, window, matte)
-        plate, correction = dataset.plate_view(camera, window), corrections.get(camera.name)
+    mattes = {name: mask.matte for name, mask in drafts.items()}
+
+    def window_of(camera: Camera) -> Lens | None:
+        masked = subject_window(camera.lens, mattes[camera.name].levels(), settings.res)
+        return window_on(positions, camera, settings.res, masked)
+
+    usable = [camera for camera in cameras if camera.name in mattes]
+    loaded = ViewLoader(dataset, settings.res).read(frame, usable, mattes, window_of)
+
+    def photograph(name: str) -> Photograph:
+        view = loaded.views[name]
+        plate = dataset.plate_view(loaded.cameras[name], view.camera.lens)
         if plate is not None and view.subject_pixels and over_plate(view, plate).plate:  # or else it no longer matches
-            plate = corrected(replace(view, colour=plate), correction).colour
+            plate = corrected(replace(view, colour=plate), corrections).colour
         else:
             plate = None
-        return Photograph(corrected(view, correction), plate, camera.name in held_out)
+        return Photograph(corrected(view, corrections), plate, name in held_out)
 
-    return list(dataset.each_view(frame, read, [each for each in cameras if each.name in drafts])[0].values())
+    return in_parallel(photograph, loaded.views)
 
 
 def usual_lens(dataset: Dataset, frame: int) -> Lens:

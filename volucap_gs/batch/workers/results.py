@@ -1,5 +1,6 @@
 """The results of the checks. The batch's own process unpickles them, so nothing here imports torch."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from volucap_gs.core.choices import Mode
@@ -57,3 +58,14 @@ class TimingProbe:
     splats: int
     step_seconds: float
     tracking_seconds: float  # a tracked frame's work apart from its steps
+
+
+@dataclass(frozen=True)
+class Shard:
+    """A job's part of a run whose lock the batch holds."""
+
+    ticket: str  # the fencing token that lets it write
+    frames: Sequence[int] | None  # with only some of the frames, it leaves the `.vgs` and the report to another job
+    opens: bool  # it tries `frames` in their order, and ends with the first that shows a subject
+    given_up: Mapping[int, str]  # frames that failed in earlier jobs, and why
+    remarks: Mapping[int, str]  # for the records of frames that are tried again

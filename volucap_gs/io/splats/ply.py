@@ -50,6 +50,13 @@ def read_ply(path: Path) -> Splats:
     return _read(path, _splats_from)
 
 
+def as_stored(splats: Splats, double_positions: bool = False) -> Splats:
+    """Exactly what `read_ply` would give back after `write_ply`."""
+    means = np.ascontiguousarray(splats.means, np.float64 if double_positions else np.float32)
+    rest = splats.log_scales, _unit_quats(splats.quats_wxyz), splats.opacity_logits, splats.sh
+    return Splats(means, *(np.ascontiguousarray(part, np.float32) for part in rest))
+
+
 def ply_sh_degree(path: Path) -> int:
     """Checks the file as `read_ply` does, without loading its splats."""
     return _read(path, lambda ply: math.isqrt(_coefficients_in(ply)) - 1)
@@ -89,10 +96,14 @@ def _require_finite(path: Path, splats: Splats) -> None:
             raise FrameError(f"{path} was not written, as its {name} are not all finite: train the frame again.")
 
 
-def _attribute_columns(splats: Splats, rows: slice) -> list[NDArray]:
-    sh, quats = splats.sh[rows], splats.quats_wxyz[rows].astype(np.float64)
+def _unit_quats(quats_wxyz: NDArray) -> NDArray:
+    quats = quats_wxyz.astype(np.float64)
     quats[~quats.any(axis=1), 0] = 1  # viewers divide by the length
-    quats /= np.linalg.norm(quats, axis=1, keepdims=True)
+    return quats / np.linalg.norm(quats, axis=1, keepdims=True)
+
+
+def _attribute_columns(splats: Splats, rows: slice) -> list[NDArray]:
+    sh, quats = splats.sh[rows], _unit_quats(splats.quats_wxyz[rows])
     rest_by_channel = [sh[:, 1:, channel] for channel in range(3)]
     return [sh[:, 0], *rest_by_channel, splats.opacity_logits[rows, None], splats.log_scales[rows], quats]
 

@@ -4,7 +4,7 @@ from itertools import chain, pairwise
 import numpy as np
 import pytest
 
-from volucap_gs.deformation.layout import cut_windows, shares_at
+from volucap_gs.deformation.blend import blend_weights, cut_windows
 
 
 @pytest.mark.parametrize("longest", [9, 11, 12, 25])
@@ -22,11 +22,11 @@ def test_windows_overlap_and_hold_every_frame_once_or_twice(longest):
 
 def test_shares_add_up_to_one_and_never_jump():
     windows = cut_windows(range(1, 31), 12)
-    shares = [shares_at(windows, time) for time in np.arange(1, 30.01, 0.25)]
+    shares = [blend_weights(windows, time) for time in np.arange(1, 30.01, 0.25)]
     table = np.array([[each.get(index, 0) for index in range(len(windows))] for each in shares])
     np.testing.assert_allclose(table.sum(1), 1)
     assert np.abs(np.diff(table, axis=0)).max() == pytest.approx(0.25 / 3)
 
 
 def test_the_frame_before_a_gap_holds():
-    assert shares_at([[1, 2], [9, 10], [20]], 15) == {1: 1.0}
+    assert blend_weights([[1, 2], [9, 10], [20]], 15) == {1: 1.0}

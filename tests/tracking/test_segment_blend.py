@@ -9,10 +9,10 @@ from tests.support.takes import frame_of
 from volucap_gs.render.backend import DeviceCamera, SplatTensors
 from volucap_gs.runs.frame_plan import MissingRange
 from volucap_gs.runs.records import FrameRecord, Parent
-from volucap_gs.tracking.moment import Moment
-from volucap_gs.tracking.segment_blend import fitted_to
-from volucap_gs.tracking.tracker import Tracker
-from volucap_gs.train.from_scratch import TrainOptions
+from volucap_gs.tracking.options import BlendOptions
+from volucap_gs.tracking.segment_blend import blend_towards
+from volucap_gs.tracking.tracker import TrackResult, TrackState
+from volucap_gs.train.from_scratch import TrainOptions, train_frame
 
 
 def record(frame, parent=None, splats=1):
@@ -32,24 +32,32 @@ def record(frame, parent=None, splats=1):
     ],
 )
 def test_only_sides_with_different_splats_need_a_join(before, after, is_join):
-    assert MissingRange(3, [4, 5, 6, 7], 8).parts_segments({3: before, 8: after}) is is_join
+    assert MissingRange(3, [4, 5, 6, 7], 8).joins_segments({3: before, 8: after}) is is_join
 
 
 def test_a_fitted_frame_keeps_its_splats_and_looks_like_the_others_from_cameras_that_neither_saw(small_take, cpu):
     _, frame = frame_of(small_take, held_out=["CAM03", "CAM04"], res=100, over_plate=False)
-    recipe, rng = TrainOptions(steps=300, splats=1000), np.random.default_rng(0)
-    given = frame.views, frame.points, frame.silhouettes, frame.points, frame.belongs
-    moment = Moment(1, *given, recipe, 1000)
-    own, other = (Tracker(moment, cpu, rng, lambda share: None).make(None, True) for _ in range(2))
+    training, rng = TrainOptions(steps=300, splats=1000), np.random.default_rng(0)
+
+    def from_scratch():
+        splats = train_frame(frame, training, cpu, rng)
+        state = TrackState(1, splats, np.arange(len(splats)), np.zeros_like(splats.means), None)
+        return TrackResult(state, True, True, training.steps, len(splats), 0, [])
+
+    own, other = from_scratch(), from_scratch()
 
     def images(outcome):
         splats = SplatTensors.of(outcome.state.splats, cpu.device)
         cameras = (DeviceCamera.of(view.camera, cpu.device) for view in frame.held_out)
         return np.hstack([cpu.rasterize(splats, camera, 1).rgba.ravel() for camera in cameras])
 
-    longer = replace(moment, recipe=replace(recipe, steps=1000))
-    half, whole = (fitted_to(other.state.splats, each, longer, own, cpu, rng, lambda share: None) for each in (0.5, 1))
+    longer = replace(training, steps=1000)
+    half, whole = (
+        blend_towards(other.state.splats, each, own, frame, longer, cpu, rng, BlendOptions()) for each in (0.5, 1)
+    )
     cut, halfway, left = (np.abs(images(each) - images(other)).mean() for each in (own, half, whole))
     assert left < halfway < cut
+    # At 100 px a splat is a pixel wide, so most of the difference between two results is noise that no blend removes.
+    # The pop itself is measured at a real size in acceptance/test_split_takes.py.
     assert left < 0.9 * cut
     assert np.isin(whole.state.ids, own.state.ids).all()

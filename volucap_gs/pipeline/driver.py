@@ -1,0 +1,177 @@
+"""Runs a take in any mode: plan the frames, then reconstruct, evaluate and commit each, then publish."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from functools import partial
+
+import torch
+
+from volucap_gs.core.choices import Mode
+from volucap_gs.core.errors import DeviceMemoryError, UserError
+from volucap_gs.core.malloc import return_freed_memory
+from volucap_gs.core.parsing import size_text
+from volucap_gs.dataset.dataset import Dataset
+from volucap_gs.dataset.frames import FrameData, load_frame
+from volucap_gs.pipeline.evaluation import Evaluator
+from volucap_gs.pipeline.frame_outputs import write_frame_model, write_mask_images
+from volucap_gs.pipeline.frame_source import FrameSource, Load
+from volucap_gs.pipeline.overview import input_lines
+from volucap_gs.pipeline.reconstructors.deformation import Deformation
+from volucap_gs.pipeline.reconstructors.interface import Context, FrameResult, Reconstructor
+from volucap_gs.pipeline.reconstructors.per_frame import Independent
+from volucap_gs.pipeline.reconstructors.tracked import Tracked
+from volucap_gs.render.backend import Backend
+from volucap_gs.report.run_page import StoredRun, publish_run_page
+from volucap_gs.runs.events import FrameFinished, Planned, RunLog, Warned
+from volucap_gs.runs.frame_plan import FramePlan, plan_frames
+from volucap_gs.runs.records import FrameRecord
+from volucap_gs.runs.report import Report, build_report
+from volucap_gs.runs.store import RunStore
+from volucap_gs.runs.vgs_writer import VgsWriter
+from volucap_gs.train.callbacks import LivePreview
+from volucap_gs.train.device_memory import expected_bytes
+
+RECONSTRUCTORS: dict[Mode, Callable[[Context], Reconstructor]] = {
+    Mode.INDEPENDENT: Independent,
+    Mode.TRACKED: Tracked,
+    Mode.FOUR_D: Deformation,
+}
+_EMPTY_CROP = "--crop leaves nothing: it is in metres, with Y up."
+_REPORT_GROWTH = 1.1  # rewriting a growing report after every frame would take quadratic time
+
+
+class Driver:
+    def __init__(
+        self, store: RunStore, dataset: Dataset, backend: Backend, log: RunLog, load: Load | None = None
+    ) -> None:
+        config, check = store.config, store.plan.calibration_check
+        log.warn(*config.take.warnings, *(check.warnings if check else ()))
+        self._store, self._dataset, self._backend, self._log = store, dataset, backend, log
+        self._load = load or partial(load_frame, dataset, settings=config.settings, held_out=store.plan.held_out)
+        source = FrameSource(store, self._load, self._on_loaded)
+        context = Context(store, dataset, source, backend, log, [LivePreview(log.send)] if config.live else [])
+        self.reconstructor, self._evaluator = RECONSTRUCTORS[config.settings.mode](context), Evaluator(context)
+        self._vgs, self._vgs_bytes = VgsWriter(store, log), 0
+        self._has_begun, self._has_estimate, self._loaded_frame, self._committed, self._reported = False, False, 0, 0, 0
+
+    def plan(self, subset: Sequence[int] | None = None, skipped: Collection[int] = ()) -> FramePlan:
+        store = self._store
+        return plan_frames(store.frames, self.reconstructor.is_finished, store.records, store.timeline, subset, skipped)
+
+    def run(self, plan: FramePlan) -> Report:
+        """With a subset of the frames, the `.vgs` and the report are left to a later run."""
+        self._plan = plan
+        if plan.subset is not None:
+            self._vgs.restrict_to(plan.subset)
+        with self._handle_errors(), closing(self.reconstructor.run(plan)) as results:
+            for result in results:
+                self._commit(result, self._evaluator.evaluate(result))
+                del result  # its views must not outlive the loading of the frame after next
+                return_freed_memory()
+            self._vgs.finish_coding()
+            if plan.subset is None:
+                self._publish()
+        return self.report()
+
+    def report(self) -> Report:
+        store, records = self._store, self._store.sorted_records
+        resolved = store.config.outputs.model_dump(mode="json")
+        resolved["steps"] = store.config.settings.steps or max((record.steps for record in records), default=None)
+        return build_report(
+            store.plan, resolved, records, self._log.failures, self._log.warnings, self._vgs_bytes or None
+        )
+
+    @contextmanager
+    def _handle_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            self._vgs.cancel()
+            with suppress(OSError, UserError):  # the error that stopped the run is the one to show
+                self._write_report()
+            if not isinstance(error, torch.cuda.OutOfMemoryError):
+                raise
+            raise DeviceMemoryError(
+                f"{self._backend.description} ran out of memory on frame {self._loaded_frame}: "
+                "close other programs that use it, or lower --max-splats or --res."
+            ) from None
+
+    def _on_loaded(self, frame: FrameData) -> None:
+        """An empty frame says nothing about training or size, so the estimate may have to wait for a later one."""
+        self._loaded_frame = frame.number
+        if not self._has_begun:
+            self._begin(frame)
+        elif not self._has_estimate and len(frame.points):
+            lines, size = self._estimate(frame)
+            self._log.send(Planned(lines))
+            self._store.begin(size)
+
+    def _estimate(self, frame: FrameData) -> tuple[dict[str, str], float]:
+        self._has_estimate, device = True, self._backend.description
+        lines, size = self.reconstructor.estimate(frame, self._plan.to_do)
+        if self._backend.device.type != "cpu":
+            needed = expected_bytes(frame.splats, self._store.config.settings.sh_degree, frame.views)
+            device += f"; about {size_text(needed)} of its memory is expected"
+        return lines | {"Device": device, "Disk": f"about {size_text(size)}"}, size
+
+    def _begin(self, first: FrameData | None) -> None:
+        store, is_whole = self._store, self._plan.subset is None
+        estimate, size = self._estimate(first) if first and len(first.points) else ({}, 0.0)
+        lines = input_lines(store, self._plan.to_do, first) | estimate
+        lines["Output"] = f"{store.folder.path}, {store.files.axes} axes"
+        if is_whole and (count := len(store.plys_in_other_form())):
+            lines["Rewriting"] = f"{count} finished PLY files in this form, without retraining"
+        self._log.send(Planned(lines))
+        if store.files.needs_doubles:
+            self._log.warn(
+                "The calibration's origin is too far away for float32, so positions are written as doubles; "
+                "if a viewer refuses them, use --axes y-down."
+            )
+        store.begin(size)
+        self._has_begun = True
+        if is_whole:
+            store.update_plys()
+
+    def _commit(self, result: FrameResult, record: FrameRecord) -> None:
+        store, frame, number = self._store, result.frame, result.frame.number
+        with self._log.catch_failure(number):
+            record = store.files.write(record, result.output)
+            record = record.model_copy(
+                update={
+                    "keeps_ply": store.config.outputs.ply
+                    or (number in store.records and store.records[number].keeps_ply),
+                    "warnings": record.warnings + [_EMPTY_CROP] * bool(len(result.output.splats) and not record.splats),
+                    "extra_work": record.extra_work + [note for n, note in self._plan.retried.items() if n == number],
+                }
+            )
+            if store.config.outputs.writes_models or store.folder.model_path(number).exists():
+                write_frame_model(store, self._dataset, frame)
+            write_mask_images(store, frame)
+            store.commit(record)
+            self._log.send(FrameFinished(record))
+            self._vgs.update([number], result.pending)
+        self._committed += 1
+        if self._committed >= _REPORT_GROWTH * self._reported:
+            self._reported = self._committed
+            self._write_report()
+
+    def _publish(self) -> None:
+        store, log, take = self._store, self._log, self._store.config.take
+        if not self._has_begun and store.records:  # there was nothing to do, or all of it failed
+            self._begin(None)
+        for number in store.frames:
+            if store.config.outputs.writes_models and store.is_current(number) and not store.has_model(number):
+                log.progress(f"the model of frame {number}")
+                write_frame_model(store, self._dataset, self._load(number))
+        if self._has_begun and store.records:
+            self._vgs_bytes = self._vgs.publish()
+        self._write_report()
+        if len(store.records) == len(take.frames) and not any(record.splats for record in store.records.values()):
+            raise UserError(f"Every frame of {take.folder} is empty: check that its masks show the subject.")
+        if self._has_begun:
+            page = StoredRun(store.folder, self.report())
+            publish_run_page(page, self._dataset, self._backend, lambda text: log.send(Warned(text)))
+
+    def _write_report(self) -> None:
+        if self._has_begun and self._plan.subset is None:
+            self._store.folder.write_text(self._store.folder.report_path, self.report().model_dump_json(indent=2))

@@ -1,0 +1,63 @@
+"""Scores a reconstructed frame, before any crop, and fills in its record."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+
+from volucap_gs.core.choices import Mode
+from volucap_gs.core.errors import FrameError
+from volucap_gs.dataset.frames import FrameData
+from volucap_gs.metrics.flicker import Still, flicker, stills
+from volucap_gs.metrics.scoring import quarter_size_psnr, score, spread_sample
+from volucap_gs.pipeline.reconstructors.interface import Context, FrameResult
+from volucap_gs.render.backend import SplatTensors
+from volucap_gs.runs.records import FrameRecord
+
+SCORED_TRAINING_VIEWS, FLICKER_VIEWS = 8, 4
+
+
+class Evaluator:
+    def __init__(self, context: Context) -> None:
+        self._store, self._source, self._backend = context.store, context.source, context.backend
+        names = [camera.name for camera in context.dataset.cameras]
+        spread = names[:: max(1, len(names) // FLICKER_VIEWS)]
+        self._flicker_cameras = (self._store.plan.scoring_cameras or spread)[:FLICKER_VIEWS]
+        self._last_stills: dict[int, Mapping[str, Still]] = {}  # of one frame
+
+    def evaluate(self, result: FrameResult) -> FrameRecord:
+        store, backend, frame, splats = self._store, self._backend, result.frame, result.output.splats
+        before = self._stills_of(result.neighbour)
+        views = frame.held_out if store.plan.scoring_cameras else spread_sample(frame.views, SCORED_TRAINING_VIEWS)
+        tensors = SplatTensors.of(splats, backend.device)
+        quality = score(tensors, views, backend) if len(splats) else None
+        now = self._stills(frame, tensors) if len(splats) else {}
+        self._last_stills = {frame.number: now}
+        scores = {
+            "steps": result.steps,
+            "train_seconds": round(result.seconds, 2),
+            "device": backend.description,
+            "psnr": round(quality.psnr, 3) if quality else None,
+            "quarter_size_psnr": _rounded(quarter_size_psnr(tensors, views, backend)) if quality else None,
+            "ssim": round(quality.ssim, 4) if quality else None,
+            "flicker": _rounded(flicker(now, before)),
+            "corrections": self._source.corrections_to_store(frame.number),
+        }
+        return frame.record(store.fingerprints[frame.number]).model_copy(update=scores | vars(result.lineage))
+
+    def _stills(self, frame: FrameData, splats: SplatTensors) -> Mapping[str, Still]:
+        views = [view for view in (*frame.held_out, *frame.views) if view.camera.name in self._flicker_cameras]
+        return stills(splats, views, self._backend)
+
+    def _stills_of(self, number: int | None) -> Mapping[str, Still]:
+        """A frame that an earlier command finished is read again."""
+        if number in self._last_stills:
+            return self._last_stills[number]
+        # Only tracked frames store what a crop cuts away. In the others, its absence would count as flicker.
+        is_whole = self._store.config.settings.mode is Mode.TRACKED or not self._store.files.crop
+        if number is not None and is_whole and len(splats := self._store.read(number).splats):
+            with suppress(FrameError):  # its images have gone bad since: one flicker figure is lost
+                return self._stills(self._source.load(number), SplatTensors.of(splats, self._backend.device))
+        return {}
+
+
+def _rounded(value: float | None) -> float | None:
+    return None if value is None else round(value, 3)

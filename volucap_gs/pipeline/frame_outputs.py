@@ -1,0 +1,76 @@
+"""What is written of a frame's input: a COLMAP folder in the calibration's world, and overlays of faulty masks."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import cv2
+
+from volucap_gs.core.errors import UserError
+from volucap_gs.dataset.dataset import Dataset
+from volucap_gs.dataset.frames import FrameData
+from volucap_gs.imaging.undistort import centred_pinhole
+from volucap_gs.io.colmap.writer import image_names, write_model
+from volucap_gs.io.media.images import write_image
+from volucap_gs.runs.config import RunConfig
+from volucap_gs.runs.store import RunStore
+from volucap_gs.scene.camera import Camera
+from volucap_gs.scene.take import ImageFiles
+
+_PNG_BYTES_A_PIXEL = 2.2  # the image, its mask and its cut-out together
+_BYTES_A_POINT = 60
+
+
+def model_bytes(config: RunConfig, frame: FrameData) -> float:
+    lenses = (lens.capped(config.settings.res) for lens in frame.lenses.values())
+    pixels = sum(lens.width * lens.height for lens in lenses) if config.outputs.keep_images else 0
+    return _BYTES_A_POINT * len(frame.points) + _PNG_BYTES_A_PIXEL * pixels
+
+
+def write_frame_model(store: RunStore, dataset: Dataset, frame: FrameData) -> None:
+    outputs, long_side = store.config.outputs, store.config.settings.res
+    pinholes = {name: centred_pinhole(lens, long_side) for name, lens in frame.lenses.items()}
+    # A sensor that does not hold its own optical axis has no centred image.
+    pinholes = {name: lens for name, lens in pinholes.items() if lens.width and lens.height}
+    to_calibration = dataset.stage.from_calibration.inverse()
+    cameras = [frame.cameras[name].with_lens(lens).moved(to_calibration) for name, lens in pinholes.items()]
+    names = image_names([camera.name for camera in dataset.cameras], ".png")
+    points = frame.points.moved(to_calibration)
+    target = store.folder.model_path(frame.number)
+
+    def write_images(camera: Camera, files: ImageFiles) -> bool:
+        view = dataset.masked_view(camera, files, long_side, pinholes[camera.name], frame.mattes.get(camera.name))
+        images = {"images": view.colour}
+        if view.is_masked:
+            # Black as well as clear outside the mask, for trainers that ignore alpha.
+            cut_out = cv2.merge([cv2.copyTo(view.colour, view.matte), view.matte])
+            images |= {"masks": view.matte, "masked_images": cut_out}
+        for kind, pixels in images.items():
+            write_image(_made(temp / kind) / names[camera.name], pixels)
+        return True
+
+    with store.folder.publish(target) as temp:
+        write_model(_made(temp / "sparse" / "0"), cameras, names, points, outputs.text)
+        # Images that an earlier command asked for are not lost to one that does not mention them.
+        if outputs.keep_images or (target / "images").is_dir():
+            sensors = [frame.cameras[name] for name in pinholes]
+            if faults := dataset.each_view(frame.number, write_images, sensors)[1]:
+                raise UserError(f"Frame {frame.number} changed while it was being read ({faults[0]}) Run this again.")
+
+
+def _made(folder: Path) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def write_mask_images(store: RunStore, frame: FrameData) -> None:
+    """Also removes those of faults that have been fixed since."""
+    folder, name = store.folder.mask_checks, f"{frame.number:06d}.png"
+    for stale in list(folder.glob(f"*/{name}")):
+        if stale.parent.name not in frame.mask_images:
+            with suppress(OSError):  # a viewer holds the image, or other frames' remain
+                stale.unlink()
+                stale.parent.rmdir()
+                folder.rmdir()
+    for subfolder, image in frame.mask_images.items():
+        with store.folder.publish(folder / subfolder / name) as temp:
+            write_image(temp, image)

@@ -1,0 +1,79 @@
+"""A run's frames, loaded ahead and with its camera corrections applied. Those are learned once, on its first frame."""
+
+from collections.abc import Callable, Container, Generator, Sequence
+from contextlib import closing
+from functools import partial
+
+import numpy as np
+
+from volucap_gs.dataset.frames import FrameData, prefetched
+from volucap_gs.dataset.views import Corrections
+from volucap_gs.imaging.correction import shift_px
+from volucap_gs.runs.records import CameraCorrection
+from volucap_gs.runs.store import RunStore
+from volucap_gs.train.camera_refiner import CameraRefiner
+
+Load = Callable[[int], FrameData]  # without corrections; it may be called on a thread
+
+
+class FrameSource:
+    def __init__(self, store: RunStore, load: Load, on_loaded: Callable[[FrameData], None]) -> None:
+        """`on_loaded` sees each frame of `prefetch` before anything is written for it."""
+        self._store, self._load, self._on_loaded = store, load, on_loaded
+        self._corrections: Corrections = {}
+
+    def load(self, number: int) -> FrameData:
+        return self._load(number).corrected(self.corrections)
+
+    def prefetch(
+        self, numbers: Sequence[int], retried: Container[int] = ()
+    ) -> Generator[tuple[int, Callable[[], FrameData]]]:
+        """Nothing loads ahead until past the `retried` frames, so that another crash points to one frame."""
+        serial = max((index + 2 for index, number in enumerate(numbers) if number in retried), default=0)
+        for number in numbers[:serial]:
+            yield number, partial(self._receive, partial(self._load, number))
+        with closing(prefetched(numbers[serial:], self._load)) as loading:
+            for number, wait in loading:
+                yield number, partial(self._receive, wait)
+
+    def _receive(self, wait: Callable[[], FrameData]) -> FrameData:
+        self._on_loaded(frame := wait())
+        return frame.corrected(self.corrections)
+
+    @property
+    def corrections(self) -> Corrections:
+        """Stored ones are valid as long as any frame is: a fixed mask keeps them, and a new calibration does not."""
+        if not self._corrections:
+            records, is_valid = list(self._store.records.values()), self._store.matches_input
+            holders = sorted((each for each in records if each.corrections), key=is_valid, reverse=True)
+            if holders and any(is_valid(each) for each in records if each.steps):
+                self._corrections = holders[0].corrections
+        return self._corrections
+
+    def restore_corrections(self, corrections: Corrections) -> None:
+        """From a checkpoint, if no record holds any."""
+        self._corrections = self.corrections or corrections
+
+    def refiner_for(self, frame: FrameData) -> CameraRefiner | None:
+        is_wanted = self._store.config.settings.correct_cameras and not self.corrections
+        return CameraRefiner(frame.views, frame.held_out) if is_wanted else None
+
+    def learn_corrections(self, frame: FrameData, refiner: CameraRefiner | None) -> FrameData:
+        """Keeps what the refiner found on this frame, rounded as it is stored, and returns the frame corrected."""
+        learned = {}
+        for view in (*frame.views, *frame.held_out):
+            name, lens = view.camera.name, view.camera.lens
+            if refiner and (found := refiner.corrections.get(name)):
+                learned[name] = CameraCorrection(
+                    gains=found.gains.round(4).tolist(),
+                    turn_degrees=(np.degrees(found.turn).round(5) + 0.0).tolist(),
+                    shift_px=round(shift_px(lens, found.turn) * frame.cameras[name].lens.fx / lens.fx, 2),
+                )
+        self._corrections = learned or self._corrections
+        return frame.corrected(learned)
+
+    def corrections_to_store(self, number: int) -> Corrections:
+        """What this frame's record must hold: nothing, if another's does."""
+        others = (record for record in self._store.records.values() if record.frame != number)
+        corrections = self.corrections
+        return {} if any(record.corrections == corrections for record in others) else corrections

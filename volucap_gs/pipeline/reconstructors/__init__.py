@@ -1,0 +1,1 @@
+"""The three modes of a take: independent, tracked and 4dgs."""
