@@ -79,7 +79,7 @@ def test_only_a_model_is_replaced_and_only_when_asked(tmp_path):
     before = contents(out)
     with pytest.raises(UserError, match="--overwrite"):
         export(path, out, text=True)
-    with pytest.raises(UserError, match="holds the calibration itself"):
+    with pytest.raises(UserError, match="would mix with the input"):
         export(out, out, overwrite=True)
     assert contents(out) == before
     export(path, out, text=True, overwrite=True)

@@ -12,7 +12,7 @@ from markupsafe import Markup
 from volucap_gs.bench.measure import Measurement
 from volucap_gs.bench.plan import Combination
 from volucap_gs.config.settings import Settings
-from volucap_gs.core.errors import UserError
+from volucap_gs.core.outputs import OutputSet
 from volucap_gs.core.parsing import count_text, frames_text, resolution_text, size_text
 from volucap_gs.core.publish import published
 from volucap_gs.report.page import duration_text, figure_text, render_page
@@ -101,8 +101,7 @@ def _res_text(combination: Combination) -> str:
 
 def claim_folder(folder: Path) -> None:
     if not (folder / _MARKER).is_file():
-        if taken := next((name for name in (CSV, PAGE) if (folder / name).exists()), None):
-            raise UserError(f"{folder / taken} was not made by bench: move it away, or choose another --out.")
+        OutputSet.in_folder(folder, [CSV, PAGE]).require_free(False, "was not made by bench", "move it away")
         with published(folder / _MARKER, folder) as temp_file:
             temp_file.write_text(json.dumps({"version": VERSION}), encoding="utf-8")
 

@@ -12,8 +12,7 @@ from volucap_gs.calibration.consensus import SilhouetteConsensus
 from volucap_gs.calibration.diagnosis import POSE_FITS, CameraDiagnosis, Verdict
 from volucap_gs.calibration.masks import CheckedMasks
 from volucap_gs.calibration.overlay import contact_sheet, overlay, thumbnail
-from volucap_gs.core.errors import UserError
-from volucap_gs.core.names import children
+from volucap_gs.core.outputs import OutputSet
 from volucap_gs.core.parallel import in_parallel
 from volucap_gs.core.publish import published
 from volucap_gs.io.colmap.writer import image_names
@@ -27,13 +26,9 @@ REPORT_NAME, SHEET_NAME, OVERLAYS_NAME = "calibration-check.json", "sheet.jpg", 
 
 def checked_folder(out: Path, take: Take) -> Path:
     """Only an earlier check's files are ever replaced."""
-    if out.resolve().is_relative_to(take.folder.resolve()):
-        raise UserError(f"The images in {out} would mix with the input {take.folder}: choose another --out.")
-    if out.exists() and not out.is_dir():
-        raise UserError(f"{out} is a file: give --out a folder.")
-    names = {child.name.lower() for child in children(out)} if out.exists() else set()
-    if REPORT_NAME not in names and names & {SHEET_NAME, OVERLAYS_NAME}:
-        raise UserError(f"{out} already holds {SHEET_NAME} or {OVERLAYS_NAME} from elsewhere: choose another --out.")
+    outputs = OutputSet.in_folder(out, [SHEET_NAME, OVERLAYS_NAME])
+    outputs.require_apart_from([take.folder])
+    outputs.require_free((out / REPORT_NAME).exists(), "is from elsewhere", "move it away")
     return out
 
 

@@ -9,8 +9,9 @@ import numpy as np
 
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.listing import listed
-from volucap_gs.core.names import children, unique_stems
-from volucap_gs.core.publish import published
+from volucap_gs.core.names import unique_stems
+from volucap_gs.core.outputs import OutputSet
+from volucap_gs.io.colmap.lens import nearest_colmap_lens, terms_colmap_lacks
 from volucap_gs.io.colmap.reader import is_model_file
 from volucap_gs.io.colmap.writer import image_names, nearest_colmap_lens, terms_colmap_lacks, write_model
 from volucap_gs.io.rigs.calibration import calibration_files, read_calibration
@@ -27,15 +28,16 @@ def export_calibration(
     """Returns the number of cameras written, and the warnings."""
     rig = read_calibration(path, mapping)
     cameras, warnings = _with_colmap_lenses(_with_image_size(path, rig.cameras, size))
-    stale = _model_in(out, calibration_files(path, mapping), overwrite)
-    out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         write_model(Path(scratch), cameras, _image_names(cameras), NO_POINTS, text)
-        for file in stale:  # a .bin or frames.txt left behind would override the new model
-            file.unlink()
-        for file in sorted(Path(scratch).iterdir(), reverse=True):  # cameras last, which completes the model
-            with published(out / file.name, out) as temp_path:
-                temp_path.write_bytes(file.read_bytes())
+        # cameras is published last: without it, this is no model yet. A stale .bin or frames.txt would override it.
+        names = sorted((file.name for file in Path(scratch).iterdir()), reverse=True)
+        outputs = OutputSet.in_folder(out, names, is_model_file)
+        outputs.require_apart_from(calibration_files(path, mapping))
+        outputs.require_free(overwrite)
+        with outputs.publish() as temp_files:
+            for temp_file in temp_files:
+                temp_file.write_bytes(Path(scratch, temp_file.name).read_bytes())
     return len(cameras), [*rig.warnings, *warnings]
 
 
@@ -65,17 +67,6 @@ def _with_colmap_lenses(cameras: Sequence[Camera]) -> tuple[list[Camera], list[s
             f"(prepare writes exactly undistorted images instead): {listed(camera.name for camera in changed)}."
         )
     return [camera.with_lens(nearest[camera.lens][0]) for camera in cameras], warnings
-
-
-def _model_in(out: Path, inputs: Sequence[Path], overwrite: bool) -> list[Path]:
-    if out.exists() and not out.is_dir():
-        raise UserError(f"{out} is a file: give --out a folder.")
-    found = list(filter(is_model_file, children(out))) if out.exists() else []
-    if any(file.samefile(source) for file in found for source in inputs):
-        raise UserError(f"{out} holds the calibration itself: give --out another folder.")
-    if found and not overwrite:
-        raise UserError(f"{out} already holds a COLMAP model: give --out another folder, or add --overwrite.")
-    return found
 
 
 def _image_names(cameras: Sequence[Camera]) -> dict[str, str]:

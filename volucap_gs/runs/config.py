@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from volucap_gs.config.settings import Outputs, Settings
-from volucap_gs.core.errors import UserError
+from volucap_gs.core.outputs import OutputSet
 from volucap_gs.runs.folder import RunFolder
 from volucap_gs.runs.records import CalibrationCheck
 from volucap_gs.scene.take import Take
@@ -31,7 +31,5 @@ class RunConfig:
 
     def out_folder(self, label: str) -> Path:
         out = self.out or self.out_root / self.take.name / self.settings.folder_name(label)
-        source, target = self.take.folder.resolve(), out.resolve()
-        if target.is_relative_to(source) or any(source.is_relative_to(target / own) for own in RunFolder.OWN_FOLDERS):
-            raise UserError(f"The results in {out} would mix with the input {self.take.folder}: choose another --out.")
+        OutputSet.in_folder(out, RunFolder.OWN_FOLDERS).require_apart_from([self.take.folder])
         return out

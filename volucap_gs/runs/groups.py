@@ -13,7 +13,6 @@ from volucap_gs.core.errors import UserError
 from volucap_gs.core.publish import published
 from volucap_gs.geometry.transforms import Similarity
 from volucap_gs.io.media.audio import write_trimmed_wav
-from volucap_gs.runs.folder import RunFolder
 from volucap_gs.runs.records import Plan
 from volucap_gs.scene.sequence import SequenceFacts, Sound
 from volucap_gs.scene.splat_frame import SplatFrame
@@ -57,10 +56,6 @@ def stored_groups(run: Path) -> dict[Path, list[int]]:
     """A run's undamaged groups in order, with their frames."""
     found = {path: group_frames(path.read_bytes()) for path in group_path(run, 0).parent.glob("[0-9]*.group")}
     return {path: found[path] for path in sorted(filter(found.get, found), key=found.__getitem__)}
-
-
-def vgs_path(run: Path, take_name: str) -> Path:
-    return RunFolder(run, take_name).vgs_path
 
 
 def run_facts(plan: Plan, first_frame: int) -> SequenceFacts:

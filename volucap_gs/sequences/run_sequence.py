@@ -14,7 +14,7 @@ from volucap_gs.geometry.transforms import Similarity
 from volucap_gs.io.splats.ply import read_ply
 from volucap_gs.io.splats.stored_frames import place_of
 from volucap_gs.runs.folder import RunFolder
-from volucap_gs.runs.groups import faults_named, run_facts, stored_groups, vgs_path
+from volucap_gs.runs.groups import faults_named, run_facts, stored_groups
 from volucap_gs.runs.records import FrameRecord, Plan
 from volucap_gs.runs.tracks import Track, read_track
 from volucap_gs.scene.sequence import SplatSequence
@@ -55,7 +55,7 @@ class RunSequence(SplatSequence):
         for frame, record in folder.records().items():
             if folder.has_ply(record):
                 self._readers[frame] = partial(self._from_ply, record)
-        if vgs := self._delivered(vgs_path(path, plan.take)):
+        if vgs := self._delivered(folder.vgs_path):
             self._readers = {frame: partial(vgs.at, frame) for frame in vgs.frames} | self._readers
             self.sound = vgs.sound
         if not self._readers:

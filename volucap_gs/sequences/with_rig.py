@@ -9,6 +9,7 @@ import numpy as np
 
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.names import absolute
+from volucap_gs.core.sampling import spread
 from volucap_gs.dataset.dataset import Dataset
 from volucap_gs.dataset.views import Corrections, ViewLoader
 from volucap_gs.runs.folder import RunFolder
@@ -23,8 +24,7 @@ from volucap_gs.sequences.run_sequence import plan_of
 
 def extent_of(sequence: SplatSequence, moments: Sequence[float], count: int) -> Extent:
     """From `count` of these moments, spread evenly."""
-    chosen = np.unique(np.linspace(0, len(moments) - 1, count).round().astype(int))
-    return Extent(sequence.at(moments[index]).splats for index in chosen)
+    return Extent(sequence.at(moment).splats for moment in spread(moments, count))
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,6 +9,7 @@ from pathlib import Path
 from volucap_gs.config.arguments import TakeArguments
 from volucap_gs.core.choices import MaskSource, Mode
 from volucap_gs.core.errors import FrameError, UserError
+from volucap_gs.core.outputs import OutputSet
 from volucap_gs.core.parallel import usable_cores
 from volucap_gs.core.parsing import frames_text
 from volucap_gs.dataset.dataset import Dataset
@@ -116,9 +117,7 @@ def run_wardrobe(
     configs = _by_name([_configure(name, arguments, frame) for name in names], runs)
     page = page_at(out, "wardrobe.html") if out else out_root / _page_name(configs)
     require_replaceable(page, arguments.overwrite)
-    for config in configs.values():
-        if page.resolve().is_relative_to(config.take.folder.resolve()):
-            raise UserError(f"{page} would mix with the input {config.take.folder}: choose another --out.")
+    OutputSet.single(page).require_apart_from(config.take.folder for config in configs.values())
     backend, outfits, failures = open_backend(arguments.device, usable_cores()), [], {}
     for number, (name, config) in enumerate(configs.items(), 1):
         on_outfit(f"Outfit {number} of {len(configs)}: {name}")
