@@ -31,7 +31,7 @@ class Check:
     take: Take
     masks: CheckedMasks
     diagnosis: Diagnosis | None  # None if the silhouettes' rays do not meet
-    slip: str | None = None  # a convention error; `masks.cameras` and `diagnosis` have it undone
+    convention_error: str | None = None  # `masks.cameras` and `diagnosis` have it undone
     frame_warning: str | None = None  # about frames that were excluded
 
     @property
@@ -41,8 +41,8 @@ class Check:
     @property
     def refusal(self) -> str | None:
         """What is wrong with the rig as a whole."""
-        if self.slip:
-            return f"The calibration does not fit, but would once this is corrected: {self.slip}."
+        if self.convention_error:
+            return f"The calibration does not fit, but would once this is corrected: {self.convention_error}."
         return self._misfit
 
     @property
@@ -149,13 +149,13 @@ def publish(check: Check, folder: Path, listener: Listener) -> dict[str, str]:
     """Writes the findings and the overlays, and returns the lines that describe the check, by heading."""
     take, masks, findings = check.take, check.masks, check.findings
     # The stage comes from the calibration as read, so a convention error makes it meaningless.
-    world = StageSummary.of(take.rig, take.hints) if findings and not check.slip else None
+    world = StageSummary.of(take.rig, take.hints) if findings and not check.convention_error else None
     report: dict[str, Any] = {
         "version": JSON_VERSION,
         "take": take.name,
         "frames": masks.frames,
         "passed": not check.problems,
-        "slip": check.slip,
+        "slip": check.convention_error,
         "misalignment": check.diagnosis.fit.misalignment if check.diagnosis else None,
         "problems": check.problems,
         "warnings": [*take.warnings, *masks.warnings, *check.notes],

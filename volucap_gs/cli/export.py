@@ -8,9 +8,8 @@ import typer
 from volucap_gs.cli import flags
 from volucap_gs.cli.flags import option
 from volucap_gs.config.arguments import INPUT, OUTPUT
-from volucap_gs.core.choices import Axes
+from volucap_gs.core.choices import Axes, Format, Importer
 from volucap_gs.core.errors import UserError
-from volucap_gs.core.export_choices import Format, Importer
 
 app = typer.Typer()
 

@@ -15,6 +15,7 @@ from volucap_gs.config.arguments import TakeArguments
 from volucap_gs.config.crop import crop_text
 from volucap_gs.core.choices import Axes, MaskSource, Mode, PointSource, StrategyName
 from volucap_gs.core.errors import UserError
+from volucap_gs.core.names import profile_folder
 from volucap_gs.core.parsing import (
     count_text,
     parse_count,
@@ -23,7 +24,6 @@ from volucap_gs.core.parsing import (
     parse_resolution,
     resolution_text,
 )
-from volucap_gs.core.profile_folder import profile_folder
 from volucap_gs.io.takes.cameras import CameraChoice
 from volucap_gs.io.takes.options import TakeOptions
 from volucap_gs.scene.stage import StageHints, parse_up

@@ -1,6 +1,7 @@
-"""The enums of flags and profiles. This module imports nothing heavy, so that `--help` stays fast."""
+"""The enums of flags and profiles, and the export presets. Nothing heavy is imported, so `--help` stays fast."""
 
 from enum import StrEnum
+from typing import NamedTuple
 
 
 class Axes(StrEnum):
@@ -38,3 +39,59 @@ class MaskSource(StrEnum):
     @property
     def reads_given(self) -> bool:
         return self in (MaskSource.AUTO, MaskSource.GIVEN, MaskSource.GIVEN_AND_PLATE)
+
+
+class Format(StrEnum):
+    VGS = "vgs"
+    PLY = "ply"
+    COMPRESSED_PLY = "compressed-ply"
+    SPZ = "spz"
+    USD = "usd"
+
+
+class Importer(StrEnum):
+    SUPERSPLAT = "supersplat"
+    UNITY = "unity"
+    UNREAL = "unreal"
+    HOUDINI = "houdini"
+    NUKE = "nuke"
+
+
+class Expectation(NamedTuple):
+    """What an importer reads. All of them take metres. docs/export.md names the sources."""
+
+    format: Format
+    axes: Axes
+    advice: str
+    is_left_handed: bool = False  # and does not convert right-handed input
+    assumes_sh_3: bool = False
+
+
+EXPECTATIONS = {
+    Importer.SUPERSPLAT: Expectation(
+        Format.COMPRESSED_PLY, Axes.Y_DOWN, "Drop all the files on SuperSplat at once, then press play."
+    ),
+    Importer.UNITY: Expectation(
+        Format.PLY,
+        Axes.Y_UP,
+        "With the UnityGaussianSplatting package, create an asset from a file, and leave the object's transform reset.",
+        is_left_handed=True,
+        assumes_sh_3=True,
+    ),
+    Importer.UNREAL: Expectation(
+        Format.PLY, Axes.Y_DOWN, "Import with the UnrealSplat or NanoGS plugin, which converts axes and units itself."
+    ),
+    Importer.HOUDINI: Expectation(Format.USD, Axes.Y_UP, "In Solaris, load it with a Sublayer node."),
+    Importer.NUKE: Expectation(
+        Format.USD, Axes.Y_UP, "Import it into the USD 3D system, and render it with SplatRender."
+    ),
+}
+
+# The first suffix of each format is the default.
+SUFFIXES = {
+    Format.COMPRESSED_PLY: (".compressed.ply",),
+    Format.PLY: (".ply",),
+    Format.SPZ: (".spz",),
+    Format.VGS: (".vgs",),
+    Format.USD: (".usd", ".usdc", ".usda"),
+}

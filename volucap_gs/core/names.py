@@ -1,4 +1,4 @@
-"""Matching camera labels and file names as people and other systems spell them."""
+"""File names and paths: listing folders, and matching camera labels as people and other systems spell them."""
 
 import os
 import re
@@ -13,6 +13,7 @@ from volucap_gs.core.listing import natural_order
 IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp"})
 
 Normalizer = Callable[[str], str]
+_PACKAGE = Path(__file__).resolve().parents[1]
 
 
 def folded(name: str) -> str:
@@ -102,3 +103,14 @@ def _folder_part(label: str) -> str:
 
 def _unpadded(name: str) -> str:
     return re.sub(r"[0-9]+", lambda digits: str(int(digits[0])), name)
+
+
+def file_name(name: str) -> str:
+    """Sanitizes a name from a file's header: no path separators, and no characters that Windows refuses."""
+    return re.sub(r'[<>:"/\\|?*\x00-\x1f]', "_", name).lstrip(". ") or "frame"
+
+
+def profile_folder() -> Path:
+    """In the package once it is installed, and beside it in a checkout."""
+    inside = _PACKAGE / "profiles"
+    return inside if inside.is_dir() else _PACKAGE.parent / "profiles"

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from volucap_gs.core.errors import UserError
-from volucap_gs.core.file_names import file_name
-from volucap_gs.core.names import absolute, children, folded
+from volucap_gs.core.names import absolute, children, file_name, folded
 from volucap_gs.core.publish import published, rename, workspace
 
 

@@ -1,4 +1,4 @@
-"""Parses and formats the counts, resolutions, rates and frame ranges of flags and profiles."""
+"""Parses and formats the counts, resolutions, rates, colours and frame ranges of flags and profiles."""
 
 import re
 from collections.abc import Sequence
@@ -10,6 +10,9 @@ from volucap_gs.core.listing import range_texts
 
 RESOLUTIONS = {"1k": 1024, "2k": 2048, "4k": 4096, "6k": 6144, "8k": 8192}
 _MULTIPLIERS = {"": 1, "k": 1000, "m": 1_000_000}
+Colour = tuple[int, int, int]
+
+USUAL_BACKGROUND: Colour = 58, 60, 66  # contrasts with both dark and white cloth
 
 
 def parse_count(value: Any) -> Any:
@@ -82,3 +85,21 @@ def select_frames(text: str | None, available: Sequence[int]) -> list[int]:
             raise UserError(f"--frames {part.strip()} matches no frame: choose from {frames_text(available)}.")
         chosen.update(found)
     return sorted(chosen)
+
+
+def parse_colour(text: str) -> Colour:
+    """Hex needs no #, which starts a comment in most shells."""
+    from PIL import ImageColor  # slow to import, and only rendering needs it
+
+    typed = text.strip()
+    if re.fullmatch(r"[0-9a-fA-F]{6}", typed):
+        typed = f"#{typed}"
+    elif match := re.fullmatch(r"(\d+)[,; ]+(\d+)[,; ]+(\d+)", typed):
+        typed = f"rgb({','.join(match.groups())})"
+    try:
+        red, green, blue = ImageColor.getrgb(typed.replace(" ", ""))  # type: ignore[misc]
+        if max(red, green, blue) <= 255:
+            return red, green, blue
+    except ValueError:
+        pass
+    raise UserError(f"--background {text!r} is not a colour: give one like white, 00b140 or 0,177,64.")

@@ -8,8 +8,8 @@ import numpy as np
 
 from volucap_gs.codec.encoder import EncodeOptions
 from volucap_gs.codec.vgs_sequence import VgsSequence
+from volucap_gs.core.choices import Format
 from volucap_gs.core.errors import UserError
-from volucap_gs.core.export_choices import Format
 from volucap_gs.core.listing import listed_ranges
 from volucap_gs.core.outputs import OutputSet
 from volucap_gs.core.parsing import select_frames, size_text
@@ -20,9 +20,8 @@ from volucap_gs.geometry import sh
 from volucap_gs.geometry.sh import MAX_DEGREE
 from volucap_gs.geometry.transforms import Similarity
 from volucap_gs.io.media.audio import require_sound
-from volucap_gs.io.splats.compressed_ply import write_compressed_ply
+from volucap_gs.io.splats.packed import write_compressed_ply, write_spz
 from volucap_gs.io.splats.ply import write_ply
-from volucap_gs.io.splats.spz import write_spz
 from volucap_gs.io.splats.stored_frames import sidecar_path
 from volucap_gs.io.splats.usd import UsdWorld, load_usd, write_usd
 from volucap_gs.io.splats.usd_rows import row_counts, usd_rows

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from volucap_gs.core.choices import Axes
+from volucap_gs.core.choices import EXPECTATIONS, SUFFIXES, Axes, Expectation, Format, Importer
 from volucap_gs.core.errors import UserError
-from volucap_gs.core.export_choices import EXPECTATIONS, SUFFIXES, Expectation, Format, Importer
 from volucap_gs.geometry.sh import MAX_DEGREE
 from volucap_gs.runs.groups import require_quality
 

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from volucap_gs.core.choices import SUFFIXES, Format
 from volucap_gs.core.errors import UserError
-from volucap_gs.core.export_choices import SUFFIXES, Format
-from volucap_gs.core.file_names import file_name
-from volucap_gs.core.names import absolute, children
+from volucap_gs.core.names import absolute, children, file_name
 from volucap_gs.core.outputs import OutputSet
 from volucap_gs.export.options import format_from_suffix
 from volucap_gs.runs.folder import RunFolder

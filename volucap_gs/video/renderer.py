@@ -7,10 +7,9 @@ from pathlib import Path
 from numpy.typing import NDArray
 
 from volucap_gs.core.choices import Axes
-from volucap_gs.core.colours import USUAL_BACKGROUND, Colour, parse_colour
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.parallel import usable_cores
-from volucap_gs.core.parsing import size_text
+from volucap_gs.core.parsing import USUAL_BACKGROUND, Colour, parse_colour, size_text
 from volucap_gs.imaging.captions import captioned
 from volucap_gs.io.media.audio import require_sound
 from volucap_gs.io.media.images import write_image

@@ -2,7 +2,7 @@
 
 from html import escape
 
-from volucap_gs.core.colours import USUAL_BACKGROUND
+from volucap_gs.core.parsing import USUAL_BACKGROUND
 from volucap_gs.runs.events import Event, FrameFailed, FrameFinished, Previewed, Progressed
 from volucap_gs.scene.splats import Splats, drawable
 from volucap_gs.scene.viewpoint import Extent

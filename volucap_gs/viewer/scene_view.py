@@ -9,7 +9,7 @@ import viser
 from numpy.typing import NDArray
 from viser.transforms import SO3
 
-from volucap_gs.core.colours import Colour
+from volucap_gs.core.parsing import Colour
 from volucap_gs.geometry.transforms import rigid
 from volucap_gs.scene.box import Box
 from volucap_gs.scene.camera import Camera

@@ -15,8 +15,8 @@ from urllib.parse import urlsplit
 import viser
 from numpy.typing import NDArray
 
-from volucap_gs.core.colours import Colour
 from volucap_gs.core.errors import UserError
+from volucap_gs.core.parsing import Colour
 
 _JOIN_SECONDS = 10  # for a page's thread to finish its frame or still, when the server stops
 

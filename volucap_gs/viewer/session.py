@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING
 
 from numpy.typing import NDArray
 
-from volucap_gs.core.colours import USUAL_BACKGROUND, Colour, parse_colour
 from volucap_gs.core.errors import UserError
-from volucap_gs.core.file_names import file_name
+from volucap_gs.core.names import file_name
 from volucap_gs.core.parallel import usable_cores
-from volucap_gs.core.parsing import select_frames
+from volucap_gs.core.parsing import USUAL_BACKGROUND, Colour, parse_colour, select_frames
 from volucap_gs.scene.box import Box
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.splats import Splats

@@ -7,7 +7,7 @@ import viser
 from numpy.typing import NDArray
 from PIL import Image
 
-from volucap_gs.core.colours import Colour
+from volucap_gs.core.parsing import Colour
 from volucap_gs.scene.camera import Camera
 from volucap_gs.viewer.scene_view import SceneView
 from volucap_gs.viewer.server import ClientSession

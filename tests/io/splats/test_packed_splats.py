@@ -9,8 +9,7 @@ from plyfile import PlyData
 from scipy.spatial import cKDTree
 
 from tests.support.moving_splats import moving_frames
-from volucap_gs.io.splats.compressed_ply import write_compressed_ply
-from volucap_gs.io.splats.spz import write_spz
+from volucap_gs.io.splats.packed import write_compressed_ply, write_spz
 from volucap_gs.scene.splats import Splats
 
 SH = np.zeros((2, 4, 3))

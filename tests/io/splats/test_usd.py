@@ -8,8 +8,7 @@ from pxr import Usd, UsdGeom, UsdVol
 from tests.support.moving_splats import moving_frames, unrelated
 from tests.support.stored_runs import write_run
 from volucap_gs import open_sequence
-from volucap_gs.core.choices import Axes
-from volucap_gs.core.export_choices import Importer
+from volucap_gs.core.choices import Axes, Importer
 from volucap_gs.export.exporter import export_sequence
 from volucap_gs.export.options import ExportOptions
 from volucap_gs.io.splats.usd import UsdWorld, write_usd

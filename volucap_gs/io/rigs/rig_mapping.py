@@ -12,7 +12,7 @@ from lxml import etree
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from volucap_gs.core.errors import UserError
-from volucap_gs.core.profile_folder import profile_folder
+from volucap_gs.core.names import profile_folder
 from volucap_gs.io.rigs.parsers import read_text
 from volucap_gs.io.rigs.validation import OPENCV_ORDER
 from volucap_gs.scene.camera import DIRECTIONS, ours_from_axes
