@@ -9,7 +9,7 @@ import psutil
 import torch
 
 from benchmarks.phases import PhaseTimer
-from volucap_gs.config.settings import resolve
+from volucap_gs.config.settings import resolve_settings
 from volucap_gs.io.takes.folder import open_take
 from volucap_gs.pipeline.take import train_take
 from volucap_gs.runs.config import RunConfig
@@ -49,7 +49,7 @@ def peak_memory() -> str:
 def train(take: Path, out: Path, arguments: argparse.Namespace) -> None:
     flags = {"holdout": min(4, arguments.cameras // 4), "colmap": False}
     flags |= {"steps": arguments.steps} if arguments.steps else {}
-    request = RunConfig(open_take(take), *resolve(arguments.profile, flags), out, device=arguments.device)
+    request = RunConfig(open_take(take), *resolve_settings(arguments.profile, flags), out, device=arguments.device)
 
     def show(event: Event) -> None:
         """As it happens, so that a run that is cut short still leaves its figures."""

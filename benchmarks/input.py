@@ -11,7 +11,7 @@ from benchmarks.studio_take import SIZE, chosen_folder, studio_take
 from benchmarks.usage import usage_of
 from volucap_gs.config.settings import Settings
 from volucap_gs.core.choices import MaskSource
-from volucap_gs.core.malloc import return_freed_memory, share_heaps
+from volucap_gs.core.malloc import limit_malloc_arenas, return_freed_memory
 from volucap_gs.core.parallel import in_parallel
 from volucap_gs.dataset.dataset import Dataset
 from volucap_gs.dataset.frames import load_frame
@@ -26,7 +26,7 @@ def cpu_seconds(work: Callable[[], object]) -> float:
 
 
 def measure(folder: str, masks: str) -> None:
-    share_heaps()
+    limit_malloc_arenas()
     take, settings, sizes = open_take(Path(folder)), Settings(masks=MaskSource(masks)), []
     dataset, shots = Dataset.of(take), list(take.shots[take.frames[1]].values())
 
@@ -39,7 +39,7 @@ def measure(folder: str, masks: str) -> None:
         in_parallel(lambda shot: cv2.imdecode(np.fromfile(shot.image, np.uint8), cv2.IMREAD_COLOR).shape, shots)
 
     def decode_own() -> None:
-        in_parallel(lambda shot: dataset.reader.borrowed(shot, 1, SIZE[1]).shape, shots)
+        in_parallel(lambda shot: dataset.reader.colour_in_buffer(shot, 1, SIZE[1]).shape, shots)
 
     bare, first, later, own = map(cpu_seconds, (decode_bare, load, load, decode_own))
     print(f"--masks {masks}: {later:.1f} s a frame, and {first:.1f} s for the first; views of {sizes[1] / 1e9:.2f} GB")

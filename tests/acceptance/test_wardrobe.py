@@ -10,12 +10,12 @@ from volucap_gs.config.arguments import TakeArguments
 from volucap_gs.dataset.dataset import Dataset
 from volucap_gs.io.media.images import read_colour, write_image
 from volucap_gs.io.takes.folder import open_take
-from volucap_gs.wardrobe.findings import Kind, Outcome
+from volucap_gs.wardrobe.findings import FindingKind, FindingOutcome
 from volucap_gs.wardrobe.runner import run_wardrobe
 
 pytestmark = pytest.mark.acceptance
 
-MATERIALS = Kind.SEE_THROUGH, Kind.SHINY
+MATERIALS = FindingKind.SEE_THROUGH, FindingKind.SHINY
 # Boxes round each prop in two of REC009's photographs, model-labelled: left, top, right, bottom.
 BALL = {"CAM01": (101, 284, 152, 335), "CAM09": (267, 262, 330, 326)}
 GLASS = {"CAM01": (118, 198, 146, 248), "CAM09": (299, 221, 333, 268)}
@@ -37,8 +37,8 @@ def test_the_chrome_ball_is_shiny_and_the_glass_see_through(reference, runs):
     take = reference / "takes" / "REC009"
     found = [each for each in findings_of(take, runs) if each.kind in MATERIALS]
     (ball,), (glass,) = ([each for each in found if is_on(boxes, each, take)] for boxes in (BALL, GLASS))
-    assert ball.kind is Kind.SHINY and ball.outcome is not Outcome.WELL
-    assert glass.kind is Kind.SEE_THROUGH
+    assert ball.kind is FindingKind.SHINY and ball.outcome is not FindingOutcome.WELL
+    assert glass.kind is FindingKind.SEE_THROUGH
     assert len(found) == 2
 
 
@@ -56,7 +56,9 @@ def test_noise_soft_lenses_unequal_cameras_and_rough_masks_make_none(reference, 
             write_image(path, (gains * soft + rng.normal(0, 4, soft.shape)).clip(0, 255).astype(np.uint8))
         roughen = cv2.dilate if rng.random() < 0.7 else cv2.erode
         write_image(shot.mask, roughen(read_colour(shot.mask)[..., 0].copy(), np.ones((3, 3), np.uint8)))
-    assert [each.title for each in findings_of(folder, tmp_path, 1) if each.kind in (*MATERIALS, Kind.MASKS)] == []
+    assert [
+        each.title for each in findings_of(folder, tmp_path, 1) if each.kind in (*MATERIALS, FindingKind.MASKS)
+    ] == []
 
 
 def test_real_photographs_of_plaster_make_none(reference, runs):

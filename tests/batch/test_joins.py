@@ -7,7 +7,7 @@ from volucap_gs.config.settings import Settings
 from volucap_gs.dataset.dataset import Dataset
 from volucap_gs.dataset.frames import load_frame
 from volucap_gs.io.takes.folder import open_take
-from volucap_gs.metrics.flicker import flicker, stills
+from volucap_gs.metrics.flicker import flicker, flicker_samples
 from volucap_gs.render.backend import SplatTensors
 
 
@@ -24,7 +24,7 @@ def test_a_join_between_two_key_frames_flickers_less_than_a_plain_cut(takes, tmp
 
     def renders(run, frame):
         views = load_frame(dataset, frame, Settings(**plan.settings), plan.held_out).held_out
-        return stills(SplatTensors.of(open_sequence(run.path).at(frame).splats, cpu.device), views, cpu)
+        return flicker_samples(SplatTensors.of(open_sequence(run.path).at(frame).splats, cpu.device), views, cpu)
 
     after = renders(joined, 7)
     assert flicker(after, renders(joined, 6)) < 0.95 * flicker(after, renders(unblended, 6))  # measured: 0.86

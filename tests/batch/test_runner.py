@@ -92,7 +92,7 @@ def test_a_bumped_camera_is_named_and_left_out_by_every_worker_and_every_resume(
     (row,) = on_threads([take], out, 2, flags=flags, calib_check=True)[0].takes
     assert (row.state, row.cameras_left_out) == (TakeState.DONE, ["CAM03"])
     for name in "logs/A.log", "summary.html", "summary.csv":
-        assert "CAM03 has turned" in (out / "batch" / name).read_text(encoding="utf-8")
+        assert "CAM03 has rotated" in (out / "batch" / name).read_text(encoding="utf-8")
     before = finished_plys(out)
     (row,) = on_threads([take], out, flags=flags | {"frames": None}, calib_check=False)[0].takes
     assert (row.state, row.cameras_left_out) == (TakeState.DONE, ["CAM03"])
@@ -258,7 +258,7 @@ def test_a_cluster_worker_that_never_comes_free_holds_nothing_up(takes, out, mon
 
 
 def test_a_worker_that_sees_other_files_or_cannot_render_gets_no_work(takes, out, monkeypatch):
-    look, probe, looks, probes = tasks.look, tasks.probe, iter(range(9)), iter(range(9))
+    look, probe, looks, probes = tasks.digest_take, tasks.probe, iter(range(9)), iter(range(9))
 
     def bad_first_probe(job_channel):
         return probe(job_channel) if next(probes) else raising(UserError("nvcc is missing."))()
@@ -269,7 +269,7 @@ def test_a_worker_that_sees_other_files_or_cannot_render_gets_no_work(takes, out
         )
 
     monkeypatch.setattr(tasks, "probe", bad_first_probe)
-    monkeypatch.setattr(tasks, "look", stale_first_look)
+    monkeypatch.setattr(tasks, "digest_take", stale_first_look)
     summary, _ = on_threads(takes("A", 3), out, workers=3, flags={"mode": "independent"})
     (broken,) = [worker.name for worker in summary.workers if worker.fault == "nvcc is missing."]
     (stale,) = [warning.split()[1] for warning in summary.takes[0].warnings if "other files" in warning]

@@ -156,3 +156,17 @@ def test_until_is_the_next_such_time(text, day_and_time):
 def test_until_must_be_in_the_future(text):
     with pytest.raises(UserError, match="like 07:00"):
         parse_deadline(text, datetime(2030, 1, 1, 18))
+
+
+@pytest.mark.parametrize("heading", ["Frame range", "Skip cams", "Cameras to skip", "only camera"])
+def test_a_column_that_seems_to_choose_frames_or_cameras_is_never_ignored(tmp_path, heading):
+    (path := tmp_path / "shots.csv").write_text(f"Shot,Type,{heading}\nREC001,take,7\n")
+    with pytest.raises(UserError, match=heading):
+        read_shot_list(path)
+
+
+def test_a_remark_in_a_heading_and_other_columns_make_no_difference(tmp_path):
+    (path := tmp_path / "shots.csv").write_text(
+        "Shot,Type,Frames (optional),Frame count,Camera notes\nA,take,7,125,x\n"
+    )
+    assert read_shot_list(path)[0].frames == "7"

@@ -141,7 +141,7 @@ def test_one_dilated_mask_is_rough_and_its_camera_is_kept(mattes):
 
 def test_a_rotation_that_training_corrects_is_only_a_note(mattes):
     misfit, faulty, notes = assess(rotated("CAM03", (0, 0.2, 0)), mattes)
-    assert (misfit, faulty, notes[:27]) == (None, [], "CAM03 has turned by about 0")
+    assert (misfit, faulty, notes[:28]) == (None, [], "CAM03 has rotated by about 0")
 
 
 def test_bumped_cameras_share_one_sentence_until_they_are_too_many(mattes):
@@ -150,7 +150,7 @@ def test_bumped_cameras_share_one_sentence_until_they_are_too_many(mattes):
         cameras = rotated(name, (1.5, (-1) ** count, 0), cameras)
         if count == 3:
             (fault,) = camera_faults(faults(cameras, mattes))
-            assert str(fault).startswith("CAM02, CAM05, CAM09 have turned by about 1.")
+            assert str(fault).startswith("CAM02, CAM05, CAM09 have rotated by about 1.")
     assert assess(cameras, mattes)[0].startswith("6 of the 20 cameras do not fit")
 
 

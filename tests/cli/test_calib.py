@@ -97,7 +97,7 @@ def test_a_rotated_camera_fails_the_check_with_only_a_plate(small_take, tmp_path
     path = reposed(small_take, tmp_path / "turned.xml", turning("CAM03", (0, 2, 0)))
     report, faulty = check(small_take, tmp_path, "--calibration", path, "--frames", "2", "--masks", "plate")
     assert list(faulty) == ["CAM03"]
-    assert "CAM03 has turned" in report["problems"][0]
+    assert "CAM03 has rotated" in report["problems"][0]
 
 
 def test_a_convention_error_is_named_where_take_would_refuse_to_start(small_take, tmp_path):

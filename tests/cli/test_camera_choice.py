@@ -12,7 +12,7 @@ from volucap_gs.config.arguments import TakeArguments
 from volucap_gs.core.errors import UserError
 from volucap_gs.dataset.dataset import Dataset
 from volucap_gs.pipeline.configure import open_named_take
-from volucap_gs.sequences.run_dataset import dataset_of
+from volucap_gs.sequences.run_dataset import open_run_dataset
 
 
 @pytest.fixture
@@ -86,7 +86,11 @@ def test_a_run_resumes_however_its_cameras_are_typed(small_take, tmp_path):
     assert "Frame 1 finished" in volucap(*command, "--out-root", tmp_path, "--skip-cameras", "10,11,12,13,14,15,16")[0]
     assert "1 already finished" in volucap(*command, "--out-root", tmp_path, "--only-cameras", "cam0*")[0]
     (out,) = tmp_path.glob("*/*")
-    assert json.loads((out / "report.json").read_bytes())["frames"][0]["cameras"] == len(dataset_of(out).cameras) == 9
+    assert (
+        json.loads((out / "report.json").read_bytes())["frames"][0]["cameras"]
+        == len(open_run_dataset(out).cameras)
+        == 9
+    )
     assert "other settings (skip_cameras" in volucap(*command, "--out", out)[1]
 
 

@@ -9,7 +9,7 @@ from tests.support.commands import QUICK, volucap
 from tests.support.imperfect import rewrite, roughen_masks, shake_cameras, turn_cameras
 from tests.support.takes import contents, copy_of
 from volucap_gs.calibration import preflight
-from volucap_gs.sequences.run_dataset import dataset_of
+from volucap_gs.sequences.run_dataset import open_run_dataset
 
 
 def trained(take, out, *arguments):
@@ -80,11 +80,11 @@ def test_a_bumped_camera_stays_out_until_it_is_calibrated_again(take, tmp_path):
     out = tmp_path / "out"
     turn_cameras(take / "calibration.xml", {"CAM03": (0, 2, 0)})
     printed, report = trained(take, out, "--frames", 1)
-    assert "CAM03 has turned" in printed
-    assert "CAM03" not in [camera.name for camera in dataset_of(out).cameras]
+    assert "CAM03 has rotated" in printed
+    assert "CAM03" not in [camera.name for camera in open_run_dataset(out).cameras]
     _, report = trained(take, out, "--frames", "1-2", "--no-calib-check")
     assert (report["left_out"], cameras_by_frame(report)) == (["CAM03"], [15, 15])
-    assert "CAM03 has turned" in report["warnings"][0]
+    assert "CAM03 has rotated" in report["warnings"][0]
     turn_cameras(take / "calibration.xml", {"CAM03": (0, -2, 0)})
     _, report = trained(take, out, "--frames", "1-2")
     assert (report["left_out"], cameras_by_frame(report), report["warnings"]) == ([], [16, 16], [])

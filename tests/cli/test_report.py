@@ -18,7 +18,7 @@ from volucap_gs.report import run_page
 from volucap_gs.report.images import BACKGROUND
 from volucap_gs.runs.events import Warned
 from volucap_gs.runs.report import Report
-from volucap_gs.sequences.run_dataset import dataset_of
+from volucap_gs.sequences.run_dataset import open_run_dataset
 
 MARKUP = "<img src=x onerror=document.title='run'> [bold]$x^{$"
 ODD_NAME = "coat &amp; {{ 7 }} [red] ü"  # Windows allows no angle brackets in a folder's name
@@ -133,7 +133,7 @@ def test_a_take_is_reopened_with_the_flags_that_found_it(small_take, tmp_path, m
     assert "report.html" in invoke("take", take.name, *flags)
     assert "The worst cameras" in text_of(tmp_path / "out" / "report.html")
     monkeypatch.chdir(take)
-    reopened = dataset_of(tmp_path / "out").take
+    reopened = open_run_dataset(tmp_path / "out").take
     assert (reopened.calibration.resolve(), reopened.fps) == ((tmp_path / "rig.xml").resolve(), 50)
 
 

@@ -1,9 +1,9 @@
 import pytest
 
-from volucap_gs.config.settings import Settings, resolve
+from volucap_gs.config.settings import Settings, resolve_settings
 from volucap_gs.config.studio import read_studio
 from volucap_gs.core.errors import UserError
-from volucap_gs.io.takes.options import Sources
+from volucap_gs.io.takes.options import TakeSources
 
 
 def studio(root, text, name="volucap-studio.toml", encoding="utf-8"):
@@ -16,7 +16,7 @@ def studio(root, text, name="volucap-studio.toml", encoding="utf-8"):
 def test_a_file_saved_by_notepad(tmp_path):
     text = "Calibration = 'rig ü\\monday.xml'\r\nFPS = '29,97'\r\nUp = '+Z'\r\nmetres-per-unit = '0,001'\r\n"
     found = studio(tmp_path, text, "Volucap-Studio.toml.txt", "utf-8-sig")
-    assert found.sources == Sources(calibration=tmp_path / "rig ü/monday.xml", fps=29.97)
+    assert found.sources == TakeSources(calibration=tmp_path / "rig ü/monday.xml", fps=29.97)
     assert found.settings == {"up": "z", "metres_per_unit": 0.001}
 
 
@@ -25,7 +25,7 @@ def test_the_nearer_file_wins_and_flags_win_over_both(tmp_path):
     studio(tmp_path, 'fps = "30000/1001"\nmasks = "sam"\nup = "y"')
     studio(tmp_path / "monday", 'masks = "Given+Plate"')
     found = read_studio(tmp_path / "monday/REC001", tmp_path)
-    chosen, _ = resolve(None, {"up": "-z"}, found.settings)
+    chosen, _ = resolve_settings(None, {"up": "-z"}, found.settings)
     assert (found.sources.fps, chosen.masks, chosen.up) == (30000 / 1001, "given+plate", "-z")
 
 

@@ -35,7 +35,7 @@ def test_the_lease_of_a_run_that_died_on_another_machine_expires(tmp_path, monke
     assert theirs != ours
     lease.write_text(theirs)
     assert not lock.is_held(lease, 0.3)
-    assert not folder.lock().attempt()
+    assert not folder.lock().try_acquire()
     with folder.locked():
         folder.write_text(folder.report_path, "ours")
     assert (folder.report_path.read_text(), lease.exists()) == ("ours", False)

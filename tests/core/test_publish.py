@@ -6,14 +6,14 @@ import pytest
 
 from volucap_gs.core import publish
 from volucap_gs.core.errors import UserError
-from volucap_gs.core.publish import published
-from volucap_gs.runs.records import Plan, fingerprint, read_stored
+from volucap_gs.core.publish import atomic_write
+from volucap_gs.runs.records import Plan, fingerprint, read_record
 
 
 def test_a_failed_write_leaves_the_old_file_and_no_temp_file(tmp_path):
     target = tmp_path / "a.txt"
     target.write_text("old")
-    with pytest.raises(OSError, match="full"), published(target, tmp_path) as temp_path:
+    with pytest.raises(OSError, match="full"), atomic_write(target, tmp_path) as temp_path:
         temp_path.write_text("half")
         raise OSError("disk full")
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("a.txt", "old")]
@@ -22,7 +22,7 @@ def test_a_failed_write_leaves_the_old_file_and_no_temp_file(tmp_path):
 def test_a_folder_is_replaced_whole(tmp_path):
     (tmp_path / "model").mkdir()
     (tmp_path / "model" / "stale.bin").touch()
-    with published(tmp_path / "model", tmp_path) as temp_path:
+    with atomic_write(tmp_path / "model", tmp_path) as temp_path:
         temp_path.mkdir()
         (temp_path / "new.txt").touch()
     assert [path.name for path in (tmp_path / "model").iterdir()] == ["new.txt"]
@@ -38,7 +38,7 @@ def test_a_rename_that_a_viewer_blocks_is_retried(tmp_path, monkeypatch):
 
     monkeypatch.setattr(Path, "replace", held)
     monkeypatch.setattr(publish, "RETRY_SECONDS", (0, 0, 0))
-    with published(tmp_path / "a.txt", tmp_path) as temp_path:
+    with atomic_write(tmp_path / "a.txt", tmp_path) as temp_path:
         temp_path.write_text("new")
     assert (tmp_path / "a.txt").read_text() == "new"
 
@@ -66,4 +66,4 @@ def test_a_fingerprint_follows_the_files_not_their_place(tmp_path):
 def test_a_newer_format_is_refused_not_overwritten(tmp_path):
     (tmp_path / "plan.json").write_text('{"version": 99}')
     with pytest.raises(UserError, match="newer"):
-        read_stored(Plan, tmp_path / "plan.json")
+        read_record(Plan, tmp_path / "plan.json")

@@ -14,7 +14,7 @@ from tests.support.takes import copy_of, frame_of
 from volucap_gs.config.settings import Settings
 from volucap_gs.core.errors import FrameError, UserError
 from volucap_gs.dataset.dataset import Dataset
-from volucap_gs.dataset.frames import load_frame, prefetched
+from volucap_gs.dataset.frames import load_frame, prefetch
 from volucap_gs.dataset.sizes import fitted_lens
 from volucap_gs.geometry.lens import Lens
 from volucap_gs.io.media.images import UnreadableImage
@@ -170,7 +170,7 @@ def test_held_out_cameras_do_not_shape_the_start(take):
 
 def test_prefetching_runs_one_frame_ahead_and_no_further():
     loaded = []
-    for number, result in prefetched(range(5), lambda number: loaded.append(number) or number):
+    for number, result in prefetch(range(5), lambda number: loaded.append(number) or number):
         assert result() == number
         assert max(loaded) <= number + 1
     assert loaded == [0, 1, 2, 3, 4]

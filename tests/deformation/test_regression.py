@@ -8,7 +8,7 @@ from volucap_gs.deformation.field import Field
 from volucap_gs.deformation.regression import RegressionOptions, regress, smoothed
 from volucap_gs.deformation.training import MOTION
 from volucap_gs.deformation.trajectories import Trajectories
-from volucap_gs.deformation.window import Window, packed
+from volucap_gs.deformation.window import Window, pack_window
 from volucap_gs.geometry import quaternions
 from volucap_gs.scene.box import Box
 
@@ -28,7 +28,7 @@ def window(cpu):
     box, rng = Box(CANONICAL.means.min(0), CANONICAL.means.max(0)), np.random.default_rng(0)
     fitted, idle = (Field(box, TRAINED, SIZE, MOTION.finer(0.5), cpu, rng) for _ in range(2))
     regress(fitted, trajectories, TRAINED, SIZE, 800, cpu, rng, lambda weight: None, RegressionOptions())
-    return Window.unpacked(packed(TRAINED, TRAINED, CANONICAL, fitted.arrays(), idle.arrays()))
+    return Window.unpacked(pack_window(TRAINED, TRAINED, CANONICAL, fitted.arrays(), idle.arrays()))
 
 
 def errors(means, frame):

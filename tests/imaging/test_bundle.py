@@ -23,8 +23,10 @@ def solve(small_frame):
             offsets = true_camera.project(points)[0] - view.camera.project(believed)[0]
             gradients = rng.normal(size=(len(points), 3, 2))
             errors = (gradients @ rng.normal(offsets, noise)[..., None])[..., 0]
-            grams.append(bundle.evidence(view.camera, believed, gradients, errors, patches, PATCHES))
-        return bundle.joint_turns(np.array(grams), np.zeros_like(rotations)), bundle.lone_turns(np.array(grams))
+            grams.append(bundle.normal_equations(view.camera, believed, gradients, errors, patches, PATCHES))
+        return bundle.joint_rotations(np.array(grams), np.zeros_like(rotations)), bundle.independent_rotations(
+            np.array(grams)
+        )
 
     return solved
 
@@ -54,4 +56,4 @@ def test_one_knocked_camera_gets_the_whole_correction(solve, no_rotations):
 
 def test_with_no_data_the_rotations_stay():
     rotations = np.full((4, 3), 1e-3)
-    assert (bundle.joint_turns(np.zeros((4, 5, bundle.COLUMNS, bundle.COLUMNS)), rotations) == rotations).all()
+    assert (bundle.joint_rotations(np.zeros((4, 5, bundle.COLUMNS, bundle.COLUMNS)), rotations) == rotations).all()

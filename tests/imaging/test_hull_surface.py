@@ -41,7 +41,7 @@ def assert_on_the_whole_ball(positions):
 
 def test_points_cover_the_surface_in_its_colours(views):
     silhouettes = Silhouettes(views)
-    points = hull_surface.coloured(silhouettes, *hull_surface.surface_points(silhouettes, STAGE, 3000))
+    points = hull_surface.colour_points(silhouettes, *hull_surface.surface_points(silhouettes, STAGE, 3000))
     assert len(points) == 3000
     assert_on_the_whole_ball(points.positions)
     heights = points.positions[:, 1] - CENTRE[1]

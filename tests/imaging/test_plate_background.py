@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from tests.support.twin import side_camera
-from volucap_gs.imaging.plate_background import FIRM, WEAK_WEIGHT, over_plate
-from volucap_gs.imaging.views import shrunk
+from volucap_gs.imaging.plate_background import FIRM_WEIGHT, WEAK_WEIGHT, over_plate
+from volucap_gs.imaging.views import downscale
 from volucap_gs.render.loss import over_plate_background
 from volucap_gs.render.target import Target
 from volucap_gs.scene.view import View
@@ -53,7 +53,7 @@ def test_alpha_is_held_where_the_subject_hides_the_plate_and_free_where_it_shows
     scene.colour[glass] = scene.plate[glass]
     weights = planes(scene.view())[8]
     assert (weights[scene.at(105, 155, 125, 175)] == WEAK_WEIGHT).all()
-    assert (weights[scene.at(200, 330, 70, 230)] == FIRM).all()
+    assert (weights[scene.at(200, 330, 70, 230)] == FIRM_WEIGHT).all()
     assert (weights[scene.at(100, 300, 30, 55)] == WEAK_WEIGHT).all(), "loose hair may be beside the mask"
 
 
@@ -68,7 +68,7 @@ def test_a_floor_shadow_or_a_dimmer_day_asks_for_no_splats(zoom, exposure):
     view = scene.view()
     assert error_of_nothing(view)[scene.at(344, 400, 0, 300)].mean() < 0.5
     assert error_of_nothing(view)[scene.at(50, 250, 20, 55)].mean() < 2
-    assert (planes(view)[8][scene.at(344, 380, 40, 260)] == FIRM).all()
+    assert (planes(view)[8][scene.at(344, 380, 40, 260)] == FIRM_WEIGHT).all()
     assert (view.plate.traces > 0).mean() < 0.005
 
 
@@ -78,7 +78,7 @@ def test_a_hair_outside_the_mask_leaves_a_trace_and_asks_for_splats():
     view = scene.view()
     assert (view.plate.traces[200, 22:52] == 1).all()
     assert error_of_nothing(view)[200, 22:52].min() > 25
-    assert error_of_nothing(shrunk(view, 2))[100, 12:25].min() > 10
+    assert error_of_nothing(downscale(view, 2))[100, 12:25].min() > 10
 
 
 def test_a_stand_that_is_masked_out_stays_out_even_if_only_its_hue_differs():

@@ -4,7 +4,7 @@ import pytest
 
 from volucap_gs.geometry.lens import Lens
 from volucap_gs.imaging.undistort import Warp, centred_pinhole
-from volucap_gs.imaging.views import cut_view, shrunk, subject_window
+from volucap_gs.imaging.views import cut_view, downscale, subject_window
 from volucap_gs.scene.camera import Camera
 
 LENS = Lens(801, 1203, 1100, 1090, 415, 580, 2.0, (-0.15, 0.05, 0.0, 0.1), (), (2e-3, -1e-3))
@@ -67,6 +67,6 @@ def test_a_smaller_view_takes_no_colour_from_the_background():
     matte = np.zeros((8, 8), np.uint8)
     matte[:, :3] = 255
     colour = np.where(matte[..., None] > 0, (200, 0, 0), (0, 255, 0)).astype(np.uint8)
-    small = shrunk(cut_view(CAMERA.with_lens(lens), lens, colour, matte), 2)
+    small = downscale(cut_view(CAMERA.with_lens(lens), lens, colour, matte), 2)
     assert small.matte[0].tolist() == [255, 128, 0, 0]
     assert small.colour[0, 1] == pytest.approx((200, 0, 0), abs=2)

@@ -9,9 +9,9 @@ from tests.support.takes import frame_of
 from volucap_gs.core.errors import UserError
 from volucap_gs.dataset import plate_cache
 from volucap_gs.dataset.dataset import Dataset
-from volucap_gs.imaging.morphology import large_pieces
+from volucap_gs.imaging.morphology import large_components
 from volucap_gs.io.takes.folder import open_take
-from volucap_gs.masks.plate import Evidence, Exposure, Plate
+from volucap_gs.masks.plate import Exposure, Plate, PlateDifference
 from volucap_gs.synthetic.generate import JPEG_SETTINGS, DemoOptions, write_take
 
 
@@ -73,7 +73,7 @@ def test_many_plates_model_a_flicker_and_ignore_a_passer_by():
 
     def sure(plate):
         exposure = Exposure.between(image, plate)
-        return Evidence(image, exposure.expected(image, plate), plate.spread, exposure.noise).sure
+        return PlateDifference(image, exposure.expected(image, plate), plate.spread, exposure.noise).sure
 
     assert [sure(Plate.of(images))[at, at] for at in (5, 30, 50)] == [False, True, False]
     assert [sure(Plate.of(images[3:4]))[at, at] for at in (5, 30, 50)] == [True, True, True]
@@ -98,7 +98,7 @@ def test_a_prop_that_the_masks_omit_is_reported_and_can_be_kept(prop_take, take,
     for name, matte in kept.mattes.items():
         person, truth = (read_mask(each / "masks" / name / "000003.png") for each in (take, prop_take))
         assert (matte.levels()[person] == 255).all()
-        found += list(matte.levels()[large_pieces(truth & ~person, 20)] >= 128)
+        found += list(matte.levels()[large_components(truth & ~person, 20)] >= 128)
     assert kept.warnings == []
     assert np.mean(found) > 0.85
     assert mean_overlap(kept, prop_take) > 0.98

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.twin import random_splats, side_camera
 from volucap_gs.geometry.lens import Lens
-from volucap_gs.metrics.flicker import Still, flicker, stills
+from volucap_gs.metrics.flicker import FlickerSample, flicker, flicker_samples
 from volucap_gs.render.backend import SplatTensors
 from volucap_gs.scene.view import View
 
@@ -22,7 +22,7 @@ def still(error, shift=0, crop=0):
     lens = Lens(photograph.shape[1], 160, 100, 100, 60 - crop, 80)
     solid = np.zeros(photograph.shape[:2], bool)
     solid[10:-10, 15:-15] = True
-    return {"CAM01": Still(lens, photograph, error[:, columns], solid)}
+    return {"CAM01": FlickerSample(lens, photograph, error[:, columns], solid)}
 
 
 def test_an_error_that_moves_with_the_subject_is_no_flicker():
@@ -43,7 +43,7 @@ def test_a_large_view_is_measured_on_a_window_round_the_subject(cpu):
     matte = np.zeros((2000, 900), np.uint8)
     matte[1500:1900, 100:300] = 255
     view = View(side_camera(900, 2000, 450, 1000), np.dstack([matte] * 3), matte, matte >= 0, (0, 0, 900, 2000))
-    (still,) = stills(SplatTensors.of(random_splats(5), cpu.device), [view], cpu).values()
+    (still,) = flicker_samples(SplatTensors.of(random_splats(5), cpu.device), [view], cpu).values()
     assert still.solid.shape == (768, 768)
     assert still.solid.sum() == 400 * 200
     assert (still.lens.cx, still.lens.cy) == (450, 1000 - (2000 - 768))

@@ -11,7 +11,7 @@ from tests.support.moving_splats import assert_close
 from tests.support.stand_in import stand_in_gpu
 from tests.support.takes import SMALL, contents, copy_of, frame_of, request_for, run_take, trained_frames
 from volucap_gs import UserError, open_sequence
-from volucap_gs.config.settings import resolve
+from volucap_gs.config.settings import resolve_settings
 from volucap_gs.deformation import training
 from volucap_gs.metrics.scoring import mean_psnr
 from volucap_gs.pipeline import take as take_stage
@@ -141,11 +141,11 @@ def test_adc_resets_opacity_alike_on_the_stand_in_and_the_cpu(small_take, tmp_pa
 )
 def test_a_flag_that_would_do_nothing_is_refused(flags, needed):
     with pytest.raises(UserError, match=f"is for {needed}"):
-        resolve(None, flags)
+        resolve_settings(None, flags)
 
 
 def test_a_profile_may_serve_every_mode(tmp_path):
     profile = tmp_path / "studio.toml"
     profile.write_text('window = 9\niterations = "2k"')
-    assert resolve(str(profile), {})[0] == resolve(None, {})[0]
-    assert resolve(str(profile), {"mode": "4DGS"})[0].iterations == 2000
+    assert resolve_settings(str(profile), {})[0] == resolve_settings(None, {})[0]
+    assert resolve_settings(str(profile), {"mode": "4DGS"})[0].iterations == 2000

@@ -3,8 +3,8 @@ import pytest
 
 from tests.support.takes import run_take
 from volucap_gs import open_sequence
-from volucap_gs.config.crop import crop_of, region_of
-from volucap_gs.config.settings import resolve
+from volucap_gs.config.crop import crop_region, make_crop_filter
+from volucap_gs.config.settings import resolve_settings
 from volucap_gs.core.errors import UserError
 from volucap_gs.dataset.dataset import Dataset
 from volucap_gs.io.takes.folder import open_take
@@ -17,17 +17,17 @@ from volucap_gs.train.model import splats_from_points
     [(" Stage", "stage"), ("cylinder", "stage"), ("1; 2,5; 1; -1; 0; -1", "-1,0,-1,1,2.5,1")],
 )
 def test_a_crop_has_one_spelling(typed, kept):
-    assert resolve(None, {"crop": typed})[0].crop == kept
+    assert resolve_settings(None, {"crop": typed})[0].crop == kept
 
 
 def test_a_bad_crop_says_what_to_give():
     with pytest.raises(UserError, match=r"--crop 1,2,3 is not usable: give stage, or two opposite corners"):
-        resolve(None, {"crop": "1,2,3"})
+        resolve_settings(None, {"crop": "1,2,3"})
 
 
 def test_the_cylinder_holds_the_performer_but_not_the_floor_or_the_rig(small_take):
     dataset = Dataset.of(open_take(small_take))
-    holds = region_of("stage", dataset.stage, dataset.cameras)
+    holds = crop_region("stage", dataset.stage, dataset.cameras)
     assert holds(np.array([[0, 0.05, 0], [1, 2.2, 0.5]])).all()
     assert not holds(np.array([[0.5, 0, 0], *(camera.centre for camera in dataset.cameras)])).any()
 
@@ -38,7 +38,7 @@ def test_a_whole_images_haze_goes_and_its_lone_solid_splats_stay(is_masked):
     positions = np.vstack([rng.uniform(-0.1, 0.1, (2000, 3)), rng.uniform(0.5, 2, (40, 3))])
     splats = splats_from_points(Points(positions, np.zeros((2040, 3), np.uint8)), 0, opacity=0.05)
     splats.opacity_logits[-10:] = 2
-    kept = crop_of("-3,-3,-3,3,3,3", None, [], is_masked)(splats)
+    kept = make_crop_filter("-3,-3,-3,3,3,3", None, [], is_masked)(splats)
     assert kept.tolist() == [True] * 2000 + [is_masked] * 30 + [True] * 10
 
 

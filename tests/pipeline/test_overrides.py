@@ -13,7 +13,7 @@ from volucap_gs.dataset.frames import load_frame
 from volucap_gs.io.takes.cameras import select_cameras
 from volucap_gs.io.takes.folder import open_take
 from volucap_gs.io.takes.options import TakeOptions
-from volucap_gs.pipeline.mask_overrides import MaskRequest, write_overrides
+from volucap_gs.pipeline.mask_overrides import MaskConfig, write_overrides
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def opened(take):
 
 
 def write(take, frames="2", cameras="CAM03", **settings):
-    return write_overrides(MaskRequest(opened(take), Settings(**settings), frames, cameras), lambda event: None)
+    return write_overrides(MaskConfig(opened(take), Settings(**settings), frames, cameras), lambda event: None)
 
 
 def test_masks_are_written_beside_the_results_and_never_again(take, tmp_path):
@@ -96,7 +96,7 @@ def test_a_folder_whose_masks_were_all_deleted_holds_up_no_other_take(take, tmp_
 
 def test_the_input_is_not_written_to_by_accident(take):
     with pytest.raises(UserError, match="into the input"):
-        write_overrides(MaskRequest(open_take(take, TakeOptions(out_root=take / "out"))), lambda event: None)
+        write_overrides(MaskConfig(open_take(take, TakeOptions(out_root=take / "out"))), lambda event: None)
     assert not (take / "out").exists()
 
 

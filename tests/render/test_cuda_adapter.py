@@ -6,7 +6,7 @@ import torch
 
 from tests.support.stand_in import DEVICE, stand_in_gpu
 from tests.support.twin import leaves, random_splats, relative_error, side_camera
-from volucap_gs.config.settings import resolve
+from volucap_gs.config.settings import resolve_settings
 from volucap_gs.core.choices import StrategyName
 from volucap_gs.metrics.scoring import score
 from volucap_gs.render import devices
@@ -119,6 +119,6 @@ def test_production_fits_a_24_gb_card_at_6k():
     # A performer who fills the frame's height with arms out: half of every image.
     half = np.broadcast_to(np.uint8(0), (6016, 4508 // 2))
     view = View(side_camera(), half, half, half, (0, 0, 1, 1), True, PlateBackground(half, half, half, half))
-    settings, _ = resolve("production", {"res": "6k"})
+    settings, _ = resolve_settings("production", {"res": "6k"})
     assert settings.max_splats == 3_000_000
     assert 10e9 < expected_bytes(settings.max_splats, settings.sh_degree, [view] * 42) < 22e9

@@ -4,10 +4,10 @@ from pathlib import Path
 import pytest
 
 from volucap_gs.batch.workers import tasks
-from volucap_gs.batch.workers.channel import NOTES, JobChannel, JobContext, JobMessage
+from volucap_gs.batch.workers.channel import MESSAGES_FILE, JobChannel, JobContext, JobMessage
 from volucap_gs.core.errors import UserError
 from volucap_gs.render import doctor
-from volucap_gs.render.doctor import Machine, diagnose, examine
+from volucap_gs.render.doctor import Machine, diagnose, run_diagnostics
 from volucap_gs.render.gsplat_build import BuildError
 
 WORKING = Machine(
@@ -47,7 +47,7 @@ def test_each_fault_gets_its_own_remedy_and_no_other(changes, subject, remedy):
 def test_a_working_machine_and_one_with_no_card_need_nothing(monkeypatch):
     assert not any(each.remedy for each in diagnose(WORKING))
     monkeypatch.setattr(doctor, "this_machine", lambda: Machine("2.11.0+cpu"))
-    found = list(examine(print))
+    found = list(run_diagnostics(print))
     assert [(each.subject, each.remedy) for each in found] == [("torch", None), ("Driver", None), ("cpu", None)]
 
 
@@ -73,7 +73,7 @@ def test_a_card_that_fails_shows_the_cause(monkeypatch, error, found, remedy, de
 
     monkeypatch.setattr(doctor, "this_machine", lambda: replace(WORKING, cards=WORKING.cards * 2))
     monkeypatch.setattr(doctor, "open_backend", fail)
-    faults = [each for each in examine(print) if each.remedy]
+    faults = [each for each in run_diagnostics(print) if each.remedy]
     assert [each.subject for each in faults] == devices
     assert faults[0].found.endswith(found) and faults[0].remedy.endswith(remedy)
 
@@ -86,5 +86,7 @@ def test_a_worker_that_builds_sends_heartbeats_to_its_batch(cpu, monkeypatch, tm
 
     monkeypatch.setattr("volucap_gs.render.devices.open_backend", build)
     tasks.probe(JobChannel(JobContext(str(tmp_path), str(tmp_path), "cuda:0", 1, 60)))
-    notes = [JobMessage.model_validate_json(line) for line in (tmp_path / NOTES).read_text().splitlines() if line]
+    notes = [
+        JobMessage.model_validate_json(line) for line in (tmp_path / MESSAGES_FILE).read_text().splitlines() if line
+    ]
     assert [note.text for note in notes] == ["Building gsplat", None, None]

@@ -9,11 +9,11 @@ from tests.support.stand_in import stand_in_gpu
 from volucap_gs.geometry.transforms import Similarity, look_at
 from volucap_gs.imaging.plate_background import over_plate
 from volucap_gs.render.renderer import Renderer
-from volucap_gs.report.framing import front_of, orbit_cameras
+from volucap_gs.report.framing import facing_angle, orbit_cameras
 from volucap_gs.report.images import upright
 from volucap_gs.report.page import duration_text, render_page
 from volucap_gs.report.plots import bar_plot, line_plot
-from volucap_gs.report.run_images import Comparison
+from volucap_gs.report.run_images import ImageComparison
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.splats import Splats
 
@@ -33,7 +33,7 @@ def test_a_rolled_cameras_image_is_rotated_upright(up):
 def test_an_orbit_holds_the_subject_and_starts_where_the_feet_point():
     shoes = np.random.default_rng(0).uniform((-0.5, 0, -0.1), (-0.2, 0.04, 0.1), (200, 3))
     positions = np.vstack([body().means, shoes])
-    assert front_of(positions) == pytest.approx(-90, abs=12)
+    assert facing_angle(positions) == pytest.approx(-90, abs=12)
     for camera in orbit_cameras(positions, [0, 60, 115, 230], -23, 120):
         pixels, _ = camera.project(positions)
         assert (pixels > 0).all() and (pixels < (90, 120)).all()
@@ -58,7 +58,7 @@ def test_the_stand_in_gpu_draws_and_compares_as_the_cpu_does(cpu, monkeypatch):
 
     def drawn(backend):
         renderer = Renderer(body(), backend)
-        return renderer.depth(view.camera), np.array(Comparison.of(1, view, renderer, 30).pixels, int)
+        return renderer.depth(view.camera), np.array(ImageComparison.of(1, view, renderer, 30).pixels, int)
 
     depth, pixels = drawn(cpu)
     with stand_in_gpu(cpu, monkeypatch) as (gpu, _):
@@ -73,7 +73,7 @@ def test_glass_that_is_rightly_clear_is_no_difference(cpu):
     column, row = view.camera.project(BALL[None])[0][0].astype(int)
     renderer = Renderer(Splats.joined(body(), glass), cpu)
     on_grey, on_plate = (
-        Comparison.of(1, each, renderer, 30).pixels[2][row - 6 : row + 6, column - 6 : column + 6].mean()
+        ImageComparison.of(1, each, renderer, 30).pixels[2][row - 6 : row + 6, column - 6 : column + 6].mean()
         for each in (view, over_plate(view, plate))
     )
     assert on_plate < on_grey / 2

@@ -2,7 +2,7 @@
 
 import shutil
 
-from volucap_gs.config.settings import resolve
+from volucap_gs.config.settings import resolve_settings
 from volucap_gs.dataset.dataset import Dataset
 from volucap_gs.dataset.frames import load_frame
 from volucap_gs.io.takes.folder import open_take
@@ -20,11 +20,13 @@ def copy_of(take, folder):
 
 def frame_of(take, number=1, held_out=(), **flags):
     dataset = Dataset.of(open_take(take))
-    return dataset, load_frame(dataset, number, resolve(None, flags)[0], held_out)
+    return dataset, load_frame(dataset, number, resolve_settings(None, flags)[0], held_out)
 
 
 def request_for(take, out, frames=None, overwrite=False, **flags):
-    return RunConfig(open_take(take), *resolve(None, flags), out=out, frames=frames, device="cpu", overwrite=overwrite)
+    return RunConfig(
+        open_take(take), *resolve_settings(None, flags), out=out, frames=frames, device="cpu", overwrite=overwrite
+    )
 
 
 def run_take(take, out, listener=lambda event: None, **flags):

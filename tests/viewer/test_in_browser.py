@@ -32,7 +32,7 @@ def test_the_figure_stands_upright_plays_and_matches_its_still_with_no_outside_r
     sequence = open_sequence(run)
     sequence.facts = replace(sequence.facts, name=NAME)
     viewer = Viewer(SequenceWithRig(sequence, run), background="102030", device="cpu")
-    with serving("127.0.0.1", 0, viewer.attend) as address, browser_page(700, 400) as page:
+    with serving("127.0.0.1", 0, viewer.serve_page) as address, browser_page(700, 400) as page:
         page.goto(address.url)
         page.get_by_role("checkbox", name="Floor").dispatch_event("click")  # it takes a CPU long to draw
         first = image_when(page, lambda image: abs(shown_frame(image) - 1) < 0.3)

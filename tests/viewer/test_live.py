@@ -17,15 +17,15 @@ def test_take_live_shows_training_and_changes_no_byte(small_take, tmp_path, monk
         assert result.exit_code == 0, result.output
         return [path.read_bytes() for path in (tmp_path / name / "ply").iterdir()]
 
-    def hear(live, event):
+    def on_event(live, event):
         really_hear(live, event)
         if isinstance(event, Previewed) and not seen:
             seen.append(pages[0].next_frame())
 
-    seen, pages, really_hear = [], [], LiveView.hear
+    seen, pages, really_hear = [], [], LiveView.on_event
     with ExitStack() as stack:
         monkeypatch.setattr(view, "announce", lambda url, *_: pages.append(stack.enter_context(plain_page(url))))
-        monkeypatch.setattr(LiveView, "hear", hear)
+        monkeypatch.setattr(LiveView, "hear", on_event)
         watched = take("watched", "--live", "--port", "0")
     assert len(seen[0]) > 100
     assert len(watched) == 1 and watched == take("plain")
@@ -33,7 +33,7 @@ def test_take_live_shows_training_and_changes_no_byte(small_take, tmp_path, monk
 
 def test_a_file_name_in_the_status_is_escaped():
     live = LiveView("REC001")
-    live.hear(FrameFailed(3, "<img src=x>.jpg is damaged"))
-    with serving("127.0.0.1", 0, live.attend) as address, plain_page(address.url) as page:
+    live.on_event(FrameFailed(3, "<img src=x>.jpg is damaged"))
+    with serving("127.0.0.1", 0, live.serve_page) as address, plain_page(address.url) as page:
         (status,) = page.wait_for(lambda: page.of_kind("GuiHtmlMessage"))
     assert "Frame 3 failed: &lt;img src=x&gt;.jpg" in status["props"]["content"]

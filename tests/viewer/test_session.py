@@ -28,7 +28,7 @@ from volucap_gs.viewer.splat_buffer import buffer_unit
 @contextmanager
 def viewing(source):
     viewer = Viewer(SequenceWithRig(open_sequence(source), source), device="cpu")
-    with serving("127.0.0.1", 0, viewer.attend) as address, plain_page(address.url) as page:
+    with serving("127.0.0.1", 0, viewer.serve_page) as address, plain_page(address.url) as page:
         page.url, page.unit = address.url, buffer_unit(viewer.extent)
         page.next_frame()
         yield page

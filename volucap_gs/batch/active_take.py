@@ -32,7 +32,7 @@ class ActiveTake:
         """False while another run holds the lock, or a dead run's lease has not yet expired."""
         try:
             self._lock = self._lock or self._folder.lock()
-            if not self._is_locked and self._lock.attempt():
+            if not self._is_locked and self._lock.try_acquire():
                 self._is_locked = True
                 self._folder.take_over()
             elif not self._is_locked and not self.take.reason:

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from volucap_gs.core.lock import Lock
-from volucap_gs.core.publish import published
+from volucap_gs.core.publish import atomic_write
 
 STORAGE_WAIT_SECONDS = 600.0  # how long an unreachable network share is waited for
 _RESERVE_BYTES = 2_000_000
@@ -53,5 +53,5 @@ class BatchDir:
             self._reserve.unlink()
 
     def write(self, path: Path, text: str, encoding: str = "utf-8") -> None:
-        with published(path, self.jobs) as temp_file:
+        with atomic_write(path, self.jobs) as temp_file:
             temp_file.write_text(text, encoding=encoding, newline="")

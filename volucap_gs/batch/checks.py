@@ -13,7 +13,7 @@ from volucap_gs.batch.workers import tasks
 from volucap_gs.batch.workers.channel import JobFault, JobMessage, JobResult
 from volucap_gs.batch.workers.dispatch import Dispatcher, WorkerJob
 from volucap_gs.batch.workers.executor import Worker
-from volucap_gs.batch.workers.results import Device, TakeDigest, TimingProbe
+from volucap_gs.batch.workers.results import DeviceInfo, TakeDigest, TimingProbe
 from volucap_gs.core.errors import UserError
 from volucap_gs.report.page import printable
 
@@ -23,12 +23,12 @@ _EXTERNAL_FAULTS = JobFault.STOPPED, JobFault.STORAGE_LOST, JobFault.DISK_FULL
 class BatchChecks:
     def __init__(self, takes: list[TakeStatus], dispatcher: Dispatcher, say: Say) -> None:
         self._takes, self._dispatcher, self._say = takes, dispatcher, say
-        self.devices: dict[str, Device] = {}  # by worker's name
+        self.devices: dict[str, DeviceInfo] = {}  # by worker's name
         self.first_round_done = False  # training may start
         self._verified: set[Worker] = set()
         self._faults: dict[Worker, str] = {}
         self._failures = Counter[str | tuple[str, TakeStatus]]()
-        self._timings: dict[Device, TimingProbe | None] = {}
+        self._timings: dict[DeviceInfo, TimingProbe | None] = {}
         self._in_preflight: set[TakeStatus] = set()
 
     def is_verified(self, worker: Worker) -> bool:
@@ -110,7 +110,7 @@ class BatchChecks:
     def _start_digest(self, worker: Worker) -> bool:
         for take in self._takes:
             if take.is_open and take.spec and worker.name not in take.digests:
-                work, on_end = partial(tasks.look, take.spec), partial(self._on_digest, take, worker)
+                work, on_end = partial(tasks.digest_take, take.spec), partial(self._on_digest, take, worker)
                 self._dispatcher.start(WorkerJob(worker, f"opening {take.label}", work, on_end))
                 return True
         return False
@@ -151,7 +151,7 @@ class BatchChecks:
             if take.digest is None:
                 self._choose_digest(take)
             if take.digest and take.is_visible_to(worker.name):
-                work = partial(tasks.survey, take.spec, take.digest.content_hash, take.spec.arguments.calib_check)
+                work = partial(tasks.preflight, take.spec, take.digest.content_hash, take.spec.arguments.calib_check)
                 on_end = partial(self._on_preflight, take, worker)
                 self._dispatcher.start(WorkerJob(worker, f"checking {take.label}", work, on_end))
                 self._in_preflight.add(take)
@@ -183,11 +183,11 @@ class BatchChecks:
             sample = take.preflight.sample if take.preflight and take.state is TakeState.READY else None
             is_wanted = device not in self._timings and take.is_visible_to(worker.name) and not take.throughput.tracked
             if is_wanted and take.spec and sample is not None:
-                work, on_end = partial(tasks.trial, take.spec, sample), partial(self._on_timing, take, device)
+                work, on_end = partial(tasks.time_steps, take.spec, sample), partial(self._on_timing, take, device)
                 self._dispatcher.start(WorkerJob(worker, "timing a few steps", work, on_end))
                 self._timings[device] = None
 
-    def _on_timing(self, take: TakeStatus, device: Device, result: JobResult) -> None:
+    def _on_timing(self, take: TakeStatus, device: DeviceInfo, result: JobResult) -> None:
         self._timings[device] = result.value
         if result.fault and result.fault not in _EXTERNAL_FAULTS:
             take.warn(f"The timing run on {device.description} {result.fault}, so its speed is unknown. {result.text}")

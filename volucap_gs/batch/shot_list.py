@@ -44,11 +44,13 @@ class ShotRow:
     file: str = ""
 
 
-# By heading, without case, spaces or punctuation.
+# By heading, without case, spaces, punctuation or a remark in brackets.
 _COLUMNS = {"shot": "name", "shotname": "name", "type": "kind"} | {
     name.replace("_", ""): name
     for name in ("actor", "notes", "frames", "profile", "skip_cameras", "only_cameras", "priority", "file")
 }
+# Other columns are ignored, but ignoring one of these would train other frames or cameras than the list means.
+_LOOKS_LIKE_A_SETTING = re.compile(r"framerange|(skip|only|exclude).*cam|cam.*(skip|only|exclude)")
 
 
 def _normalized(text: str) -> str:
@@ -56,7 +58,7 @@ def _normalized(text: str) -> str:
 
 
 def _column(heading: str) -> str | None:
-    return _COLUMNS.get(_normalized(heading))
+    return _COLUMNS.get(_normalized(heading.partition("(")[0]))
 
 
 def _read_text(path: Path) -> str:
@@ -109,6 +111,9 @@ def read_shot_list(path: Path) -> list[ShotRow]:
     columns = [_column(heading) for heading in headings]
     if twice := [heading for heading, each in zip(headings, columns, strict=True) if each and columns.count(each) > 1]:
         raise UserError(f"{path} has two columns for one thing ({', '.join(twice)}): rename or remove one.")
+    for heading, column in zip(headings, columns, strict=True):
+        if not column and _LOOKS_LIKE_A_SETTING.search(_normalized(heading)):
+            raise UserError(f"{path} has a column {heading!r}: name it Frames, Skip cameras or Only cameras.")
     rows = []
     for line, cells in table:
         values = {column: cell for column, cell in zip(columns, cells, strict=False) if column and cell}

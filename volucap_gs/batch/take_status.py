@@ -78,7 +78,7 @@ class TakeStatus:
             self.throughput.add(record)
         for warning in preflight.warnings:
             self.warn(warning)
-        self.set(TakeState.DONE if preflight.is_delivered else TakeState.READY)
+        self.set(TakeState.DONE if preflight.is_up_to_date else TakeState.READY)
 
     def write_log(self) -> None:
         if self._unlogged:
@@ -105,7 +105,7 @@ class TakeStatus:
         preflight, folder, estimate = self.preflight, self.folder, self.estimate(timings)
         known = self.pending.records if self.pending else {}
         records = [known[frame] for frame in preflight.frames if frame in known] if preflight else []
-        is_delivered = bool(records) and not self.is_open and self.state is not TakeState.STOPPED
+        is_up_to_date = bool(records) and not self.is_open and self.state is not TakeState.STOPPED
         return TakeRow(
             take=self.label,
             state=self.state,
@@ -121,7 +121,7 @@ class TakeStatus:
             bytes_needed=self.bytes_needed(may_be_split),
             mean_splats=round(sum(record.splats for record in records) / len(records)) if records else None,
             ply_bytes=sum(record.ply.bytes for record in records if record.ply and record.keeps_ply),
-            vgs_bytes=_size(folder.vgs_path) if folder and is_delivered else None,
+            vgs_bytes=_size(folder.vgs_path) if folder and is_up_to_date else None,
             psnr=mean_of_known([record.psnr for record in records]),
             ssim=mean_of_known([record.ssim for record in records]),
             flicker=mean_of_known([record.flicker for record in records]),
@@ -133,7 +133,7 @@ class TakeStatus:
             calibration=printable(preflight.calibration) if preflight else None,
             clean_plate=printable(preflight.plates) if preflight and preflight.plates else None,
             folder=self._link(folder.path) if folder else None,
-            report=self._link(folder.page_path) if folder and is_delivered and _size(folder.page_path) else None,
+            report=self._link(folder.page_path) if folder and is_up_to_date and _size(folder.page_path) else None,
             log=self._link(self.log_path),
             cameras_left_out=[printable(name) for name in preflight.left_out] if preflight else [],
         )

@@ -11,8 +11,8 @@ from pydantic import BaseModel
 
 from volucap_gs.config.settings import InputSettings, Settings
 from volucap_gs.core.errors import FrameError
-from volucap_gs.core.publish import published, workspace
-from volucap_gs.dataset.views import corrected
+from volucap_gs.core.publish import atomic_write, temp_folder
+from volucap_gs.dataset.views import correct_view
 from volucap_gs.io.takes.folder import open_take
 from volucap_gs.metrics.scoring import score
 from volucap_gs.pipeline.take import train_take
@@ -64,7 +64,7 @@ def is_timed(config: RunConfig, frames: Sequence[int]) -> bool:
 
 def warm_up(config: RunConfig, scratch: Path) -> None:
     """Kernels are compiled or loaded on first use, which must not count against the first combination."""
-    with workspace(scratch) as folder:
+    with temp_folder(scratch) as folder:
         write_take(folder / "take", _WARM_UP_TAKE)
         training = config.settings.model_dump(exclude=set(InputSettings.model_fields))
         settings = Settings.model_validate(training | _WARM_UP)
@@ -90,7 +90,7 @@ def measure(
             if is_cuda:
                 peak = torch.cuda.max_memory_allocated(backend.device)
                 timings.peak_device_bytes = max(peak, timings.peak_device_bytes or 0)
-            with published(folder / "timings.json", folder) as temp_file:
+            with atomic_write(folder / "timings.json", folder) as temp_file:
                 temp_file.write_text(timings.model_dump_json(indent=2), encoding="utf-8")
         listener(event)
 
@@ -131,7 +131,7 @@ def _scores(
     for number, views in eval_views.items():
         splats = sequence.at(number).splats
         kept = (view for view in views if view.camera.name not in report.left_out)
-        views = [corrected(view, report.cameras) for view in kept]
+        views = [correct_view(view, report.cameras) for view in kept]
         if len(splats) and (found := score(SplatTensors.of(splats, backend.device), views, backend)):
             scores.append(found)
     return (fmean(each.psnr for each in scores), fmean(each.ssim for each in scores)) if scores else (None, None)

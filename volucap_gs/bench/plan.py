@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from volucap_gs.config.settings import MAX_SPLATS, Settings, validated
+from volucap_gs.config.settings import MAX_SPLATS, Settings, validate_values
 from volucap_gs.core.choices import Mode
 from volucap_gs.core.errors import FrameError, UserError
 from volucap_gs.core.parsing import count_text, resolution_text
 from volucap_gs.dataset.dataset import Dataset
 from volucap_gs.dataset.frames import load_frame
-from volucap_gs.metrics.scoring import spread_sample
+from volucap_gs.metrics.scoring import sample_views
 from volucap_gs.runs.events import Listener, Progressed
 from volucap_gs.scene.view import View
 from volucap_gs.tracking.options import BirthOptions
@@ -23,7 +23,7 @@ def parse_list(name: str, text: str | None, settings: Settings) -> list[int]:
     """`res` or `max_splats` as typed, like 1k,2k,4k, in rising order. 500,000 and 1,5m are single counts."""
 
     def parse(value: str) -> int:
-        return int(getattr(validated(Settings, {name: value}, None, [name]), name))
+        return int(getattr(validate_values(Settings, {name: value}, None, [name]), name))
 
     if text is None:
         return [getattr(settings, name)]
@@ -90,7 +90,7 @@ def plan_bench(
         needed[res] = max(
             needed[res], round(frame.splats * (BirthOptions.headroom if settings.mode is Mode.TRACKED else 1))
         )
-        if res == plan.scored_res and number in scored and (views := spread_sample(frame.held_out, SCORED_VIEWS)):
+        if res == plan.scored_res and number in scored and (views := sample_views(frame.held_out, SCORED_VIEWS)):
             plan.eval_views[number] = views
     if faults or not plan.eval_views:
         fault = faults[0].rstrip(".") if faults else "No held-out camera sees the subject"

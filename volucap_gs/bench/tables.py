@@ -14,7 +14,7 @@ from volucap_gs.bench.plan import Combination
 from volucap_gs.config.settings import Settings
 from volucap_gs.core.outputs import OutputSet
 from volucap_gs.core.parsing import count_text, frames_text, resolution_text, size_text
-from volucap_gs.core.publish import published
+from volucap_gs.core.publish import atomic_write
 from volucap_gs.report.page import duration_text, figure_text, render_page
 from volucap_gs.report.plots import bar_plot, line_plot
 from volucap_gs.runs.records import VERSION
@@ -102,7 +102,7 @@ def _res_text(combination: Combination) -> str:
 def claim_folder(folder: Path) -> None:
     if not (folder / _MARKER).is_file():
         OutputSet.in_folder(folder, [CSV, PAGE]).require_free(False, "was not made by bench", "move it away")
-        with published(folder / _MARKER, folder) as temp_file:
+        with atomic_write(folder / _MARKER, folder) as temp_file:
             temp_file.write_text(json.dumps({"version": VERSION}), encoding="utf-8")
 
 
@@ -118,10 +118,13 @@ def publish_tables(bench: BenchResults) -> None:
         lines=zip(zip(*table.values(), strict=True), bench.rows, strict=True),
         plots=_plots(bench),
     )
-    with published(bench.folder / PAGE, bench.folder) as temp_file:
+    with atomic_write(bench.folder / PAGE, bench.folder) as temp_file:
         temp_file.write_text(page, encoding="utf-8")
     lines = [_csv_line(bench, row) for row in bench.rows]
-    with published(bench.folder / CSV, bench.folder) as path, path.open("w", encoding="utf-8-sig", newline="") as file:
+    with (
+        atomic_write(bench.folder / CSV, bench.folder) as path,
+        path.open("w", encoding="utf-8-sig", newline="") as file,
+    ):
         writer = csv.DictWriter(file, list(lines[0]))
         writer.writeheader()
         writer.writerows(lines)

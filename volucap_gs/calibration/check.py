@@ -18,11 +18,11 @@ from volucap_gs.calibration.verdict import WARN_MISALIGNMENT, CameraFault, camer
 from volucap_gs.config.settings import Settings
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.parsing import frames_text, select_frames
-from volucap_gs.core.sampling import spread
+from volucap_gs.core.sampling import sample_evenly
 from volucap_gs.runs.events import Listener, Progressed
 from volucap_gs.scene.take import Take
 
-USUAL_FRAMES, MAX_FRAMES = 3, 8
+DEFAULT_FRAME_COUNT, MAX_FRAMES = 3, 8
 _MAX_REMAINING = 0.8  # undoing a real convention error leaves at most this fraction of the disagreement
 
 
@@ -69,17 +69,17 @@ class Check:
         return [*filter(None, [self.frame_warning]), *notes]
 
 
-def checked_frames(take: Take, frames: list[int], count: int = USUAL_FRAMES) -> list[int]:
+def default_frames(take: Take, frames: list[int], count: int = DEFAULT_FRAME_COUNT) -> list[int]:
     if take.models:  # each frame has a calibration of its own
         return frames[:1]
     # Not the ends, where the stage is often empty.
     return sorted({frames[(2 * part + 1) * len(frames) // (2 * count)] for part in range(count)})
 
 
-def typed_frames(take: Take, wanted: str | None) -> list[int]:
+def frames_from_flag(take: Take, wanted: str | None) -> list[int]:
     if wanted is None:
-        return checked_frames(take, take.frames)
-    return spread(select_frames(wanted, take.frames), 1 if take.models else MAX_FRAMES)
+        return default_frames(take, take.frames)
+    return sample_evenly(select_frames(wanted, take.frames), 1 if take.models else MAX_FRAMES)
 
 
 def check_take(take: Take, settings: Settings, frames: list[int], device: str, listener: Listener) -> Check:
@@ -145,7 +145,7 @@ def _retry_single_frames(refused: Check) -> Check:
     return refused
 
 
-def publish(check: Check, folder: Path, listener: Listener) -> dict[str, str]:
+def write_check(check: Check, folder: Path, listener: Listener) -> dict[str, str]:
     """Writes the findings and the overlays, and returns the lines that describe the check, by heading."""
     take, masks, findings = check.take, check.masks, check.findings
     # The stage comes from the calibration as read, so a convention error makes it meaningless.

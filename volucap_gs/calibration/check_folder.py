@@ -14,7 +14,7 @@ from volucap_gs.calibration.masks import CheckedMasks
 from volucap_gs.calibration.overlay import contact_sheet, overlay, thumbnail
 from volucap_gs.core.outputs import OutputSet
 from volucap_gs.core.parallel import in_parallel
-from volucap_gs.core.publish import published
+from volucap_gs.core.publish import atomic_write
 from volucap_gs.io.colmap.writer import image_names
 from volucap_gs.io.media.images import UnreadableImage, write_image
 from volucap_gs.scene.camera import Camera
@@ -40,7 +40,7 @@ def publish_check(
     consensus: SilhouetteConsensus,
     stage: StageSpace | None,
 ) -> None:
-    with published(folder / REPORT_NAME, folder) as temp_path:
+    with atomic_write(folder / REPORT_NAME, folder) as temp_path:
         temp_path.write_text(json.dumps(report, indent=1), encoding="utf-8")
     usable = sorted(consensus.frames) or range(len(masks.frames))
     index = usable[len(usable) // 2]
@@ -54,12 +54,12 @@ def publish_check(
         except (KeyError, UnreadableImage):  # the masks were still checked, and can be drawn on black
             image = np.zeros((size[1], size[0], 3), np.uint8)
         drawn = overlay(image, masks.mattes[camera.name][index], camera, shape, stage)
-        with published(folder / OVERLAYS_NAME / names[camera.name], folder) as temp_path:
+        with atomic_write(folder / OVERLAYS_NAME / names[camera.name], folder) as temp_path:
             write_image(temp_path, drawn)
         verdict = findings[camera.name].verdict if findings else Verdict.FINE
         label = camera.name if verdict is Verdict.FINE else f"{camera.name} {verdict}"
         return thumbnail(drawn, label, is_faulty=verdict not in POSE_FITS)
 
     sheet = contact_sheet(in_parallel(draw, masks.cameras))
-    with published(folder / SHEET_NAME, folder) as temp_path:
+    with atomic_write(folder / SHEET_NAME, folder) as temp_path:
         write_image(temp_path, sheet)

@@ -17,7 +17,7 @@ from volucap_gs.calibration.residuals import SilhouetteResiduals
 from volucap_gs.geometry.transforms import Similarity, normalized
 from volucap_gs.imaging.hull_surface import surface_points
 from volucap_gs.imaging.silhouettes import FIELD_SIDE, Silhouettes
-from volucap_gs.imaging.views import cut_view, shrunk, subject_window
+from volucap_gs.imaging.views import cut_view, downscale, subject_window
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.stage import StageSpace, meeting_point
 from volucap_gs.scene.view import View
@@ -48,7 +48,7 @@ def subject_centre(views: Collection[SilhouetteView], frame: int) -> NDArray | N
 def _mask_view(camera: Camera, matte: NDArray) -> View:
     """Without colours, and no larger than a silhouette's distance field."""
     view = cut_view(camera, subject_window(camera.lens, matte, None), np.zeros((*matte.shape, 3), np.uint8), matte)
-    return shrunk(view, max(1.0, max(view.matte.shape) / FIELD_SIDE))
+    return downscale(view, max(1.0, max(view.matte.shape) / FIELD_SIDE))
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from scipy.optimize import minimize_scalar
 from volucap_gs.calibration.consensus import subject_centre
 from volucap_gs.calibration.epipolar_tangency import SilhouetteView, tangency_residuals
 from volucap_gs.scene.camera import Camera
-from volucap_gs.scene.convention_errors import AXES_SLIPS, LENS_SLIPS, POSE_SLIPS, Fix, with_focal_times
+from volucap_gs.scene.convention_errors import AXES_ERRORS, LENS_ERRORS, POSE_ERRORS, Fix, with_focal_times
 
 # As fractions of the subject's size. Rough masks give 0.002. Above the second, cameras cannot be compared.
 DOUBTFUL_ERROR, FITTING_ERROR = 0.005, 0.025
@@ -55,7 +55,7 @@ def find_convention_error(views: Sequence[SilhouetteView]) -> ConventionError | 
 
     def trials() -> Iterator[tuple[str, RigFix]]:
         # A lens can be slightly wrong and still fit; a pose cannot.
-        yield from ((text, _for_each(fix)) for text, fix in LENS_SLIPS.items())
+        yield from ((text, _for_each(fix)) for text, fix in LENS_ERRORS.items())
         if as_read > DOUBTFUL_ERROR:
             yield from chain(_naming_trials(cameras), _pose_trials())
             yield _focal_trial(cameras, error_with)
@@ -79,9 +79,9 @@ def _for_each(*fixes: Fix) -> RigFix:
 
 
 def _pose_trials() -> Iterator[tuple[str, RigFix]]:
-    for text, fix in (POSE_SLIPS | AXES_SLIPS).items():
+    for text, fix in (POSE_ERRORS | AXES_ERRORS).items():
         yield text, _for_each(fix)
-    for (pose, fix_pose), (axes, fix_axes) in product(POSE_SLIPS.items(), AXES_SLIPS.items()):
+    for (pose, fix_pose), (axes, fix_axes) in product(POSE_ERRORS.items(), AXES_ERRORS.items()):
         yield f"{pose}, and {axes}", _for_each(fix_pose, fix_axes)
 
 

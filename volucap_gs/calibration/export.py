@@ -11,7 +11,6 @@ from volucap_gs.core.errors import UserError
 from volucap_gs.core.listing import listed
 from volucap_gs.core.names import unique_stems
 from volucap_gs.core.outputs import OutputSet
-from volucap_gs.io.colmap.lens import nearest_colmap_lens, terms_colmap_lacks
 from volucap_gs.io.colmap.reader import is_model_file
 from volucap_gs.io.colmap.writer import image_names, nearest_colmap_lens, terms_colmap_lacks, write_model
 from volucap_gs.io.rigs.calibration import calibration_files, read_calibration

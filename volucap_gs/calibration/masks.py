@@ -9,11 +9,11 @@ from volucap_gs.config.settings import Settings
 from volucap_gs.core.choices import MaskSource
 from volucap_gs.core.errors import UserError
 from volucap_gs.dataset.dataset import Dataset
-from volucap_gs.dataset.mask_sources import MaskProvider, chosen_source
+from volucap_gs.dataset.mask_sources import MaskProvider, resolve_mask_source
 from volucap_gs.geometry.transforms import Similarity
-from volucap_gs.imaging.morphology import as_levels, grown, worn
-from volucap_gs.masks.matte import fitted
-from volucap_gs.masks.plate import Evidence, Exposure
+from volucap_gs.imaging.morphology import as_levels, dilate, erode
+from volucap_gs.masks.matte import resize_to
+from volucap_gs.masks.plate import Exposure, PlateDifference
 from volucap_gs.runs.events import Listener, Progressed
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.stage import StageSpace
@@ -40,7 +40,7 @@ def read_masks(take: Take, settings: Settings, frames: list[int], device: str, l
             f"The check compares the subject's outlines: give {take.folder} masks or a clean plate, "
             "or choose --masks sam."
         )
-    source = chosen_source(take, settings.masks)
+    source = resolve_mask_source(take, settings.masks)
     if source is MaskSource.SAM or take.models:
         dataset = Dataset.of(take, device)
     else:  # use a placeholder stage, since none may be found from a wrong calibration
@@ -55,7 +55,7 @@ def read_masks(take: Take, settings: Settings, frames: list[int], device: str, l
         for name, (camera, matte) in read.items():
             small = camera.moved(dataset.stage.from_calibration.inverse()).with_lens(camera.lens.capped(WORKING_SIDE))
             lens = found.setdefault(name, (small, camera.lens.fx / small.lens.fx))[0].lens
-            mattes[name][index] = fitted(matte, (lens.height, lens.width))
+            mattes[name][index] = resize_to(matte, (lens.height, lens.width))
     cameras = [found[name][0] for name in mattes if name in found]
     zoom = {name: each for name, (_, each) in found.items()}
     return CheckedMasks(dataset, source, frames, cameras, zoom, mattes, list(dict.fromkeys(warnings)))
@@ -66,14 +66,14 @@ def _frame_masks(
 ) -> tuple[dict[str, tuple[Camera, NDArray]], list[str]]:
     if source is MaskSource.SAM:
         small = settings.model_copy(update={"res": min(settings.res, WORKING_SIDE)})
-        drafts, skipped = MaskProvider(dataset, frame, dataset.model_of(frame)[0], small, ()).drafts(source)
+        drafts, skipped = MaskProvider(dataset, frame, dataset.model_of(frame)[0], small, ()).load(source)
         return {name: (draft.camera, draft.matte.levels()) for name, draft in drafts.items()}, skipped
 
     def read(camera: Camera, files: ImageFiles) -> tuple[Camera, NDArray]:
         lens = camera.lens.capped(WORKING_SIDE)
         if source is MaskSource.PLATE and not files.override:
             return camera, _against_plate(dataset, camera, files, (lens.width, lens.height))
-        return camera, fitted(dataset.stored_matte(camera, files), (lens.height, lens.width))
+        return camera, resize_to(dataset.stored_matte(camera, files), (lens.height, lens.width))
 
     return dataset.each_view(frame, read)
 
@@ -81,6 +81,6 @@ def _frame_masks(
 def _against_plate(dataset: Dataset, camera: Camera, files: ImageFiles, size: tuple[int, int]) -> NDArray:
     image, plate = dataset.reader.resized(files, size), dataset.backgrounds.plate(camera, size)
     exposure = Exposure.between(image, plate)
-    evidence = Evidence(image, exposure.expected(image, plate), plate.spread, exposure.noise)
+    evidence = PlateDifference(image, exposure.expected(image, plate), plate.spread, exposure.noise)
     reach = max(2, max(size) // 200)
-    return as_levels(worn(grown(evidence.possible & grown(evidence.sure, reach), reach), reach))
+    return as_levels(erode(dilate(evidence.possible & dilate(evidence.sure, reach), reach), reach))

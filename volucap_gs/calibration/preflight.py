@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from volucap_gs.calibration.check import USUAL_FRAMES, check_take, checked_frames, publish
+from volucap_gs.calibration.check import DEFAULT_FRAME_COUNT, check_take, default_frames, write_check
 from volucap_gs.calibration.check_folder import checked_folder
 from volucap_gs.calibration.rig_fit import DENSE_RIG
 from volucap_gs.core.choices import MaskSource
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.parsing import select_frames
 from volucap_gs.dataset.dataset import Dataset
-from volucap_gs.dataset.mask_sources import chosen_source
+from volucap_gs.dataset.mask_sources import resolve_mask_source
 from volucap_gs.runs.config import RunConfig
 from volucap_gs.runs.events import Event, Listener, Progressed
 from volucap_gs.runs.records import CalibrationCheck
@@ -20,13 +20,13 @@ from volucap_gs.scene.take import Layout
 
 def _fingerprint(config: RunConfig, dataset: Dataset, frame: int) -> str:
     """Of the files that the check reads."""
-    return dataset.fingerprint(frame, chosen_source(config.take, config.settings.masks) is not MaskSource.GIVEN)
+    return dataset.fingerprint(frame, resolve_mask_source(config.take, config.settings.masks) is not MaskSource.GIVEN)
 
 
 def preflight(config: RunConfig, dataset: Dataset, listener: Listener, images: Path | None = None) -> CalibrationCheck:
     """`images` is a folder for the overlays, which take longer than the check."""
     take, settings = config.take, config.settings
-    source = chosen_source(take, settings.masks)
+    source = resolve_mask_source(take, settings.masks)
     if source is MaskSource.NONE:
         if take.layout is Layout.COLMAP:  # its cameras were solved from these very images
             return CalibrationCheck()
@@ -34,8 +34,8 @@ def preflight(config: RunConfig, dataset: Dataset, listener: Listener, images: P
             return CalibrationCheck(warnings=["The calibration is not checked: that needs masks or a clean plate."])
         settings = settings.model_copy(update={"masks": MaskSource.PLATE})
     # SAM takes seconds for each image, but one frame of a small rig is too little to go by.
-    count = 1 if source is MaskSource.SAM and len(take.rig.cameras) >= DENSE_RIG else USUAL_FRAMES
-    frames = checked_frames(take, select_frames(config.frames, take.frames), count)
+    count = 1 if source is MaskSource.SAM and len(take.rig.cameras) >= DENSE_RIG else DEFAULT_FRAME_COUNT
+    frames = default_frames(take, select_frames(config.frames, take.frames), count)
 
     def tell(event: Event) -> None:
         listener(Progressed("checking the calibration", 0.0) if isinstance(event, Progressed) else event)
@@ -48,7 +48,7 @@ def preflight(config: RunConfig, dataset: Dataset, listener: Listener, images: P
     if images:
         see = f"See {images}"
         try:
-            publish(check, checked_folder(images, take), tell)
+            write_check(check, checked_folder(images, take), tell)
         except UserError as error:
             see = str(error).rstrip(".")
     if check.refusal:

@@ -67,7 +67,7 @@ def _is_faulty(finding: CameraDiagnosis) -> bool:
 
 def _rotation_text(findings: Mapping[str, CameraDiagnosis]) -> str:
     angles = listed(f"{each.degrees:.2f}" for each in findings.values())
-    return f"{listed(findings)} {'have' if len(findings) > 1 else 'has'} turned by about {angles} degrees"
+    return f"{listed(findings)} {'have' if len(findings) > 1 else 'has'} rotated by about {angles} degrees"
 
 
 def _with_verdict(findings: Mapping[str, CameraDiagnosis], verdict: Verdict) -> dict[str, CameraDiagnosis]:

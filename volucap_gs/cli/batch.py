@@ -123,10 +123,10 @@ def status(
 def doctor() -> None:
     """Check torch, the driver, nvcc and the compiler, and build gsplat ahead of time."""
     from volucap_gs.cli.display import Display
-    from volucap_gs.render.doctor import examine
+    from volucap_gs.render.doctor import run_diagnostics
 
     display, has_faults = Display(), False
-    for finding in examine(display.say):
+    for finding in run_diagnostics(display.say):
         display.say(f"{finding.subject:<11}{finding.found}", "bad" if finding.remedy else None)
         if finding.remedy:
             has_faults = True

@@ -58,7 +58,7 @@ def export(path: File, out: ModelFolder, arguments: TakeArguments, size: Size = 
 @with_flags(*OPENING, "device", "out_root")
 def check(name: TakeName, frames: Frames = None, out: Out = None, *, arguments: TakeArguments) -> None:
     """Check a calibration against a take, and name cameras that were bumped or swapped."""
-    from volucap_gs.calibration.check import check_take, publish, typed_frames
+    from volucap_gs.calibration.check import check_take, frames_from_flag, write_check
     from volucap_gs.calibration.check_folder import SHEET_NAME, checked_folder
     from volucap_gs.cli.display import Display
     from volucap_gs.core.listing import listed
@@ -67,11 +67,11 @@ def check(name: TakeName, frames: Frames = None, out: Out = None, *, arguments: 
     opened = open_named_take(name, arguments)
     take = opened.take
     folder = checked_folder(out or arguments.out_root / take.name / "calibration-check", take)
-    numbers = typed_frames(take, frames)
+    numbers = frames_from_flag(take, frames)
     with Display() as display:
         display.warn(*take.warnings)
         checked = check_take(take, opened.settings, numbers, arguments.device, display.show)
-        lines = publish(checked, folder, display.show)
+        lines = write_check(checked, folder, display.show)
     rows = [
         (camera, "-", "-", each.verdict)
         if each.error is None
@@ -80,7 +80,7 @@ def check(name: TakeName, frames: Frames = None, out: Out = None, *, arguments: 
     ]
     if rows:
         display.show_table(
-            ("Camera", "Agreement", "Error", "With the slip undone" if checked.slip else "Verdict"), rows
+            ("Camera", "Agreement", "Error", "Once corrected" if checked.convention_error else "Verdict"), rows
         )
     display.show_facts(lines)
     display.say(f"The overlays are in {folder}; start with {SHEET_NAME}.")

@@ -54,18 +54,18 @@ def wardrobe(names: Outfits, frame: Frame = None, out: WardrobePage = None, *, a
 def report(runs: Runs, out: ReportPage = None, *, arguments: TakeArguments) -> None:
     """Rebuild a run's report.html, or compare several runs on one page."""
     from volucap_gs.cli.display import Display
-    from volucap_gs.report.comparison import PAGE_NAME, by_label, compare_runs
-    from volucap_gs.report.page_files import page_at
-    from volucap_gs.report.run_page import rebuild_run_page, stored_run
+    from volucap_gs.report.comparison import PAGE_NAME, compare_runs, label_runs
+    from volucap_gs.report.page_files import resolve_page
+    from volucap_gs.report.run_page import load_run, rebuild_run_page
 
-    stored = by_label([stored_run(path) for path in runs])
+    stored = label_runs([load_run(path) for path in runs])
     with Display() as display:
         if len(stored) == 1:
             page, warning = rebuild_run_page(next(iter(stored.values())), out, arguments.device, arguments.overwrite)
             if warning:
                 display.warn(warning)
         else:
-            page = page_at(out, PAGE_NAME) if out else arguments.out_root / PAGE_NAME
+            page = resolve_page(out, PAGE_NAME) if out else arguments.out_root / PAGE_NAME
             compare_runs(stored, page, arguments.device, arguments.overwrite)
             display.show_comparison({label: run.report for label, run in stored.items()})
         display.say(f"The report is {page}")

@@ -101,17 +101,17 @@ def mask(
 ) -> None:
     """Write masks to the overrides folder, to fix by hand. Those already there are kept."""
     from volucap_gs.cli.display import Display
-    from volucap_gs.io.takes.overrides import PHOTOGRAPHS
+    from volucap_gs.io.takes.overrides import PHOTOS_FOLDER
     from volucap_gs.pipeline.configure import open_named_take
-    from volucap_gs.pipeline.mask_overrides import MaskRequest, write_overrides
+    from volucap_gs.pipeline.mask_overrides import MaskConfig, write_overrides
 
     opened, is_named = open_named_take(name, arguments, makes_overrides=True), bool(arguments.overrides)
-    config = MaskRequest(opened.take, opened.settings, arguments.frames, cameras, arguments.device, is_named)
+    config = MaskConfig(opened.take, opened.settings, arguments.frames, cameras, arguments.device, is_named)
     with Display() as display:
         result = write_overrides(config, display.show)
         display.say(f"Masks in {result.folder}: {len(result.written)} written, {result.kept} there already and kept.")
         if result.written:
-            display.say(f"{PHOTOGRAPHS} there shows them. Paint the subject white; delete those that need no fixing.")
+            display.say(f"{PHOTOS_FOLDER} there shows them. Paint the subject white; delete those that need no fixing.")
         if is_named:
             display.say("Give the same --overrides to take or prepare.")
     _raise_if_failed(result.failures)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from volucap_gs.codec.decoder_state import DecoderState
 from volucap_gs.codec.group import FrameEntry, Group, Ids
 from volucap_gs.codec.layout import NODE_PARTS, NODE_PLANE, NODE_ROTATION, Plane, attr_columns, planes
-from volucap_gs.codec.streams import VARINT_BYTES, Damaged, PlaneReader, Sparse
+from volucap_gs.codec.streams import VARINT_BYTES, DamagedData, PlaneReader, Sparse
 from volucap_gs.codec.values import THREADS, decode_splats
 from volucap_gs.scene.splat_frame import SplatFrame
 
@@ -34,7 +34,7 @@ def read_delta(group: Group, index: int) -> FrameDelta:
     if before.splats:
         delta.dead_rows = reader.plane(before.splats).dense(before.splats, 1)[:, 0].nonzero()[0]
         if before.splats - len(delta.dead_rows) != survivors:
-            raise Damaged("its births and deaths do not add up")
+            raise DamagedData("its births and deaths do not add up")
     if survivors:
         delta.reassignments = reader.plane(survivors)
         for width in (part.stop - part.start for part in NODE_PARTS):

@@ -15,7 +15,7 @@ from volucap_gs.codec.layout import (
     Plane,
     attr_columns,
 )
-from volucap_gs.codec.streams import Damaged, Sparse
+from volucap_gs.codec.streams import DamagedData, Sparse
 
 _ALL = slice(None)
 _CHUNK_ROWS = 25_000
@@ -165,4 +165,4 @@ class DecoderState:
     def require_known_nodes(self) -> None:
         """The kernels do not check their indices."""
         if self.count and self.coords[:, NODE].view(np.uint32).max() >= len(self.nodes):
-            raise Damaged("a splat follows a node that is not there")
+            raise DamagedData("a splat follows a node that is not there")

@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import NamedTuple, Self
 
 from volucap_gs.codec.layout import MAX_FRAME_NUMBER, MAX_GROUP_FRAMES, MAX_SPLATS, VERSION
-from volucap_gs.codec.streams import Damaged
+from volucap_gs.codec.streams import DamagedData
 from volucap_gs.geometry.sh import MAX_DEGREE
 
 MAGIC = b"VGSG"
@@ -74,12 +74,12 @@ class Group:
         degree, ids, count, x, y, z, unit, log_size, *steps = _HEADER.unpack_from(body)
         at = _HEADER.size + count * _ENTRY.size
         if degree > MAX_DEGREE or ids > max(Ids) or not 0 < count <= MAX_GROUP_FRAMES or at > len(body):
-            raise Damaged("its header is impossible")
+            raise DamagedData("its header is impossible")
         if not (unit > 0 and math.hypot(x, y, z, unit, log_size) < _MAX_GRID_VALUE):
-            raise Damaged("its grid is impossible")
+            raise DamagedData("its grid is impossible")
         entries = [FrameEntry(*fields) for fields in _ENTRY.iter_unpack(body[_HEADER.size : at])]
         if not _are_possible(entries) or at + sum(entry.size for entry in entries) != len(body):
-            raise Damaged("its counts are impossible")
+            raise DamagedData("its counts are impossible")
         frames = []
         for entry in entries:
             frames.append(body[at : at + entry.size])
@@ -89,15 +89,15 @@ class Group:
 
 def _checked_body(blob: bytes) -> memoryview:
     if len(blob) < _PREFIX.size + _HEADER.size:
-        raise Damaged("it is cut short")
+        raise DamagedData("it is cut short")
     magic, version, size, checksum = _PREFIX.unpack_from(blob)
     body = memoryview(blob)[_PREFIX.size :]
     if magic != MAGIC or version != VERSION:
-        raise Damaged(f"it is not a group of version {VERSION}")
+        raise DamagedData(f"it is not a group of version {VERSION}")
     if len(body) < size:
-        raise Damaged("it is cut short")
+        raise DamagedData("it is cut short")
     if len(body) > size or zlib.crc32(body) != checksum:
-        raise Damaged("its checksum is wrong")
+        raise DamagedData("its checksum is wrong")
     return body
 
 

@@ -9,15 +9,15 @@ from numpy.typing import NDArray
 from volucap_gs.render.cpu.simd import (
     LANES,
     LOG2_E,
+    broadcast,
     exp2,
     inlined,
     kernel,
     load,
     minimum,
     prefetch,
-    spread,
+    reduce_sum,
     store,
-    total,
     where,
 )
 
@@ -104,7 +104,7 @@ def _blend(
         prefetch(projected, ahead * COLUMNS + RADIUS)
         (top, bottom), (left, right), conic = _footprint(projected, row, *rows, band.shape[2] - LANES)
         rgba = projected[row, RED], projected[row, RED + 1], projected[row, RED + 2], projected[row, OPACITY]
-        colour = opacity = position = spread(0.0)
+        colour = opacity = position = broadcast(0.0)
         for x in range(left, right, LANES):
             dx = ramp + (x - projected[row, X])
             for y in range(top, bottom):
@@ -116,9 +116,9 @@ def _blend(
                     opacity, position = opacity + shown, position + shown * gradient
         if len(sensitivity):
             prefetch(sensitivity, 3 * ahead)
-            sensitivity[row, 0] += total(colour)
-            sensitivity[row, 1] += total(opacity)
-            sensitivity[row, 2] += total(position)
+            sensitivity[row, 0] += reduce_sum(colour)
+            sensitivity[row, 1] += reduce_sum(opacity)
+            sensitivity[row, 2] += reduce_sum(position)
 
 
 def _draw(projected: NDArray, shape: tuple[int, int], image: NDArray | None, sensitivity: NDArray | None) -> None:

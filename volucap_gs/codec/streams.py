@@ -13,7 +13,7 @@ _MIN_BLOCK_BYTES = 160  # bytes
 _COMPRESSION = zstandard.ZstdCompressionParameters.from_level(1, min_match=7, hash_log=6)
 
 
-class Damaged(Exception):
+class DamagedData(Exception):
     """Corrupt data. The text is a clause, which the caller puts in a message that names the file."""
 
 
@@ -114,10 +114,10 @@ class PlaneReader:
     def __init__(self, packed: bytes | memoryview, max_bytes: int) -> None:
         try:
             if not 0 <= zstandard.frame_content_size(packed) <= max_bytes:
-                raise Damaged("a frame's length does not fit its splat count")
+                raise DamagedData("a frame's length does not fit its splat count")
             self._data = np.frombuffer(zstandard.ZstdDecompressor().decompress(packed), np.uint8)
         except zstandard.ZstdError:
-            raise Damaged("a frame cannot be decompressed") from None
+            raise DamagedData("a frame cannot be decompressed") from None
         self._at = 0
 
     def _numbers(self, count: int) -> NDArray:
@@ -129,15 +129,15 @@ class PlaneReader:
 
     def require(self, size: int) -> None:
         if not 0 <= self._at <= len(self._data) - size:
-            raise Damaged("a frame ends too early")
+            raise DamagedData("a frame ends too early")
 
     def plane(self, entries: int) -> Sparse:
         count = int(self._numbers(1)[0])
         if count > entries:
-            raise Damaged("a frame holds more values than splats")
+            raise DamagedData("a frame holds more values than splats")
         indices = np.arange(count, dtype=np.uint32) if count == entries else self._numbers(count)
         if count < entries and _skips_to_indices(indices) > entries:
-            raise Damaged("a frame changes a splat that is not there")
+            raise DamagedData("a frame changes a splat that is not there")
         return Sparse(indices, _unzigzag(self._numbers(count)))
 
     def ids(self, count: int) -> NDArray:
@@ -148,4 +148,4 @@ class PlaneReader:
 
     def finish(self) -> None:
         if self._at != len(self._data):
-            raise Damaged("a frame holds more than its counts allow")
+            raise DamagedData("a frame holds more than its counts allow")

@@ -7,10 +7,10 @@ from threading import Lock
 from volucap_gs.codec.container import GroupEntry, read_header
 from volucap_gs.codec.decoder import GroupDecoder
 from volucap_gs.codec.group import Group
-from volucap_gs.codec.streams import Damaged
+from volucap_gs.codec.streams import DamagedData
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.listing import listed_ranges
-from volucap_gs.io.splats.stored_frames import place_of, sound_beside
+from volucap_gs.io.splats.stored_frames import find_sidecar, look_up_frame
 from volucap_gs.scene.sequence import SplatSequence
 from volucap_gs.scene.splat_frame import SplatFrame
 
@@ -28,18 +28,18 @@ class VgsSequence(SplatSequence):
             for index, frame in enumerate(group.frames)
         }
         self.facts, self.frames, self.sh_degree = header.facts(), list(self._index), header.sh_degree
-        self.sound = sound_beside(path, self.frames[0])
+        self.sound = find_sidecar(path, self.frames[0])
         self._decoders: dict[int, GroupDecoder] = {}  # only the last one used
         self._lock = Lock()
 
     def at(self, frame: float) -> SplatFrame:
-        number, index = place_of(frame, self._index, self.path)
+        number, index = look_up_frame(frame, self._index, self.path)
         with self._lock:
             if number not in self._decoders:
                 self._decoders = {number: GroupDecoder(self.group(number))}
             try:
                 return self._decoders[number].frame(index)
-            except Damaged as fault:
+            except DamagedData as fault:
                 raise self._error(number, fault) from None
 
     def group(self, number: int) -> Group:
@@ -47,17 +47,17 @@ class VgsSequence(SplatSequence):
         entry = self.groups[number]
         try:
             if self._starts[number + 1] > self.path.stat().st_size:
-                raise Damaged("the file is cut short")
+                raise DamagedData("the file is cut short")
             with self.path.open("rb") as file:
                 file.seek(self._starts[number])
                 group = Group.unpacked(file.read(entry.bytes))
             if GroupEntry.of(group, entry.bytes) != entry or group.sh_degree != self.sh_degree:
-                raise Damaged("it is not the group that the header lists")
-        except Damaged as fault:
+                raise DamagedData("it is not the group that the header lists")
+        except DamagedData as fault:
             raise self._error(number, fault) from None
         return group
 
-    def _error(self, number: int, fault: Damaged) -> UserError:
+    def _error(self, number: int, fault: DamagedData) -> UserError:
         frames = self.groups[number].frames
         others = ", or leave those frames out with --frames" if len(self.groups) > 1 else ""
         return UserError(

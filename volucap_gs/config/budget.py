@@ -3,7 +3,7 @@
 SPLATS_PER_DETAIL = 22
 DETAIL_EXPONENT = 0.75  # each doubling of resolution finds less new detail than the last
 MIN_SPLATS = 500
-STARTING_SHARE = 0.7  # of the final count
+INITIAL_SPLAT_FRACTION = 0.7  # of the final count
 
 
 def splat_count(subject_pixels: float, density: float, max_splats: int, fill: bool) -> int:

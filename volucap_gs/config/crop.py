@@ -19,7 +19,7 @@ _FLOOR_CLEARANCE = 0.005  # of their distance from its focus
 _NEIGHBOURS, _ISOLATION = 12, 3  # a floater is this many times farther from its twelfth neighbour than most splats are
 _FAINT_LOGIT = -1.0
 
-Holds = Callable[[Splats], NDArray]  # which of these are kept
+SplatFilter = Callable[[Splats], NDArray]  # which of these are kept
 
 
 def crop_text(text: str) -> str:
@@ -37,7 +37,7 @@ def _in_cylinder(focus: NDArray, radius: float, heights: tuple[float, float], po
     return is_within & (positions[:, 1] >= heights[0]) & (positions[:, 1] <= heights[1])
 
 
-def region_of(text: str, stage: StageSpace, cameras: Sequence[Camera]) -> Callable[[NDArray], NDArray]:
+def crop_region(text: str, stage: StageSpace, cameras: Sequence[Camera]) -> Callable[[NDArray], NDArray]:
     """Which positions lie inside."""
     if text != STAGE:
         return parse_box("--crop", text).holds
@@ -55,10 +55,12 @@ def _is_floater(splats: Splats) -> NDArray:
     return (distances > _ISOLATION * np.median(distances)) & (splats.opacity_logits < _FAINT_LOGIT)
 
 
-def crop_of(text: str | None, stage: StageSpace, cameras: Sequence[Camera], is_masked: bool) -> Holds | None:
+def make_crop_filter(
+    text: str | None, stage: StageSpace, cameras: Sequence[Camera], is_masked: bool
+) -> SplatFilter | None:
     if not text:
         return None
-    region = region_of(text, stage, cameras)
+    region = crop_region(text, stage, cameras)
 
     def is_kept(splats: Splats) -> NDArray:
         kept = region(splats.means)

@@ -68,14 +68,14 @@ Text = Annotated[str, AfterValidator(_checked_text)]
 Rate = Annotated[float, BeforeValidator(parse_rate), Field(gt=0, le=10_000)]
 
 
-class Options(BaseModel):
+class StrictModel(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
 Model = TypeVar("Model", bound=BaseModel)
 
 
-class InputSettings(Options):
+class InputSettings(StrictModel):
     """How a take is read. A studio settings file may give these."""
 
     masks: Annotated[MaskSource, _AnyCase] = MaskSource.AUTO
@@ -148,7 +148,7 @@ class Settings(InputSettings):
         return "_".join(words)
 
 
-class Outputs(Options):
+class Outputs(StrictModel):
     """How results are written. Changing these never retrains."""
 
     axes: Annotated[Axes, _AnyCase] = Axes.Y_DOWN
@@ -175,10 +175,10 @@ def read_profile(name: str) -> dict[str, Any]:
     file = built_in.get(name.lower()) or Path(name)
     if not file.is_file():
         raise UserError(f"There is no profile {name}: choose {', '.join(sorted(built_in))} or a TOML file.")
-    return read_table(file, "profile")
+    return read_toml(file, "profile")
 
 
-def read_table(file: Path, kind: str) -> dict[str, Any]:
+def read_toml(file: Path, kind: str) -> dict[str, Any]:
     """A TOML file's values, without its version."""
     with file.open("rb") as stream:
         data = stream.read(MAX_FILE_BYTES + 1)
@@ -201,7 +201,7 @@ def read_table(file: Path, kind: str) -> dict[str, Any]:
     return values
 
 
-def validated(
+def validate_values(
     kind: type[Model],
     values: Mapping[str, Any],
     file: str | None,
@@ -223,20 +223,22 @@ def validated(
         raise UserError(f"{where} {fault['input']} is not usable: {reason}.") from None
 
 
-def resolve(
+def resolve_settings(
     profile: str | None, flags: Mapping[str, Any], studio: Mapping[str, Any] | None = None
 ) -> tuple[Settings, Outputs]:
     """Flags win over the profile, and that over the studio's settings. A flag of None was not given."""
     given = {name: value for name, value in flags.items() if value is not None}
     values = {**(studio or {}), **(read_profile(profile) if profile else {}), **given}
     outputs = {name: values.pop(name) for name in Outputs.model_fields if name in values}
-    settings = validated(Settings, values, profile, given, Outputs.model_fields)
-    return _drop_unused(settings, given), validated(Outputs, outputs, profile, given)
+    settings = validate_values(Settings, values, profile, given, Outputs.model_fields)
+    return _drop_unused(settings, given), validate_values(Outputs, outputs, profile, given)
 
 
 def resolve_arguments(arguments: TakeArguments, studio: Mapping[str, Any] | None = None) -> tuple[Settings, Outputs]:
     names = Settings.model_fields | Outputs.model_fields
-    return resolve(arguments.profile, {name: value for name, value in vars(arguments).items() if name in names}, studio)
+    return resolve_settings(
+        arguments.profile, {name: value for name, value in vars(arguments).items() if name in names}, studio
+    )
 
 
 def _drop_unused(settings: Settings, flags: Collection[str]) -> Settings:

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from volucap_gs.config.arguments import TakeArguments
-from volucap_gs.config.settings import InputSettings, Options, Rate, Text, read_table, validated
+from volucap_gs.config.settings import InputSettings, Rate, StrictModel, Text, read_toml, validate_values
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.names import absolute, child_named
-from volucap_gs.io.takes.options import Sources
+from volucap_gs.io.takes.options import TakeSources
 
 FILE_NAME = "volucap-studio.toml"
 
@@ -22,24 +22,24 @@ class _StudioFile(InputSettings):
     fps: Rate | None = None
 
 
-class _FpsFlag(Options):
+class _FpsFlag(StrictModel):
     fps: Rate | None = None
 
 
 @dataclass(frozen=True)
 class Studio:
     files: list[Path]
-    sources: Sources
+    sources: TakeSources
     settings: dict[str, Any]
 
 
-NO_STUDIO = Studio([], Sources(), {})
+NO_STUDIO = Studio([], TakeSources(), {})
 
 
-def given_sources(arguments: TakeArguments) -> Sources:
-    values = {each.name: getattr(arguments, each.name) for each in fields(Sources)}
-    values["fps"] = validated(_FpsFlag, {"fps": arguments.fps}, None, ["fps"]).fps
-    return Sources(**values)
+def given_sources(arguments: TakeArguments) -> TakeSources:
+    values = {each.name: getattr(arguments, each.name) for each in fields(TakeSources)}
+    values["fps"] = validate_values(_FpsFlag, {"fps": arguments.fps}, None, ["fps"]).fps
+    return TakeSources(**values)
 
 
 def read_studio(take: Path, root: Path | None) -> Studio:
@@ -50,7 +50,7 @@ def read_studio(take: Path, root: Path | None) -> Studio:
     values: dict[str, Any] = {}
     for file in files:
         values |= _read(file)
-    sources = Sources(**{each.name: values.pop(each.name) for each in fields(Sources) if each.name in values})
+    sources = TakeSources(**{each.name: values.pop(each.name) for each in fields(TakeSources) if each.name in values})
     return Studio(files, sources, values)
 
 
@@ -63,7 +63,9 @@ def _file_in(folder: Path) -> Path | None:
 
 
 def _read(file: Path) -> dict[str, Any]:
-    values = validated(_StudioFile, read_table(file, "studio settings file"), str(file)).model_dump(exclude_unset=True)
+    values = validate_values(_StudioFile, read_toml(file, "studio settings file"), str(file)).model_dump(
+        exclude_unset=True
+    )
     for name in ("calibration", "cleanplate", "mapping", "sam_model"):
         if name in values:
             path = absolute(file.parent / values[name].replace("\\", "/"))

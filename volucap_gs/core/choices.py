@@ -57,7 +57,7 @@ class Importer(StrEnum):
     NUKE = "nuke"
 
 
-class Expectation(NamedTuple):
+class ImporterPreset(NamedTuple):
     """What an importer reads. All of them take metres. docs/export.md names the sources."""
 
     format: Format
@@ -67,22 +67,22 @@ class Expectation(NamedTuple):
     assumes_sh_3: bool = False
 
 
-EXPECTATIONS = {
-    Importer.SUPERSPLAT: Expectation(
+IMPORTER_PRESETS = {
+    Importer.SUPERSPLAT: ImporterPreset(
         Format.COMPRESSED_PLY, Axes.Y_DOWN, "Drop all the files on SuperSplat at once, then press play."
     ),
-    Importer.UNITY: Expectation(
+    Importer.UNITY: ImporterPreset(
         Format.PLY,
         Axes.Y_UP,
         "With the UnityGaussianSplatting package, create an asset from a file, and leave the object's transform reset.",
         is_left_handed=True,
         assumes_sh_3=True,
     ),
-    Importer.UNREAL: Expectation(
+    Importer.UNREAL: ImporterPreset(
         Format.PLY, Axes.Y_DOWN, "Import with the UnrealSplat or NanoGS plugin, which converts axes and units itself."
     ),
-    Importer.HOUDINI: Expectation(Format.USD, Axes.Y_UP, "In Solaris, load it with a Sublayer node."),
-    Importer.NUKE: Expectation(
+    Importer.HOUDINI: ImporterPreset(Format.USD, Axes.Y_UP, "In Solaris, load it with a Sublayer node."),
+    Importer.NUKE: ImporterPreset(
         Format.USD, Axes.Y_UP, "Import it into the USD 3D system, and render it with SplatRender."
     ),
 }

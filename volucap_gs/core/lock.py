@@ -19,7 +19,7 @@ LEASE_SECONDS, HEARTBEAT_SECONDS = 30.0, 0.5
 _POLL_SECONDS = 0.1
 
 
-class Busy(UserError):
+class LockHeld(UserError):
     """A running process holds the lock."""
 
 
@@ -60,7 +60,7 @@ class Lock:
                 if compromise.token.encode() in self._path.read_bytes():
                     os.utime(self._path)
 
-    def attempt(self) -> bool:
+    def try_acquire(self) -> bool:
         """False while the holder may still be alive. A dead holder on this machine is detected at once."""
         with suppress(Timeout):
             self._lease.acquire(timeout=0)
@@ -68,11 +68,11 @@ class Lock:
             return True
         before, self._seen = self._seen, _last_heartbeat(self._path)
         if before and self._seen and before != self._seen:
-            raise Busy(self._busy_message)
+            raise LockHeld(self._busy_message)
         return False
 
     def acquire(self) -> None:
-        while not self.attempt():
+        while not self.try_acquire():
             time.sleep(_POLL_SECONDS)
 
     def release(self) -> None:

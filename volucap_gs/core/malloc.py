@@ -7,7 +7,7 @@ _ARENA_MAX = -8  # mallopt's M_ARENA_MAX
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
-def share_heaps() -> None:
+def limit_malloc_arenas() -> None:
     """Call before threads start."""
     if _GLIBC:
         _GLIBC.mallopt(_ARENA_MAX, 1)

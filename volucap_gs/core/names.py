@@ -105,7 +105,7 @@ def _unpadded(name: str) -> str:
     return re.sub(r"[0-9]+", lambda digits: str(int(digits[0])), name)
 
 
-def file_name(name: str) -> str:
+def safe_file_name(name: str) -> str:
     """Sanitizes a name from a file's header: no path separators, and no characters that Windows refuses."""
     return re.sub(r'[<>:"/\\|?*\x00-\x1f]', "_", name).lstrip(". ") or "frame"
 

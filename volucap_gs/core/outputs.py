@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Self
 
 from volucap_gs.core.errors import UserError
-from volucap_gs.core.names import absolute, children, file_name, folded
-from volucap_gs.core.publish import published, rename, workspace
+from volucap_gs.core.names import absolute, children, folded, safe_file_name
+from volucap_gs.core.publish import atomic_write, rename, temp_folder
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class OutputSet:
     @classmethod
     def numbered(cls, folder: Path, name: str, numbers: Iterable[int], suffix: str) -> Self:
         """`NAME_000001.suffix` and so on. Files of that name with other numbers are stale."""
-        stem = file_name(name)
+        stem = safe_file_name(name)
         pattern = re.compile(rf"{re.escape(stem)}_[0-9]+{re.escape(suffix)}", re.IGNORECASE)
         names = (f"{stem}_{number:06d}{suffix}" for number in numbers)
         return cls.in_folder(folder, names, lambda path: pattern.fullmatch(path.name))
@@ -62,11 +62,11 @@ class OutputSet:
         """
         # The nearest folder that exists is on the same disk, and a failure then leaves no new folder behind.
         nearest = next(folder for folder in absolute(self.files[0]).parents if folder.is_dir())
-        with workspace(nearest) as scratch:
+        with temp_folder(nearest) as scratch:
             temp_files = [scratch / path.name for path in self.files]
             yield temp_files
             for temp_file, path in zip(temp_files, self.files, strict=True):
-                with published(path, scratch) as staged:
+                with atomic_write(path, scratch) as staged:
                     rename(temp_file, staged)
         # On a disk that ignores letter case, a stale name may now be a new file's.
         new_files = {folded(path.name): path for path in self.files}

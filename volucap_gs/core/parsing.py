@@ -12,7 +12,7 @@ RESOLUTIONS = {"1k": 1024, "2k": 2048, "4k": 4096, "6k": 6144, "8k": 8192}
 _MULTIPLIERS = {"": 1, "k": 1000, "m": 1_000_000}
 Colour = tuple[int, int, int]
 
-USUAL_BACKGROUND: Colour = 58, 60, 66  # contrasts with both dark and white cloth
+DEFAULT_BACKGROUND: Colour = 58, 60, 66  # contrasts with both dark and white cloth
 
 
 def parse_count(value: Any) -> Any:

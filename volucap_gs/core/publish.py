@@ -23,7 +23,7 @@ def rename(source: Path, target: Path) -> None:
 
 
 @contextmanager
-def workspace(parent: Path) -> Iterator[Path]:
+def temp_folder(parent: Path) -> Iterator[Path]:
     """A temporary folder. On Windows, `tempfile`'s has owner-only permissions, which files keep when moved out."""
     folder = parent / f".unfinished-{secrets.token_hex(6)}"
     folder.mkdir(parents=True)
@@ -34,9 +34,9 @@ def workspace(parent: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def published(target: Path, scratch: Path) -> Iterator[Path]:
+def atomic_write(target: Path, scratch: Path) -> Iterator[Path]:
     """Yields a temporary path to write a file or folder to. `scratch` is a folder on the same disk as `target`."""
-    with workspace(scratch) as folder:
+    with temp_folder(scratch) as folder:
         temp_path = folder / target.name
         yield temp_path
         target.parent.mkdir(parents=True, exist_ok=True)

@@ -8,6 +8,6 @@ import numpy as np
 Item = TypeVar("Item")
 
 
-def spread(items: Sequence[Item], count: int) -> list[Item]:
+def sample_evenly(items: Sequence[Item], count: int) -> list[Item]:
     """Up to `count` evenly spaced items, including the first and the last."""
     return [items[index] for index in np.linspace(0, len(items) - 1, min(count, len(items))).round().astype(int)]

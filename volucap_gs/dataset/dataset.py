@@ -19,7 +19,7 @@ from volucap_gs.imaging.undistort import Warp
 from volucap_gs.imaging.views import cut_view, subject_window
 from volucap_gs.io.colmap.reader import model_files
 from volucap_gs.io.colmap.sequence import read_frame_model
-from volucap_gs.io.media.image_reader import ImageReader, shrink_for
+from volucap_gs.io.media.image_reader import ImageReader, jpeg_reduction
 from volucap_gs.io.media.images import UnreadableImage, read_matte
 from volucap_gs.io.rigs.calibration import calibration_files
 from volucap_gs.masks.matte import Matte
@@ -165,10 +165,10 @@ class Dataset:
         if window is None:
             whole = lens.capped(long_side).without_distortion()
             window = whole if levels is None else subject_window(lens, levels, long_side, unknown)
-        shrink = shrink_for(lens.fx / window.fx)
+        shrink = jpeg_reduction(lens.fx / window.fx)
         colour = np.zeros((0, 0, 3), np.uint8)
         if window.width and window.height:
-            colour = self.reader.borrowed(shot, shrink, Warp(lens, window).rows_read())
+            colour = self.reader.colour_in_buffer(shot, shrink, Warp(lens, window).rows_read())
         return cut_view(camera, window, colour, levels, shrink if colour.shape[1] < lens.width else 1, unknown)
 
 

@@ -12,18 +12,18 @@ from volucap_gs.config.settings import Settings
 from volucap_gs.core.choices import MaskSource
 from volucap_gs.core.errors import FrameError
 from volucap_gs.core.parallel import in_parallel
-from volucap_gs.core.sampling import spread
+from volucap_gs.core.sampling import sample_evenly
 from volucap_gs.dataset.dataset import Dataset
-from volucap_gs.dataset.mask_sources import MaskProvider, RawMask, chosen_source
+from volucap_gs.dataset.mask_sources import MaskProvider, RawMask, resolve_mask_source
 from volucap_gs.imaging.morphology import as_levels
 from volucap_gs.io.media.images import UnreadableImage
 from volucap_gs.io.takes.overrides import camera_folders
 from volucap_gs.masks.checks import Undecided, check_masks
 from volucap_gs.masks.coarse_image import CoarseImage, PlateChange
-from volucap_gs.masks.coarse_mask import CoarseMask, outline_shape, to_coarse, to_sensor
-from volucap_gs.masks.matte import Matte, generated_size, marked
-from volucap_gs.masks.plate import Evidence
-from volucap_gs.masks.plate_mattes import PROP_CAMERAS, coarse_evidence, find_omitted_prop
+from volucap_gs.masks.coarse_mask import CoarseMask, coarse_shape, to_coarse, to_sensor
+from volucap_gs.masks.matte import Matte, draw_overlay, generated_size
+from volucap_gs.masks.plate import PlateDifference
+from volucap_gs.masks.plate_mattes import PROP_CAMERAS, coarse_difference, find_omitted_prop
 from volucap_gs.masks.repairs import Fault, MaskRepair
 from volucap_gs.runs.folder import MASK_CHECKS
 from volucap_gs.scene.camera import Camera
@@ -47,7 +47,7 @@ class FrameMasks:
     is_empty: bool = False
 
 
-def require_enough(count: int, expected: int, warnings: Sequence[str]) -> None:
+def require_enough_views(count: int, expected: int, warnings: Sequence[str]) -> None:
     if count < max(2, MIN_VIEW_FRACTION * expected):
         raise FrameError(f"only {count} of {expected} views are usable. {''.join(warnings[-1:]).rstrip('.')}")
 
@@ -62,11 +62,11 @@ def frame_masks(
 ) -> FrameMasks | None:
     """None if whole images are trained. Held-out cameras neither vote nor are checked."""
     take = dataset.take
-    if (source := chosen_source(take, settings.masks)) is MaskSource.NONE:
+    if (source := resolve_mask_source(take, settings.masks)) is MaskSource.NONE:
         return None
-    raw, warnings = MaskProvider(dataset, number, cameras, settings, held_out).drafts(source)
+    raw, warnings = MaskProvider(dataset, number, cameras, settings, held_out).load(source)
     voters = {name: each.coarse for name, each in raw.items() if name not in held_out}
-    require_enough(len(voters), len(dataset.cameras) - len(held_out), warnings)
+    require_enough_views(len(voters), len(dataset.cameras) - len(held_out), warnings)
     masks = FrameMasks({name: each.matte for name, each in raw.items()}, warnings=warnings)
     checker = _FrameChecker(dataset, number, raw, masks, with_images)
     trusted = [name for name in voters if take.shots[number][name].override]
@@ -141,7 +141,7 @@ class _FrameChecker:
             _, difference = self._read_coarse(name)
             return CoarseMask.of(self.raw[name].camera, as_levels(difference.sure)) if difference else None
 
-        changes = [each for each in in_parallel(change, spread(names, PROP_CAMERAS)) if each]
+        changes = [each for each in in_parallel(change, sample_evenly(names, PROP_CAMERAS)) if each]
         given = [self.raw[each.name].coarse for each in changes]
         if changes and (found := find_omitted_prop(given, changes, self.dataset.stage)):
             best, region = found
@@ -161,13 +161,13 @@ class _FrameChecker:
             change = PlateChange(*(CoarseMask.of(camera, as_levels(region)).solid for region in regions))
         return CoarseImage(mask, to_coarse(image, camera.lens), change)
 
-    def _read_coarse(self, name: str) -> tuple[NDArray | None, Evidence | None]:
+    def _read_coarse(self, name: str) -> tuple[NDArray | None, PlateDifference | None]:
         """The image at the coarse mask's size, and its difference from the plate. Each is None if unreadable."""
         camera = self.raw[name].camera
-        size, image = outline_shape(camera.lens)[::-1], None
+        size, image = coarse_shape(camera.lens)[::-1], None
         try:
             image = self.dataset.reader.resized(self.dataset.take.shots[self.number][name], size)
-            return image, coarse_evidence(camera, image, self.dataset.backgrounds.plate(camera, size))
+            return image, coarse_difference(camera, image, self.dataset.backgrounds.plate(camera, size))
         except UnreadableImage:  # a bad image is reported when its view is read, and the checks work without a plate
             return image, None
 
@@ -176,7 +176,7 @@ class _FrameChecker:
             lens, files = self.raw[name].camera.lens, self.dataset.take.shots[self.number][name]
             with suppress(UnreadableImage):
                 image = self.dataset.reader.resized(files, generated_size(lens.width, lens.height, _IMAGE_SIDE))
-                self.masks.images[folder] = marked(image, self.raw[name].matte.levels(), missing, extra)
+                self.masks.images[folder] = draw_overlay(image, self.raw[name].matte.levels(), missing, extra)
 
     def _see(self, *folders: str) -> str:
         """A warning's pointer to these fault images, if there are any."""

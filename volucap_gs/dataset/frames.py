@@ -12,16 +12,16 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from volucap_gs.config.budget import STARTING_SHARE, splat_count
+from volucap_gs.config.budget import INITIAL_SPLAT_FRACTION, splat_count
 from volucap_gs.config.settings import Settings
 from volucap_gs.core.choices import PointSource
 from volucap_gs.core.errors import FrameError
 from volucap_gs.core.parallel import in_parallel
 from volucap_gs.dataset.dataset import Dataset
-from volucap_gs.dataset.frame_masks import frame_masks, require_enough
+from volucap_gs.dataset.frame_masks import frame_masks, require_enough_views
 from volucap_gs.dataset.sift import triangulate_features
 from volucap_gs.dataset.sizes import size_warnings
-from volucap_gs.dataset.views import Corrections, ViewLoader, corrected
+from volucap_gs.dataset.views import Corrections, ViewLoader, correct_view
 from volucap_gs.geometry.lens import Lens
 from volucap_gs.imaging import hull_surface
 from volucap_gs.imaging.hair_seeds import are_near, find_hair_seeds
@@ -76,7 +76,7 @@ class FrameData:
     def corrected(self, corrections: Corrections) -> Self:
         if not corrections:
             return self
-        started, correct = time.perf_counter(), partial(corrected, corrections=corrections)
+        started, correct = time.perf_counter(), partial(correct_view, corrections=corrections)
         views, held_out = in_parallel(correct, self.views), in_parallel(correct, self.held_out)
         return replace(self, views=views, held_out=held_out, seconds=self.seconds + time.perf_counter() - started)
 
@@ -120,7 +120,7 @@ def load_frame(
         *loaded.faults,
     ]
     views = [view for name, view in loaded.views.items() if name not in held_out]
-    require_enough(len(views), len(dataset.cameras) - len(held_out), warnings)
+    require_enough_views(len(views), len(dataset.cameras) - len(held_out), warnings)
     silhouettes = VisualHull(views, dataset.stage) if masks else None
     count = splat_count(mean_subject_pixels(views), settings.splat_density, settings.max_splats, settings.fill_budget)
     if masks and masks.is_empty:
@@ -148,8 +148,8 @@ def load_frame(
 
 
 def _hull_points(silhouettes: Silhouettes, stage: StageSpace, splats: int) -> Points:
-    found = hull_surface.surface_points(silhouettes, stage, round(STARTING_SHARE * splats))
-    return hull_surface.coloured(silhouettes, *found)
+    found = hull_surface.surface_points(silhouettes, stage, round(INITIAL_SPLAT_FRACTION * splats))
+    return hull_surface.colour_points(silhouettes, *found)
 
 
 def _unposed(dataset: Dataset, cameras: Sequence[Camera]) -> list[str]:
@@ -194,7 +194,7 @@ def _completed(own: Points, from_hull: Points, reach: float) -> Points:
     return own.joined(Points(from_hull.positions[farthest], from_hull.colours[farthest]))
 
 
-def prefetched(numbers: Iterable[int], load: Callable[[int], Item]) -> Generator[tuple[int, Callable[[], Item]]]:
+def prefetch(numbers: Iterable[int], load: Callable[[int], Item]) -> Generator[tuple[int, Callable[[], Item]]]:
     """Each frame's number and a call that gives it. The next frame loads while the caller works on this one."""
     pool = ThreadPoolExecutor(1, "prefetch")
     try:

@@ -12,7 +12,7 @@ from volucap_gs.core.errors import UserError
 from volucap_gs.core.parallel import in_parallel
 from volucap_gs.dataset.dataset import Dataset
 from volucap_gs.io.media.images import UnreadableImage
-from volucap_gs.masks.coarse_mask import CoarseMask, outline_shape
+from volucap_gs.masks.coarse_mask import CoarseMask, coarse_shape
 from volucap_gs.masks.matte import Matte, generated_size
 from volucap_gs.masks.plate_mattes import PlateObservation, PlateSegmenter, with_props
 from volucap_gs.masks.sam import load_sam, require_sam
@@ -23,7 +23,7 @@ from volucap_gs.scene.take import ImageFiles, Layout, Take
 _CACHED_FRAMES = 4
 
 
-def chosen_source(take: Take, wanted: MaskSource) -> MaskSource:
+def resolve_mask_source(take: Take, wanted: MaskSource) -> MaskSource:
     """Resolves AUTO, and refuses a source that the take lacks the files for."""
     if wanted is MaskSource.AUTO:
         if take.masked or take.plates:
@@ -70,7 +70,7 @@ class MaskProvider:
     settings: Settings
     held_out: Collection[str]
 
-    def drafts(self, source: MaskSource) -> RawMasks:
+    def load(self, source: MaskSource) -> RawMasks:
         if source is MaskSource.SAM:
             return self._with_overrides(*self._from_sam())
         if source is MaskSource.PLATE:
@@ -133,7 +133,7 @@ class MaskProvider:
                 faults[camera.name] = str(error)
                 return None
             try:
-                plate = dataset.backgrounds.plate(camera, outline_shape(camera.lens)[::-1])
+                plate = dataset.backgrounds.plate(camera, coarse_shape(camera.lens)[::-1])
             except UnreadableImage:
                 prompt = SamPrompt.from_motion(camera, image, dataset.backgrounds.other_frames(camera))
                 prompt = prompt.with_neighbour(neighbour[camera.name].levels()) if camera.name in neighbour else prompt

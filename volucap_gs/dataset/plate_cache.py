@@ -9,14 +9,14 @@ from typing import Any, NamedTuple, TypeVar
 import cv2
 from numpy.typing import NDArray
 
-from volucap_gs.core.sampling import spread
+from volucap_gs.core.sampling import sample_evenly
 from volucap_gs.dataset.sizes import fitted_lens, is_scaled, with_padding_of
 from volucap_gs.geometry.lens import Lens
 from volucap_gs.imaging.undistort import Warp, box_in_pixels, coverage
-from volucap_gs.io.media.image_reader import ImageReader, shrink_for
+from volucap_gs.io.media.image_reader import ImageReader, jpeg_reduction
 from volucap_gs.io.media.images import UnreadableImage
-from volucap_gs.masks.coarse_mask import outline_shape
-from volucap_gs.masks.matte import fitted
+from volucap_gs.masks.coarse_mask import coarse_shape
+from volucap_gs.masks.matte import resize_to
 from volucap_gs.masks.plate import Plate, median
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.take import ImageFiles, Take
@@ -55,8 +55,8 @@ class PlateCache:
             if not is_scaled(lens, stored):
                 return warp.apply(with_padding_of(lens, self._reader.colour(files)), cv2.INTER_CUBIC)
             across, down = stored[0] / lens.width, stored[1] / lens.height
-            shrink = shrink_for(across * lens.fx / window.fx)
-            colour = self._reader.borrowed(files, shrink, math.ceil(down * warp.rows_read()))
+            shrink = jpeg_reduction(across * lens.fx / window.fx)
+            colour = self._reader.colour_in_buffer(files, shrink, math.ceil(down * warp.rows_read()))
             shrink = shrink if colour.shape[1] < stored[0] else 1
             return warp.apply(colour, cv2.INTER_CUBIC, (across / shrink, down / shrink))
 
@@ -75,12 +75,12 @@ class PlateCache:
 
     def other_frames(self, camera: Camera) -> list[NDArray]:
         """Small images from all over the take, for motion detection."""
-        size = outline_shape(camera.lens)[::-1]
+        size = coarse_shape(camera.lens)[::-1]
 
         def read() -> list[NDArray]:
             shots = [each[camera.name] for _, each in sorted(self._take.shots.items()) if camera.name in each]
             images = []
-            for files in spread(shots, MOTION_FRAMES):
+            for files in sample_evenly(shots, MOTION_FRAMES):
                 with suppress(UnreadableImage):  # reported when its own frame is read
                     images.append(self._read(camera, files, size))
             return images
@@ -92,7 +92,7 @@ class PlateCache:
         fitted_lens(camera.lens, stored, files.image)
         if is_scaled(camera.lens, stored):
             return self._reader.resized(files, size)
-        return fitted(with_padding_of(camera.lens, self._reader.colour(files)), size[::-1])
+        return resize_to(with_padding_of(camera.lens, self._reader.colour(files)), size[::-1])
 
     def _cached(self, key: tuple[str, str, tuple[int, int]], bytes_per_pixel: int, read: Callable[[], T]) -> T:
         """Nothing is evicted: cameras are read in a cycle, so an LRU cache would never hit."""

@@ -6,7 +6,7 @@ from volucap_gs.config.settings import Settings
 from volucap_gs.core.choices import MaskSource
 from volucap_gs.core.parallel import in_parallel
 from volucap_gs.dataset.dataset import Dataset
-from volucap_gs.dataset.mask_sources import chosen_source
+from volucap_gs.dataset.mask_sources import resolve_mask_source
 from volucap_gs.imaging.plate_background import over_plate
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.take import Take
@@ -14,12 +14,14 @@ from volucap_gs.scene.view import View
 
 
 def trains_over_plate(take: Take, settings: Settings) -> bool:
-    return settings.over_plate and bool(take.plates) and chosen_source(take, settings.masks) is not MaskSource.NONE
+    return (
+        settings.over_plate and bool(take.plates) and resolve_mask_source(take, settings.masks) is not MaskSource.NONE
+    )
 
 
 def uses_plates(take: Take, settings: Settings) -> bool:
     """Whether the result depends on the plates. One that only feeds a warning can be replaced without retraining."""
-    makes_masks = chosen_source(take, settings.masks) not in (MaskSource.GIVEN, MaskSource.NONE)
+    makes_masks = resolve_mask_source(take, settings.masks) not in (MaskSource.GIVEN, MaskSource.NONE)
     return makes_masks or trains_over_plate(take, settings)
 
 

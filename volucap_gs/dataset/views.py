@@ -17,7 +17,7 @@ from volucap_gs.scene.view import View
 Corrections = Mapping[str, CameraCorrection]  # by camera
 
 
-def corrected(view: View, corrections: Corrections) -> View:
+def correct_view(view: View, corrections: Corrections) -> View:
     correction = corrections.get(view.camera.name)
     return correction.loaded().applied(view) if correction else view
 
@@ -73,5 +73,5 @@ class ViewLoader:
         views, faults = read.views, list[str]()
         if self.over_plate:
             views, faults = with_plate_backgrounds(self.dataset, views, read.cameras)
-        views = {name: corrected(view, self.corrections) for name, view in views.items()}
+        views = {name: correct_view(view, self.corrections) for name, view in views.items()}
         return LoadedViews(views, read.cameras, read.faults + faults)

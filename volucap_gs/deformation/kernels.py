@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from volucap_gs.deformation.planes import inlined, kernel, sample, sample_backward
-from volucap_gs.render.cpu.simd import LANES, load, maximum, spread, store, where
+from volucap_gs.render.cpu.simd import LANES, broadcast, load, maximum, store, where
 
 _BLOCK = 64  # points
 
@@ -81,7 +81,7 @@ def _add_product(left: NDArray, right: NDArray, result: NDArray) -> None:
     for fours in range(len(left) // 4):
         row = 4 * fours
         for column in range(0, width, LANES):
-            a = b = c = d = spread(0.0)
+            a = b = c = d = broadcast(0.0)
             for inner in range(len(right)):
                 values = load(right, inner * width + column)
                 a, b = a + values * left[row, inner], b + values * left[row + 1, inner]
@@ -157,7 +157,7 @@ def _backward(
 @kernel
 def _through_relu(hidden: NDArray, grads: NDArray, bias_sums: NDArray) -> None:
     for column in range(0, hidden.shape[1], LANES):
-        sums = spread(0.0)
+        sums = broadcast(0.0)
         for index in range(column, hidden.size, hidden.shape[1]):
             passed = where(load(hidden, index) > 0.0, load(grads, index), 0.0)
             store(grads, index, passed)

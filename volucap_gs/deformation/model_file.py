@@ -16,7 +16,7 @@ from volucap_gs.core.listing import listed_ranges
 from volucap_gs.deformation.blend import Blend
 from volucap_gs.deformation.window import Window
 from volucap_gs.geometry.sh import MAX_DEGREE
-from volucap_gs.io.splats.stored_frames import sound_beside
+from volucap_gs.io.splats.stored_frames import find_sidecar
 from volucap_gs.runs.records import StoredSimilarity
 from volucap_gs.scene.sequence import SequenceFacts, SplatSequence
 from volucap_gs.scene.splat_frame import SplatFrame
@@ -91,7 +91,7 @@ class ModelSequence(SplatSequence):
         self.facts = SequenceFacts(header.name, header.fps, header.start_timecode, transform)
         self.windows, self.sh_degree = header.windows, header.sh_degree
         self.frames = sorted({frame for frames in self.windows for frame in range(frames[0], frames[-1] + 1)})
-        self.sound = sound_beside(path, self.frames[0])
+        self.sound = find_sidecar(path, self.frames[0])
         self._blend = Blend(self.windows, self.window)
 
     def at(self, frame: float) -> SplatFrame:

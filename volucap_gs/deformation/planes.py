@@ -6,7 +6,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from volucap_gs.render.cpu.simd import LANES, load, store, total
+from volucap_gs.render.cpu.simd import LANES, load, reduce_sum, store
 
 # Without reference counts, which cost more than the arithmetic here. So nothing in these kernels may allocate.
 kernel = njit(nogil=True, cache=True, error_model="numpy", _nrt=False)
@@ -93,6 +93,6 @@ def sample_backward(
         _add_on_line(yt_grads, time * ys + j, v, to_e)
         _add_on_line(zt_grads, time * zs + k, w, to_f)
         if len(place_grads):
-            place_grads[point, 0] += (0 < x < 1) * (xs - 1) * total(to_a * a_by_x + to_b * b_by_x + to_d * d_by_x)
-            place_grads[point, 1] += (0 < y < 1) * (ys - 1) * total(to_a * a_by_y + to_c * c_by_y + to_e * e_by_y)
-            place_grads[point, 2] += (0 < z < 1) * (zs - 1) * total(to_b * b_by_z + to_c * c_by_z + to_f * f_by_z)
+            place_grads[point, 0] += (0 < x < 1) * (xs - 1) * reduce_sum(to_a * a_by_x + to_b * b_by_x + to_d * d_by_x)
+            place_grads[point, 1] += (0 < y < 1) * (ys - 1) * reduce_sum(to_a * a_by_y + to_c * c_by_y + to_e * e_by_y)
+            place_grads[point, 2] += (0 < z < 1) * (zs - 1) * reduce_sum(to_b * b_by_z + to_c * c_by_z + to_f * f_by_z)

@@ -13,7 +13,7 @@ from volucap_gs.deformation.model import DeformingModel, JointOptions
 from volucap_gs.deformation.regression import RegressionOptions, regress
 from volucap_gs.deformation.trajectories import TrajectoryTracker
 from volucap_gs.deformation.view_cache import CachedViewSampler, ViewCache
-from volucap_gs.deformation.window import packed
+from volucap_gs.deformation.window import pack_window
 from volucap_gs.geometry.morton import morton_order
 from volucap_gs.render.backend import Backend
 from volucap_gs.scene.box import Box
@@ -143,4 +143,6 @@ class WindowTraining:
         return int(self._rng(5, step).integers(2**62))
 
     def packed(self, model: DeformingModel, all_frames: Sequence[int]) -> bytes:
-        return packed(all_frames, self.frames, model.splats().to_splats(), model.motion.arrays(), model.detail.arrays())
+        return pack_window(
+            all_frames, self.frames, model.splats().to_splats(), model.motion.arrays(), model.detail.arrays()
+        )

@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 from volucap_gs.dataset.frames import FrameData
 from volucap_gs.geometry import quaternions
 from volucap_gs.geometry.transforms import normalized
-from volucap_gs.metrics.scoring import spread_sample
+from volucap_gs.metrics.scoring import sample_views
 from volucap_gs.render.backend import Backend
 from volucap_gs.scene.points import Points
 from volucap_gs.scene.splats import Splats
@@ -101,7 +101,7 @@ class TrajectoryTracker:
         if len(splats):
             gaps = KDTree(splats.means).query(hull.positions, distance_upper_bound=_BIRTH_DISTANCE * self._size)[0]
             births = self._options.births
-            errors = ErrorMap(splats, spread_sample(frame.views, births.error_views), self._backend)
+            errors = ErrorMap(splats, sample_views(frame.views, births.error_views), self._backend)
             wanted = np.flatnonzero(np.isinf(gaps) & (errors.at(hull.positions) >= births.min_error_fraction))
         wanted = self._rng.permutation(wanted)[: max(0, self._max_splats - len(self.canonical))]
         return splats_from_points(Points(hull.positions[wanted], hull.colours[wanted]), splats.sh_degree, hull)

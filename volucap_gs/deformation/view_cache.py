@@ -12,7 +12,7 @@ import numpy as np
 import safetensors.numpy
 import torch
 
-from volucap_gs.imaging.views import shrunk
+from volucap_gs.imaging.views import downscale
 from volucap_gs.render.target import Target
 from volucap_gs.scene.view import PlateBackground, View
 
@@ -83,4 +83,4 @@ class CachedViewSampler:
     def next(self, shrink: int) -> Target:
         self._ahead.append(next(self._reads))
         frame, read = self._ahead.popleft()
-        return replace(Target.of(shrunk(read.result(), shrink), self._device), time=frame)
+        return replace(Target.of(downscale(read.result(), shrink), self._device), time=frame)

@@ -102,7 +102,9 @@ class Window:
         )
 
 
-def packed(frames: Sequence[int], filled: Sequence[int], splats: Splats, *field_arrays: Mapping[str, NDArray]) -> bytes:
+def pack_window(
+    frames: Sequence[int], filled: Sequence[int], splats: Splats, *field_arrays: Mapping[str, NDArray]
+) -> bytes:
     """`field_arrays` are the arrays of the FIELDS. Half floats serve wherever no large displacement depends on them."""
     arrays = {"frames": np.array(frames, np.int64), "filled": np.array(filled, np.int64)}
     for name, values in vars(splats).items():
@@ -114,7 +116,7 @@ def packed(frames: Sequence[int], filled: Sequence[int], splats: Splats, *field_
     return safetensors.numpy.save(arrays)
 
 
-def cropped(blob: bytes, holds: Callable[[Splats], NDArray]) -> bytes:
+def with_crop(blob: bytes, holds: Callable[[Splats], NDArray]) -> bytes:
     """The same window, showing at each frame only the splats that `holds` is true of."""
     window = Window.unpacked(blob)
     nothing = np.zeros(len(window.splats), bool)

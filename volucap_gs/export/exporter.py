@@ -19,7 +19,7 @@ from volucap_gs.export.target import export_outputs, require_input_safe
 from volucap_gs.geometry import sh
 from volucap_gs.geometry.sh import MAX_DEGREE
 from volucap_gs.geometry.transforms import Similarity
-from volucap_gs.io.media.audio import require_sound
+from volucap_gs.io.media.audio import require_audio
 from volucap_gs.io.splats.packed import write_compressed_ply, write_spz
 from volucap_gs.io.splats.ply import write_ply
 from volucap_gs.io.splats.stored_frames import sidecar_path
@@ -51,7 +51,7 @@ def export_sequence(full: SplatSequence, source: Path, options: ExportOptions, l
     outputs.require_free(options.overwrite)
     if sound:
         OutputSet.single(sidecar).require_free(options.overwrite)
-        require_sound(sound.path)
+        require_audio(sound.path)
     if options.chosen_format is Format.USD:
         load_usd()
     with outputs.publish() as temp_files:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from volucap_gs.core.choices import EXPECTATIONS, SUFFIXES, Axes, Expectation, Format, Importer
+from volucap_gs.core.choices import IMPORTER_PRESETS, SUFFIXES, Axes, Format, Importer, ImporterPreset
 from volucap_gs.core.errors import UserError
 from volucap_gs.geometry.sh import MAX_DEGREE
 from volucap_gs.runs.groups import require_quality
@@ -49,8 +49,8 @@ class ExportOptions:
             raise UserError(f"--for {self.importer} does not write {self.chosen_format}: leave out --format or --for.")
 
     @property
-    def preset(self) -> Expectation | None:
-        return EXPECTATIONS[self.importer] if self.importer else None
+    def preset(self) -> ImporterPreset | None:
+        return IMPORTER_PRESETS[self.importer] if self.importer else None
 
     @property
     def chosen_format(self) -> Format:

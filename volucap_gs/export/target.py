@@ -5,11 +5,11 @@ from pathlib import Path
 
 from volucap_gs.core.choices import SUFFIXES, Format
 from volucap_gs.core.errors import UserError
-from volucap_gs.core.names import absolute, children, file_name
+from volucap_gs.core.names import absolute, children, safe_file_name
 from volucap_gs.core.outputs import OutputSet
 from volucap_gs.export.options import format_from_suffix
 from volucap_gs.runs.folder import RunFolder
-from volucap_gs.sequences.run_sequence import plan_of
+from volucap_gs.runs.sequence import plan_of
 
 
 def export_outputs(out: Path, format: Format, name: str, frames: Sequence[int]) -> OutputSet:
@@ -24,7 +24,9 @@ def export_outputs(out: Path, format: Format, name: str, frames: Sequence[int]) 
         return OutputSet.numbered(out, name, frames, suffix)
     if out.suffix.lower() == ".usdz":
         raise UserError(f"export does not write .usdz archives such as {out}: end the name in {suffix}.")
-    return OutputSet.single(out / f"{file_name(name)}{suffix}" if out.is_dir() else out.with_name(out.name + suffix))
+    return OutputSet.single(
+        out / f"{safe_file_name(name)}{suffix}" if out.is_dir() else out.with_name(out.name + suffix)
+    )
 
 
 def require_input_safe(outputs: OutputSet, source: Path) -> None:

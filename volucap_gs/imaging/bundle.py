@@ -20,7 +20,7 @@ _CHI2_MEDIAN_2, _CHI2_MEDIAN_3 = 1.386, 2.366  # for 2 and 3 degrees of freedom
 _NOISE_INFLATION = 4  # a highlight or a lamp biases neighbouring patches alike
 
 
-def evidence(
+def normal_equations(
     camera: Camera, points: NDArray, gradients: NDArray, errors: NDArray, patches: NDArray, count: int
 ) -> NDArray:
     """[count, 7, 7] Gram matrices, from N pixels that show these points. `gradients` [N, 3, 2] are image gradients."""
@@ -38,7 +38,7 @@ def _inverse(normals: NDArray, damping: float) -> NDArray:
     return np.linalg.inv(normals + (damping * traces + 1e-9) * np.eye(3))
 
 
-def lone_turns(grams: NDArray) -> NDArray:
+def independent_rotations(grams: NDArray) -> NDArray:
     """[C, 3], from Gram matrices [C, patches, 7, 7]: each camera's rotation update with the subject held fixed."""
     totals = grams.sum(1)
     return (_inverse(totals[:, _ROTATION, _ROTATION], 1e-4) @ totals[:, _ROTATION, _RESIDUAL, None])[..., 0]
@@ -47,14 +47,14 @@ def lone_turns(grams: NDArray) -> NDArray:
 def _noise(grams: NDArray) -> float:
     """The residual that one unknown explains by chance. It is measured, since neighbouring pixels are correlated."""
     is_seen = grams[..., _RESIDUAL, _RESIDUAL] > 0
-    by_rotations = np.einsum("cpij,cj->cpi", grams[..., _TRANSLATION, _ROTATION], lone_turns(grams))
+    by_rotations = np.einsum("cpij,cj->cpi", grams[..., _TRANSLATION, _ROTATION], independent_rotations(grams))
     seen, rhs = grams[is_seen], (grams[..., _TRANSLATION, _RESIDUAL] - by_rotations)[is_seen]
     explained = np.einsum("ni,nij,nj->n", rhs, _inverse(seen[:, _TRANSLATION, _TRANSLATION], 1e-3), rhs)
     typical = np.quantile(explained, 0.5, weights=seen[:, _RESIDUAL, _RESIDUAL], method="inverted_cdf")
     return _NOISE_INFLATION * float(typical) / _CHI2_MEDIAN_2 + 1e-12
 
 
-def joint_turns(grams: NDArray, rotations: NDArray) -> NDArray:
+def joint_rotations(grams: NDArray, rotations: NDArray) -> NDArray:
     """[C, 3]: the total rotations, from Gram matrices taken with `rotations` applied. Patches go by Schur complement.
 
     The prior keeps what the images leave open, such as the subject's exact position, as calibrated.

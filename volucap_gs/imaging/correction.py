@@ -17,18 +17,18 @@ from volucap_gs.scene.view import View
 
 class Correction(NamedTuple):
     gains: NDArray  # [3]: its red, green and blue levels relative to the typical camera's
-    turn: NDArray  # [3]: a rotation vector in the camera's own axes, from the calibrated camera to the true one
+    rotation: NDArray  # [3]: a rotation vector in the camera's own axes, from the calibrated camera to the true one
 
     @classmethod
-    def from_degrees(cls, gains: Sequence[float], turn: Sequence[float]) -> Self:
-        return cls(np.array(gains), np.radians(turn))
+    def from_degrees(cls, gains: Sequence[float], rotation: Sequence[float]) -> Self:
+        return cls(np.array(gains), np.radians(rotation))
 
     def aimed(self, camera: Camera) -> Camera:
-        true_from_calibrated = rigid(Rotation.from_rotvec(self.turn).as_matrix(), np.zeros(3))
+        true_from_calibrated = rigid(Rotation.from_rotvec(self.rotation).as_matrix(), np.zeros(3))
         return replace(camera, cam_from_world=true_from_calibrated @ camera.cam_from_world)
 
     def applied(self, view: View) -> View:
-        if self.turn.any():
+        if self.rotation.any():
             view = replace(view, camera=self.aimed(view.camera))
         if (self.gains != 1).any() and view.colour.size:
             table = (np.arange(256)[None, :, None] / self.gains).round().clip(0, 255).astype(np.uint8)
@@ -45,7 +45,7 @@ def rotation_jacobian(lens: Lens, pixels: NDArray) -> NDArray:
     return np.stack([lens.fx * across, lens.fy * down], 1)
 
 
-def shift_px(lens: Lens, turn: NDArray) -> float:
+def shift_px(lens: Lens, rotation: NDArray) -> float:
     """How far a rotation moves the image: the root mean square at the centres of its four quarters."""
     quarters = np.array([[1, 1], [1, 3], [3, 1], [3, 3]]) * (lens.width / 4, lens.height / 4)
-    return float(np.sqrt(np.square(rotation_jacobian(lens, quarters) @ turn).sum(1).mean()))
+    return float(np.sqrt(np.square(rotation_jacobian(lens, quarters) @ rotation).sum(1).mean()))

@@ -81,9 +81,9 @@ def _near_samples(positions: NDArray, stride: int, spacing: float) -> NDArray:
     return nearest
 
 
-def coloured(silhouettes: Silhouettes, positions: NDArray, spacing: float) -> Points:
+def colour_points(silhouettes: Silhouettes, positions: NDArray, spacing: float) -> Points:
     if (stride := len(positions) // _COLOURED_POINTS) > 1:
-        sample = coloured(silhouettes, positions[::stride], spacing * stride**0.5)
+        sample = colour_points(silhouettes, positions[::stride], spacing * stride**0.5)
         return Points(positions, sample.colours[_near_samples(positions, stride, spacing * stride**0.5)])
     xyz = np.ascontiguousarray(positions.T)
     visible = in_parallel(lambda view: _visible(view, xyz, spacing), silhouettes.views)

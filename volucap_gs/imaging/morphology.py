@@ -17,12 +17,12 @@ def max_channel(image: NDArray) -> NDArray:
     return np.maximum(np.maximum(image[..., 0], image[..., 1]), image[..., 2])
 
 
-def grown(image: NDArray, radius: int, square: bool = False) -> NDArray:
+def dilate(image: NDArray, radius: int, square: bool = False) -> NDArray:
     """Dilation of a region or a uint8 image, by a disc or a square."""
     return cv2.dilate(image.view(np.uint8), _element(radius, square)).view(image.dtype)
 
 
-def worn(image: NDArray, radius: int, square: bool = False) -> NDArray:
+def erode(image: NDArray, radius: int, square: bool = False) -> NDArray:
     """Erosion of a region or a uint8 image, by a disc or a square."""
     return cv2.erode(image.view(np.uint8), _element(radius, square)).view(image.dtype)
 
@@ -56,7 +56,7 @@ def components_mostly_in(region: NDArray, area: NDArray) -> NDArray:
     return (2 * inside > whole)[labels]
 
 
-def large_pieces(region: NDArray, min_area: float) -> NDArray:
+def large_components(region: NDArray, min_area: float) -> NDArray:
     if np.count_nonzero(region) < min_area:
         return np.zeros_like(region)
     count, labels = label_components(region)
@@ -67,7 +67,7 @@ def thick_components(region: NDArray, min_area: float) -> NDArray:
     """The large components after an opening, which removes hair and slivers along an edge."""
     if np.count_nonzero(region) < min_area:
         return np.zeros_like(region)
-    return large_pieces(region & grown(worn(region, 1), 1), min_area)
+    return large_components(region & dilate(erode(region, 1), 1), min_area)
 
 
 def bounding_slices(region: NDArray, margin: int) -> tuple[slice, slice]:

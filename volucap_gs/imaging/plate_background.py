@@ -10,12 +10,12 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from volucap_gs.imaging.morphology import distance_to, grown, max_channel, worn
+from volucap_gs.imaging.morphology import dilate, distance_to, erode, max_channel
 from volucap_gs.scene.view import MATTE_THRESHOLD, PlateBackground, View
 
 SUBJECT_SIDE = 250  # the square root of the silhouette's area, in coarse pixels
 # Weights of the alpha loss relative to the colour loss. The weak one matters only where the images are ambiguous.
-FIRM, MEDIUM_WEIGHT, WEAK_WEIGHT = 100, 50, 6
+FIRM_WEIGHT, MEDIUM_WEIGHT, WEAK_WEIGHT = 100, 50, 6
 HAIR_RANGE = 0.3  # in subject sides: how far outside the matte loose hair is searched for
 _BROAD = 28  # coarse pixels: a change this wide is light or shadow, not hair
 _SHADOW = 0.04  # of the plate's level
@@ -118,14 +118,14 @@ def _masked_out(colour: NDArray, plate: NDArray, gain: NDArray, distance: NDArra
     # Uses the median gain, because the local gain has absorbed some of the object's colour.
     typical = cv2.transform(plate, np.diag(np.median(gain[::16, ::16], (0, 1))))
     differs = (max_channel(cv2.absdiff(colour, typical)) > _MIN_DIFFERENCE) & (distance > 2)
-    return grown(worn(differs, 3, square=True), 5, square=True)
+    return dilate(erode(differs, 3, square=True), 5, square=True)
 
 
 def _matte_weights(inside: NDArray, near_inside: NDArray, differences: NDArray, unsure: NDArray) -> NDArray:
     """High where the subject clearly differs from the plate. `unsure` is where the plate is unreliable."""
     weights = np.full(inside.shape, WEAK_WEIGHT, np.uint8)
     weights[unsure & near_inside] = MEDIUM_WEIGHT
-    weights[(cv2.medianBlur(differences, 5) > _MIN_DIFFERENCE) & worn(inside, 2, square=True)] = FIRM
+    weights[(cv2.medianBlur(differences, 5) > _MIN_DIFFERENCE) & erode(inside, 2, square=True)] = FIRM_WEIGHT
     return weights
 
 
@@ -137,7 +137,7 @@ def over_plate(view: View, plate: NDArray) -> View:
     colour, small_plate, matte = (_downscale(each, size) for each in (view.colour, plate, view.matte))
     valid, clipped = (
         _downscale(view.valid.view(np.uint8), size) > 0,
-        grown(max_channel(small_plate) >= _CLIPPED, 1, square=True),
+        dilate(max_channel(small_plate) >= _CLIPPED, 1, square=True),
     )
     distance = distance_to(matte >= _EMPTY_MATTE)
     clear = (distance > 2) & valid & ~clipped
@@ -152,21 +152,21 @@ def over_plate(view: View, plate: NDArray) -> View:
     ):
         return view
     if excess := _excess(matte, differences, clear):
-        view, matte = replace(view, matte=worn(view.matte, round(excess * shrink))), worn(matte, excess)
+        view, matte = replace(view, matte=erode(view.matte, round(excess * shrink))), erode(matte, excess)
         distance = distance_to(matte >= _EMPTY_MATTE)
     if (rows := np.flatnonzero(shaded.any(1))).size:
         band = slice(rows[0], rows[-1] + 1)
         contact = _contact_gain(colour[band], small_plate[band], ((distance > 0) & valid & ~clipped)[band], gain[band])
         cv2.copyTo(contact, shaded[band].view(np.uint8), gain[band])
 
-    inside, near_inside = matte >= MATTE_THRESHOLD, grown(distance == 0, 1, square=True)
+    inside, near_inside = matte >= MATTE_THRESHOLD, dilate(distance == 0, 1, square=True)
     empty = (distance > HAIR_RANGE * side) | (
         (shaded | _masked_out(colour, small_plate, gain, distance)) & ~near_inside
     )
-    unusable = clipped & grown(~inside, 2, square=True) & ~empty
+    unusable = clipped & dilate(~inside, 2, square=True) & ~empty
     weights = _matte_weights(inside, near_inside, differences, unusable | shaded)
     traces = _traces(differences, clear & ~empty & (distance > _RINGING))
-    weights[empty], traces[empty & valid] = FIRM, -1
+    weights[empty], traces[empty & valid] = FIRM_WEIGHT, -1
     # Where the stage is certainly empty, the image is its own background, shadows and noise included.
     behind = _relight_full(plate, gain, view.colour, empty)
     return replace(view, plate=PlateBackground(behind, weights, ~unusable * np.uint8(255), traces))

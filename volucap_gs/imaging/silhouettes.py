@@ -9,7 +9,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from volucap_gs.core.parallel import in_parallel
-from volucap_gs.imaging.views import shrunk
+from volucap_gs.imaging.views import downscale
 from volucap_gs.scene.camera import centres_of
 from volucap_gs.scene.view import View
 
@@ -35,7 +35,7 @@ def _distance_field(view: View) -> NDArray:
 class Silhouettes:
     def __init__(self, views: Sequence[View], max_outliers: float = MAX_OUTLIER_FRACTION) -> None:
         self._max_outliers = max_outliers
-        self.views = in_parallel(lambda view: shrunk(view, max(1.0, max(view.matte.shape) / FIELD_SIDE)), views)
+        self.views = in_parallel(lambda view: downscale(view, max(1.0, max(view.matte.shape) / FIELD_SIDE)), views)
         fields = in_parallel(_distance_field, self.views)
         self._fields = np.concatenate([field.ravel() for field in fields])
         starts = np.cumsum([0] + [field.size for field in fields[:-1]])

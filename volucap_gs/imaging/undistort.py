@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from volucap_gs.geometry.lens import Lens
 from volucap_gs.imaging.resampling import TAPS, resample
-from volucap_gs.scene.view import Box
+from volucap_gs.scene.view import Rect
 
 _EDGE_SAMPLES = 33
 
@@ -19,12 +19,12 @@ _EDGE_SAMPLES = 33
 class Coverage(NamedTuple):
     """What a sensor sees, as (x/z, y/z)."""
 
-    inner: Box  # seen throughout
-    outer: Box  # nothing outside it is seen
+    inner: Rect  # seen throughout
+    outer: Rect  # nothing outside it is seen
     radius: float  # past this, a polynomial lens model may fold back into the image
 
 
-def edge_rays(lens: Lens, box: Box) -> NDArray:
+def edge_rays(lens: Lens, box: Rect) -> NDArray:
     """[4, samples, 2]: the rays along a box's left, top, right and bottom edges."""
     left, top, right, bottom = box
     across, down = np.linspace(left, right, _EDGE_SAMPLES), np.linspace(top, bottom, _EDGE_SAMPLES)
@@ -39,7 +39,7 @@ def edge_rays(lens: Lens, box: Box) -> NDArray:
     return rays
 
 
-def bounds(rays: NDArray) -> Box:
+def bounds(rays: NDArray) -> Rect:
     return rays[..., 0].min(), rays[..., 1].min(), rays[..., 0].max(), rays[..., 1].max()
 
 
@@ -50,7 +50,7 @@ def coverage(lens: Lens) -> Coverage:
     return Coverage(inner, bounds(rays), float(np.linalg.norm(rays, axis=-1).max()))
 
 
-def box_in_pixels(rays: Box, pinhole: Lens) -> Box:
+def box_in_pixels(rays: Rect, pinhole: Lens) -> Rect:
     (left, top), (right, bottom) = pinhole.project(np.reshape(rays, (2, 2))).tolist()
     return left, top, right, bottom
 

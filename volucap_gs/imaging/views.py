@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from volucap_gs.geometry.lens import Lens
 from volucap_gs.imaging.undistort import Warp, bounds, box_in_pixels, coverage, edge_rays
 from volucap_gs.scene.camera import Camera
-from volucap_gs.scene.view import MATTE_THRESHOLD, Box, View
+from volucap_gs.scene.view import MATTE_THRESHOLD, Rect, View
 
 # Empty pixels round the subject, so that training sees floaters there and removes them.
 MARGIN_FRACTION, MIN_MARGIN_PX = 0.03, 8
@@ -33,7 +33,7 @@ def subject_window(lens: Lens, matte: NDArray, long_side: int | None, unknown: N
     return pinhole.cropped(left, top, right - left, bottom - top)
 
 
-def _box_above(levels: NDArray | None, faint: int, lens: Lens) -> Box | None:
+def _box_above(levels: NDArray | None, faint: int, lens: Lens) -> Rect | None:
     """In the sensor's pixels."""
     if levels is None or not len(rows := np.flatnonzero(levels.max(1) > faint)):
         return None
@@ -68,7 +68,7 @@ def cut_view(
     return View(camera.with_lens(window), warped_colour, warped_matte, valid, seen_box, matte is not None)
 
 
-def shrunk(view: View, factor: float) -> View:
+def downscale(view: View, factor: float) -> View:
     lens = view.camera.lens
     size = max(1, round(lens.width / factor)), max(1, round(lens.height / factor))
     if size == (lens.width, lens.height) or not view.matte.size:
@@ -85,9 +85,9 @@ def shrunk(view: View, factor: float) -> View:
     return View(camera, colour, matte, valid, seen_box, view.is_masked, plate)
 
 
-def shrunk_to(view: View, subject_pixels: float) -> View:
+def downscale_to(view: View, subject_pixels: float) -> View:
     """Downscaled by the integer factor that leaves the subject about this many pixels."""
-    return shrunk(view, max(1, round((view.subject_pixels / subject_pixels) ** 0.5)))
+    return downscale(view, max(1, round((view.subject_pixels / subject_pixels) ** 0.5)))
 
 
 def area_average(

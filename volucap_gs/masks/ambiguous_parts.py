@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from volucap_gs.imaging.morphology import grown, thick_components
+from volucap_gs.imaging.morphology import dilate, thick_components
 from volucap_gs.imaging.silhouettes import Silhouettes
 from volucap_gs.masks.coarse_image import CoarseImage, ImageLoader
 from volucap_gs.masks.coarse_mask import CoarseMask
@@ -129,7 +129,7 @@ class PartClassifier:
         visible = [self._visible_region(index, vote, projection, palette) for index, projection in projections.items()]
         rejects = vote.rejects.copy()
         for rejected, projection, region in zip(rejects, projections.values(), visible, strict=True):
-            rejected[projection.voxels] &= ~projection.sample(grown(region, projection.radius))
+            rejected[projection.voxels] &= ~projection.sample(dilate(region, projection.radius))
         voxels = _least_rejected(part, projections, count_outliers(rejects))
         if _fraction_covered(included, projections, voxels) < 0.5:
             return self._classify_unseen(part, samples)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from volucap_gs.imaging.morphology import bounding_slices, components_touching, grown
+from volucap_gs.imaging.morphology import bounding_slices, components_touching, dilate
 from volucap_gs.masks.coarse_mask import CoarseMask
 from volucap_gs.masks.plate import MIN_CHANGE, SHADOW_TINT, SHARPEST_SHADOW
 
@@ -45,7 +45,7 @@ class CoarseImage:
         return colours[:: 1 + len(colours) // _SAMPLES].astype(np.float32)
 
     def _ring(self, region: NDArray) -> NDArray:
-        return grown(region, _RING + 1) & ~grown(region | self.mask.touched, 1) & self.mask.valid
+        return dilate(region, _RING + 1) & ~dilate(region | self.mask.touched, 1) & self.mask.valid
 
     def matching(self, region: NDArray, palette: KDTree) -> NDArray:
         """The region's pixels whose colour is nearer to the palette than to the background."""
@@ -55,11 +55,11 @@ class CoarseImage:
             matches[region] = KDTree(background).query(colours)[0] > np.maximum(palette.query(colours)[0], MIN_CHANGE)
         if self.against_plate:
             matches = region & (self.against_plate.sure | self.against_plate.possible & matches)
-        return matches & ~grown(self.mask.touched, 1)  # the subject's colour bleeds past a correct mask's edge
+        return matches & ~dilate(self.mask.touched, 1)  # the subject's colour bleeds past a correct mask's edge
 
     def shading(self, region: NDArray) -> Shading:
         """Whether a region of the mask looks like a shadow."""
-        edge, background = region & grown(~self.mask.solid, 2), self.colours(self._ring(region))
+        edge, background = region & dilate(~self.mask.solid, 2), self.colours(self._ring(region))
         if not edge.any() or not len(background):
             return Shading(False, False)
         seen, behind = np.median(self.colours(region), 0), np.median(background, 0) + 1

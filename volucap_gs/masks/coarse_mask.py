@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from volucap_gs.geometry.lens import Lens
 from volucap_gs.imaging.morphology import as_levels, bounding_slices
 from volucap_gs.imaging.undistort import Warp, box_in_pixels, coverage
-from volucap_gs.masks.matte import fitted
+from volucap_gs.masks.matte import resize_to
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.view import MATTE_THRESHOLD, View
 
@@ -24,7 +24,7 @@ _CACHED_LENSES = 128
 _MIN_FAULT_FRACTION, _MIN_FAULT_PIXELS = 0.004, 6  # of the subject's area: about a hand
 
 
-def outline_shape(lens: Lens) -> tuple[int, int]:
+def coarse_shape(lens: Lens) -> tuple[int, int]:
     small = lens.capped(COARSE_SIDE)
     return small.height, small.width
 
@@ -55,7 +55,7 @@ def to_sensor(region: NDArray, lens: Lens) -> NDArray:
 def to_coarse(image: NDArray, lens: Lens) -> NDArray:
     """A uint8 image of any size that spans the sensor, on a coarse mask's pixels."""
     _, warp, valid = _undistortion(lens)
-    small = fitted(image, valid.shape)
+    small = resize_to(image, valid.shape)
     return small if lens.is_pinhole else warp.apply(small, cv2.INTER_LINEAR)
 
 

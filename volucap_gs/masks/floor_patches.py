@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from volucap_gs.imaging.morphology import grown, thick_components
+from volucap_gs.imaging.morphology import dilate, thick_components
 from volucap_gs.masks.coarse_image import ImageLoader
 from volucap_gs.masks.coarse_mask import CoarseMask
 from volucap_gs.masks.voxel_vote import VoxelProjection
@@ -55,4 +55,4 @@ class FloorSearch:
         if np.count_nonzero(self.lowest & (4 * bare < clear)) < _FOOT_FRACTION * np.count_nonzero(self.lowest):
             voxels[:] = False
         included = (region & each.covered(voxels, 1) for region, each in zip(regions, self.projections, strict=True))
-        return voxels, [grown(region, 1) for region in included]
+        return voxels, [dilate(region, 1) for region in included]

@@ -24,7 +24,7 @@ def generated_size(width: int, height: int, long_side: int) -> tuple[int, int]:
     return max(1, width >> halvings), max(1, height >> halvings)
 
 
-def fitted(image: NDArray, shape: tuple[int, ...]) -> NDArray:
+def resize_to(image: NDArray, shape: tuple[int, ...]) -> NDArray:
     """Resized to `shape`: bilinear when enlarging, area-averaged when shrinking."""
     height, width = shape[:2]
     if image.shape[:2] == (height, width):
@@ -38,7 +38,7 @@ def fitted(image: NDArray, shape: tuple[int, ...]) -> NDArray:
 
 def resize_region(mask: NDArray, shape: tuple[int, ...]) -> NDArray:
     """A bool or uint8 mask, resized and thresholded."""
-    return fitted(as_levels(mask) if mask.dtype == bool else mask, shape) >= MATTE_THRESHOLD
+    return resize_to(as_levels(mask) if mask.dtype == bool else mask, shape) >= MATTE_THRESHOLD
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,11 +61,13 @@ class Matte:
 
     def repaired(self, added: NDArray, erased: NDArray, unknown: NDArray) -> Self:
         """Each region is uint8, at any size."""
-        levels = np.maximum(np.minimum(self.levels(), ~fitted(erased, self.shape)), fitted(added, self.shape))
+        levels = np.maximum(np.minimum(self.levels(), ~resize_to(erased, self.shape)), resize_to(added, self.shape))
         return replace(self.of(levels), unknown=unknown if unknown.any() else None)
 
 
-def marked(image: NDArray, matte: NDArray, missing: NDArray | None = None, extra: NDArray | None = None) -> NDArray:
+def draw_overlay(
+    image: NDArray, matte: NDArray, missing: NDArray | None = None, extra: NDArray | None = None
+) -> NDArray:
     """The image with the mask's edge and its faults drawn in. Each is uint8, at any size."""
     overlay = image.copy()
     for region, colour in ((missing, _MISSING_COLOUR), (extra, _EXTRA_COLOUR)):

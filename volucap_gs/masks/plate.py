@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from volucap_gs.imaging.morphology import max_channel
-from volucap_gs.masks.matte import fitted
+from volucap_gs.masks.matte import resize_to
 
 SIGMAS = 4.5
 MIN_CHANGE = 9.0  # in 8-bit levels: compression and bounced light change even a noiseless image this much
@@ -42,7 +42,7 @@ class Plate:
         return cls(colour, cv2.convertScaleAbs(median(deviations), alpha=1.48 * _SPREAD_UNITS))
 
     def resized(self, shape: tuple[int, ...]) -> Self:
-        return type(self)(fitted(self.colour, shape), fitted(self.spread, shape))
+        return type(self)(resize_to(self.colour, shape), resize_to(self.spread, shape))
 
     def part(self, rows: slice, columns: slice) -> Self:
         return type(self)(self.colour[rows, columns], self.spread[rows, columns])
@@ -98,7 +98,7 @@ class Exposure:
         return np.maximum(expected, image, out=expected, where=plate.colour >= _CLIPPED)
 
 
-class Evidence:
+class PlateDifference:
     """Classifies each pixel by its difference from the expected background. Each attribute is [H, W] bool."""
 
     def __init__(self, image: NDArray, expected: NDArray, spread: NDArray, noise: float) -> None:

@@ -14,14 +14,14 @@ from volucap_gs.imaging.morphology import (
     bounding_slices,
     components_mostly_in,
     components_touching,
+    dilate,
     distance_to,
-    grown,
-    large_pieces,
-    worn,
+    erode,
+    large_components,
 )
-from volucap_gs.masks.coarse_mask import CoarseMask, min_fault_area, outline_shape, to_sensor
-from volucap_gs.masks.matte import fitted, resize_region
-from volucap_gs.masks.plate import DEEPEST_SHADOW, MAX_GAIN, Evidence, Exposure, Plate, dot
+from volucap_gs.masks.coarse_mask import CoarseMask, coarse_shape, min_fault_area, to_sensor
+from volucap_gs.masks.matte import resize_region, resize_to
+from volucap_gs.masks.plate import DEEPEST_SHADOW, MAX_GAIN, Exposure, Plate, PlateDifference, dot
 from volucap_gs.masks.voxel_vote import OUTLIER_TOLERANCE, VoxelVote
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.stage import StageSpace
@@ -40,11 +40,11 @@ _LIGHT_SAMPLES = 64
 PROP_CAMERAS = 10  # enough to tell an object from a shadow, and few enough to read in every frame
 
 
-def coarse_evidence(camera: Camera, image: NDArray, plate: Plate) -> Evidence:
-    shape = outline_shape(camera.lens)
-    image, plate = fitted(image, shape), plate.resized(shape)
+def coarse_difference(camera: Camera, image: NDArray, plate: Plate) -> PlateDifference:
+    shape = coarse_shape(camera.lens)
+    image, plate = resize_to(image, shape), plate.resized(shape)
     exposure = Exposure.between(image, plate)
-    return Evidence(image, exposure.expected(image, plate), plate.spread, exposure.noise)
+    return PlateDifference(image, exposure.expected(image, plate), plate.spread, exposure.noise)
 
 
 def above_shadows(heights: NDArray, is_solid: NDArray, stage: StageSpace) -> NDArray:
@@ -65,7 +65,7 @@ class PlateObservation:
 
     @classmethod
     def of(cls, camera: Camera, image: NDArray, plate: Plate) -> Self:
-        difference = coarse_evidence(camera, image, plate)
+        difference = coarse_difference(camera, image, plate)
         sure, possible = (CoarseMask.of(camera, as_levels(each)) for each in (difference.sure, difference.possible))
         return cls(image, plate, sure, possible)
 
@@ -79,7 +79,7 @@ class PlateSegmenter:
         for each in observations:
             projection = vote.project(each.possible)
             seeing[projection.voxels] += projection.sample(each.possible.valid)
-            sure[projection.voxels] += projection.sample(grown(each.sure.touched, 1))
+            sure[projection.voxels] += projection.sample(dilate(each.sure.touched, 1))
             possible[projection.voxels] += projection.sample(each.possible.solid)
         is_sure = sure >= SURE_FRACTION * seeing
         is_raised = above_shadows(vote.voxels[:, 1], is_sure, stage)
@@ -100,7 +100,7 @@ class PlateSegmenter:
         small = (
             projection.covered(self._voxels, 2),
             projection.covered(self._body),
-            worn(projection.covered(self._core, 1), projection.radius + 2),
+            erode(projection.covered(self._core, 1), projection.radius + 2),
             projection.covered(self._low, 2),
         )
         regions = [resize_region(to_sensor(each, observation.possible.sensor), matte.shape) for each in small]
@@ -111,7 +111,7 @@ class PlateSegmenter:
         image, plate = observation.image[box], observation.plate.part(*box)
         exposure = Exposure.between(observation.image, observation.plate)
         expected = _relight(image, exposure.expected(image, plate), ~trimap.near)
-        difference = Evidence(image, expected, plate.spread, exposure.noise)
+        difference = PlateDifference(image, expected, plate.spread, exposure.noise)
         shadow_reach = round(_CONTACT_FRACTION * max(matte.shape))
         found = _subject_pixels(difference, trimap, max(3, _SPECK_FRACTION * matte.size), shadow_reach)
         matte[box] = _estimate_alpha(found, image, expected)
@@ -127,19 +127,19 @@ class _Trimap(NamedTuple):
     low: NDArray  # on or just above the floor
 
 
-def _subject_pixels(difference: Evidence, trimap: _Trimap, speck: float, shadow_reach: int) -> NDArray:
+def _subject_pixels(difference: PlateDifference, trimap: _Trimap, speck: float, shadow_reach: int) -> NDArray:
     near, body, core, low = trimap
     outside = components_touching(difference.lit, ~near)
     # An enclosed patch that could be shaded floor is a gap if limbs surround it, and a grey shoe if the floor does.
     between_limbs = ~core & (distance_to(difference.sure) < distance_to(outside))
-    gaps = components_mostly_in(large_pieces(difference.lit & ~outside, 3 * speck), between_limbs)
+    gaps = components_mostly_in(large_components(difference.lit & ~outside, 3 * speck), between_limbs)
     shadow = low & ~core & difference.with_contact_shadow(low & ~core & (outside | gaps), shadow_reach)
-    gaps = grown(gaps, 1)
-    hinted = difference.differs & ~gaps & (core | body & ~grown(outside, 1))
-    found = large_pieces((difference.sure & near | hinted) & ~shadow, speck)
+    gaps = dilate(gaps, 1)
+    hinted = difference.differs & ~gaps & (core | body & ~dilate(outside, 1))
+    found = large_components((difference.sure & near | hinted) & ~shadow, speck)
     # Close specks and cracks, where the subject happens to match the plate. A true gap is wide.
-    found |= core & ~gaps & worn(grown(found, 2), 2)
-    return found | worn(near, 2) & ~large_pieces(~found, speck)
+    found |= core & ~gaps & erode(dilate(found, 2), 2)
+    return found | erode(near, 2) & ~large_components(~found, speck)
 
 
 def _relight(image: NDArray, expected: NDArray, is_empty: NDArray) -> NDArray:
@@ -152,14 +152,14 @@ def _relight(image: NDArray, expected: NDArray, is_empty: NDArray) -> NDArray:
     for radius in (9, 2.5):  # nearer samples take precedence, where there are any
         total = cv2.GaussianBlur(weights, (0, 0), radius)[..., None]
         light += cv2.GaussianBlur((ratios - light) * weights[..., None], (0, 0), radius) / (total + 0.01)
-    return expected * fitted(light, is_empty.shape)
+    return expected * resize_to(light, is_empty.shape)
 
 
 def _estimate_alpha(found: NDArray, image: NDArray, expected: NDArray) -> NDArray:
     """Estimates alpha on the rim of `found`, which is too large because any partial coverage changes a pixel."""
     seen, behind = (cv2.pow(each * np.float32(1 / 255), _GAMMA) for each in (image, expected))  # light mixes linearly
     change = seen - behind
-    inner = worn(found, 1)
+    inner = erode(found, 1)
     weights = cv2.GaussianBlur(inner.astype(np.float32), (5, 5), 0.8)
     full = cv2.GaussianBlur(seen * inner[..., None], (5, 5), 0.8) / np.maximum(weights, 1e-6)[..., None] - behind
     along, whole, strength = dot(change, full), dot(full, full) + 1e-9, np.sqrt(dot(change, change)) * found
@@ -177,10 +177,10 @@ def with_props(given: NDArray, from_plate: NDArray) -> NDArray:
     """The given mask with its own edges, plus whatever else differs from the plate."""
     small = resize_region(given, from_plate.shape)
     extra = (from_plate > 0) & ~small
-    beyond_rim = (from_plate >= MATTE_THRESHOLD) & ~grown(small, _RIM)
-    beyond_rim = large_pieces(beyond_rim, max(3, _SPECK_FRACTION * extra.size))
-    props = components_touching(extra, beyond_rim) & grown(beyond_rim, 2 * _RIM)
-    return np.maximum(given, fitted(from_plate * grown(props, 1), given.shape))
+    beyond_rim = (from_plate >= MATTE_THRESHOLD) & ~dilate(small, _RIM)
+    beyond_rim = large_components(beyond_rim, max(3, _SPECK_FRACTION * extra.size))
+    props = components_touching(extra, beyond_rim) & dilate(beyond_rim, 2 * _RIM)
+    return np.maximum(given, resize_to(from_plate * dilate(props, 1), given.shape))
 
 
 def find_omitted_prop(
@@ -189,7 +189,8 @@ def find_omitted_prop(
     """The mask of the camera that best shows a prop, and its region. `changes` are what differs from the plate."""
     min_area = min_fault_area(masks)
     extras = [
-        large_pieces(each.solid & ~grown(mask.touched, 2), min_area) for mask, each in zip(masks, changes, strict=True)
+        large_components(each.solid & ~dilate(mask.touched, 2), min_area)
+        for mask, each in zip(masks, changes, strict=True)
     ]
     if len(masks) < 3 or np.mean([extra.any() for extra in extras]) < 0.5:
         return None
@@ -207,6 +208,6 @@ def find_omitted_prop(
     if not (voxels & above_shadows(vote.voxels[:, 1], showing == 0, stage)).any():
         return None
     regions = [extra & projection.covered(voxels, 2) for projection, extra in zip(projections, extras, strict=True)]
-    areas = [np.count_nonzero(grown(worn(region, 1), 1)) for region in regions]
+    areas = [np.count_nonzero(dilate(erode(region, 1), 1)) for region in regions]
     best = int(np.argmax(areas))
     return (masks[best], regions[best]) if np.median(areas) >= min_area else None

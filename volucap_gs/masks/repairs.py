@@ -7,7 +7,7 @@ from enum import Enum, auto
 import numpy as np
 from numpy.typing import NDArray
 
-from volucap_gs.imaging.morphology import components_touching, grown, large_pieces, thick_components, worn
+from volucap_gs.imaging.morphology import components_touching, dilate, erode, large_components, thick_components
 from volucap_gs.masks.coarse_mask import CoarseMask
 from volucap_gs.masks.consensus import Consensus
 from volucap_gs.masks.voxel_vote import VoxelProjection
@@ -69,9 +69,9 @@ def _missing(consensus: Consensus, index: int) -> NDArray:
     mask, projection = consensus.masks[index], consensus.projections[index]
     outvoted = consensus.outvoted_on(index)
     missed = projection.covered(outvoted) & ~mask.touched & mask.valid
-    missing = large_pieces(missed, 2 * consensus.min_area)
+    missing = large_components(missed, 2 * consensus.min_area)
     if missing.any():  # a sliver along the edge is only a rough mask or calibration
-        missing = components_touching(missing, ~grown(mask.touched, 3 * projection.radius))
+        missing = components_touching(missing, ~dilate(mask.touched, 3 * projection.radius))
     # Even a small omission carves a part away if many masks have it.
     return missing | consensus.omitted(index) & ~mask.touched & mask.valid
 
@@ -82,11 +82,11 @@ def _repair(consensus: Consensus, index: int, regions: dict[Fault, NDArray]) -> 
     if min(np.count_nonzero(missing), np.count_nonzero(extra)) > MISPLACED_FRACTION * mask.area:
         return unrepairable(mask, projection, agreed)
     shape, radius = projection.silhouette(agreed), projection.radius
-    gap = grown(components_touching(projection.covered(consensus.vote.rejects[index]), missing), radius) & ~mask.solid
+    gap = dilate(components_touching(projection.covered(consensus.vote.rejects[index]), missing), radius) & ~mask.solid
     bare = consensus.bare_floor(index)
     extra = extra | regions[Fault.SHADOW] & ~bare
     # An object that touches the subject extends into the rim that is finer than the voxels.
-    rim = grown(extra, 6 * radius) & mask.touched & ~worn(shape, radius)
-    erased = grown(extra | rim, 1) & ~grown(shape, 1) & ~consensus.protected(index) | bare
+    rim = dilate(extra, 6 * radius) & mask.touched & ~erode(shape, radius)
+    erased = dilate(extra | rim, 1) & ~dilate(shape, 1) & ~consensus.protected(index) | bare
     faults = [fault for fault, region in regions.items() if region.any()]
-    return MaskRepair(mask, gap & grown(shape, 1), erased, gap | (rim & projection.covered(agreed) & ~bare), faults)
+    return MaskRepair(mask, gap & dilate(shape, 1), erased, gap | (rim & projection.covered(agreed) & ~bare), faults)

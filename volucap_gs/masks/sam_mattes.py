@@ -12,15 +12,15 @@ from volucap_gs.imaging.morphology import (
     as_levels,
     bounding_slices,
     components_touching,
-    grown,
+    dilate,
+    erode,
     label_components,
-    large_pieces,
-    worn,
+    large_components,
 )
-from volucap_gs.masks.coarse_mask import CoarseMask, outline_shape, to_sensor
-from volucap_gs.masks.matte import fitted, resize_region
+from volucap_gs.masks.coarse_mask import CoarseMask, coarse_shape, to_sensor
+from volucap_gs.masks.matte import resize_region, resize_to
 from volucap_gs.masks.plate import Plate
-from volucap_gs.masks.plate_mattes import coarse_evidence
+from volucap_gs.masks.plate_mattes import coarse_difference
 from volucap_gs.masks.sam import Proposal, Proposer, Segmenter, SparsePrompt
 from volucap_gs.masks.voxel_vote import OUTLIER_TOLERANCE, VoxelVote
 from volucap_gs.scene.camera import Camera
@@ -47,21 +47,21 @@ class SamPrompt:
 
     @classmethod
     def from_plate(cls, camera: Camera, image: NDArray, plate: Plate) -> Self:
-        sure = coarse_evidence(camera, image, plate).sure
-        return cls(grown(worn(sure, 1), 2), worn(sure, 1))
+        sure = coarse_difference(camera, image, plate).sure
+        return cls(dilate(erode(sure, 1), 2), erode(sure, 1))
 
     @classmethod
     def from_motion(cls, camera: Camera, image: NDArray, others: Sequence[NDArray]) -> Self:
         """A pixel unlike a few other frames is the subject, now or then. One unlike most is the subject now."""
-        small = fitted(image, outline_shape(camera.lens))
-        changes = [coarse_evidence(camera, small, Plate.of([fitted(each, small.shape)])).sure for each in others]
+        small = resize_to(image, coarse_shape(camera.lens))
+        changes = [coarse_difference(camera, small, Plate.of([resize_to(each, small.shape)])).sure for each in others]
         unlike = np.mean(changes or [np.zeros(small.shape[:2])], 0)
-        return cls(grown(worn(unlike >= _LIKELY_FRACTION, 1), 2), worn(unlike >= _CERTAIN_FRACTION, 1))
+        return cls(dilate(erode(unlike >= _LIKELY_FRACTION, 1), 2), erode(unlike >= _CERTAIN_FRACTION, 1))
 
     @classmethod
     def at_centre(cls, camera: Camera, stage: StageSpace) -> Self:
         """For a subject that never moves: assumes that it stands at the rig's focus."""
-        likely, certain = np.zeros((2, *outline_shape(camera.lens)), np.uint8)
+        likely, certain = np.zeros((2, *coarse_shape(camera.lens)), np.uint8)
         across, up = np.array(_CENTRE_REACH) * stage.radius
         corners = [(x, y, z) for x in (-across, across) for y in (-up, up) for z in (-across, across)]
         pinhole = camera.with_lens(camera.lens.resized(*likely.shape[::-1]).without_distortion())
@@ -99,8 +99,10 @@ def sam_mattes(
     missed = _missed_parts([CoarseMask.of(views[index].camera, mattes[index]) for index in voting], stage)
     for index, region in zip(voting, missed, strict=True):
         if region.any():
-            part = _segment(views[index].image, SamPrompt(region, worn(region, 2)), segmenter, may_widen=False)
-            mattes[index] = np.maximum(mattes[index], np.minimum(part, fitted(as_levels(grown(region, 4)), part.shape)))
+            part = _segment(views[index].image, SamPrompt(region, erode(region, 2)), segmenter, may_widen=False)
+            mattes[index] = np.maximum(
+                mattes[index], np.minimum(part, resize_to(as_levels(dilate(region, 4)), part.shape))
+            )
     return mattes
 
 
@@ -111,21 +113,21 @@ def _missed_parts(masks: Sequence[CoarseMask], stage: StageSpace) -> list[NDArra
     projections = [vote.project(mask) for mask in masks]
     agreed, regions = vote.agreed(masks, projections), []
     for mask, projection, rejects in zip(masks, projections, vote.rejects, strict=True):
-        missing = large_pieces(projection.covered(agreed & rejects) & ~mask.solid, REPROMPT_FRACTION * mask.area)
-        regions.append(to_sensor(grown(missing, projection.radius) & ~mask.solid, mask.sensor) >= MATTE_THRESHOLD)
+        missing = large_components(projection.covered(agreed & rejects) & ~mask.solid, REPROMPT_FRACTION * mask.area)
+        regions.append(to_sensor(dilate(missing, projection.radius) & ~mask.solid, mask.sensor) >= MATTE_THRESHOLD)
     return regions
 
 
 def _prompts_on_stage(views: Sequence[SamInput], stage: StageSpace, held_out: Collection[str]) -> list[SamPrompt]:
     """The prompts without whatever moves outside the stage."""
-    masks = [CoarseMask.of(view.camera, as_levels(grown(view.prompt.likely, 3))) for view in views]
+    masks = [CoarseMask.of(view.camera, as_levels(dilate(view.prompt.likely, 3))) for view in views]
     vote = VoxelVote([mask for mask in masks if mask.name not in held_out], stage)
     areas = (to_sensor(vote.project(each).covered(margin=4), each.sensor) >= MATTE_THRESHOLD for each in masks)
     return [view.prompt.within(area) for view, area in zip(views, areas, strict=True)]
 
 
 def _subjects(prompt: SamPrompt) -> list[SamPrompt]:
-    count, labels = label_components(grown(prompt.likely, _JOIN_PIXELS))
+    count, labels = label_components(dilate(prompt.likely, _JOIN_PIXELS))
     areas = np.bincount(labels[prompt.likely], minlength=count)
     largest, min_area = np.argsort(-areas)[:MAX_SUBJECTS], _MIN_SUBJECT_FRACTION * areas.max()
     return [prompt.within(labels == label) for label in largest if areas[label] >= min_area]
@@ -137,14 +139,14 @@ def _segment(image: NDArray, prompt: SamPrompt, segmenter: Segmenter, may_widen:
     if np.count_nonzero(prompt.likely) < _MIN_PROMPT_PIXELS:
         return matte
     subjects = _subjects(prompt)
-    wanted = fitted(as_levels(np.any([each.likely for each in subjects], 0)), matte.shape) > 0
+    wanted = resize_to(as_levels(np.any([each.likely for each in subjects], 0)), matte.shape) > 0
     margin = round(max(_CROP_MARGIN * max(wanted[bounding_slices(wanted, 0)].shape), _MIN_MARGIN * max(matte.shape)))
     for box in (bounding_slices(wanted, margin), (slice(0, None), slice(0, None))):
         propose = segmenter(np.ascontiguousarray(image[box]))
         for subject in subjects:
             likely, certain = (resize_region(part, matte.shape)[box] for part in (subject.likely, subject.certain))
             matte[box] = np.maximum(matte[box], _best_mask(propose, SamPrompt(likely, certain)))
-        beyond = grown(matte >= MATTE_THRESHOLD, 2)
+        beyond = dilate(matte >= MATTE_THRESHOLD, 2)
         beyond[box] = False
         if not (may_widen and beyond.any()):
             break
@@ -179,12 +181,12 @@ def _best_mask(propose: Proposer, prompt: SamPrompt) -> NDArray:
         return float(_quality(proposal) + 0.5 * sum(recall) - 4 * rim.mean())
 
     best = max((proposal for each in sparse for proposal in propose(each)), key=score)
-    if (found := large_pieces(best.logits > 0, _MIN_PROMPT_PIXELS)).any():  # a tight box gives cleaner limbs
+    if (found := large_components(best.logits > 0, _MIN_PROMPT_PIXELS)).any():  # a tight box gives cleaner limbs
         best = max([best, *propose(SparsePrompt(_box_of(found), points[:0]))], key=score)
     logits = cv2.resize(best.logits, (width, height), interpolation=cv2.INTER_CUBIC)
     speck = 0.002 * np.count_nonzero(logits > 0)
-    solid = large_pieces(components_touching(logits > 0, prompt.likely), speck)
-    solid = ~large_pieces(~solid, speck / 4)
+    solid = large_components(components_touching(logits > 0, prompt.likely), speck)
+    solid = ~large_components(~solid, speck / 4)
     return cv2.GaussianBlur(as_levels(solid), (3, 3), 0.5)
 
 

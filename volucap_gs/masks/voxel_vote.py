@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from volucap_gs.imaging.hull_surface import HALF_DIAGONAL, subdivide
-from volucap_gs.imaging.morphology import grown, window_minimum, worn
+from volucap_gs.imaging.morphology import dilate, erode, window_minimum
 from volucap_gs.imaging.silhouettes import Silhouettes
 from volucap_gs.masks.coarse_mask import CoarseMask
 from volucap_gs.scene.stage import StageSpace
@@ -55,11 +55,11 @@ class VoxelProjection:
 
     def covered(self, chosen: NDArray | None = None, margin: int = 0) -> NDArray:
         """The pixels that these voxels, or else all, may cover."""
-        return grown(self.centres(chosen), self.radius + margin)
+        return dilate(self.centres(chosen), self.radius + margin)
 
     def silhouette(self, chosen: NDArray | None = None) -> NDArray:
         """`covered`, without the rim that the voxels' size adds."""
-        return worn(self.covered(chosen, 1), 2 * self.radius + 1)
+        return erode(self.covered(chosen, 1), 2 * self.radius + 1)
 
     def ray_minimum(self, counts: NDArray) -> NDArray:
         """For each voxel in the image, the least of the `counts` of the voxels on or beside its ray."""

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from volucap_gs.geometry.lens import Lens
-from volucap_gs.metrics.scoring import compared
+from volucap_gs.metrics.scoring import render_and_photograph
 from volucap_gs.render.backend import Backend, SplatTensors
 from volucap_gs.scene.view import View
 
@@ -17,7 +17,7 @@ _MAX_SIDE = 768
 _MIN_SIDE = 32  # OpenCV's flow needs room for its patches
 
 
-class Still(NamedTuple):
+class FlickerSample(NamedTuple):
     lens: Lens
     photograph: NDArray  # [H, W, 3] float32
     error: NDArray
@@ -36,17 +36,21 @@ def _middle(view: View) -> View:
     return View(camera, view.colour[window], view.matte[window], view.valid[window], view.seen_box, view.is_masked)
 
 
-def stills(splats: SplatTensors, views: Sequence[View], backend: Backend) -> dict[str, Still]:
+def flicker_samples(splats: SplatTensors, views: Sequence[View], backend: Backend) -> dict[str, FlickerSample]:
     taken = {}
     for view in views:
         if min(view.matte.shape) >= _MIN_SIDE:
             view = _middle(view)
-            render, photograph = (cv2.merge(list(each.cpu().numpy())) for each in compared(splats, view, backend))
-            taken[view.camera.name] = Still(view.camera.lens, photograph, render - photograph, view.matte == 255)
+            render, photograph = (
+                cv2.merge(list(each.cpu().numpy())) for each in render_and_photograph(splats, view, backend)
+            )
+            taken[view.camera.name] = FlickerSample(
+                view.camera.lens, photograph, render - photograph, view.matte == 255
+            )
     return taken
 
 
-def _changes(now: Still, before: Still) -> NDArray:
+def _changes(now: FlickerSample, before: FlickerSample) -> NDArray:
     # Each frame has its own crop of the camera's image.
     offset = np.array([before.lens.cx - now.lens.cx, before.lens.cy - now.lens.cy], np.float32)
     grid = np.indices(now.solid.shape, np.float32)[::-1].transpose(1, 2, 0) + offset
@@ -60,7 +64,7 @@ def _changes(now: Still, before: Still) -> NDArray:
     return np.abs(now.error - sampled(before.error, flow))[followed].ravel()
 
 
-def flicker(now: Mapping[str, Still], before: Mapping[str, Still]) -> float | None:
+def flicker(now: Mapping[str, FlickerSample], before: Mapping[str, FlickerSample]) -> float | None:
     """In 8-bit levels; None if the frames share no camera or no pixel."""
     changes = np.concatenate([np.zeros(0), *(_changes(now[name], before[name]) for name in now if name in before)])
     return 255 * float(changes.mean()) if len(changes) else None

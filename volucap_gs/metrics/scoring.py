@@ -10,10 +10,10 @@ import numpy as np
 import torch
 
 from volucap_gs.core.parallel import in_parallel
-from volucap_gs.imaging.plate_background import FIRM
-from volucap_gs.imaging.views import shrunk
+from volucap_gs.imaging.plate_background import FIRM_WEIGHT
+from volucap_gs.imaging.views import downscale
 from volucap_gs.render.backend import Backend, SplatTensors
-from volucap_gs.render.loss import PLAIN_PLANES, as_photographed, over_plate_background
+from volucap_gs.render.loss import MATTE_PLANES, composite_for_comparison, over_plate_background
 from volucap_gs.render.ssim import WINDOW_RADIUS, ssim_map
 from volucap_gs.render.target import Target
 from volucap_gs.scene.view import View
@@ -37,7 +37,7 @@ def decibels(mean_square: float) -> float:
 
 
 @torch.no_grad()
-def compared(splats: SplatTensors, view: View, backend: Backend) -> tuple[torch.Tensor, torch.Tensor]:
+def render_and_photograph(splats: SplatTensors, view: View, backend: Backend) -> tuple[torch.Tensor, torch.Tensor]:
     """The render and the photograph, each [3, H, W] over grey; over black if there is no mask."""
     return as_scored(splats, view.without_plate, backend)
 
@@ -54,9 +54,11 @@ def _rendered(splats: SplatTensors, view: View, backend: Backend) -> tuple[torch
 
 def _paired(rgba: torch.Tensor, pixels: torch.Tensor, view: View) -> tuple[torch.Tensor, torch.Tensor]:
     """Where the plate may overrule the matte, the error is the one over the plate: clear glass is no fault."""
-    render, photograph = as_photographed(rgba, pixels[:PLAIN_PLANES], view.is_masked)
+    render, photograph = composite_for_comparison(rgba, pixels[:MATTE_PLANES], view.is_masked)
     if view.plate:
-        render = torch.where(pixels[-1] < FIRM, photograph + torch.sub(*over_plate_background(rgba, pixels)), render)
+        render = torch.where(
+            pixels[-1] < FIRM_WEIGHT, photograph + torch.sub(*over_plate_background(rgba, pixels)), render
+        )
     return render.clamp(0, 1), photograph
 
 
@@ -94,10 +96,10 @@ def mean_psnr(splats: SplatTensors, views: Sequence[View], backend: Backend) -> 
 
 def quarter_size_psnr(splats: SplatTensors, views: Sequence[View], backend: Backend) -> float | None:
     """Viewers widen every splat to about a pixel, so a result can be right at full size and wrong at a smaller one."""
-    small = [view for view in in_parallel(partial(shrunk, factor=4), views) if view.subject_pixels]
+    small = [view for view in in_parallel(partial(downscale, factor=4), views) if view.subject_pixels]
     return mean_psnr(splats, small, backend) if small else None
 
 
-def spread_sample(views: Sequence[View], count: int) -> list[View]:
+def sample_views(views: Sequence[View], count: int) -> list[View]:
     seeing = [view for view in views if view.subject_pixels]
     return [seeing[index] for index in np.unique(np.linspace(0, len(seeing) - 1, min(count, len(seeing))).astype(int))]

@@ -7,9 +7,9 @@ from volucap_gs.config.arguments import TakeArguments
 from volucap_gs.config.settings import Outputs, Settings, resolve_arguments
 from volucap_gs.config.studio import NO_STUDIO, Studio, given_sources, read_studio
 from volucap_gs.core.errors import UserError
-from volucap_gs.dataset.mask_sources import chosen_source
+from volucap_gs.dataset.mask_sources import resolve_mask_source
 from volucap_gs.io.colmap.folder import open_colmap
-from volucap_gs.io.takes.folder import open_take, with_options
+from volucap_gs.io.takes.folder import apply_options, open_take
 from volucap_gs.io.takes.options import TakeOptions
 from volucap_gs.io.takes.search import find_take
 from volucap_gs.runs.config import RunConfig
@@ -51,13 +51,13 @@ def configure_run(name: str, arguments: TakeArguments) -> RunConfig:
 def configure_colmap_run(folder: Path, arguments: TakeArguments) -> RunConfig:
     settings, outputs = resolve_arguments(replace(arguments, colmap=False, keep_images=False))
     options = _take_options(arguments, NO_STUDIO, settings)
-    take = with_options(open_colmap(folder, options.reads_masks), options)
+    take = apply_options(open_colmap(folder, options.reads_masks), options)
     return _run_config(OpenedTake(take, settings, outputs, NO_STUDIO), arguments)
 
 
 def _run_config(opened: OpenedTake, arguments: TakeArguments) -> RunConfig:
     take = opened.take
-    chosen_source(take, opened.settings.masks)  # raises if the take cannot be masked, before any folder is made
+    resolve_mask_source(take, opened.settings.masks)  # raises if the take cannot be masked, before any folder is made
     # One spelling for each choice of cameras, so that a run resumes however it is typed.
     settings = opened.settings.model_copy(update={"skip_cameras": take.skipped, "only_cameras": ()})
     return RunConfig(

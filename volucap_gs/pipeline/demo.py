@@ -7,7 +7,7 @@ from pathlib import Path
 
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.parsing import parse_resolution
-from volucap_gs.core.publish import published
+from volucap_gs.core.publish import atomic_write
 from volucap_gs.runs.events import Listener, Progressed
 from volucap_gs.synthetic.generate import DemoOptions, write_take
 
@@ -36,6 +36,6 @@ def ensure_demo_take(folder: Path, options: DemoOptions, overwrite: bool, listen
     if folder == Path.cwd():
         raise UserError(f"The demo needs a folder of its own: name one, such as {folder / 'demo'}.")
     written, total = count(1), options.frames * options.cameras
-    with published(folder, folder.parent) as temp_folder:
+    with atomic_write(folder, folder.parent) as temp_folder:
         write_take(temp_folder, options, lambda: listener(Progressed("generating", next(written) / total)))
         (temp_folder / MARKER).write_text(description, encoding="utf-8")

@@ -6,8 +6,8 @@ from contextlib import suppress
 from volucap_gs.core.choices import Mode
 from volucap_gs.core.errors import FrameError
 from volucap_gs.dataset.frames import FrameData
-from volucap_gs.metrics.flicker import Still, flicker, stills
-from volucap_gs.metrics.scoring import quarter_size_psnr, score, spread_sample
+from volucap_gs.metrics.flicker import FlickerSample, flicker, flicker_samples
+from volucap_gs.metrics.scoring import quarter_size_psnr, sample_views, score
 from volucap_gs.pipeline.reconstructors.interface import Context, FrameResult
 from volucap_gs.render.backend import SplatTensors
 from volucap_gs.runs.records import FrameRecord
@@ -21,12 +21,12 @@ class Evaluator:
         names = [camera.name for camera in context.dataset.cameras]
         spread = names[:: max(1, len(names) // FLICKER_VIEWS)]
         self._flicker_cameras = (self._store.plan.scoring_cameras or spread)[:FLICKER_VIEWS]
-        self._last_stills: dict[int, Mapping[str, Still]] = {}  # of one frame
+        self._last_stills: dict[int, Mapping[str, FlickerSample]] = {}  # of one frame
 
     def evaluate(self, result: FrameResult) -> FrameRecord:
         store, backend, frame, splats = self._store, self._backend, result.frame, result.output.splats
         before = self._stills_of(result.neighbour)
-        views = frame.held_out if store.plan.scoring_cameras else spread_sample(frame.views, SCORED_TRAINING_VIEWS)
+        views = frame.held_out if store.plan.scoring_cameras else sample_views(frame.views, SCORED_TRAINING_VIEWS)
         tensors = SplatTensors.of(splats, backend.device)
         quality = score(tensors, views, backend) if len(splats) else None
         now = self._stills(frame, tensors) if len(splats) else {}
@@ -43,11 +43,11 @@ class Evaluator:
         }
         return frame.record(store.fingerprints[frame.number]).model_copy(update=scores | vars(result.lineage))
 
-    def _stills(self, frame: FrameData, splats: SplatTensors) -> Mapping[str, Still]:
+    def _stills(self, frame: FrameData, splats: SplatTensors) -> Mapping[str, FlickerSample]:
         views = [view for view in (*frame.held_out, *frame.views) if view.camera.name in self._flicker_cameras]
-        return stills(splats, views, self._backend)
+        return flicker_samples(splats, views, self._backend)
 
-    def _stills_of(self, number: int | None) -> Mapping[str, Still]:
+    def _stills_of(self, number: int | None) -> Mapping[str, FlickerSample]:
         """A frame that an earlier command finished is read again."""
         if number in self._last_stills:
             return self._last_stills[number]

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from volucap_gs.dataset.frames import FrameData, prefetched
+from volucap_gs.dataset.frames import FrameData, prefetch
 from volucap_gs.dataset.views import Corrections
 from volucap_gs.imaging.correction import shift_px
 from volucap_gs.runs.records import CameraCorrection
@@ -32,7 +32,7 @@ class FrameSource:
         serial = max((index + 2 for index, number in enumerate(numbers) if number in retried), default=0)
         for number in numbers[:serial]:
             yield number, partial(self._receive, partial(self._load, number))
-        with closing(prefetched(numbers[serial:], self._load)) as loading:
+        with closing(prefetch(numbers[serial:], self._load)) as loading:
             for number, wait in loading:
                 yield number, partial(self._receive, wait)
 
@@ -66,8 +66,8 @@ class FrameSource:
             if refiner and (found := refiner.corrections.get(name)):
                 learned[name] = CameraCorrection(
                     gains=found.gains.round(4).tolist(),
-                    turn_degrees=(np.degrees(found.turn).round(5) + 0.0).tolist(),
-                    shift_px=round(shift_px(lens, found.turn) * frame.cameras[name].lens.fx / lens.fx, 2),
+                    turn_degrees=(np.degrees(found.rotation).round(5) + 0.0).tolist(),
+                    shift_px=round(shift_px(lens, found.rotation) * frame.cameras[name].lens.fx / lens.fx, 2),
                 )
         self._corrections = learned or self._corrections
         return frame.corrected(learned)

@@ -14,15 +14,15 @@ from volucap_gs.core.names import children
 from volucap_gs.core.parsing import frames_text, select_frames, size_text
 from volucap_gs.dataset.dataset import Dataset
 from volucap_gs.dataset.frames import load_frame
-from volucap_gs.dataset.mask_sources import chosen_source
+from volucap_gs.dataset.mask_sources import resolve_mask_source
 from volucap_gs.dataset.sizes import size_warnings
 from volucap_gs.io.splats.ply import bytes_per_splat
 from volucap_gs.io.takes.search import looks_like_take
 from volucap_gs.pipeline.configure import OpenedTake
 from volucap_gs.pipeline.overview import masks_text, resolution_line
+from volucap_gs.runs.sequence import plan_of
 from volucap_gs.scene.take import Take
 from volucap_gs.scene.view import mean_subject_pixels
-from volucap_gs.sequences.run_sequence import plan_of
 
 _SAMPLE_SIDE = 700
 _SAMPLE_SPLATS = 2000
@@ -100,7 +100,7 @@ def _estimate_from_a_frame(dataset: Dataset, settings: Settings, frames: Sequenc
     earlier = len(inspection.warnings)
     inspection.warnings += [*size_warnings(cameras, fitted), *faults]
     inspection.lines["Masks"] = masks_text(take, settings.masks)
-    if chosen_source(take, settings.masks) in (MaskSource.SAM, MaskSource.NONE):  # too slow to try
+    if resolve_mask_source(take, settings.masks) in (MaskSource.SAM, MaskSource.NONE):  # too slow to try
         inspection.lines["Splats"] = f"up to {settings.max_splats:,} a frame"
         return
     side = min(settings.res, _SAMPLE_SIDE)

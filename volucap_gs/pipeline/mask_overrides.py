@@ -10,14 +10,14 @@ from volucap_gs.core.choices import MaskSource
 from volucap_gs.core.errors import FrameError, UserError
 from volucap_gs.core.listing import listed
 from volucap_gs.core.parsing import frames_text, select_frames
-from volucap_gs.core.publish import published
+from volucap_gs.core.publish import atomic_write
 from volucap_gs.dataset.dataset import Dataset
 from volucap_gs.dataset.frame_masks import frame_masks
-from volucap_gs.dataset.mask_sources import chosen_source
+from volucap_gs.dataset.mask_sources import resolve_mask_source
 from volucap_gs.io.media.images import write_image
 from volucap_gs.io.takes.cameras import select_cameras
-from volucap_gs.io.takes.overrides import OWNER_FILE, PHOTOGRAPHS, camera_folders
-from volucap_gs.masks.matte import fitted, marked
+from volucap_gs.io.takes.overrides import OWNER_FILE, PHOTOS_FOLDER, camera_folders
+from volucap_gs.masks.matte import draw_overlay, resize_to
 from volucap_gs.pipeline.overview import masks_text
 from volucap_gs.runs.events import FrameFailed, Listener, Planned, Progressed, Warned
 from volucap_gs.scene.camera import Camera
@@ -25,7 +25,7 @@ from volucap_gs.scene.take import ImageFiles, Take
 
 
 @dataclass(frozen=True)
-class MaskRequest:
+class MaskConfig:
     take: Take
     settings: Settings = field(default_factory=Settings)
     frames: str | None = None
@@ -42,12 +42,12 @@ class WrittenMasks:
     failures: list[int] = field(default_factory=list)
 
 
-def write_overrides(config: MaskRequest, listener: Listener) -> WrittenMasks:
+def write_overrides(config: MaskConfig, listener: Listener) -> WrittenMasks:
     take, folder = config.take, config.take.overrides
     assert folder
     frames = select_frames(config.frames, take.frames)
     names = select_cameras(config.cameras, [camera.name for camera in take.rig.cameras])
-    if chosen_source(take, config.settings.masks) is MaskSource.NONE:
+    if resolve_mask_source(take, config.settings.masks) is MaskSource.NONE:
         raise UserError(f"There are no masks to write for {take.folder}: choose --masks given, plate or sam.")
     is_beside_results = not config.is_folder_named and folder.parent != take.folder
     if is_beside_results and folder.resolve().is_relative_to(take.folder.resolve()):
@@ -58,7 +58,7 @@ def write_overrides(config: MaskRequest, listener: Listener) -> WrittenMasks:
     for warning in take.warnings:
         listener(Warned(warning))
     if is_beside_results:
-        with published(folder / OWNER_FILE, folder) as temp_file:
+        with atomic_write(folder / OWNER_FILE, folder) as temp_file:
             temp_file.write_text(f"{take.folder.resolve()}\n", encoding="utf-8")
     for index, number in enumerate(frames):
         listener(Progressed(f"frame {number}", index / len(frames)))
@@ -81,15 +81,15 @@ def _write_frame(dataset: Dataset, number: int, names: list[str], settings: Sett
     mattes = masks.mattes | masks.rejected
 
     def save(path: Path, pixels: NDArray) -> None:
-        with published(path, folder) as temp_file:
+        with atomic_write(path, folder) as temp_file:
             write_image(temp_file, pixels)
 
     def write(camera: Camera, shot: ImageFiles) -> Path | None:
         image, path = dataset.reader.colour(shot), folder / subfolders[camera.name] / f"{number:06d}.png"
         if path.exists():  # saved since the take was opened
             return None
-        levels = fitted(mattes[camera.name].levels(), image.shape)
-        save(folder / PHOTOGRAPHS / subfolders[camera.name] / f"{number:06d}.jpg", marked(image, levels))
+        levels = resize_to(mattes[camera.name].levels(), image.shape)
+        save(folder / PHOTOS_FOLDER / subfolders[camera.name] / f"{number:06d}.jpg", draw_overlay(image, levels))
         save(path, levels)
         return path
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from volucap_gs.config.crop import crop_of
+from volucap_gs.config.crop import make_crop_filter
 from volucap_gs.core.choices import MaskSource
 from volucap_gs.core.parsing import select_frames
 from volucap_gs.dataset.dataset import Dataset
-from volucap_gs.dataset.mask_sources import chosen_source
+from volucap_gs.dataset.mask_sources import resolve_mask_source
 from volucap_gs.dataset.plates import uses_plates
 from volucap_gs.runs.config import RunConfig
 from volucap_gs.runs.folder import RunFolder
@@ -24,8 +24,8 @@ def folder_of(config: RunConfig, plan: Plan) -> RunFolder:
 def read_store(config: RunConfig, dataset: Dataset, plan: Plan, folder: RunFolder) -> RunStore:
     """Takes no lock."""
     take, settings = config.take, config.settings
-    is_masked = chosen_source(take, settings.masks) is not MaskSource.NONE
-    crop = crop_of(settings.crop, dataset.stage, dataset.stage_cameras, is_masked)
+    is_masked = resolve_mask_source(take, settings.masks) is not MaskSource.NONE
+    crop = make_crop_filter(settings.crop, dataset.stage, dataset.stage_cameras, is_masked)
     fingerprint = partial(dataset.fingerprint, with_plates=uses_plates(take, settings))
     return RunStore(config, folder, plan, FrameFiles(folder, config, dataset.stage, crop), fingerprint)
 

@@ -7,7 +7,7 @@ from volucap_gs.core.choices import MaskSource
 from volucap_gs.core.listing import listed
 from volucap_gs.core.parsing import frames_text
 from volucap_gs.dataset.frames import FrameData
-from volucap_gs.dataset.mask_sources import chosen_source
+from volucap_gs.dataset.mask_sources import resolve_mask_source
 from volucap_gs.geometry.lens import Lens
 from volucap_gs.runs.store import RunStore
 from volucap_gs.scene.take import Take
@@ -32,7 +32,7 @@ def resolution_line(lenses: Sequence[Lens], long_side: int) -> str:
 
 
 def masks_text(take: Take, wanted: MaskSource) -> str:
-    source = chosen_source(take, wanted)
+    source = resolve_mask_source(take, wanted)
     count = sum(bool(shot.override) for shots in take.shots.values() for shot in shots.values())
     if not count:
         return _SOURCES[source]

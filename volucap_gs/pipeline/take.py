@@ -6,7 +6,7 @@ from pathlib import Path
 
 from volucap_gs.calibration.preflight import apply_check, preflight
 from volucap_gs.core.errors import UserError
-from volucap_gs.core.malloc import share_heaps
+from volucap_gs.core.malloc import limit_malloc_arenas
 from volucap_gs.core.parallel import usable_cores
 from volucap_gs.dataset.dataset import Dataset
 from volucap_gs.io.colmap.library import load_pycolmap
@@ -29,7 +29,7 @@ class Trained:
 
 def set_up(config: RunConfig, cores: int | None = None) -> tuple[Dataset, Backend, Plan]:
     """Everything that can fail before a folder is made."""
-    share_heaps()
+    limit_malloc_arenas()
     take, settings = config.take, config.settings
     if config.outputs.writes_models:
         load_pycolmap()

@@ -154,7 +154,7 @@ def diagnose(machine: Machine) -> list[Diagnostic]:
     return found
 
 
-def examine(say: Callable[[str], None]) -> Iterator[Diagnostic]:
+def run_diagnostics(say: Callable[[str], None]) -> Iterator[Diagnostic]:
     def on_build(message: str | None) -> None:
         if message:
             say(message)

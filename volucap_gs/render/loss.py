@@ -5,7 +5,7 @@ from torch import Tensor
 
 from volucap_gs.render.ssim import dissimilarity
 
-PLAIN_PLANES = 5  # a target with more has a plate background
+MATTE_PLANES = 5  # a target with more has a plate background
 ALPHA_FLOOR, LIGHT_FLOOR = 1e-4, 1e-3
 CLIPPED_LEVEL = 248  # a level from here up is clipped: it is only a lower bound on the light
 
@@ -37,15 +37,15 @@ def alpha_errors(rgba: Tensor, pixels: Tensor) -> Tensor:
     return pixels[8] / 255 * (rgba[3] - pixels[3] / 255).abs()
 
 
-def as_photographed(rgba: Tensor, pixels: Tensor, is_masked: bool) -> tuple[Tensor, Tensor]:
+def composite_for_comparison(rgba: Tensor, pixels: Tensor, is_masked: bool) -> tuple[Tensor, Tensor]:
     """Render and image over the plate if there is one, or else over grey; over black if there is no mask."""
-    if len(pixels) > PLAIN_PLANES:
+    if len(pixels) > MATTE_PLANES:
         return over_plate_background(rgba, pixels)
     return over_background(rgba, pixels, torch.full((3,), 0.5 * is_masked, device=rgba.device))
 
 
 def image_loss(rgba: Tensor, pixels: Tensor, background: Tensor, ssim_weight: float) -> Tensor:
-    has_plate = len(pixels) > PLAIN_PLANES
+    has_plate = len(pixels) > MATTE_PLANES
     render, image = over_plate_background(rgba, pixels) if has_plate else over_background(rgba, pixels, background)
     loss = (render - image).abs().sum() * ((1 - ssim_weight) / 3)
     if ssim_weight:

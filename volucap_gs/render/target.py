@@ -12,13 +12,13 @@ from torch import Tensor
 from volucap_gs.imaging.despill import despill
 from volucap_gs.imaging.plate_background import upsample_to
 from volucap_gs.render.backend import DeviceCamera
-from volucap_gs.render.loss import PLAIN_PLANES
+from volucap_gs.render.loss import MATTE_PLANES
 from volucap_gs.scene.view import View
 
 
 def target_planes(view: View) -> NDArray:
     plate = view.plate
-    pixels = np.empty((PLAIN_PLANES + 4 * bool(plate), *view.matte.shape), np.uint8)
+    pixels = np.empty((MATTE_PLANES + 4 * bool(plate), *view.matte.shape), np.uint8)
     cv2.split(view.colour, list(pixels[:3]))
     pixels[3] = view.matte
     valid = np.multiply(view.valid, np.uint8(255), out=pixels[4])

@@ -8,11 +8,11 @@ from volucap_gs.core.parallel import usable_cores
 from volucap_gs.render.backend import Backend
 from volucap_gs.render.devices import open_backend
 from volucap_gs.render.renderer import Renderer
-from volucap_gs.report.framing import front_of
+from volucap_gs.report.framing import facing_angle
 from volucap_gs.report.images import EmbeddedImage
 from volucap_gs.report.page import render_page
 from volucap_gs.report.page_files import require_replaceable, write_page
-from volucap_gs.report.run_images import still
+from volucap_gs.report.run_images import render_still
 from volucap_gs.report.run_page import TEMPLATE_HELPERS, StoredRun
 from volucap_gs.sequences.opening import open_sequence
 
@@ -20,7 +20,7 @@ PAGE_NAME = "comparison.html"
 _STILL_HEIGHT = 800
 
 
-def by_label(runs: Sequence[StoredRun]) -> dict[str, StoredRun]:
+def label_runs(runs: Sequence[StoredRun]) -> dict[str, StoredRun]:
     """Each label is a number and the shortest end of the folder's path that is unique."""
     unique = {run.folder.path.resolve(): run for run in runs}
     depths = range(1, max(len(path.parts) for path in unique) + 1)
@@ -40,7 +40,9 @@ def _stills(runs: Sequence[StoredRun], backend: Backend) -> list[tuple[int, Embe
             renderer = Renderer(open_sequence(run.folder.path).at(frame).splats, backend)
         except UserError:  # its splats were deleted; its figures can still be compared
             return None
-        image = still(renderer, angles.setdefault(run.report.take, front_of(renderer.positions)), None, _STILL_HEIGHT)
+        image = render_still(
+            renderer, angles.setdefault(run.report.take, facing_angle(renderer.positions)), None, _STILL_HEIGHT
+        )
         return image and (frame, image)
 
     return [draw(run, shared or own) if own else None for run, own in zip(runs, filled, strict=True)]

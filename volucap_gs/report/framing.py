@@ -10,7 +10,7 @@ from volucap_gs.geometry.lens import Lens
 from volucap_gs.geometry.transforms import look_at, transform_points
 from volucap_gs.imaging.undistort import box_in_pixels, coverage
 from volucap_gs.scene.camera import Camera
-from volucap_gs.scene.view import Box
+from volucap_gs.scene.view import Rect
 from volucap_gs.scene.viewpoint import UP, bearing
 
 _OUTLIER_FRACTION = 0.001  # of the points may lie outside the frame, on each side
@@ -22,7 +22,7 @@ def _extent(points: NDArray) -> NDArray:
     return np.quantile(points, [_OUTLIER_FRACTION, 1 - _OUTLIER_FRACTION], axis=0)
 
 
-def front_of(positions: NDArray) -> float:
+def facing_angle(positions: NDArray) -> float:
     """The azimuth in degrees that a standing person faces, from how their feet extend in front of their shins."""
     low, high = _extent(positions)[:, 1]
     heights = (positions[:, 1] - low) / max(high - low, 1e-9)
@@ -47,11 +47,11 @@ def orbit_cameras(positions: NDArray, angles: list[float], elevation: float, hei
     return [Camera("", Lens(*size, focal, focal, cx, cy), pose) for pose in poses]
 
 
-def window_on(positions: NDArray, camera: Camera, long_side: int, with_window: Lens | None = None) -> Lens | None:
+def crop_window(positions: NDArray, camera: Camera, long_side: int, with_window: Lens | None = None) -> Lens | None:
     """The window of the undistorted image that contains these points and `with_window`; None if it is empty."""
     pinhole = camera.lens.capped(long_side).without_distortion()
     pixels, depths = camera.with_lens(pinhole).project(positions)
-    boxes: list[Box] = []
+    boxes: list[Rect] = []
     if (depths > 0).any():
         first, last = _extent(pixels[depths > 0])
         margin = _MARGIN * (last - first).max() + 4

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from volucap_gs.masks.matte import fitted
+from volucap_gs.masks.matte import resize_to
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.viewpoint import Upright
 
@@ -38,7 +38,7 @@ def upright(pixels: NDArray, camera: Camera) -> NDArray:
 def rescale(pixels: NDArray, scale: float) -> NDArray:
     width, height = (max(1, round(scale * side)) for side in pixels.shape[1::-1])
     if scale <= 1:
-        return fitted(pixels, (height, width))
+        return resize_to(pixels, (height, width))
     return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_CUBIC)
 
 

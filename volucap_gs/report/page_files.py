@@ -13,7 +13,7 @@ def is_page_name(path: Path) -> bool:
     return path.suffix.lower() in (".html", ".htm")
 
 
-def page_at(out: Path, default_name: str) -> Path:
+def resolve_page(out: Path, default_name: str) -> Path:
     """`out` is the page itself, or a folder for it."""
     if is_page_name(out) and not out.is_dir():
         return out

@@ -15,14 +15,14 @@ from volucap_gs.render.backend import Backend
 from volucap_gs.render.devices import open_backend
 from volucap_gs.report import run_figures
 from volucap_gs.report.page import render_page
-from volucap_gs.report.page_files import is_foreign, page_at, read_head, require_replaceable, write_page
+from volucap_gs.report.page_files import is_foreign, read_head, require_replaceable, resolve_page, write_page
 from volucap_gs.report.run_images import HEATMAP_MAX_ERROR, RunImages
 from volucap_gs.report.run_renders import draw_run
 from volucap_gs.runs.folder import RunFolder
 from volucap_gs.runs.records import VERSION
 from volucap_gs.runs.report import Report, build_report
-from volucap_gs.sequences.run_dataset import dataset_of
-from volucap_gs.sequences.run_sequence import plan_of
+from volucap_gs.runs.sequence import plan_of
+from volucap_gs.sequences.run_dataset import open_run_dataset
 
 TEMPLATE_HELPERS: dict[str, Any] = {"size_text": size_text, "frames_text": frames_text, "figures": run_figures}
 
@@ -33,7 +33,7 @@ class StoredRun:
     report: Report
 
 
-def stored_run(path: Path) -> StoredRun:
+def load_run(path: Path) -> StoredRun:
     """`path` is a run's folder, or a file in it. A lost or damaged report.json is rebuilt from the frame records."""
     path = path.parent if path.is_file() else path
     plan = plan_of(path)
@@ -57,7 +57,7 @@ def draw_images(run: StoredRun, dataset: Dataset | None, backend: Backend) -> Ru
     try:
         return draw_run(run.folder.path, run.report, dataset, backend)
     except Exception as error:  # a failure to draw must not lose the figures and warnings, or fail the run
-        return RunImages(lack=f"The images could not be drawn: {str(error).rstrip('.') or type(error).__name__}.")
+        return RunImages(problem=f"The images could not be drawn: {str(error).rstrip('.') or type(error).__name__}.")
 
 
 def _fingerprint(report: Report) -> str:
@@ -71,7 +71,7 @@ def _is_current(page: Path, report: Report) -> bool:
 def _html(run: StoredRun, images: RunImages) -> str:
     """A page that lacks images has no fingerprint, so that the next run tries again."""
     report = run.report
-    values = {"report": report, "images": images, "fingerprint": "" if images.lack else _fingerprint(report)}
+    values = {"report": report, "images": images, "fingerprint": "" if images.problem else _fingerprint(report)}
     values |= {"folder": run.folder.path.resolve().name, "max_error": HEATMAP_MAX_ERROR}
     return render_page("volucap_gs.report", "run.html", title=report.take, **values, **TEMPLATE_HELPERS)
 
@@ -84,8 +84,8 @@ def publish_run_page(run: StoredRun, dataset: Dataset, backend: Backend, warn: C
         warn(f"{page} was not made by volucap-gs, so it is kept: `report --out` writes the page elsewhere.")
         return
     images = draw_images(run, dataset, backend)
-    if images.lack:
-        warn(f"{images.lack} `report` tries again.")
+    if images.problem:
+        warn(f"{images.problem} `report` tries again.")
     try:
         run.folder.write_text(page, _html(run, images))
     except OSError as error:
@@ -94,10 +94,10 @@ def publish_run_page(run: StoredRun, dataset: Dataset, backend: Backend, warn: C
 
 def rebuild_run_page(run: StoredRun, out: Path | None, device: str, overwrite: bool) -> tuple[Path, str | None]:
     """Returns the page's path, and why it lacks images if it does."""
-    page = page_at(out, run.folder.page_path.name) if out else run.folder.page_path
+    page = resolve_page(out, run.folder.page_path.name) if out else run.folder.page_path
     require_replaceable(page, overwrite)
-    images = draw_images(run, dataset_of(run.folder.path), open_backend(device, usable_cores()))
-    if images.lack and _is_current(page, run.report) and not overwrite:
-        return page, f"{images.lack} The earlier page is up to date and has them, so it is kept."
+    images = draw_images(run, open_run_dataset(run.folder.path), open_backend(device, usable_cores()))
+    if images.problem and _is_current(page, run.report) and not overwrite:
+        return page, f"{images.problem} The earlier page is up to date and has them, so it is kept."
     write_page(page, _html(run, images))
-    return page, images.lack
+    return page, images.problem

@@ -12,17 +12,17 @@ import cv2
 from volucap_gs.config.settings import Settings
 from volucap_gs.core.choices import MaskSource
 from volucap_gs.core.errors import FrameError
-from volucap_gs.core.sampling import spread
+from volucap_gs.core.sampling import sample_evenly
 from volucap_gs.dataset.dataset import Dataset
 from volucap_gs.dataset.frame_masks import frame_masks
-from volucap_gs.dataset.mask_sources import chosen_source
+from volucap_gs.dataset.mask_sources import resolve_mask_source
 from volucap_gs.dataset.views import ViewLoader
 from volucap_gs.masks.matte import Matte
 from volucap_gs.metrics.scoring import mean_psnr
 from volucap_gs.render.backend import Backend
 from volucap_gs.render.renderer import Renderer
-from volucap_gs.report.framing import front_of, window_on
-from volucap_gs.report.run_images import Comparison, RunImages, still
+from volucap_gs.report.framing import crop_window, facing_angle
+from volucap_gs.report.run_images import ImageComparison, RunImages, render_still
 from volucap_gs.runs.report import Report
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.view import View
@@ -40,7 +40,7 @@ class _Comparer:
             **{name: report.settings[name] for name in report.settings.keys() & Settings.model_fields}
         )
         self._loader = ViewLoader.as_trained(dataset, self._settings, report.cameras)
-        self.source = chosen_source(dataset.take, self._settings.masks)
+        self.source = resolve_mask_source(dataset.take, self._settings.masks)
 
     def _mattes(self, frame: int, cameras: Sequence[Camera]) -> Mapping[str, Matte] | None:
         """The masks that training used. None if they are the stored ones: every repair leaves a warning."""
@@ -57,7 +57,7 @@ class _Comparer:
     ) -> list[View]:
         """SAM would take longer than all else, so the render's outline stands in for its masks."""
         if self.source is MaskSource.SAM:
-            window_of = partial(window_on, renderer.positions, long_side=self._settings.res)
+            window_of = partial(crop_window, renderer.positions, long_side=self._settings.res)
             read = self._loader.read(frame, cameras, mattes, window_of)
             read = read._replace(views={name: _cut_out(view, renderer) for name, view in read.views.items()})
         else:
@@ -67,7 +67,7 @@ class _Comparer:
 
     def worst_first(
         self, frame: int, renderer: Renderer, every_camera: bool
-    ) -> tuple[dict[str, float], list[Comparison]]:
+    ) -> tuple[dict[str, float], list[ImageComparison]]:
         """The PSNR of each camera that was tried, and images of the lowest."""
         psnrs: dict[str, float] = {}
         lowest: list[View] = []
@@ -75,14 +75,14 @@ class _Comparer:
             cameras = self._dataset.model_of(frame)[0] if frame in self._dataset.take.shots else []
             mattes = self._mattes(frame, cameras) if cameras else None
             if not every_camera:
-                cameras = spread(
+                cameras = sample_evenly(
                     [each for each in cameras if each.name in self._report.held_out] or cameras, FEW_CAMERAS
                 )
             for first in range(0, len(cameras), _READ_AT_ONCE):
                 views = self._views(frame, cameras[first : first + _READ_AT_ONCE], mattes, renderer)
                 psnrs.update({view.camera.name: mean_psnr(renderer.splats, [view], renderer.backend) for view in views})
                 lowest = nsmallest(WORST if every_camera else 1, lowest + views, lambda view: psnrs[view.camera.name])
-        comparisons = [Comparison.of(frame, view, renderer, psnrs[view.camera.name]) for view in lowest]
+        comparisons = [ImageComparison.of(frame, view, renderer, psnrs[view.camera.name]) for view in lowest]
         return dict(sorted(psnrs.items(), key=lambda each: each[1])), comparisons
 
 
@@ -92,20 +92,20 @@ def _cut_out(view: View, renderer: Renderer) -> View:
 
 
 def draw_run(folder: Path, report: Report, dataset: Dataset | None, backend: Backend) -> RunImages:
-    sequence, images = open_sequence(folder), RunImages(lack=None if dataset else NO_TAKE)
+    sequence, images = open_sequence(folder), RunImages(problem=None if dataset else NO_TAKE)
     records = [record for record in report.frames if record.frame in sequence.frames]
     ranked = sorted((record.psnr, record.frame) for record in records if record.psnr is not None)
     comparer = dataset and _Comparer(dataset, report)
     worst = [frame for _, frame in ranked[:WORST]] if comparer else []
-    shown, angle = spread([record.frame for record in records], MOST_STILLS), None
+    shown, angle = sample_evenly([record.frame for record in records], MOST_STILLS), None
     # A whole scene has no outside to be seen from.
     camera = dataset.cameras[0] if dataset and comparer and comparer.source is MaskSource.NONE else None
     for frame in sorted({*shown, *worst}):  # in order, as a coded group is read
         renderer = Renderer(sequence.at(frame).splats, backend)
         if angle is None and len(renderer.positions):
-            angle = front_of(renderer.positions)
+            angle = facing_angle(renderer.positions)
         if frame in shown:
-            images.stills[frame] = still(renderer, angle or 0, camera)
+            images.stills[frame] = render_still(renderer, angle or 0, camera)
         if comparer and frame in worst and len(renderer.positions):
             psnrs, found = comparer.worst_first(frame, renderer, every_camera=frame == worst[0])
             if frame == worst[0]:

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.lock import Lock
-from volucap_gs.core.publish import published, rename
-from volucap_gs.runs.records import FrameRecord, Plan, PlyRecord, read_stored
+from volucap_gs.core.publish import atomic_write, rename
+from volucap_gs.runs.records import FrameRecord, Plan, PlyRecord, read_record
 
 MASK_CHECKS = "mask-checks"
 _TICKET = "ticket"
@@ -57,7 +57,7 @@ class RunFolder:
 
     def _finish_rewrites(self) -> None:
         for waiting in list(self._own.glob("rewritten/[0-9]*_*.ply")):
-            if record := read_stored(FrameRecord, self._record_path(int(waiting.name.partition("_")[0]))):
+            if record := read_record(FrameRecord, self._record_path(int(waiting.name.partition("_")[0]))):
                 self.commit_rewrite(record)
             waiting.unlink(missing_ok=True)
 
@@ -67,7 +67,7 @@ class RunFolder:
     @contextmanager
     def publish(self, target: Path) -> Iterator[Path]:
         self.require_ticket()
-        with published(target, self.scratch) as temp:
+        with atomic_write(target, self.scratch) as temp:
             yield temp
             self.require_ticket()
 
@@ -126,7 +126,7 @@ class RunFolder:
             yield
 
     def plan(self) -> Plan | None:
-        return read_stored(Plan, self._plan_path)
+        return read_record(Plan, self._plan_path)
 
     def write_plan(self, plan: Plan) -> None:
         self.write_text(self._plan_path, plan.model_dump_json(indent=2))
@@ -143,7 +143,7 @@ class RunFolder:
 
     def records(self) -> dict[int, FrameRecord]:
         """The finished frames, in order: those whose record is readable and whose files are still whole."""
-        found = (read_stored(FrameRecord, path) for path in self._records.glob("*.json"))
+        found = (read_record(FrameRecord, path) for path in self._records.glob("*.json"))
         whole = {record.frame: record for record in found if record and self._is_whole(record)}
         return dict(sorted(whole.items()))
 

@@ -7,17 +7,17 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from volucap_gs.config.crop import Holds
+from volucap_gs.config.crop import SplatFilter
 from volucap_gs.geometry.sh import MAX_DEGREE
 from volucap_gs.io.splats.ply import as_stored, write_ply
 from volucap_gs.runs.config import RunConfig
 from volucap_gs.runs.folder import RunFolder
 from volucap_gs.runs.records import FrameRecord, PlyRecord, StoredSimilarity
+from volucap_gs.runs.sequence import frame_from_ply
 from volucap_gs.runs.tracks import VELOCITY_TYPE, Track, write_track
 from volucap_gs.scene.splat_frame import SplatFrame
 from volucap_gs.scene.splats import Splats
 from volucap_gs.scene.stage import StageSpace
-from volucap_gs.sequences.run_sequence import frame_from_ply
 
 _POSITION_TOLERANCE = 2e-5  # of the cameras' distance: a tenth of a 4K pixel
 
@@ -31,7 +31,7 @@ class FrameSplats(NamedTuple):
 
 
 class FrameFiles:
-    def __init__(self, folder: RunFolder, config: RunConfig, stage: StageSpace, crop: Holds | None) -> None:
+    def __init__(self, folder: RunFolder, config: RunConfig, stage: StageSpace, crop: SplatFilter | None) -> None:
         self._folder, self._stage, self.crop = folder, stage, crop
         self.axes, self._trained_degree = config.outputs.axes, config.settings.sh_degree
         self.sh_degree = MAX_DEGREE if config.outputs.pad_sh else self._trained_degree

@@ -8,9 +8,9 @@ from volucap_gs.codec import encoder
 from volucap_gs.codec.container import write_container
 from volucap_gs.codec.group import Group
 from volucap_gs.codec.quantization import DEFAULT_QUALITY
-from volucap_gs.codec.streams import Damaged
+from volucap_gs.codec.streams import DamagedData
 from volucap_gs.core.errors import UserError
-from volucap_gs.core.publish import published
+from volucap_gs.core.publish import atomic_write
 from volucap_gs.geometry.transforms import Similarity
 from volucap_gs.io.media.audio import write_trimmed_wav
 from volucap_gs.runs.records import Plan
@@ -33,10 +33,10 @@ def encode_group(frames: Iterable[SplatFrame], quality: float | None = None) -> 
 
 
 @contextmanager
-def faults_named(source: Path | str) -> Iterator[None]:
+def report_damage(source: Path | str) -> Iterator[None]:
     try:
         yield
-    except Damaged as fault:
+    except DamagedData as fault:
         raise UserError(f"{source} is damaged ({fault}): run take again to redo its frames.") from None
 
 
@@ -44,7 +44,7 @@ def group_frames(blob: bytes) -> list[int]:
     """The frames that a group holds; none if it is damaged."""
     try:
         return Group.unpacked(blob).numbers
-    except Damaged:
+    except DamagedData:
         return []
 
 
@@ -67,7 +67,7 @@ def run_facts(plan: Plan, first_frame: int) -> SequenceFacts:
 
 def write_vgs(path: Path, facts: SequenceFacts, blobs: Iterable[bytes], scratch: Path | None = None) -> int:
     """Publishes the file, and returns its size. The groups are in order, and are copied, not coded again."""
-    with published(path, scratch or path.parent) as draft, faults_named(f"A group for {path}"):
+    with atomic_write(path, scratch or path.parent) as draft, report_damage(f"A group for {path}"):
         write_container(draft, facts, blobs)
     return path.stat().st_size
 
@@ -77,7 +77,7 @@ def write_sidecar(
 ) -> str | None:
     """Publishes the sound from the first of `frames` to the end of the last. Returns a warning, if there is one."""
     start, length = (frames[0] - sound.first_frame) / fps, span_of(frames) / fps
-    with published(path, scratch or path.parent) as draft:
+    with atomic_write(path, scratch or path.parent) as draft:
         silence = write_trimmed_wav(sound.path, draft, start, length)
     warning = f"{sound.path} ends {silence:.2f} s before the last frame: the rest is silent."
     return warning if silence > 1 / fps else None

@@ -146,7 +146,7 @@ class FrameRecord(_Stored):
 Stored = TypeVar("Stored", Plan, FrameRecord, CalibrationCheck)
 
 
-def read_stored(kind: type[Stored], path: Path) -> Stored | None:
+def read_record(kind: type[Stored], path: Path) -> Stored | None:
     """None if the file is missing or damaged."""
     try:
         fields = json.loads(path.read_bytes())

@@ -18,8 +18,8 @@ from volucap_gs.runs.frame_plan import Timeline
 from volucap_gs.runs.groups import group_path, stored_groups
 from volucap_gs.runs.records import CalibrationCheck, FrameRecord, Plan
 from volucap_gs.runs.report import Report
+from volucap_gs.runs.sequence import RunSequence
 from volucap_gs.scene.splat_frame import SplatFrame
-from volucap_gs.sequences.run_sequence import RunSequence
 
 
 class RunStore:

@@ -9,7 +9,7 @@ from pathlib import Path
 from volucap_gs.core.choices import Mode
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.parsing import frames_text
-from volucap_gs.io.media.audio import require_sound
+from volucap_gs.io.media.audio import require_audio
 from volucap_gs.runs import groups
 from volucap_gs.runs.events import RunLog
 from volucap_gs.runs.store import RunStore
@@ -36,7 +36,7 @@ class VgsWriter:
         if not self._store.config.outputs.audio and not audio.is_file():
             self._log.warn(f"{audio} is gone, so the sound is not cut again: give --audio if the frames changed.")
             return None
-        require_sound(audio)
+        require_audio(audio)
         if sidecar.exists() and (not (earlier and earlier.audio) or sidecar.samefile(audio)):
             raise UserError(f"The trimmed sound would replace {sidecar}: move that file out of the run's folder.")
         return audio

@@ -9,7 +9,7 @@ from scipy.interpolate import PchipInterpolator
 from volucap_gs.scene.viewpoint import Viewpoint
 
 
-class Key(NamedTuple):
+class Keyframe(NamedTuple):
     seconds: float
     viewpoint: Viewpoint
     frame: float | None = None  # the take's frame, if the path also controls playback
@@ -18,7 +18,7 @@ class Key(NamedTuple):
 class CameraPath:
     """Keys are in time order. Cylindrical coordinates about their mean target keep the path out of the subject."""
 
-    def __init__(self, keys: Sequence[Key]) -> None:
+    def __init__(self, keys: Sequence[Keyframe]) -> None:
         self.keys, self.seconds = keys, keys[-1].seconds
         self.steers_time = keys[0].frame is not None
         self._times = [key.seconds for key in keys]

@@ -47,7 +47,7 @@ def _from_middle(camera: Camera) -> Camera:
 INVERTED, TRANSPOSED = "every pose is inverted", "every rotation is transposed"
 LOOKS_BACK = "the cameras look along -z (OpenGL axes, right-up-back)"
 
-POSE_SLIPS: dict[str, Fix] = {
+POSE_ERRORS: dict[str, Fix] = {
     INVERTED: _inverted,
     TRANSPOSED: partial(_rebuilt, transposed=True),
     "every rotation is transposed, beside a translation": partial(_rebuilt, transposed=True, translation="translation"),
@@ -55,7 +55,7 @@ POSE_SLIPS: dict[str, Fix] = {
     "each position is a world-to-camera translation": partial(_rebuilt, translation="centre"),
     "every position has the wrong sign": partial(_rebuilt, position="negated"),
 }
-AXES_SLIPS: dict[str, Fix] = {
+AXES_ERRORS: dict[str, Fix] = {
     LOOKS_BACK: partial(_with_axes, axes="right-up-back"),
     **{
         f"the camera axes are {axes} ({where})": partial(_with_axes, axes=axes)
@@ -69,7 +69,7 @@ AXES_SLIPS: dict[str, Fix] = {
         }.items()
     },
 }
-LENS_SLIPS: dict[str, Fix] = {
+LENS_ERRORS: dict[str, Fix] = {
     "the images are already undistorted (--undistorted)": lambda each: each.with_lens(each.lens.without_distortion()),
     "the distortion has the wrong sign": lambda each: each.with_lens(
         replace(each.lens, radial=tuple(-term for term in each.lens.radial))

@@ -12,7 +12,7 @@ from volucap_gs.core.choices import Axes
 from volucap_gs.core.errors import UserError
 from volucap_gs.geometry.transforms import Similarity, normalized
 from volucap_gs.scene.camera import Camera, Rig, centres_of
-from volucap_gs.scene.convention_errors import AXES_SLIPS, INVERTED, LOOKS_BACK, POSE_SLIPS, TRANSPOSED
+from volucap_gs.scene.convention_errors import AXES_ERRORS, INVERTED, LOOKS_BACK, POSE_ERRORS, TRANSPOSED
 
 METRIC_RADII = 0.25, 25.0  # cameras this far from their subject are taken to be in metres
 POSSIBLE_RADII = 0.05, 150.0  # in metres; outside this range a stated unit must be wrong
@@ -116,7 +116,7 @@ def _surround(cameras: Sequence[Camera]) -> float:
 
 def likely_convention_error(cameras: Sequence[Camera]) -> str | None:
     """The convention error, if any, whose fix makes these cameras surround a subject."""
-    fixes = POSE_SLIPS | AXES_SLIPS
+    fixes = POSE_ERRORS | AXES_ERRORS
     surrounds = {error: _surround(list(map(fixes[error], cameras))) for error in (INVERTED, LOOKS_BACK, TRANSPOSED)}
     best = max(surrounds, key=surrounds.__getitem__)
     # Inverted poses of a level ring also converge, but as a tight cluster that faces one way.

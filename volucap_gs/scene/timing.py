@@ -7,7 +7,7 @@ from collections.abc import Sequence
 DEFAULT_FPS = 25.0
 
 
-def moment_at(position: float, frames: Sequence[int], is_continuous: bool) -> float:
+def frame_at_position(position: float, frames: Sequence[int], is_continuous: bool) -> float:
     """The frame to show at a position. A frame holds until the next, across a gap too, to keep audio in sync."""
     position = round(position, 6)  # 2.9999999 is frame 3
     index = max(0, bisect_right(frames, position) - 1)

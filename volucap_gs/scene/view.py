@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from volucap_gs.scene.camera import Camera
 
-Box = tuple[float, float, float, float]  # left, top, right, bottom
+Rect = tuple[float, float, float, float]  # left, top, right, bottom
 MATTE_THRESHOLD = 128  # a pixel with at least this matte level counts as subject
 
 
@@ -34,7 +34,7 @@ class View:
     colour: NDArray  # [H, W, 3] uint8 RGB, not premultiplied
     matte: NDArray  # [H, W] uint8
     valid: NDArray  # [H, W] bool; False where the sensor saw nothing: unknown, not empty
-    seen_box: Box  # in the crop's pixels: outside the crop but inside this box, the stage is known to be empty
+    seen_box: Rect  # in the crop's pixels: outside the crop but inside this box, the stage is known to be empty
     is_masked: bool = True  # if not, the matte is full and says nothing about what is solid
     plate: PlateBackground | None = None
 

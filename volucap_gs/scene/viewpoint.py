@@ -15,8 +15,8 @@ from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.splats import Splats
 
 UP = np.array([0.0, 1.0, 0.0])
-USUAL_FOV = 30.0  # vertical, in degrees: a portrait lens, with little perspective distortion
-USUAL_ELEVATION = 5.0
+DEFAULT_FOV = 30.0  # vertical, in degrees: a portrait lens, with little perspective distortion
+DEFAULT_ELEVATION = 5.0
 FILL = 0.9  # of the image's tighter side
 _SAMPLE, _OUTLIER_FRACTION = 5000, 0.02
 
@@ -35,7 +35,7 @@ class Viewpoint:
 
     position: NDArray
     look_at: NDArray
-    fov: float = USUAL_FOV
+    fov: float = DEFAULT_FOV
 
     def camera(self, size: Size) -> Camera:
         is_vertical = abs(normalized(self.look_at - self.position) @ UP) > 1 - 1e-12
@@ -71,9 +71,9 @@ class Extent:
         self.centre = (self.box.low + self.box.high) / 2
         self.size = float((self.box.high - self.box.low).max()) or 1.0
 
-    def distance(self, aspect: float, angles: Iterable[float], elevation: float = USUAL_ELEVATION) -> float:
+    def distance(self, aspect: float, angles: Iterable[float], elevation: float = DEFAULT_ELEVATION) -> float:
         """The least camera distance that keeps the whole subject in view from each of these angles."""
-        reach = FILL * math.tan(math.radians(USUAL_FOV) / 2) * np.array([aspect, 1])
+        reach = FILL * math.tan(math.radians(DEFAULT_FOV) / 2) * np.array([aspect, 1])
         needed = [self.size]
         for angle in angles:
             rotation = Viewpoint(bearing(angle, elevation), np.zeros(3)).camera((1, 1)).rotation
@@ -81,7 +81,7 @@ class Extent:
             needed.append(((np.abs(local[:, :2]) / reach).max(1) - local[:, 2]).max())
         return float(max(needed))
 
-    def seen_from(self, distance: float, angle: float = 0, elevation: float = USUAL_ELEVATION) -> Viewpoint:
+    def seen_from(self, distance: float, angle: float = 0, elevation: float = DEFAULT_ELEVATION) -> Viewpoint:
         return Viewpoint(self.centre + distance * bearing(angle, elevation), self.centre)
 
 

@@ -14,9 +14,9 @@ from volucap_gs.core.parsing import parse_rate
 from volucap_gs.deformation.model_file import SUFFIX, ModelSequence
 from volucap_gs.io.splats.ply_sequence import PlySequence, ply_files
 from volucap_gs.runs.folder import RunFolder
+from volucap_gs.runs.sequence import RunSequence, plan_of
 from volucap_gs.scene.sequence import SplatSequence
 from volucap_gs.sequences.resampled import Resampled
-from volucap_gs.sequences.run_sequence import RunSequence, plan_of
 from volucap_gs.sequences.slicing import SequenceSlice
 
 _KINDS = "give a run's folder, a .vgs, a .4dgs, a PLY or a folder of PLYs"

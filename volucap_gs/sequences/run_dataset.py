@@ -10,10 +10,10 @@ from volucap_gs.core.errors import UserError
 from volucap_gs.core.names import absolute
 from volucap_gs.dataset.dataset import Dataset
 from volucap_gs.io.takes.folder import open_take
-from volucap_gs.io.takes.options import Sources, TakeOptions
+from volucap_gs.io.takes.options import TakeOptions, TakeSources
 from volucap_gs.runs.records import Plan
+from volucap_gs.runs.sequence import plan_of
 from volucap_gs.scene.take import Take
-from volucap_gs.sequences.run_sequence import plan_of
 
 _SHARED = "shared_"  # prefix for sources from the studio's settings, which a take's own files override
 
@@ -30,9 +30,9 @@ def stored_sources(options: TakeOptions, take: Take) -> dict[str, str]:
     return stored
 
 
-def _sources(stored: Mapping[str, str], prefix: str, fps: float | None) -> Sources:
+def _sources(stored: Mapping[str, str], prefix: str, fps: float | None) -> TakeSources:
     calibration, cleanplate = (stored.get(prefix + name) for name in ("calibration", "cleanplate"))
-    return Sources(
+    return TakeSources(
         calibration=Path(calibration) if calibration else None,
         mapping=stored.get(f"{prefix}mapping"),
         cleanplate=Path(cleanplate) if cleanplate else None,
@@ -54,7 +54,7 @@ def _options(plan: Plan) -> TakeOptions:
     )
 
 
-def dataset_of(run_folder: Path) -> Dataset | None:
+def open_run_dataset(run_folder: Path) -> Dataset | None:
     """None if the folder is no run, or if its take has gone or can no longer be read."""
     if (plan := plan_of(run_folder)) is None:
         return None

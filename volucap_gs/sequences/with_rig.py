@@ -9,22 +9,22 @@ import numpy as np
 
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.names import absolute
-from volucap_gs.core.sampling import spread
+from volucap_gs.core.sampling import sample_evenly
 from volucap_gs.dataset.dataset import Dataset
 from volucap_gs.dataset.views import Corrections, ViewLoader
 from volucap_gs.runs.folder import RunFolder
 from volucap_gs.runs.records import Plan
+from volucap_gs.runs.sequence import plan_of
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.sequence import SplatSequence
 from volucap_gs.scene.view import View
 from volucap_gs.scene.viewpoint import Extent
-from volucap_gs.sequences.run_dataset import dataset_of
-from volucap_gs.sequences.run_sequence import plan_of
+from volucap_gs.sequences.run_dataset import open_run_dataset
 
 
 def extent_of(sequence: SplatSequence, moments: Sequence[float], count: int) -> Extent:
     """From `count` of these moments, spread evenly."""
-    return Extent(sequence.at(moment).splats for moment in spread(moments, count))
+    return Extent(sequence.at(moment).splats for moment in sample_evenly(moments, count))
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,7 @@ class SequenceWithRig:
 
     @cached_property
     def dataset(self) -> Dataset | None:
-        return dataset_of(self._run[0]) if self._run else None
+        return open_run_dataset(self._run[0]) if self._run else None
 
     @property
     def take_folder(self) -> Path | None:

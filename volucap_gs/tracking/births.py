@@ -8,7 +8,7 @@ from scipy.special import log_expit
 from volucap_gs.dataset.frames import FrameData
 from volucap_gs.imaging.hair_seeds import are_near
 from volucap_gs.imaging.plate_background import SUBJECT_SIDE
-from volucap_gs.metrics.scoring import spread_sample
+from volucap_gs.metrics.scoring import sample_views
 from volucap_gs.render.backend import Backend
 from volucap_gs.scene.points import Points
 from volucap_gs.scene.splats import Splats
@@ -54,7 +54,7 @@ def with_births(
 ) -> tuple[TrackedSplats, NDArray]:
     """Adds splats where the error is high. Also returns each splat's freedom, for `TrackedModel`."""
     splats, surface = tracked.splats, frame.hull or frame.points
-    errors = ErrorMap(splats, spread_sample(frame.views, options.error_views), backend)
+    errors = ErrorMap(splats, sample_views(frame.views, options.error_views), backend)
     wanted = np.flatnonzero(errors.at(surface.positions) >= options.min_error_fraction)[: max_splats // 2]
     new = splats_from_points(Points(surface.positions[wanted], surface.colours[wanted]), splats.sh_degree, surface)
     new = Splats.joined(new, _new_hair(splats, frame.hair_seeds, size))

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from volucap_gs.core.parallel import in_parallel
-from volucap_gs.imaging.views import shrunk_to
+from volucap_gs.imaging.views import downscale_to
 from volucap_gs.render.backend import Backend, DeviceCamera, SplatTensors
 from volucap_gs.render.loss import alpha_errors, over_plate_background
 from volucap_gs.render.target import Target
@@ -109,7 +109,7 @@ def _depth_test(points: VisiblePoints, cell: int, limits: NDArray, valid: NDArra
 
 class ErrorMap:
     def __init__(self, splats: Splats, views: Sequence[View], backend: Backend) -> None:
-        self._views = in_parallel(lambda view: shrunk_to(view, _SUBJECT_PIXELS), views)
+        self._views = in_parallel(lambda view: downscale_to(view, _SUBJECT_PIXELS), views)
         self._errors, tensors = [], SplatTensors.of(splats, backend.device)
         for view in self._views:
             errors = pixel_errors(tensors, view, backend)

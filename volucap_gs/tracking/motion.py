@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from volucap_gs.core.parallel import in_parallel
 from volucap_gs.dataset.frames import FrameData
 from volucap_gs.geometry import sh
-from volucap_gs.imaging.views import shrunk_to
+from volucap_gs.imaging.views import downscale_to
 from volucap_gs.render.backend import Backend, SplatTensors
 from volucap_gs.scene.points import Points
 from volucap_gs.scene.splats import Splats
@@ -58,7 +58,7 @@ def solve_motion(
     order = rng.permutation(len(seeing))
     for level in options.levels:
         level_views = in_parallel(
-            partial(shrunk_to, subject_pixels=level.subject_pixels), [seeing[i] for i in order[: level.views]]
+            partial(downscale_to, subject_pixels=level.subject_pixels), [seeing[i] for i in order[: level.views]]
         )
         order = np.roll(order, -level.views)
         moved = SplatTensors.of(graph.deform(splats, skin), backend.device)

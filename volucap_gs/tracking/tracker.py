@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from volucap_gs.dataset.frames import FrameData
-from volucap_gs.metrics.scoring import mean_psnr, spread_sample
+from volucap_gs.metrics.scoring import mean_psnr, sample_views
 from volucap_gs.render.backend import Backend, SplatTensors
 from volucap_gs.scene.splats import Splats
 from volucap_gs.scene.view import subject_size
@@ -155,7 +155,7 @@ class _Step:
         return TrackResult(state, is_key, False, self._steps, tracked.births, deaths, self._extra_work)
 
     def _psnr(self, splats: Splats) -> float:
-        views = spread_sample(self._frame.views, self._options.scored_views)
+        views = sample_views(self._frame.views, self._options.scored_views)
         if self._refiner:
             views = [self._refiner.corrected(view) for view in views]
         return mean_psnr(SplatTensors.of(splats, self._backend.device), views, self._backend)

@@ -11,9 +11,9 @@ from scipy.spatial import KDTree
 from volucap_gs.geometry import sh
 from volucap_gs.imaging import bundle
 from volucap_gs.imaging.correction import Correction, shift_px
-from volucap_gs.imaging.views import shrunk_to
+from volucap_gs.imaging.views import downscale_to
 from volucap_gs.render.backend import Backend, SplatTensors
-from volucap_gs.render.loss import as_photographed
+from volucap_gs.render.loss import composite_for_comparison
 from volucap_gs.render.target import Target
 from volucap_gs.scene.view import View
 
@@ -63,7 +63,7 @@ class _ResidualSampler:
         backend, count = self._backend, self._patches.n
         target = Target.of(view, backend.device)
         rgba, pixels = backend.rasterize(self._splats, target.camera, self._splats.sh_degree).rgba, target.pixels
-        render, photograph = map(_blurred, as_photographed(rgba, pixels, view.is_masked))
+        render, photograph = map(_blurred, composite_for_comparison(rgba, pixels, view.is_masked))
         own, usable = _blurred(rgba), cv2.erode(pixels[4].cpu().numpy(), np.ones((5, 5), np.uint8)) > 0
         solid = _sample_pixels(usable & (own[..., 3] > 0.9) & (view.matte == 255))
         unclipped = (np.maximum(render[solid], photograph[solid]) < 0.85).all(1)
@@ -81,7 +81,7 @@ class _ResidualSampler:
         mixed = _blurred(backend.rasterize(self._coloured_by_position, target.camera, 0).rgba)[at]
         positions = mixed[:, :3] / mixed[:, 3:] + self._corner.cpu().numpy()
         found = positions, slopes * weights[..., None], excess * weights, self._patches.query(positions)[1]
-        return log_gains, bundle.evidence(view.camera, *found, count)
+        return log_gains, bundle.normal_equations(view.camera, *found, count)
 
 
 def _winsorized_mean(values: NDArray) -> NDArray:
@@ -114,7 +114,7 @@ class CameraRefiner:
         for view in views:
             name = view.camera.name
             if name not in self._small:
-                self._small[name] = shrunk_to(view, _SUBJECT_PIXELS)
+                self._small[name] = downscale_to(view, _SUBJECT_PIXELS)
             gains, rotation = self.corrections.get(name, (np.ones(3), np.zeros(3)))
             log_gains, evidence = sampler.residuals(self.corrected(self._small[name]))
             found.append((np.log(gains) + log_gains, rotation, evidence))
@@ -133,7 +133,7 @@ class CameraRefiner:
     def step(self, splats: SplatTensors, backend: Backend) -> list[View]:
         """Returns the views that see the subject, corrected. The rig as a whole keeps its colours and its place."""
         log_gains, rotations, evidence = self._measure(_ResidualSampler(splats, backend), self._views)
-        self._update(self._views, log_gains - _winsorized_mean(log_gains), bundle.joint_turns(evidence, rotations))
+        self._update(self._views, log_gains - _winsorized_mean(log_gains), bundle.joint_rotations(evidence, rotations))
         return [self.corrected(view) for view in self._views]
 
     def finish(self, splats: SplatTensors, backend: Backend) -> None:
@@ -141,5 +141,5 @@ class CameraRefiner:
             sampler = _ResidualSampler(splats, backend)
             for _ in range(4):
                 log_gains, rotations, evidence = self._measure(sampler, self._held_out)
-                self._update(self._held_out, log_gains, rotations + bundle.lone_turns(evidence))
+                self._update(self._held_out, log_gains, rotations + bundle.independent_rotations(evidence))
         self._views, self._held_out, self._small = [], [], {}

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import torch
 
-from volucap_gs.config.budget import STARTING_SHARE
+from volucap_gs.config.budget import INITIAL_SPLAT_FRACTION
 from volucap_gs.config.settings import MAX_SPLATS
 from volucap_gs.core.choices import StrategyName
 from volucap_gs.core.errors import FrameError
 from volucap_gs.dataset.frames import FrameData
 from volucap_gs.imaging.plate_background import SUBJECT_SIDE
-from volucap_gs.metrics.scoring import score, spread_sample
+from volucap_gs.metrics.scoring import sample_views, score
 from volucap_gs.render.backend import Backend
 from volucap_gs.scene.points import Points
 from volucap_gs.scene.splats import Splats
@@ -125,7 +125,7 @@ def train_frame(
     views, points, hair_seeds = frame.views, frame.points, frame.hair_seeds
     if not len(points):
         return Splats.empty(options.sh_degree)
-    chosen = np.sort(rng.permutation(len(points))[: max(1, round(STARTING_SHARE * options.splats))])
+    chosen = np.sort(rng.permutation(len(points))[: max(1, round(INITIAL_SPLAT_FRACTION * options.splats))])
     start = splats_from_points(Points(points.positions[chosen], points.colours[chosen]), options.sh_degree)
     size = subject_size(views, points.positions)
     thinnest = options.thinnest(views, size)
@@ -135,7 +135,7 @@ def train_frame(
     model = StaticModel(start, backend, rates, size, gain, thinnest, options.widest(views[0].is_masked, size))
     generator = backend.generator(int(rng.integers(2**62)))
     densify = DensifySchedule(len(model), options.splats, options.steps, options.exact_count)
-    sampler, scored_views = ShuffledViews(views, backend.device, rng), spread_sample(views, 2)
+    sampler, scored_views = ShuffledViews(views, backend.device, rng), sample_views(views, 2)
     strategy = options.strategy_for(model, densify, generator, sampler)
 
     before = score(model.splats(), scored_views, backend)
@@ -148,7 +148,7 @@ def train_frame(
         add_by_relocation(model, options.splats - len(model), generator)
     if refiner:
         refiner.finish(model.splats(), backend)
-    after = score(model.splats(), spread_sample(sampler.views, 2), backend)
+    after = score(model.splats(), sample_views(sampler.views, 2), backend)
     assert before and after
     if not len(model) or (options.steps >= _MIN_STEPS_TO_IMPROVE and after.psnr < before.psnr + 0.1):
         raise FrameError("training did not improve on the starting points; check that the calibration is this take's")
@@ -166,7 +166,7 @@ def _refinements(
         sampler.replace_views(refiner.step(model.splats(), backend))
 
     def find_specularity() -> None:
-        model.set_specularity(specularity_of(model.splats(), spread_sample(sampler.views, _SPECULARITY_VIEWS), backend))
+        model.set_specularity(specularity_of(model.splats(), sample_views(sampler.views, _SPECULARITY_VIEWS), backend))
 
     actions = [(progress, refine_cameras) for progress in _REFINE_CAMERAS_AT if refiner]
     actions += [(schedule.sh_complete, find_specularity)] * bool(schedule.sh_degree)

@@ -10,9 +10,9 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from volucap_gs.imaging.plate_background import FIRM
+from volucap_gs.imaging.plate_background import FIRM_WEIGHT
 from volucap_gs.render.backend import DeviceCamera
-from volucap_gs.render.loss import PLAIN_PLANES
+from volucap_gs.render.loss import MATTE_PLANES
 
 INTERVAL = 6  # steps; a multiple of the minified steps' interval, so that the two never meet
 _MAGNIFICATION = 2.5
@@ -30,8 +30,8 @@ def solidity_loss(rgba: Tensor, pixels: Tensor, subject_pixels: float) -> Tensor
     """Summed over pixels. `pixels` is a masked `Target`'s."""
     is_solid = torch.minimum(pixels[3], pixels[4]) == 255
     edge = max(_LEAST_EDGE_PX, round(_EDGE_FRACTION * subject_pixels**0.5))
-    if len(pixels) > PLAIN_PLANES:
-        is_solid &= pixels[8] >= FIRM  # elsewhere it may be glass
+    if len(pixels) > MATTE_PLANES:
+        is_solid &= pixels[8] >= FIRM_WEIGHT  # elsewhere it may be glass
         edge *= 2  # glass is unlike the plate too, in narrow highlights
     before, middle, after = slice(None, -2 * edge), slice(edge, -edge), slice(2 * edge, None)
     is_solid = is_solid[before] & is_solid[middle] & is_solid[after]

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from volucap_gs.imaging.views import shrunk_to
+from volucap_gs.imaging.views import downscale_to
 from volucap_gs.render.backend import Backend, SplatTensors
-from volucap_gs.render.loss import as_photographed
+from volucap_gs.render.loss import composite_for_comparison
 from volucap_gs.render.target import Target
 from volucap_gs.scene.view import View
 
@@ -27,8 +27,8 @@ def broad_errors(splats: SplatTensors, views: Sequence[View], backend: Backend) 
     # A pixel's gradient by a splat's colour is that splat's weight in it.
     probe = torch.zeros_like(splats.sh_dc, requires_grad=True)
     for view in views:
-        target = Target.of(shrunk_to(view, _SUBJECT_PIXELS), backend.device)
-        render, photograph = as_photographed(
+        target = Target.of(downscale_to(view, _SUBJECT_PIXELS), backend.device)
+        render, photograph = composite_for_comparison(
             backend.rasterize(splats, target.camera, 0).rgba, target.pixels, view.is_masked
         )
         errors = np.abs(cv2.GaussianBlur((render - photograph).mean(0).cpu().numpy(), (0, 0), _BLUR_PX))

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from volucap_gs.core.parallel import in_parallel
-from volucap_gs.imaging.views import shrunk
+from volucap_gs.imaging.views import downscale
 from volucap_gs.render.target import Target, target_planes
 from volucap_gs.scene.view import View, mean_subject_pixels
 
@@ -48,7 +48,7 @@ class ShuffledViews:
         if shrink not in self._levels:
             self._levels[shrink] = []
             for batch in range(0, len(self.views), _AT_ONCE):
-                views = in_parallel(partial(shrunk, factor=shrink), self.views[batch : batch + _AT_ONCE])
+                views = in_parallel(partial(downscale, factor=shrink), self.views[batch : batch + _AT_ONCE])
                 self._levels[shrink] += map(Target.of, views, repeat(self._device), in_parallel(target_planes, views))
         return self._levels[shrink]
 

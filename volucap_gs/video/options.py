@@ -7,10 +7,10 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field
 
-from volucap_gs.config.settings import Options, validated
+from volucap_gs.config.settings import StrictModel, validate_values
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.parsing import parse_rate, parse_resolution
-from volucap_gs.scene.viewpoint import USUAL_ELEVATION, Size
+from volucap_gs.scene.viewpoint import DEFAULT_ELEVATION, Size
 from volucap_gs.video.path_file import MAX_SECONDS, Number
 
 SIDE_LIMITS = 16, 16384  # H.264's encoder takes no more
@@ -41,7 +41,7 @@ def _is_given(value: Any) -> bool:
     return value is not None and value is not False  # 0 is a value
 
 
-class VideoOptions(Options):
+class VideoOptions(StrictModel):
     out: Path
     size: Annotated[Size | int, BeforeValidator(_parse_size)] | None = None
     fps: Annotated[float, BeforeValidator(parse_rate)] | None = Field(None, ge=0.1, le=240)
@@ -65,7 +65,7 @@ class VideoOptions(Options):
     path: Path | None = None
     degrees: Number | None = None
     angle: Number = 0.0
-    elevation: Number = Field(USUAL_ELEVATION, ge=-89, le=89)
+    elevation: Number = Field(DEFAULT_ELEVATION, ge=-89, le=89)
     distance: Number | None = Field(None, gt=0)
 
     @classmethod
@@ -76,7 +76,7 @@ class VideoOptions(Options):
                 raise UserError(f"--{name} and --{clashes[0]} do not go together: leave one out.")
         if "as_shot" in given and "camera" not in given:
             raise UserError("--as-shot is for a camera of the rig: add --camera, or leave it out.")
-        return validated(cls, given, None, given)
+        return validate_values(cls, given, None, given)
 
     @property
     def time_flags(self) -> list[str]:

@@ -8,11 +8,11 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from volucap_gs.config.settings import FILE_VERSION, Options, read_table, validated
+from volucap_gs.config.settings import FILE_VERSION, StrictModel, read_toml, validate_values
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.parsing import parse_decimal
-from volucap_gs.scene.camera_path import CameraPath, Key
-from volucap_gs.scene.viewpoint import USUAL_FOV, Viewpoint
+from volucap_gs.scene.camera_path import CameraPath, Keyframe
+from volucap_gs.scene.viewpoint import DEFAULT_FOV, Viewpoint
 
 MAX_SECONDS = 3600
 
@@ -28,7 +28,7 @@ _Metres = Annotated[Number, Field(ge=-1e6, le=1e6)]
 _Point = Annotated[list[_Metres], BeforeValidator(_require_three)]
 
 
-class _KeyTable(Options):
+class _KeyTable(StrictModel):
     seconds: Number | None = Field(None, ge=0, le=MAX_SECONDS)
     position: _Point | None = None
     look_at: _Point | None = None
@@ -36,31 +36,31 @@ class _KeyTable(Options):
     frame: Number | None = None
 
 
-def _parse_key(table: dict[str, Any], where: str, before: Key | None) -> Key:
+def _parse_key(table: dict[str, Any], where: str, before: Keyframe | None) -> Keyframe:
     """Viewpoint fields that the key omits are inherited from the key before."""
     values = {name.strip().lower().replace("-", "_"): value for name, value in table.items()}
     if len(values) < len(table):
         raise UserError(f"{where} has the same setting twice, in two spellings: remove one.")
-    given = validated(_KeyTable, values, where)
-    fields = (vars(before.viewpoint) if before else {"fov": USUAL_FOV}) | given.model_dump(exclude_none=True)
+    given = validate_values(_KeyTable, values, where)
+    fields = (vars(before.viewpoint) if before else {"fov": DEFAULT_FOV}) | given.model_dump(exclude_none=True)
     if missing := [name for name in ("seconds", "position", "look_at") if name not in fields]:
         raise UserError(f"{where} lacks {' and '.join(missing)}: add a line for it, as in docs/viewing.md.")
     viewpoint = Viewpoint(np.array(fields["position"]), np.array(fields["look_at"]), fields["fov"])
     if np.array_equal(viewpoint.position, viewpoint.look_at):
         raise UserError(f"{where} looks at its own position: move one of the two.")
-    return Key(fields["seconds"], viewpoint, given.frame)
+    return Keyframe(fields["seconds"], viewpoint, given.frame)
 
 
 def read_path(path: Path) -> CameraPath:
     if not path.is_file():
         raise UserError(f"--path {path} is not a file: save one from the viewer, or type it as in docs/viewing.md.")
-    values = read_table(path, "camera path")
+    values = read_toml(path, "camera path")
     tables = values.pop("key", None)
     if not tables or not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
         raise UserError(f"{path} has no keys: start each with a line [[key]].")
     if values:
         raise UserError(f"{path} has {', '.join(values)} outside its keys: start each key with a line [[key]].")
-    keys: list[Key] = []
+    keys: list[Keyframe] = []
     for number, table in enumerate(tables, 1):
         keys.append(_parse_key(table, f"{path}, key {number}", keys[-1] if keys else None))
     for number, (earlier, later) in enumerate(pairwise(keys), 2):
@@ -71,7 +71,7 @@ def read_path(path: Path) -> CameraPath:
     return CameraPath(keys)
 
 
-def path_text(keys: Sequence[Key]) -> str:
+def path_text(keys: Sequence[Keyframe]) -> str:
     lines = ["# A camera path for `volucap-gs render --path`. Metres, Y up; fov is in degrees from top to bottom."]
     lines.append(f"version = {FILE_VERSION}")
     for seconds, viewpoint, frame in keys:

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from volucap_gs.core.choices import Axes
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.parallel import usable_cores
-from volucap_gs.core.parsing import USUAL_BACKGROUND, Colour, parse_colour, size_text
+from volucap_gs.core.parsing import DEFAULT_BACKGROUND, Colour, parse_colour, size_text
 from volucap_gs.imaging.captions import captioned
-from volucap_gs.io.media.audio import require_sound
+from volucap_gs.io.media.audio import require_audio
 from volucap_gs.io.media.images import write_image
-from volucap_gs.io.media.mp4 import is_widely_playable, write_movie
+from volucap_gs.io.media.mp4 import is_widely_playable, write_mp4
 from volucap_gs.io.splats.ply_sequence import PlySequence
 from volucap_gs.render.backend import Backend
 from volucap_gs.render.devices import open_backend
@@ -45,7 +45,7 @@ def render_video(source: SequenceWithRig, options: VideoOptions, listener: Liste
 
 def _background(given: str | None, is_movie: bool) -> Colour | None:
     if given is None:
-        return USUAL_BACKGROUND if is_movie else None
+        return DEFAULT_BACKGROUND if is_movie else None
     if given.strip().lower() not in ("transparent", "none"):
         return parse_colour(given)
     if is_movie:
@@ -95,7 +95,7 @@ class _VideoRenderer:
         if options.audio:
             sound = Sound(options.audio, (source.dataset.take if source.dataset else source.sequence).frames[0])
         if sound:
-            require_sound(sound.path)
+            require_audio(sound.path)
         return sound
 
     def render(self) -> None:
@@ -147,4 +147,4 @@ class _VideoRenderer:
         wav = temp_file.with_suffix(".wav") if sound else None
         if sound and wav and (warning := write_sidecar(sound, wav, timeline.sound_frames, fps)):
             self._listener(Warned(warning))
-        write_movie(temp_file, images, self._size, len(timeline.moments), timeline.fps, wav, timeline.plays)
+        write_mp4(temp_file, images, self._size, len(timeline.moments), timeline.fps, wav, timeline.plays)

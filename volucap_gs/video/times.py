@@ -12,7 +12,7 @@ from volucap_gs.core.listing import listed_ranges
 from volucap_gs.core.parsing import select_frames
 from volucap_gs.scene.camera_path import CameraPath
 from volucap_gs.scene.sequence import SplatSequence
-from volucap_gs.scene.timing import looped, moment_at, span_of
+from volucap_gs.scene.timing import frame_at_position, looped, span_of
 from volucap_gs.video.options import VideoOptions
 
 FROZEN_SECONDS = 5.0
@@ -32,7 +32,7 @@ def _select_frames(sequence: SplatSequence, options: VideoOptions) -> tuple[list
     frames, freeze = select_frames(options.frames, sequence.frames), options.freeze
     if freeze is None:
         return frames, frames[0] if len(frames) == 1 else None
-    if (moment := moment_at(freeze, frames, sequence.is_continuous)) != round(freeze, 6):
+    if (moment := frame_at_position(freeze, frames, sequence.is_continuous)) != round(freeze, 6):
         raise UserError(f"--freeze {freeze:g} is not a frame: choose from {listed_ranges(frames)}.")
     return frames, moment
 
@@ -64,7 +64,7 @@ def plan_timeline(sequence: SplatSequence, options: VideoOptions, path: CameraPa
     along = (np.linspace(0, path.seconds, count) if path and options.seconds else np.arange(count) / fps).tolist()
     if path and path.steers_time:
         _check_path_frames(sequence, options, path)
-        moments = [moment_at(path.frame_at(seconds), frames, sequence.is_continuous) for seconds in along]
+        moments = [frame_at_position(path.frame_at(seconds), frames, sequence.is_continuous) for seconds in along]
         return Timeline(fps, moments, along, "as the path's keys say")
     if frozen is not None:
         return Timeline(fps, [frozen] * count, along, f"frozen at frame {frozen:g}")
@@ -72,7 +72,7 @@ def plan_timeline(sequence: SplatSequence, options: VideoOptions, path: CameraPa
     plays = math.floor((positions[-1] - frames[0]) / span_of(frames) + 1e-9) + 1
     if options.loop:
         positions = [looped(position, frames) for position in positions]
-    moments = [moment_at(position, frames, sequence.is_continuous) for position in positions]
+    moments = [frame_at_position(position, frames, sequence.is_continuous) for position in positions]
     description = f"frames {listed_ranges(frames[: bisect_right(frames, max(moments))])}"
     description += f" at {options.speed:g} times their speed" * (options.speed != 1)
     description += (", looped" if options.loop else ", and then the last one held") * (plays > 1)

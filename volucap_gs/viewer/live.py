@@ -2,7 +2,7 @@
 
 from html import escape
 
-from volucap_gs.core.parsing import USUAL_BACKGROUND
+from volucap_gs.core.parsing import DEFAULT_BACKGROUND
 from volucap_gs.runs.events import Event, FrameFailed, FrameFinished, Previewed, Progressed
 from volucap_gs.scene.splats import Splats, drawable
 from volucap_gs.scene.viewpoint import Extent
@@ -20,7 +20,7 @@ class LiveView:
         self._name, self._progress, self._last_result = name, Progressed("reading the take", 0.0), ""
         self._splats: Splats | None = None
 
-    def hear(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         match event:
             case Previewed(splats):
                 self._splats = splats
@@ -38,8 +38,8 @@ class LiveView:
         text = "<br>".join(escape(line) for line in lines if line)
         return f'<div style="padding: 0.5em 0.75em; font-size: 0.85em; line-height: 1.6">{text}</div>'
 
-    def attend(self, session: ClientSession) -> None:
-        scene_view, gui = SceneView(session, f"{self._name}, in training", USUAL_BACKGROUND), session.client.gui
+    def serve_page(self, session: ClientSession) -> None:
+        scene_view, gui = SceneView(session, f"{self._name}, in training", DEFAULT_BACKGROUND), session.client.gui
         status, bar = gui.add_html(self._status()), gui.add_progress_bar(0)
         scene_view.add_controls()
         shown, extent = None, Extent([])

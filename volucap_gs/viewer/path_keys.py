@@ -3,7 +3,7 @@
 import numpy as np
 import viser
 
-from volucap_gs.scene.camera_path import CameraPath, Key
+from volucap_gs.scene.camera_path import CameraPath, Keyframe
 from volucap_gs.video.path_file import path_text
 from volucap_gs.viewer.playback import Playhead
 from volucap_gs.viewer.scene_view import GREEN, SceneView, ViewerState
@@ -37,7 +37,7 @@ class PathEditor:
 
     def _add_key(self, _: object) -> None:
         seconds = self._keys[-1].seconds + max(0.1, self._gap.value) if self._keys else 0.0
-        self._keys.append(Key(seconds, self._scene_view.viewpoint, self._playhead.moment))
+        self._keys.append(Keyframe(seconds, self._scene_view.viewpoint, self._playhead.moment))
         self._update()
 
     def _remove_key(self, _: object) -> None:

@@ -6,7 +6,7 @@ from functools import partial
 
 import viser
 
-from volucap_gs.scene.timing import looped, moment_at
+from volucap_gs.scene.timing import frame_at_position, looped
 from volucap_gs.viewer.server import ClientSession, set_value
 
 _MAX_STEPS = 4  # a .vgs decodes skipped frames too, so skipping more would not catch up
@@ -29,7 +29,7 @@ class Playhead:
 
     @property
     def moment(self) -> float:
-        return moment_at(self._position, self.frames, self._is_continuous)
+        return frame_at_position(self._position, self.frames, self._is_continuous)
 
     @property
     def _step(self) -> float:
@@ -46,10 +46,10 @@ class Playhead:
 
     def stop_at(self, position: float) -> None:
         """Stops at a whole frame, since only those have photographs."""
-        self._position, self._due = moment_at(position, self.frames, False), None
+        self._position, self._due = frame_at_position(position, self.frames, False), None
 
     def step(self, frames: int) -> None:
-        index = self.frames.index(int(moment_at(self._position, self.frames, False)))
+        index = self.frames.index(int(frame_at_position(self._position, self.frames, False)))
         self.stop_at(self.frames[(index + frames) % len(self.frames)])
 
     def seconds_to_next(self, now: float) -> float | None:

@@ -13,7 +13,7 @@ from volucap_gs.core.parsing import Colour
 from volucap_gs.geometry.transforms import rigid
 from volucap_gs.scene.box import Box
 from volucap_gs.scene.camera import Camera
-from volucap_gs.scene.camera_path import Key
+from volucap_gs.scene.camera_path import Keyframe
 from volucap_gs.scene.viewpoint import UP, Extent, Size, Viewpoint, centred_lens
 from volucap_gs.viewer.server import ClientSession
 from volucap_gs.viewer.splat_buffer import SPLAT_DTYPE, buffer_unit, sort_far_to_near
@@ -29,7 +29,7 @@ class ViewerState:
     """What the user has placed in the scene. The server holds it, so that a reload loses nothing."""
 
     crop: Box | None = None
-    keys: list[Key] = field(default_factory=list)
+    keys: list[Keyframe] = field(default_factory=list)
 
 
 class SceneView:

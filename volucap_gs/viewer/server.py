@@ -101,17 +101,17 @@ def _usable_address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
     return address
 
 
-def _run_session(session: ClientSession, attend: Callable[[ClientSession], None]) -> None:
+def _run_session(session: ClientSession, serve_page: Callable[[ClientSession], None]) -> None:
     try:
-        attend(session)
+        serve_page(session)
     except RuntimeError:
         if not session.is_closed:  # viser raises this when the page has closed
             raise
 
 
 @contextmanager
-def serving(host: str, port: int, attend: Callable[[ClientSession], None]) -> Iterator[Address]:
-    """`attend` runs on a new thread for each page, and returns once the session is closed."""
+def serving(host: str, port: int, serve_page: Callable[[ClientSession], None]) -> Iterator[Address]:
+    """`serve_page` runs on a new thread for each page, and returns once the session is closed."""
     address = _usable_address(host)
     warnings.filterwarnings("ignore", "Queued a .* on a closed connection")  # a page may close at any moment
     with redirect_stdout(io.StringIO()):  # its banner
@@ -126,7 +126,7 @@ def serving(host: str, port: int, attend: Callable[[ClientSession], None]) -> It
     async def _(client: viser.ClientHandle) -> None:
         if server.is_own_page(client):
             session = ClientSession(client)
-            thread = threading.Thread(target=_run_session, args=(session, attend), daemon=True)
+            thread = threading.Thread(target=_run_session, args=(session, serve_page), daemon=True)
             sessions[client.client_id] = session, thread
             thread.start()
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 from numpy.typing import NDArray
 
 from volucap_gs.core.errors import UserError
-from volucap_gs.core.names import file_name
+from volucap_gs.core.names import safe_file_name
 from volucap_gs.core.parallel import usable_cores
-from volucap_gs.core.parsing import USUAL_BACKGROUND, Colour, parse_colour, select_frames
+from volucap_gs.core.parsing import DEFAULT_BACKGROUND, Colour, parse_colour, select_frames
 from volucap_gs.scene.box import Box
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.splats import Splats
@@ -37,7 +37,7 @@ class Viewer:
     ) -> None:
         self.source, self.state, self._device = source, ViewerState(), device
         self.frames = select_frames(frames, source.sequence.frames)
-        self.background = USUAL_BACKGROUND if background is None else parse_colour(background)
+        self.background = DEFAULT_BACKGROUND if background is None else parse_colour(background)
         self.extent = extent_of(source.sequence, self.frames, _FRAMES_MEASURED)
         self.buffers = BufferCache(source.sequence, buffer_unit(self.extent))
         self.has_rig = bool(source.cameras)  # opens the take now, before any page waits for it
@@ -53,7 +53,7 @@ class Viewer:
             self._backend = self._backend or open_backend(self._device, usable_cores())
             return Renderer(splats, self._backend).image(camera, background)
 
-    def attend(self, session: ClientSession) -> None:
+    def serve_page(self, session: ClientSession) -> None:
         page = _Page(self, session)
         while not session.is_closed:
             page.update()
@@ -65,7 +65,7 @@ class _Page:
         self._playhead = Playhead(viewer.frames, sequence.fps, sequence.is_continuous)
         self._scene_view = SceneView(session, sequence.facts.name, viewer.background)
         self._scene_view.set_stage(viewer.extent)
-        self._add_controls(file_name(sequence.facts.name))
+        self._add_controls(safe_file_name(sequence.facts.name))
         self._shown: tuple | None = None
         self._compared: tuple | None = None
         self._changed_at = 0.0

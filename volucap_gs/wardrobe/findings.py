@@ -24,7 +24,7 @@ _SAME_OBJECT_RADIUS = 4 * PATCH  # a hand's breadth: regions this close belong t
 _MIN_UNCOVERED = 0.01  # of the surface: every rig misses the armpits
 
 
-class Kind(StrEnum):
+class FindingKind(StrEnum):
     SEE_THROUGH = "See-through"
     SHINY = "Shiny or view-dependent"
     INACCURATE = "Other detail"
@@ -32,7 +32,7 @@ class Kind(StrEnum):
     MASKS = "Masks disagree"
 
 
-class Outcome(StrEnum):
+class FindingOutcome(StrEnum):
     WELL = "reproduced well"
     ROUGHLY = "reproduced roughly"
     BADLY = "reconstructs badly"
@@ -42,8 +42,8 @@ class Outcome(StrEnum):
 
 @dataclass(frozen=True, eq=False)
 class OutfitFinding:
-    kind: Kind
-    outcome: Outcome | None  # none for faults of the capture
+    kind: FindingKind
+    outcome: FindingOutcome | None  # none for faults of the capture
     text: str
     annotation: Annotation
     position: NDArray | None = None  # on the stage
@@ -82,16 +82,24 @@ class _FindingDetector:
                 self._is_explained |= gaps < radii
                 yield new
 
-    def _assess(self, rows: NDArray, small: float = SMALL_ERROR) -> tuple[Outcome, str]:
+    def _assess(self, rows: NDArray, small: float = SMALL_ERROR) -> tuple[FindingOutcome, str]:
         errors = self._samples.error[rows]
         if np.isnan(errors).mean() > 0.75:
-            return Outcome.UNJUDGED, f"No {self._eval_label} camera sees enough of it to judge the result."
+            return FindingOutcome.UNJUDGED, f"No {self._eval_label} camera sees enough of it to judge the result."
         error, typical = _rms(errors), np.nanmedian(self._samples.error)
-        outcome = Outcome.WELL if error < small else Outcome.ROUGHLY if error < LARGE_ERROR else Outcome.BADLY
+        outcome = (
+            FindingOutcome.WELL
+            if error < small
+            else FindingOutcome.ROUGHLY
+            if error < LARGE_ERROR
+            else FindingOutcome.BADLY
+        )
         text = f"On {self._eval_label} cameras the result is {error:.1%} off here"
         return outcome, f"{text}; {typical:.1%} is typical of this outfit."
 
-    def _finding(self, kind: Kind, outcome: Outcome, text: str, rows: NDArray, weights: NDArray) -> OutfitFinding:
+    def _finding(
+        self, kind: FindingKind, outcome: FindingOutcome, text: str, rows: NDArray, weights: NDArray
+    ) -> OutfitFinding:
         position = self._samples.positions[rows].mean(0)
         return OutfitFinding(kind, outcome, text, on_photograph(self._samples, rows, weights), position)
 
@@ -104,14 +112,16 @@ class _FindingDetector:
             in_photographs, in_render = _peak(shows, rows), _peak(clear, rows)
             if in_photographs < _HYSTERESIS * limit:
                 text = f"The reconstruction lets the background through here, from {in_render:.0%} of the cameras."
-                yield self._finding(Kind.SEE_THROUGH, outcome, f"{text} {assessment}", rows, samples.squared_errors)
+                yield self._finding(
+                    FindingKind.SEE_THROUGH, outcome, f"{text} {assessment}", rows, samples.squared_errors
+                )
                 continue
             text = f"The studio shows through here in {in_photographs:.0%} of the photographs"
             if in_render < _HYSTERESIS * MIN_CLEAR_FRACTION:
-                outcome, text = Outcome.SOLID, f"{text}, but the reconstruction hides what is behind it."
+                outcome, text = FindingOutcome.SOLID, f"{text}, but the reconstruction hides what is behind it."
             else:
                 text = f"{text}, and the reconstruction lets the background through too."
-            yield self._finding(Kind.SEE_THROUGH, outcome, f"{text} {assessment}", rows, samples.plate_votes)
+            yield self._finding(FindingKind.SEE_THROUGH, outcome, f"{text} {assessment}", rows, samples.plate_votes)
 
     def shiny(self) -> Iterator[OutfitFinding]:
         samples = self._samples
@@ -119,13 +129,13 @@ class _FindingDetector:
             std = _rms(samples.colour_std[rows])
             outcome, assessment = self._assess(rows, min(SMALL_ERROR, std / 2))  # a matt result is off by all of `std`
             text = f"Its colour changes by {std:.0%} from one camera to another, as a reflection does. {assessment}"
-            yield self._finding(Kind.SHINY, outcome, text, rows, samples.squared_errors)
+            yield self._finding(FindingKind.SHINY, outcome, text, rows, samples.squared_errors)
 
     def inaccurate(self) -> Iterator[OutfitFinding]:
         samples = self._samples
         for rows in self._new_regions(samples.error / LARGE_ERROR):
             worst = rows[samples.error[rows] >= LARGE_ERROR]
-            yield self._finding(Kind.INACCURATE, *self._assess(worst), worst, samples.eval_errors)
+            yield self._finding(FindingKind.INACCURATE, *self._assess(worst), worst, samples.eval_errors)
 
     def uncovered(self) -> Iterator[OutfitFinding]:
         samples = self._samples
@@ -138,7 +148,9 @@ class _FindingDetector:
                 f"This part, {len(rows) / surface:.0%} of the surface, is photographed from fewer than "
                 f"{MIN_VIEWPOINTS} places, so its shape and colour are partly a guess."
             )
-            yield OutfitFinding(Kind.UNCOVERED, None, text, on_render(samples, rows), samples.positions[rows].mean(0))
+            yield OutfitFinding(
+                FindingKind.UNCOVERED, None, text, on_render(samples, rows), samples.positions[rows].mean(0)
+            )
 
 
 def outfit_findings(samples: SurfaceSamples) -> list[OutfitFinding]:
@@ -158,4 +170,4 @@ def mask_findings(faults: Sequence[MaskFault]) -> list[OutfitFinding]:
         f"differs from what the others see. Here, outlined in blue, it "
         f"{'leaves a part out' if is_missing else 'takes in something else'}."
     )
-    return [OutfitFinding(Kind.MASKS, None, text, worst.annotation())]
+    return [OutfitFinding(FindingKind.MASKS, None, text, worst.annotation())]

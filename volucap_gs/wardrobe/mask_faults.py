@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from volucap_gs.imaging.morphology import distance_to, grown, large_pieces
+from volucap_gs.imaging.morphology import dilate, distance_to, large_components
 from volucap_gs.imaging.silhouettes import Silhouettes
 from volucap_gs.wardrobe.annotations import Annotation
 from volucap_gs.wardrobe.surface import project_to_pixels, unproject_depth
@@ -35,7 +35,7 @@ class MaskFault:
         (rows, columns), depths = project_to_pixels(comparison.camera, comparison.valid, hull)
         occupied[rows[depths > 0], columns[depths > 0]] = True
         extra = mask & comparison.valid & (distance_to(occupied) > _EDGE_TOLERANCE)
-        return cls(comparison, large_pieces(missing, _MIN_PIXELS), large_pieces(extra, _MIN_PIXELS))
+        return cls(comparison, large_components(missing, _MIN_PIXELS), large_components(extra, _MIN_PIXELS))
 
     @property
     def area(self) -> int:
@@ -53,5 +53,5 @@ class MaskFault:
             return self.comparison
         if self.area > _MAX_FAULT_FRACTION * np.count_nonzero(self.comparison.alpha >= 0.5):
             return None
-        faulty = grown(self.missing | self.extra, 2 * _EDGE_TOLERANCE)
+        faulty = dilate(self.missing | self.extra, 2 * _EDGE_TOLERANCE)
         return replace(self.comparison, valid=self.comparison.valid & ~faulty)

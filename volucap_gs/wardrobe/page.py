@@ -10,15 +10,15 @@ from numpy.typing import NDArray
 
 from volucap_gs.render.renderer import Renderer
 from volucap_gs.report import images
-from volucap_gs.report.framing import front_of, orbit_cameras
+from volucap_gs.report.framing import facing_angle, orbit_cameras
 from volucap_gs.report.images import EmbeddedImage
 from volucap_gs.report.page import render_page
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.holdout import stereo_groups
-from volucap_gs.scene.viewpoint import USUAL_ELEVATION
+from volucap_gs.scene.viewpoint import DEFAULT_ELEVATION
 from volucap_gs.wardrobe import findings as limits
 from volucap_gs.wardrobe.annotations import Annotation
-from volucap_gs.wardrobe.findings import Kind, Outcome, OutfitFinding
+from volucap_gs.wardrobe.findings import FindingKind, FindingOutcome, OutfitFinding
 from volucap_gs.wardrobe.outfit_metrics import LOW_ANGLE, OutfitMetrics
 from volucap_gs.wardrobe.view_comparison import Photograph
 
@@ -37,8 +37,8 @@ class ImagePair(NamedTuple):
 
 
 class IllustratedFinding(NamedTuple):
-    kind: Kind
-    outcome: Outcome | None
+    kind: FindingKind
+    outcome: FindingOutcome | None
     text: str
     position: NDArray | None
     whole: EmbeddedImage
@@ -50,7 +50,7 @@ class IllustratedFinding(NamedTuple):
         return f"{self.kind}: {self.outcome}" if self.outcome else self.kind.value
 
 
-class Facts(NamedTuple):
+class CaptureInfo(NamedTuple):
     """How the outfit was captured and trained."""
 
     name: str
@@ -92,7 +92,7 @@ def _cropped_pair(annotation: Annotation, pixels: Sequence[NDArray]) -> ImagePai
 def _illustrate(finding: OutfitFinding, renderer: Renderer) -> IllustratedFinding:
     annotation = finding.annotation
     pixels = _pixels(renderer, annotation.camera, annotation.photograph)
-    if finding.kind is Kind.MASKS and annotation.photograph:
+    if finding.kind is FindingKind.MASKS and annotation.photograph:
         pixels[0] = images.draw_outline(pixels[0], annotation.photograph.view.matte)
     circled = images.draw_ellipse(pixels[0], annotation.centre, annotation.radii, _ANNOTATED_SIDE)
     shown = circled, _crop(annotation, pixels[0], _THUMBNAIL_SIDE)
@@ -114,7 +114,7 @@ def _whole_pairs(eval_views: Sequence[Photograph], renderer: Renderer) -> Iterat
 class Outfit:
     """Holds only the page's encoded images, so that a long list of outfits takes little memory."""
 
-    facts: Facts
+    facts: CaptureInfo
     has_plates: bool
     evaluated_fraction: float
     height_px: int
@@ -125,8 +125,8 @@ class Outfit:
     worst: list[tuple[ImagePair, float]]
 
     @classmethod
-    def of(cls, facts: Facts, metrics: OutfitMetrics, renderer: Renderer) -> Self:
-        height, front = int(np.clip(1.4 * metrics.height_px, *_HEIGHTS)), front_of(renderer.positions)
+    def of(cls, facts: CaptureInfo, metrics: OutfitMetrics, renderer: Renderer) -> Self:
+        height, front = int(np.clip(1.4 * metrics.height_px, *_HEIGHTS)), facing_angle(renderer.positions)
 
         def orbit(count: int, elevation: float, quality: int) -> list[EmbeddedImage]:
             angles = [front + step * 360 / count for step in range(count)]
@@ -138,7 +138,7 @@ class Outfit:
             metrics.has_plates,
             metrics.evaluated_fraction,
             metrics.height_px,
-            turntable=orbit(TURNTABLE_STEPS, USUAL_ELEVATION, 82),
+            turntable=orbit(TURNTABLE_STEPS, DEFAULT_ELEVATION, 82),
             low_angles=orbit(3, LOW_ANGLE, 88),
             findings=[_illustrate(finding, renderer) for finding in metrics.findings],
             pairs=list(_whole_pairs(metrics.eval_views, renderer)),

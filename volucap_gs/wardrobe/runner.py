@@ -13,20 +13,20 @@ from volucap_gs.core.outputs import OutputSet
 from volucap_gs.core.parallel import usable_cores
 from volucap_gs.core.parsing import frames_text
 from volucap_gs.dataset.dataset import Dataset
-from volucap_gs.dataset.mask_sources import chosen_source
+from volucap_gs.dataset.mask_sources import resolve_mask_source
 from volucap_gs.pipeline.configure import configure_run
 from volucap_gs.pipeline.take import train_take
 from volucap_gs.render.backend import Backend
 from volucap_gs.render.devices import open_backend
 from volucap_gs.render.renderer import Renderer
-from volucap_gs.report.page_files import is_page_name, page_at, require_replaceable, write_page
+from volucap_gs.report.page_files import is_page_name, require_replaceable, resolve_page, write_page
 from volucap_gs.runs.config import RunConfig
 from volucap_gs.runs.events import Listener
 from volucap_gs.runs.report import Report
 from volucap_gs.sequences.opening import open_sequence
 from volucap_gs.wardrobe.frame_choice import best_frame
 from volucap_gs.wardrobe.outfit_metrics import measure_outfit
-from volucap_gs.wardrobe.page import Facts, Outfit, wardrobe_page
+from volucap_gs.wardrobe.page import CaptureInfo, Outfit, wardrobe_page
 from volucap_gs.wardrobe.views import photographs_of, usual_lens
 
 PROFILE = "wardrobe"
@@ -45,7 +45,7 @@ def _configure(name: str, arguments: TakeArguments, frame: int | None) -> RunCon
     profile = arguments.profile or PROFILE
     config = configure_run(name, replace(arguments, profile=profile, mode=Mode.INDEPENDENT, colmap=False, out=None))
     take, settings = config.take, config.settings
-    if chosen_source(take, settings.masks) is MaskSource.NONE:
+    if resolve_mask_source(take, settings.masks) is MaskSource.NONE:
         raise UserError(
             f"Without masks, the outfit in {take.folder} cannot be separated from the studio: choose --masks."
         )
@@ -80,12 +80,14 @@ def _page_name(configs: Mapping[str, RunConfig]) -> str:
     return f"wardrobe_{names}.html"
 
 
-def _facts(name: str, config: RunConfig, dataset: Dataset, report: Report, frame: int) -> Facts:
+def _facts(name: str, config: RunConfig, dataset: Dataset, report: Report, frame: int) -> CaptureInfo:
     record = next(record for record in report.frames if record.frame == frame)
     lens = usual_lens(dataset, frame)
     used = lens.capped(config.settings.res)
     sizes = (used.width, used.height), (lens.width, lens.height)
-    return Facts(name, frame, *sizes, record.cameras, len(report.held_out), record.splats, record.steps, record.psnr)
+    return CaptureInfo(
+        name, frame, *sizes, record.cameras, len(report.held_out), record.splats, record.steps, record.psnr
+    )
 
 
 def _test_outfit(name: str, config: RunConfig, frame: int | None, backend: Backend, listener: Listener) -> Outfit:
@@ -115,7 +117,7 @@ def run_wardrobe(
     out, out_root = arguments.out, arguments.out_root
     runs = out if out and not is_page_name(out) else out_root
     configs = _by_name([_configure(name, arguments, frame) for name in names], runs)
-    page = page_at(out, "wardrobe.html") if out else out_root / _page_name(configs)
+    page = resolve_page(out, "wardrobe.html") if out else out_root / _page_name(configs)
     require_replaceable(page, arguments.overwrite)
     OutputSet.single(page).require_apart_from(config.take.folder for config in configs.values())
     backend, outfits, failures = open_backend(arguments.device, usable_cores()), [], {}

@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from volucap_gs.imaging.morphology import distance_to, grown
-from volucap_gs.masks.matte import fitted
+from volucap_gs.imaging.morphology import dilate, distance_to
+from volucap_gs.masks.matte import resize_to
 from volucap_gs.render.renderer import Renderer
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.view import View
@@ -59,13 +59,13 @@ class ViewComparison:
         shape = max(2, round(lens.height / shrink)), max(2, round(lens.width / shrink))
 
         def small(levels: NDArray) -> NDArray:
-            return fitted(levels, shape) * np.float32(1 / 255)
+            return resize_to(levels, shape) * np.float32(1 / 255)
 
-        camera, rgba = view.camera.with_lens(lens.resized(*shape[::-1])), fitted(renderer.rgba(view.camera), shape)
+        camera, rgba = view.camera.with_lens(lens.resized(*shape[::-1])), resize_to(renderer.rgba(view.camera), shape)
         colour, matte, valid = small(view.colour), small(view.matte), small(view.valid * np.uint8(255)) > 0.99
         gain = _gain(colour, rgba[..., :3], valid & (matte > 0.95) & (rgba[..., 3] > 0.95))
         plate = None if source.plate is None else small(source.plate) * gain
-        renders = rgba[..., :3], rgba[..., 3], fitted(renderer.rgba(view.camera, 0), shape)[..., :3]
+        renders = rgba[..., :3], rgba[..., 3], resize_to(renderer.rgba(view.camera, 0), shape)[..., :3]
         return cls(source, camera, colour * gain, matte, valid, plate, *renders, renderer.depth(camera))
 
     @cached_property
@@ -81,8 +81,8 @@ class ViewComparison:
         """Pixels that a lamp behind the subject saturates, which are no fault of the reconstruction."""
         if self.source.plate is None:
             return np.zeros_like(self.valid)
-        darker = fitted(np.minimum(self.source.view.colour, self.source.plate), self.valid.shape)
-        return grown(darker.min(2) > _SATURATED, _RIM)
+        darker = resize_to(np.minimum(self.source.view.colour, self.source.plate), self.valid.shape)
+        return dilate(darker.min(2) > _SATURATED, _RIM)
 
     @cached_property
     def squared_error(self) -> NDArray:

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 from volucap_gs.config.settings import Settings
 from volucap_gs.core.parallel import in_parallel
 from volucap_gs.dataset.dataset import Dataset
-from volucap_gs.dataset.mask_sources import MaskProvider, chosen_source
-from volucap_gs.dataset.views import ViewLoader, corrected
+from volucap_gs.dataset.mask_sources import MaskProvider, resolve_mask_source
+from volucap_gs.dataset.views import ViewLoader, correct_view
 from volucap_gs.geometry.lens import Lens
 from volucap_gs.imaging.plate_background import over_plate
 from volucap_gs.imaging.views import subject_window
-from volucap_gs.report.framing import window_on
+from volucap_gs.report.framing import crop_window
 from volucap_gs.runs.records import CameraCorrection
 from volucap_gs.scene.camera import Camera
 from volucap_gs.wardrobe.view_comparison import Photograph
@@ -30,15 +30,15 @@ def photographs_of(
 ) -> list[Photograph]:
     """Their masks are not repaired, since faults in them are findings. Each window holds `positions` and the mask."""
     cameras = dataset.model_of(frame)[0]
-    drafts, _ = MaskProvider(dataset, frame, cameras, settings, held_out).drafts(
-        chosen_source(dataset.take, settings.masks)
+    drafts, _ = MaskProvider(dataset, frame, cameras, settings, held_out).load(
+        resolve_mask_source(dataset.take, settings.masks)
     )
 
     mattes = {name: mask.matte for name, mask in drafts.items()}
 
     def window_of(camera: Camera) -> Lens | None:
         masked = subject_window(camera.lens, mattes[camera.name].levels(), settings.res)
-        return window_on(positions, camera, settings.res, masked)
+        return crop_window(positions, camera, settings.res, masked)
 
     usable = [camera for camera in cameras if camera.name in mattes]
     loaded = ViewLoader(dataset, settings.res).read(frame, usable, mattes, window_of)
@@ -47,10 +47,10 @@ def photographs_of(
         view = loaded.views[name]
         plate = dataset.plate_view(loaded.cameras[name], view.camera.lens)
         if plate is not None and view.subject_pixels and over_plate(view, plate).plate:  # or else it no longer matches
-            plate = corrected(replace(view, colour=plate), corrections).colour
+            plate = correct_view(replace(view, colour=plate), corrections).colour
         else:
             plate = None
-        return Photograph(corrected(view, corrections), plate, name in held_out)
+        return Photograph(correct_view(view, corrections), plate, name in held_out)
 
     return in_parallel(photograph, loaded.views)
 

@@ -9,7 +9,7 @@ from volucap_gs.core.errors import UserError
 from volucap_gs.io.media.images import UnreadableImage
 from volucap_gs.io.media.video import VideoReader, probe_video
 from volucap_gs.io.takes.folder import open_take
-from volucap_gs.io.takes.options import Sources, TakeOptions
+from volucap_gs.io.takes.options import TakeOptions, TakeSources
 from volucap_gs.scene.take import ImageFiles
 
 
@@ -61,10 +61,10 @@ def test_a_take_of_videos(tmp_path, where):
     make_take(tmp_path, frames=())
     for name in "ab":
         write_video(tmp_path / where.format(name), greys(4), 50, timecode="10:00:00:05")
-    take = open_take(tmp_path, TakeOptions(shared=Sources(fps=30)))
+    take = open_take(tmp_path, TakeOptions(shared=TakeSources(fps=30)))
     assert (take.frames, take.fps, take.start_timecode, take.warnings) == ([1, 2, 3, 4], 50, "10:00:00:05", ())
     assert take.shots[1]["b"] == ImageFiles(tmp_path / where.format("b"), video_index=0)
-    assert open_take(tmp_path, TakeOptions(Sources(fps=24))).fps == 24
+    assert open_take(tmp_path, TakeOptions(TakeSources(fps=24))).fps == 24
 
 
 def test_videos_that_do_not_belong_are_named(tmp_path):

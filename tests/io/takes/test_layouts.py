@@ -9,7 +9,7 @@ from tests.support.videos import write_video
 from volucap_gs.core.errors import UserError
 from volucap_gs.io.takes import layouts
 from volucap_gs.io.takes.folder import open_take
-from volucap_gs.io.takes.options import Sources, TakeOptions
+from volucap_gs.io.takes.options import TakeOptions, TakeSources
 from volucap_gs.io.takes.search import find_take
 from volucap_gs.scene.take import ImageFiles
 
@@ -56,7 +56,7 @@ def test_layouts_that_need_no_pattern(tmp_path, image, mask):
     ],
 )
 def test_any_layout_by_pattern(tmp_path, image, pattern):
-    options = TakeOptions(Sources(pattern=pattern, mask_pattern="mattes/{frame}-{camera}.png"))
+    options = TakeOptions(TakeSources(pattern=pattern, mask_pattern="mattes/{frame}-{camera}.png"))
     take = open_take(laid_out(tmp_path, image, "mattes/{f}-{c}.png"), options)
     assert_found(take, image, "mattes/{f}-{c}.png")
 
@@ -77,11 +77,11 @@ def test_any_layout_by_pattern(tmp_path, image, pattern):
 )
 def test_a_bad_pattern_is_explained(tmp_path, pattern, fault):
     with pytest.raises(UserError, match=fault):
-        open_take(laid_out(tmp_path, "all/{c}_{f}.jpg"), TakeOptions(Sources(pattern=pattern)))
+        open_take(laid_out(tmp_path, "all/{c}_{f}.jpg"), TakeOptions(TakeSources(pattern=pattern)))
 
 
 def test_a_studio_pattern_is_ignored_for_a_take_that_it_does_not_match(tmp_path):
-    options = TakeOptions(shared=Sources(pattern="all/{camera}_{frame}.jpg"))
+    options = TakeOptions(shared=TakeSources(pattern="all/{camera}_{frame}.jpg"))
     assert_found(open_take(laid_out(tmp_path, "frames/{c}/{f}.jpg"), options), "frames/{c}/{f}.jpg")
 
 
@@ -102,7 +102,7 @@ def test_too_many_files_are_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(layouts, "MAX_FILES", 5)
     for pattern in None, "frames/{camera}/{frame}.jpg":
         with pytest.raises(UserError, match="more than 5 files"):
-            open_take(laid_out(tmp_path, "frames/{c}/{f}.jpg"), TakeOptions(Sources(pattern=pattern)))
+            open_take(laid_out(tmp_path, "frames/{c}/{f}.jpg"), TakeOptions(TakeSources(pattern=pattern)))
 
 
 @pytest.mark.parametrize(
@@ -111,7 +111,7 @@ def test_too_many_files_are_refused(tmp_path, monkeypatch):
 )
 def test_clean_plates_in_any_layout(tmp_path, shape, count):
     plates = laid_out(tmp_path / "empty stage", shape, frames=range(1, 13))
-    take = open_take(laid_out(tmp_path / "take", "frames/{c}/{f}.jpg"), TakeOptions(Sources(cleanplate=plates)))
+    take = open_take(laid_out(tmp_path / "take", "frames/{c}/{f}.jpg"), TakeOptions(TakeSources(cleanplate=plates)))
     assert (len(take.plates["cam_2"]), take.plates["cam_2"][-1].image) == (
         count,
         plates / shape.format(c="cam_2", f=12),
@@ -128,7 +128,7 @@ def test_a_clean_plate_may_be_a_video_and_a_lacking_one_is_named(tmp_path):
 def test_a_flag_wins_over_the_takes_own_files_and_those_over_the_studios(tmp_path):
     take = laid_out(tmp_path / "take", "frames/{c}/{f}.jpg", "cleanplate/{c}.jpg")
     day = laid_out(tmp_path / "day", "cleanplate/{c}.jpg")
-    sources = Sources(calibration=day / "calibration.xml", cleanplate=day / "cleanplate")
+    sources = TakeSources(calibration=day / "calibration.xml", cleanplate=day / "cleanplate")
     for options, folder in (TakeOptions(given=sources), day), (TakeOptions(shared=sources), take):
         opened = open_take(take, options)
         assert (opened.calibration.parent, opened.plates["cam_1"][0].image.parents[1]) == (folder, folder)
@@ -169,10 +169,10 @@ def test_a_videos_masks_may_count_from_zero(tmp_path, first):
 
 def test_a_studio_mapping_is_ignored_for_a_takes_own_calibration_in_another_format(tmp_path):
     folder = laid_out(tmp_path, "frames/{c}/{f}.jpg")
-    take = open_take(folder, TakeOptions(shared=Sources(mapping="qualisys")))
+    take = open_take(folder, TakeOptions(shared=TakeSources(mapping="qualisys")))
     assert (len(take.rig.cameras), take.mapping) == (2, None)
     with pytest.raises(UserError, match="mapping finds no camera"):
-        open_take(folder, TakeOptions(given=Sources(mapping="qualisys")))
+        open_take(folder, TakeOptions(given=TakeSources(mapping="qualisys")))
 
 
 def test_a_take_with_no_readable_image_and_no_stated_size_is_refused(tmp_path):

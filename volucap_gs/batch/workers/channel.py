@@ -24,7 +24,7 @@ from volucap_gs.report.page import printable
 from volucap_gs.runs.events import Event, FrameFailed, FrameFinished, Planned, Progressed, Warned
 from volucap_gs.runs.records import FrameRecord
 
-NOTES, STOP = "notes.jsonl", "stop"
+MESSAGES_FILE, STOP = "notes.jsonl", "stop"
 HEARTBEAT_SECONDS = 1.0
 _CACHE_SECONDS = 15  # a network share's directory cache may hide a new folder this long
 
@@ -89,7 +89,7 @@ class JobChannel:
         if not is_reachable(self._folder):
             raise UserError(f"It cannot see {self.batch_dir.path}: mount it at the same path on every machine.")
         with suppress(FileExistsError):
-            (self._folder / NOTES).touch(exist_ok=False)
+            (self._folder / MESSAGES_FILE).touch(exist_ok=False)
             self.send(JobMessage())
             return True
         return False
@@ -98,7 +98,7 @@ class JobChannel:
         with self._lock:
             self._unsent += message.model_dump_json(exclude_defaults=True) + "\n"
             with suppress(OSError):  # it is sent with the next message
-                with (self._folder / NOTES).open("a", encoding="utf-8") as file:
+                with (self._folder / MESSAGES_FILE).open("a", encoding="utf-8") as file:
                     file.write("\n" + self._unsent)  # a write that failed may have left half a line
                 self._unsent = ""
 

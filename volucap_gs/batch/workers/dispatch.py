@@ -14,7 +14,7 @@ from typing import Any
 
 from volucap_gs.batch.batch_dir import BatchDir
 from volucap_gs.batch.workers.channel import (
-    NOTES,
+    MESSAGES_FILE,
     STOP,
     JobChannel,
     JobContext,
@@ -110,7 +110,7 @@ class Dispatcher:
             self._end(job, JobResult(fault=JobFault.HUNG, text=f"It showed no progress for {minutes}."))
 
     def _read_messages(self, job: WorkerJob) -> None:
-        with suppress(FileNotFoundError), (job.folder / NOTES).open("rb") as file:
+        with suppress(FileNotFoundError), (job.folder / MESSAGES_FILE).open("rb") as file:
             file.seek(job.read_bytes)
             for line in [line for line in file if line.endswith(b"\n")]:
                 job.read_bytes, job.last_heard = job.read_bytes + len(line), time.monotonic()

@@ -16,8 +16,8 @@ from volucap_gs.config.settings import Outputs
 from volucap_gs.core.choices import Mode
 from volucap_gs.core.errors import FrameError, UserError
 from volucap_gs.core.parsing import frames_text
-from volucap_gs.core.publish import published
-from volucap_gs.core.sampling import spread
+from volucap_gs.core.publish import atomic_write
+from volucap_gs.core.sampling import sample_evenly
 from volucap_gs.dataset.dataset import Dataset
 from volucap_gs.dataset.frames import FrameData, load_frame
 from volucap_gs.io.splats.ply import bytes_per_splat
@@ -26,7 +26,7 @@ from volucap_gs.pipeline.opening import folder_of, open_store, read_store
 from volucap_gs.pipeline.take import set_up
 from volucap_gs.runs.config import RunConfig
 from volucap_gs.runs.events import Event, FrameFinished, Progressed, RunLog
-from volucap_gs.runs.records import CalibrationCheck, read_stored
+from volucap_gs.runs.records import CalibrationCheck, read_record
 from volucap_gs.runs.store import RunStore
 from volucap_gs.tracking.options import TrackingOptions, fraction_of
 
@@ -54,7 +54,7 @@ def preflight_take(config: RunConfig, digest: str, checks_calibration: bool, cha
         frames=store.frames,
         to_do=to_do,
         records=[record for number, record in store.records.items() if number not in to_do],
-        is_delivered=not to_do and store.is_published(),
+        is_up_to_date=not to_do and store.is_published(),
         warnings=report.warnings,
         left_out=[*take.skipped, *store.plan.left_out],
         calibration_check=store.plan.calibration_check,
@@ -82,10 +82,10 @@ def preflight_take(config: RunConfig, digest: str, checks_calibration: bool, cha
 def _check_calibration(config: RunConfig, dataset: Dataset, digest: str, channel: JobChannel) -> CalibrationCheck:
     """A pass is remembered for as long as the take's files stay as they are."""
     cached = channel.batch_dir.passed_checks / f"{digest}.json"
-    if (check := read_stored(CalibrationCheck, cached)) and check.fingerprints:
+    if (check := read_record(CalibrationCheck, cached)) and check.fingerprints:
         return check
     check = preflight(config, dataset, channel.on_event, config.out_root / config.take.name / "calibration-check")
-    with published(cached, channel.batch_dir.passed_checks) as temp:
+    with atomic_write(cached, channel.batch_dir.passed_checks) as temp:
         temp.write_text(check.model_dump_json(), encoding="utf-8")
     return check
 
@@ -93,7 +93,7 @@ def _check_calibration(config: RunConfig, dataset: Dataset, digest: str, channel
 def _sample(store: RunStore, dataset: Dataset, to_do: list[int], channel: JobChannel) -> FrameData | None:
     """A frame with a subject, looked for from the middle outward."""
     middle, faults = to_do[len(to_do) // 2], []
-    tried = sorted({middle, *spread(to_do, _SAMPLES)}, key=lambda number: abs(number - middle))
+    tried = sorted({middle, *sample_evenly(to_do, _SAMPLES)}, key=lambda number: abs(number - middle))
     for number in tried:
         channel.on_event(Progressed(f"frame {number}", 0.0))
         try:

@@ -8,7 +8,7 @@ from volucap_gs.runs.records import CalibrationCheck, FrameRecord
 
 
 @dataclass(frozen=True)
-class Device:
+class DeviceInfo:
     """A worker's device, after a successful test render."""
 
     host: str
@@ -37,7 +37,7 @@ class Preflight:
     frames: list[int]  # those asked for
     to_do: list[int]
     records: list[FrameRecord]  # of the other frames
-    is_delivered: bool  # nothing at all is left to do
+    is_up_to_date: bool  # nothing at all is left to do
     warnings: list[str] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)  # cameras, by choice or by the check
     calibration_check: CalibrationCheck | None = None  # for every job on the take

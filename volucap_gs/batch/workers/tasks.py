@@ -8,7 +8,7 @@ from pathlib import Path
 
 from volucap_gs.batch.take_spec import TakeSpec
 from volucap_gs.batch.workers.channel import JobChannel, JobMessage
-from volucap_gs.batch.workers.results import Device, Preflight, Shard, TakeDigest, TimingProbe
+from volucap_gs.batch.workers.results import DeviceInfo, Preflight, Shard, TakeDigest, TimingProbe
 from volucap_gs.core.choices import Mode
 from volucap_gs.core.parallel import usable_cores
 from volucap_gs.core.parsing import select_frames
@@ -26,7 +26,7 @@ def card_count() -> int:
     return torch.cuda.device_count()
 
 
-def probe(channel: JobChannel) -> Device:
+def probe(channel: JobChannel) -> DeviceInfo:
     import torch
 
     from volucap_gs.render.devices import open_backend, render_one_splat
@@ -36,10 +36,10 @@ def probe(channel: JobChannel) -> Device:
     )
     render_one_splat(backend)
     memory = torch.cuda.get_device_properties(backend.device).total_memory if backend.device.type == "cuda" else 0
-    return Device(platform.node(), backend.description, memory, metadata.version("volucap-gs"))
+    return DeviceInfo(platform.node(), backend.description, memory, metadata.version("volucap-gs"))
 
 
-def look(spec: TakeSpec, channel: JobChannel) -> TakeDigest:
+def digest_take(spec: TakeSpec, channel: JobChannel) -> TakeDigest:
     config = spec.run_config(channel.device)
     dataset, frames = Dataset.of(config.take), select_frames(config.frames, config.take.frames)
     for shot in config.take.shots[frames[0]].values():
@@ -56,13 +56,13 @@ def _wait_for_config(spec: TakeSpec, channel: JobChannel) -> RunConfig:
     return spec.run_config(channel.device)
 
 
-def survey(spec: TakeSpec, digest: str, checks_calibration: bool, channel: JobChannel) -> Preflight:
+def preflight(spec: TakeSpec, digest: str, checks_calibration: bool, channel: JobChannel) -> Preflight:
     from volucap_gs.batch.workers.preflight import preflight_take
 
     return preflight_take(_wait_for_config(spec, channel), digest, checks_calibration, channel)
 
 
-def trial(spec: TakeSpec, frame: int, channel: JobChannel) -> TimingProbe:
+def time_steps(spec: TakeSpec, frame: int, channel: JobChannel) -> TimingProbe:
     from volucap_gs.batch.workers.preflight import time_training
 
     return time_training(_wait_for_config(spec, channel), frame, channel)

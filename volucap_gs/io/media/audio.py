@@ -37,7 +37,7 @@ def _blocks(path: Path) -> Generator[tuple[int, NDArray]]:
         raise UserError(f"{path} holds no sound: choose another file.")
 
 
-def require_sound(path: Path) -> None:
+def require_audio(path: Path) -> None:
     next(_blocks(path))
 
 

@@ -15,7 +15,7 @@ from volucap_gs.scene.take import ImageFiles
 MAX_OPEN_VIDEO_PIXELS = 120_000_000  # a decoder buffers several frames; further videos are reopened for each read
 
 
-def shrink_for(ratio: float) -> int:
+def jpeg_reduction(ratio: float) -> int:
     """A JPEG decodes faster at a half, quarter or eighth; 2% short of the wanted size is not worth a full decode."""
     return min(8, 2 ** max(0, int(math.log2(1.02 * ratio))))
 
@@ -47,7 +47,7 @@ class ImageReader:
             return read_colour(files.image, shrink)
         return self._video(files.image).read(files.video_index)
 
-    def borrowed(self, files: ImageFiles, shrink: int, rows: int) -> NDArray:
+    def colour_in_buffer(self, files: ImageFiles, shrink: int, rows: int) -> NDArray:
         """As `colour`, but may stop after `rows` stored rows. This thread's next call overwrites the result."""
         if files.video_index is not None:
             return self.colour(files)
@@ -59,7 +59,7 @@ class ImageReader:
     def resized(self, files: ImageFiles, size: tuple[int, int]) -> NDArray:
         """The whole image, resized to this width and height."""
         width, height = self.size(files)
-        shrink = shrink_for(width / size[0])
+        shrink = jpeg_reduction(width / size[0])
         while width % shrink or height % shrink:  # the decoder would pad the last pixel, and so shift all others
             shrink //= 2
         colour = self.colour(files, shrink)

@@ -49,7 +49,7 @@ def _decoded(path: Path, plays: int) -> Generator[av.AudioFrame]:
                 yield frame
 
 
-def write_movie(
+def write_mp4(
     path: Path,
     images: Iterable[NDArray],
     size: tuple[int, int],

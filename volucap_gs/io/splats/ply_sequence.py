@@ -10,7 +10,7 @@ from volucap_gs.core.listing import listed
 from volucap_gs.core.names import absolute, children, folded
 from volucap_gs.geometry.sh import MAX_DEGREE
 from volucap_gs.io.splats.ply import ply_sh_degree, read_ply
-from volucap_gs.io.splats.stored_frames import place_of, sound_beside
+from volucap_gs.io.splats.stored_frames import find_sidecar, look_up_frame
 from volucap_gs.scene.sequence import SequenceFacts, SplatSequence
 from volucap_gs.scene.splat_frame import SplatFrame
 from volucap_gs.scene.splats import drawable
@@ -55,8 +55,8 @@ class PlySequence(SplatSequence):
         self.facts = replace(facts, stage_from_calibration=facts.export_from_stage(axes).inverse())
         self.frames = list(self._files)
         self.sh_degree = min(MAX_DEGREE, max(map(ply_sh_degree, self._files.values())))
-        self.sound = sound_beside(path, self.frames[0])
+        self.sound = find_sidecar(path, self.frames[0])
 
     def at(self, frame: float) -> SplatFrame:
-        splats = drawable(read_ply(place_of(frame, self._files, self._path)).with_sh_degree(self.sh_degree))
+        splats = drawable(read_ply(look_up_frame(frame, self._files, self._path)).with_sh_degree(self.sh_degree))
         return SplatFrame(int(frame), splats.moved(self.facts.stage_from_calibration))

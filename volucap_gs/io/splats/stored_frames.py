@@ -12,7 +12,7 @@ from volucap_gs.scene.sequence import Sound
 Place = TypeVar("Place")
 
 
-def place_of(frame: float, places: Mapping[int, Place], path: Path) -> Place:
+def look_up_frame(frame: float, places: Mapping[int, Place], path: Path) -> Place:
     if frame not in places:
         raise UserError(f"{path} has no frame {frame}: choose from {listed_ranges(places)}.")
     return places[int(frame)]
@@ -24,6 +24,6 @@ def sidecar_path(path: Path, is_folder: bool) -> Path:
     return whole.parent / f"{whole.name if is_folder else whole.stem}.wav"
 
 
-def sound_beside(path: Path, first_frame: int) -> Sound | None:
+def find_sidecar(path: Path, first_frame: int) -> Sound | None:
     sidecar = sidecar_path(path, path.is_dir())
     return Sound(sidecar, first_frame) if sidecar.is_file() else None

@@ -36,10 +36,10 @@ def open_take(folder: Path, options: TakeOptions = DEFAULT_OPTIONS) -> Take:
     take = None if options.given.pattern else open_colmap_take(folder, options.reads_masks)
     if take and options.given.calibration:
         raise UserError(f"{folder} is a COLMAP export, with cameras of its own: leave out --calibration.")
-    return with_options(take or _open_footage(folder, options), options)
+    return apply_options(take or _open_footage(folder, options), options)
 
 
-def with_options(take: Take, options: TakeOptions) -> Take:
+def apply_options(take: Take, options: TakeOptions) -> Take:
     """Applies the options that do not depend on the layout."""
     if take.layout is Layout.COLMAP:  # other layouts never read a skipped camera's files, which may be faulty
         calibrated, with_images = ([each.name for each in rig] for rig in (take.rig.stage_cameras, take.rig.cameras))

@@ -8,7 +8,7 @@ from volucap_gs.scene.stage import NO_HINTS, StageHints
 
 
 @dataclass(frozen=True)
-class Sources:
+class TakeSources:
     calibration: Path | None = None
     mapping: str | None = None
     cleanplate: Path | None = None
@@ -21,8 +21,8 @@ class Sources:
 class TakeOptions:
     """Precedence: `given` (flags), then the take's own files, then `shared` (studio settings)."""
 
-    given: Sources = Sources()
-    shared: Sources = Sources()
+    given: TakeSources = TakeSources()
+    shared: TakeSources = TakeSources()
     overrides: Path | None = None
     out_root: Path | None = None  # where the overrides are, unless they are named or in the take
     undistorted: bool = False

@@ -12,7 +12,7 @@ from volucap_gs.io.takes.options import TakeOptions
 from volucap_gs.scene.take import Take
 
 FOLDER_NAME = "overrides"
-PHOTOGRAPHS = "_photographs"
+PHOTOS_FOLDER = "_photographs"
 OWNER_FILE = "take.txt"
 
 
@@ -50,7 +50,7 @@ def with_overrides(take: Take, options: TakeOptions) -> Take:
     if (folder := _folder_for(take, options)) is None:
         return take
     entries = children(folder) if folder.is_dir() else []
-    present = [each.name for each in entries if each.is_dir() and each.name != PHOTOGRAPHS]
+    present = [each.name for each in entries if each.is_dir() and each.name != PHOTOS_FOLDER]
     camera_of = {name: camera for camera, name in camera_folders(take).items()}
     matches = match_names(camera_of, present)
     skipped = match_names(take.skipped, present).values()

@@ -7,7 +7,7 @@ from pathlib import Path
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.listing import listed
 from volucap_gs.core.names import absolute, children, children_named, is_image, match_names
-from volucap_gs.core.sampling import spread
+from volucap_gs.core.sampling import sample_evenly
 from volucap_gs.io.media.images import UnreadableImage
 from volucap_gs.io.media.video import is_video, probe_video
 from volucap_gs.io.takes.layouts import PLATE_FOLDERS, CameraFiles, NumberedFile, find_footage, group_by_camera
@@ -53,9 +53,9 @@ def _plate_files(folder: Path, names: list[str], pattern: str | None, expected: 
 def _plate_images(files: Sequence[NumberedFile], warnings: list[str]) -> tuple[ImageFiles, ...]:
     first = files[0].path
     if not is_video(first):
-        return tuple(ImageFiles(path) for _, path in spread(files, MAX_PLATE_FRAMES))
+        return tuple(ImageFiles(path) for _, path in sample_evenly(files, MAX_PLATE_FRAMES))
     try:
-        indices = spread(range(probe_video(first).length), MAX_PLATE_FRAMES)
+        indices = sample_evenly(range(probe_video(first).length), MAX_PLATE_FRAMES)
     except UnreadableImage as error:
         warnings.append(str(error))
         return ()

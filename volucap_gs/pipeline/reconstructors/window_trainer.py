@@ -16,7 +16,7 @@ from volucap_gs.deformation.model import DeformingModel
 from volucap_gs.deformation.training import WindowOptions, WindowTraining
 from volucap_gs.deformation.trajectories import TrajectoryTracker
 from volucap_gs.deformation.view_cache import ViewCache
-from volucap_gs.deformation.window import cropped, packed
+from volucap_gs.deformation.window import pack_window, with_crop
 from volucap_gs.deformation.window_store import Checkpoint, WindowState, WindowStore
 from volucap_gs.pipeline.reconstructors.interface import Context
 from volucap_gs.pipeline.reconstructors.window_plan import window_max_splats, window_options
@@ -60,7 +60,7 @@ class WindowTrainer:
         training.train(model, cache, callbacks, lambda: self._save_model(model))
         self._update_state(steps=self._state.steps + options.steps)
         blob, crop = training.packed(model, self._state.frames), self._store.files.crop
-        return self._windows.finish(self._planned, self._state, cropped(blob, crop) if crop else blob)
+        return self._windows.finish(self._planned, self._state, with_crop(blob, crop) if crop else blob)
 
     def _frames_with_subject(self) -> Generator[FrameData]:
         """Outward from the middle, so that no frame is far from the canonical one."""
@@ -131,7 +131,7 @@ class WindowTrainer:
             return None
         frames, nothing = sorted(self._read), Splats.empty(self._store.config.settings.sh_degree)
         state = WindowState(key=self._key, frames=frames)
-        return self._windows.finish(self._planned, state, packed(frames, [], nothing))
+        return self._windows.finish(self._planned, state, pack_window(frames, [], nothing))
 
     def _update_state(self, **changes: Any) -> None:
         self._state = self._state.model_copy(update=changes | {"seconds": time.perf_counter() - self._started})

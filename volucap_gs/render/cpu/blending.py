@@ -26,15 +26,15 @@ from volucap_gs.render.cpu.simd import (
     LANES,
     LOG2_E,
     any_lane,
+    broadcast,
     exp2,
     inlined,
     kernel,
     load,
     minimum,
     prefetch,
-    spread,
+    reduce_sum,
     store,
-    total,
     where,
 )
 from volucap_gs.render.cpu.tiles import BLOCK, BLOCKS, TILE, TileLists
@@ -86,13 +86,13 @@ def _fetch_ahead(ellipses: NDArray, blocks: NDArray, entries: NDArray, entry: in
 def _read_ellipse(ellipses: NDArray, splat: int, left: int, top: int) -> tuple:
     """Offsets of the tile's first block from the centre, the exponent's terms, the opacity and the colour."""
     exponent = (
-        spread(ellipses[splat, CONIC_XX]) * (-0.5 * LOG2_E),
-        spread(ellipses[splat, CONIC_XY]) * -LOG2_E,
-        spread(ellipses[splat, CONIC_YY]) * (-0.5 * LOG2_E),
+        broadcast(ellipses[splat, CONIC_XX]) * (-0.5 * LOG2_E),
+        broadcast(ellipses[splat, CONIC_XY]) * -LOG2_E,
+        broadcast(ellipses[splat, CONIC_YY]) * (-0.5 * LOG2_E),
     )
     dx, dy = load(_OFFSETS, 0) + left - ellipses[splat, U], load(_OFFSETS, LANES) + top - ellipses[splat, V]
-    colour = spread(ellipses[splat, RED]), spread(ellipses[splat, GREEN]), spread(ellipses[splat, BLUE])
-    return dx, dy, exponent, spread(ellipses[splat, OPACITY]), colour
+    colour = broadcast(ellipses[splat, RED]), broadcast(ellipses[splat, GREEN]), broadcast(ellipses[splat, BLUE])
+    return dx, dy, exponent, broadcast(ellipses[splat, OPACITY]), colour
 
 
 @inlined
@@ -178,7 +178,7 @@ def blend_backward(
             splat, slot = entries[np.uintp(entry), 0], entries[np.uintp(entry), 1]
             x0, x1, y0, y1 = _blocks_in_tile(blocks, splat, left, top)
             first_dx, first_dy, exponent, opacity, colour = _read_ellipse(ellipses, splat, left, top)
-            low = high = colour_grad = (spread(0.0), spread(0.0), spread(0.0))
+            low = high = colour_grad = (broadcast(0.0), broadcast(0.0), broadcast(0.0))
             for y in range(y0, y1):
                 for x in range(x0, x1):
                     at = (y * BLOCKS + x) * _STATE
@@ -198,6 +198,6 @@ def blend_backward(
                     high = plus(high, (sx * dx, sx * dy, sy * dy))
                     colour_grad = plus(colour_grad, times(pixel_grad, weight))
             for index in range(3):
-                sums[slot, index] = total(low[index])
-                sums[slot, 3 + index] = total(high[index])
-                sums[slot, 6 + index] = total(colour_grad[index])
+                sums[slot, index] = reduce_sum(low[index])
+                sums[slot, 3 + index] = reduce_sum(high[index])
+                sums[slot, 6 + index] = reduce_sum(colour_grad[index])

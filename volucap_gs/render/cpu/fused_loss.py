@@ -6,8 +6,8 @@ from numpy.typing import NDArray
 
 from volucap_gs.render.cpu.columns import Lanes
 from volucap_gs.render.cpu.kernel_pool import claim
-from volucap_gs.render.cpu.simd import LANES, absolute, inlined, kernel, load, spread, store, total, where
-from volucap_gs.render.loss import ALPHA_FLOOR, CLIPPED_LEVEL, LIGHT_FLOOR, PLAIN_PLANES
+from volucap_gs.render.cpu.simd import LANES, absolute, broadcast, inlined, kernel, load, reduce_sum, store, where
+from volucap_gs.render.loss import ALPHA_FLOOR, CLIPPED_LEVEL, LIGHT_FLOOR, MATTE_PLANES
 from volucap_gs.render.ssim import MEAN_FLOOR, VARIANCE_FLOOR, WINDOW, WINDOW_RADIUS
 
 # A pixel's gradient depends on two SSIM windows around it: one in the forward pass and one in the backward.
@@ -65,7 +65,7 @@ def _compose(scratch: NDArray, rgba: NDArray, pixels: NDArray, channel: int, fil
     differing = 0
     for y in range(max(top - _HALO, 0), min(bottom + _HALO, rgba.shape[1])):
         start = (y - top + _HALO) * _STRIDE + _HALO - left
-        if len(pixels) > PLAIN_PLANES:
+        if len(pixels) > MATTE_PLANES:
             for signed_x in range(first, last):
                 x = np.uintp(signed_x)
                 recorded = pixels[channel, y, x] * _LEVEL
@@ -96,7 +96,7 @@ def _ssim_slopes(scratch: NDArray, width: int, height: int, image: tuple) -> flo
         store(scratch, _SQUARES + at, x * x + y * y)
         store(scratch, _PRODUCTS + at, x * y)
     _blur_rows(scratch, _X, 4, height + 2 * _HALO, width + _HALO)
-    dissimilarity = spread(0.0)
+    dissimilarity = broadcast(0.0)
     for row in range(height + _HALO):
         for column in range(0, width + _HALO, LANES):
             at = row * _STRIDE + column
@@ -115,13 +115,13 @@ def _ssim_slopes(scratch: NDArray, width: int, height: int, image: tuple) -> flo
             store(scratch, _SLOPES + _PLANE + at, -inverse * ssim * c)
             store(scratch, _SLOPES + 2 * _PLANE + at, inverse * a)
     _blur_rows(scratch, _SLOPES, 3, height + _HALO, width)
-    return total(dissimilarity)
+    return reduce_sum(dissimilarity)
 
 
 @kernel
 def _patch_gradient(scratch: NDArray, width: int, height: int, ssim_weight: float) -> float:
     """Leaves the gradient with respect to the composited render, and returns the summed L1."""
-    errors = spread(0.0)
+    errors = broadcast(0.0)
     for row in range(height):
         for column in range(0, width, LANES):
             at = row * _STRIDE + column
@@ -133,7 +133,7 @@ def _patch_gradient(scratch: NDArray, width: int, height: int, ssim_weight: floa
                 slope = _blur(scratch, _ROWS + at, _STRIDE) + x * _blur(scratch, _ROWS + _PLANE + at, _STRIDE)
                 grad -= ssim_weight * (slope + y * _blur(scratch, _ROWS + 2 * _PLANE + at, _STRIDE))
             store(scratch, _GRAD + at, grad)
-    return total(errors)
+    return reduce_sum(errors)
 
 
 @kernel
@@ -144,7 +144,7 @@ def _compose_backward(
     left, top, right, bottom = box
     for y in range(top, bottom):
         start = _GRAD + (y - top) * _STRIDE - left
-        if len(pixels) > PLAIN_PLANES:
+        if len(pixels) > MATTE_PLANES:
             for signed_x in range(left, right):
                 x = np.uintp(signed_x)
                 behind = pixels[5 + channel, y, x] * _LEVEL
@@ -208,5 +208,5 @@ def fused_loss(
             l1 = _patch_gradient(scratch, right - left, bottom - top, ssim_weight)
             patch_losses[patch] += (1 - ssim_weight) * l1 / 3
             _compose_backward(scratch, rgba, pixels, channel, fill, (left, top, right, bottom), rgba_grad)
-        if len(pixels) > PLAIN_PLANES:
+        if len(pixels) > MATTE_PLANES:
             patch_losses[patch] += _alpha_loss(rgba, pixels, (left, top, right, bottom), rgba_grad)

@@ -22,7 +22,19 @@ from volucap_gs.render.cpu.columns import (
 )
 from volucap_gs.render.cpu.kernel_pool import claim
 from volucap_gs.render.cpu.shading import TERMS, shade, shade_backward
-from volucap_gs.render.cpu.simd import LANES, absolute, exp, inlined, kernel, log, maximum, minimum, spread, sqrt, where
+from volucap_gs.render.cpu.simd import (
+    LANES,
+    absolute,
+    broadcast,
+    exp,
+    inlined,
+    kernel,
+    log,
+    maximum,
+    minimum,
+    sqrt,
+    where,
+)
 from volucap_gs.render.gsplat_constants import JACOBIAN_MARGIN, MAX_SIGMAS, MIN_ALPHA, NEAR_PLANE
 
 # A row of the ellipse table. A culled splat has zero reach, which is the half size of its bounding box.
@@ -108,8 +120,8 @@ def _footprint(columns: NDArray, camera: Pinhole) -> _Footprint:
         _clamp_slope(slope[0], camera.fx, camera.cx, camera.width),
         _clamp_slope(slope[1], camera.fy, camera.cy, camera.height),
     )
-    u_row = times(mix(camera.right, spread(1.0), camera.forward, -clamped[0]), camera.fx * inv_z)
-    v_row = times(mix(camera.down, spread(1.0), camera.forward, -clamped[1]), camera.fy * inv_z)
+    u_row = times(mix(camera.right, broadcast(1.0), camera.forward, -clamped[0]), camera.fx * inv_z)
+    v_row = times(mix(camera.down, broadcast(1.0), camera.forward, -clamped[1]), camera.fy * inv_z)
 
     w, xyz = column(columns, _QUAT), vector(columns, _QUAT + 1)
     inverse_length = 1.0 / sqrt(maximum(w * w + dot(xyz, xyz), 1e-24))
@@ -176,7 +188,7 @@ def _shape_backward(columns: NDArray, f: _Footprint, camera: Pinhole) -> tuple:
     u_row_grad = plus(mix(f.axes[0], gu[0], f.axes[1], gu[1]), times(f.axes[2], gu[2]))
     v_row_grad = plus(mix(f.axes[0], gv[0], f.axes[1], gv[1]), times(f.axes[2], gv[2]))
     torque = plus(cross(u_row_grad, f.u_row), cross(v_row_grad, f.v_row))
-    put(columns, _QUAT, _product_terms((spread(0.0), *times(torque, 2.0 * f.inverse_quat_length)), f.quat))
+    put(columns, _QUAT, _product_terms((broadcast(0.0), *times(torque, 2.0 * f.inverse_quat_length)), f.quat))
 
     inv_z = 1.0 / maximum(f.depth, NEAR_PLANE)
     x_free, y_free = absolute(f.slope[0] - f.clamped_slope[0]) < 1e-9, absolute(f.slope[1] - f.clamped_slope[1]) < 1e-9

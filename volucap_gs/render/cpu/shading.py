@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from volucap_gs.geometry import sh
 from volucap_gs.geometry.sh import BAND_1, BAND_2, BAND_3, DC
 from volucap_gs.render.cpu.columns import Vector, column, dot, mix, plus, put, times, vector
-from volucap_gs.render.cpu.simd import inlined, maximum, spread, sqrt
+from volucap_gs.render.cpu.simd import broadcast, inlined, maximum, sqrt
 
 _directional_terms = inlined(sh.directional_terms)
 TERMS = 15
@@ -31,7 +31,7 @@ def shade_backward(
     put(columns, terms_at, _directional_terms(*direction))
     put(columns, sh_at, times(colour_grad, DC))
     for term in range(TERMS):
-        term_grad = spread(0.0)
+        term_grad = broadcast(0.0)
         if term < term_count:
             at = sh_at + 3 + 3 * term
             term_grad = dot(vector(columns, at), colour_grad)

@@ -103,12 +103,12 @@ def _emit_power_of_two(builder: Any, whole: Any) -> Any:
     return builder.bitcast(builder.shl(biased, _INTS([23] * LANES)), _FLOATS)
 
 
-spread = _unary(lambda builder, value: value)
+broadcast = _unary(lambda builder, value: value)
 sqrt = _unary(_llvm("sqrt"))
 log = _unary(_llvm("log"))
 floor = _unary(_llvm("floor"))
 absolute = _unary(_llvm("fabs"))
-total = _unary(_emit_total, types.float32)
+reduce_sum = _unary(_emit_total, types.float32)
 any_lane = _unary(_emit_any, types.boolean)
 _power_of_two = _unary(_emit_power_of_two)
 minimum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))

@@ -12,9 +12,9 @@ from volucap_gs.codec.vgs_sequence import VgsSequence
 from volucap_gs.core.errors import UserError
 from volucap_gs.geometry.transforms import Similarity
 from volucap_gs.io.splats.ply import read_ply
-from volucap_gs.io.splats.stored_frames import place_of
+from volucap_gs.io.splats.stored_frames import look_up_frame
 from volucap_gs.runs.folder import RunFolder
-from volucap_gs.runs.groups import faults_named, run_facts, stored_groups
+from volucap_gs.runs.groups import report_damage, run_facts, stored_groups
 from volucap_gs.runs.records import FrameRecord, Plan
 from volucap_gs.runs.tracks import Track, read_track
 from volucap_gs.scene.sequence import SplatSequence
@@ -72,7 +72,7 @@ class RunSequence(SplatSequence):
             return None  # it is only a copy of what the run still has
 
     def at(self, frame: float) -> SplatFrame:
-        found = place_of(frame, self._readers, self._folder.path)()
+        found = look_up_frame(frame, self._readers, self._folder.path)()
         if found.splats.sh_degree == self.sh_degree:
             return found
         return replace(found, splats=found.splats.with_sh_degree(self.sh_degree))
@@ -81,8 +81,10 @@ class RunSequence(SplatSequence):
         return frame_from_ply(self._folder, self.facts.stage_from_calibration, record)[0]
 
     def _from_group(self, path: Path, frame: int) -> SplatFrame:
-        with self._lock, faults_named(path):
+        with self._lock, report_damage(path):
             if path not in self._decoders:
                 self._decoders = {path: GroupDecoder(Group.unpacked(path.read_bytes()))}
             decoder = self._decoders[path]
-            return decoder.frame(place_of(frame, {n: index for index, n in enumerate(decoder.group.numbers)}, path))
+            return decoder.frame(
+                look_up_frame(frame, {n: index for index, n in enumerate(decoder.group.numbers)}, path)
+            )
