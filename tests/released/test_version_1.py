@@ -1,0 +1,81 @@
+"""What commit 479fb75 stored opens whole, and resumes with nothing trained again.
+
+Never regenerate the archive: a later format version gets one of its own. It holds a generated take of three frames, its
+studio settings, a profile and a camera path, and what that commit made of them in `/studio`:
+
+    take takes/REC001 --profile tiny.toml --device cpu --frames 1-2 --out tracked   # likewise no-ply and 4dgs
+    batch takes/REC001 --profile tiny.toml --device cpu --out batch
+
+`expected.json` has each frame's number, splat count and mean absolute values, as that commit read them.
+"""
+
+import json
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.support.commands import volucap
+from tests.support.takes import contents
+from volucap_gs import open_sequence
+
+FLAGS = "takes/REC001", "--profile", "tiny.toml", "--device", "cpu"
+RUNS = {"tracked": (), "no-ply": ("--no-ply",), "4dgs": ("--mode", "4dgs")}
+
+
+@pytest.fixture(autouse=True)
+def studio(tmp_path, monkeypatch):
+    with tarfile.open(Path(__file__).with_name("version1.tar.xz")) as archive:
+        archive.extractall(tmp_path, filter="data")  # with the files' times, which fingerprints cover
+    monkeypatch.chdir(tmp_path)
+
+
+def results(folder):
+    """Everything that training writes, with its time."""
+    kinds = (".ply", ".safetensors", ".group", ".4dgs")
+    return {name: each for name, each in contents(Path(folder)).items() if name.endswith(kinds) or "run/frames" in name}
+
+
+@pytest.mark.parametrize("name", [*RUNS, "tracked/REC001.vgs", "4dgs/REC001.4dgs"])
+def test_it_opens_with_the_same_splats(name):
+    sequence = open_sequence(name)
+    found = [
+        [each.number, len(each.splats), *(np.abs(a).mean() for a in vars(each.splats).values())] for each in sequence
+    ]
+    assert np.array(found) == pytest.approx(np.array(json.loads(Path("expected.json").read_text())[name]), abs=1e-5)
+    assert sequence.fps == 30
+
+
+@pytest.mark.parametrize("run", RUNS)
+def test_a_run_resumes_with_nothing_trained_again(run):
+    before, vgs = results(run), Path(run, "REC001.vgs").read_bytes()
+    printed, error = volucap("take", *FLAGS, "--frames", "1-2", "--out", run, *RUNS[run])
+    assert not error
+    assert "2 already finished, 0 to do" in printed
+    assert results(run) == before
+    assert Path(run, "REC001.vgs").read_bytes() == vgs
+
+
+@pytest.mark.parametrize("run", ["tracked", "no-ply"])
+def test_a_new_frame_is_tracked_from_the_stored_ones(run):
+    plys = contents(Path(run, "ply"))
+    assert not volucap("take", *FLAGS, "--out", run, *RUNS[run])[1]
+    second, third = map(open_sequence(run).at, (2, 3))
+    assert np.isin(third.ids, second.ids).mean() > 0.5
+    assert plys.items() <= contents(Path(run, "ply")).items()
+
+
+def test_a_batch_shows_its_status_and_resumes_with_nothing_trained_again():
+    before = results("batch")
+    assert len(before) > 9
+    assert "3 of 3 frames" in volucap("status", "batch")[0]
+    printed, error = volucap("batch", *FLAGS, "--out", "batch")
+    assert not error
+    assert "1 of 1 take done" in printed
+    assert results("batch") == before
+
+
+def test_a_camera_path_renders_a_stored_model():
+    assert not volucap("render", "4dgs", "--path", "path.toml", "--size", "64x64", "--device", "cpu", "--out", "png")[1]
+    assert len(list(Path("png").glob("*.png"))) > 1
