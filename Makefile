@@ -7,8 +7,8 @@ READY := .venv/.installed
 
 # What gpu-check needs that a machine with CUDA torch and the usual scientific packages lacks; see docs/install.md.
 KIT := gpu-kit
-KIT_PACKAGES := annotated-types filelock gsplat jaxtyping ninja plyfile pydantic pydantic_core simplejpeg \
-	typing_extensions typing-inspection wadler_lindig zlib-ng zstandard
+KIT_PACKAGES := annotated-types filelock gsplat jaxtyping natsort ninja plyfile pydantic pydantic_core simplejpeg \
+	tenacity typing_extensions typing-inspection wadler_lindig zlib-ng zstandard
 KIT_PYTHON ?= 3.12
 KIT_PLATFORMS ?= manylinux_2_28_x86_64 manylinux_2_17_x86_64 manylinux2014_x86_64
 # A machine that was given the kit cannot set up .venv, so it uses its own Python.

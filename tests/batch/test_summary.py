@@ -8,8 +8,7 @@ import typer.main
 
 from volucap_gs.batch.batch_dir import BatchDir
 from volucap_gs.batch.estimates import Estimate, Throughput, batch_seconds
-from volucap_gs.batch.summary import BatchSummary, TakeState, read_status
-from volucap_gs.batch.summary_files import csv_text, page_text, write_summary
+from volucap_gs.batch.summary import BatchSummary, TakeState, csv_text, page_text, read_status, write_summary
 from volucap_gs.batch.take_spec import QueueEntry
 from volucap_gs.batch.take_status import make_statuses
 from volucap_gs.batch.workers.results import Preflight, TimingProbe

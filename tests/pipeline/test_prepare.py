@@ -19,8 +19,7 @@ from volucap_gs.pipeline.take import train_take
 from volucap_gs.render.backend import SplatTensors
 from volucap_gs.scene.view import View
 from volucap_gs.synthetic.cast import Cast
-from volucap_gs.synthetic.generate import DemoOptions, write_take
-from volucap_gs.synthetic.images import cut_out
+from volucap_gs.synthetic.generate import DemoOptions, cut_out, write_take
 from volucap_gs.synthetic.rig import truth_cameras
 
 

@@ -14,7 +14,7 @@ from volucap_gs.pipeline.take import train_take
 from volucap_gs.runs import frame_plan
 from volucap_gs.runs.events import FrameFinished, Planned
 from volucap_gs.runs.folder import RunFolder
-from volucap_gs.runs.tracks import read_track
+from volucap_gs.runs.frame_files import read_track
 from volucap_gs.synthetic.generate import write_take
 
 

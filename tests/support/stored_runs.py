@@ -8,8 +8,8 @@ from scipy.spatial.transform import Rotation
 from volucap_gs.geometry.transforms import Similarity
 from volucap_gs.io.splats.ply import write_ply
 from volucap_gs.runs.folder import RunFolder
+from volucap_gs.runs.frame_files import Track, write_track
 from volucap_gs.runs.records import FrameRecord, Plan, PlyRecord, StoredSimilarity
-from volucap_gs.runs.tracks import Track, write_track
 
 STAGE_FROM_CALIBRATION = Similarity(0.001, Rotation.from_euler("x", -90, True).as_matrix(), np.array([0.2, 0, -0.1]))
 SAMPLE_RATE = 8000

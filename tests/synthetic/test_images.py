@@ -7,7 +7,7 @@ import pytest
 from volucap_gs.geometry.lens import Lens
 from volucap_gs.scene.camera import Camera
 from volucap_gs.synthetic.cast import Cast, Surface
-from volucap_gs.synthetic.images import cut_out, mask_of, over_plate
+from volucap_gs.synthetic.generate import cut_out, mask_of, over_plate
 from volucap_gs.synthetic.loft import LEVELS, WHITE, Textures
 from volucap_gs.synthetic.options import DemoOptions
 from volucap_gs.synthetic.rig import studio_cameras, truth_cameras

@@ -4,7 +4,7 @@ from scipy.spatial import KDTree
 
 from volucap_gs.geometry.transforms import transform_points
 from volucap_gs.synthetic.cast import Cast
-from volucap_gs.synthetic.images import cut_out
+from volucap_gs.synthetic.generate import cut_out
 from volucap_gs.synthetic.options import FPS, DemoOptions
 from volucap_gs.synthetic.rig import truth_cameras
 from volucap_gs.synthetic.scenarios import poses_of

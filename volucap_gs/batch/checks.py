@@ -5,10 +5,9 @@ from functools import partial
 from importlib import metadata
 from pathlib import Path
 
-from volucap_gs.batch.retries import ATTEMPTS
 from volucap_gs.batch.summary import TakeState, WorkerRow
 from volucap_gs.batch.take_spec import InputNotReady
-from volucap_gs.batch.take_status import Say, TakeStatus
+from volucap_gs.batch.take_status import ATTEMPTS, Say, TakeStatus
 from volucap_gs.batch.workers import tasks
 from volucap_gs.batch.workers.channel import JobFault, JobMessage, JobResult
 from volucap_gs.batch.workers.dispatch import Dispatcher, WorkerJob

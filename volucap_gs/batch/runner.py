@@ -16,8 +16,7 @@ from volucap_gs.batch.batch_dir import STORAGE_WAIT_SECONDS, BatchDir, is_reacha
 from volucap_gs.batch.checks import BatchChecks
 from volucap_gs.batch.estimates import batch_seconds
 from volucap_gs.batch.scheduler import Scheduler
-from volucap_gs.batch.summary import BatchSummary, TakeState
-from volucap_gs.batch.summary_files import write_summary
+from volucap_gs.batch.summary import BatchSummary, TakeState, write_summary
 from volucap_gs.batch.take_spec import QueueEntry
 from volucap_gs.batch.take_status import make_statuses
 from volucap_gs.batch.workers.channel import is_disk_full

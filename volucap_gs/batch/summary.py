@@ -1,19 +1,28 @@
-"""`summary.json`: a batch's progress while it runs, and its results."""
+"""A batch's progress and results, as `summary.json`, `summary.csv` and `summary.html`."""
 
+import csv
+import io
 import json
+import re
 from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel
 
 from volucap_gs.batch.batch_dir import BatchDir
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.lock import is_held
+from volucap_gs.core.parsing import size_text
+from volucap_gs.report.page import duration_text, printable, render_page
+from volucap_gs.report.plots import bar_plot
 
 VERSION = 1
 ALL_DONE, SOME_FAILED, UNFINISHED = 0, 1, 3  # exit codes; 2 is a mistyped command
 _LEASE_WATCH_SECONDS = 5
+# Where the list separator is a semicolon, Excel also starts a cell after one, or on a new line, despite the quotes.
+_FORMULA_START = re.compile(r'(?:^|(?<=[;\t\r\n]))(?=[ "]*[=+@-])')
 
 
 class TakeState(StrEnum):
@@ -24,6 +33,9 @@ class TakeState(StrEnum):
     STOPPED = "stopped"
     FAILED = "failed"
     DONE = "done"
+
+
+TONES = {TakeState.DONE: "good", TakeState.FAILED: "bad", TakeState.HELD: "warn", TakeState.STOPPED: "warn"}
 
 
 class WorkerRow(BaseModel):
@@ -124,3 +136,36 @@ def read_status(out: Path) -> tuple[BatchSummary, BatchDir]:
             if take.state in (TakeState.CHECKING, TakeState.READY, TakeState.RUNNING):
                 take.state = TakeState.STOPPED
     return summary, batch_dir
+
+
+def _cell(value: Any) -> Any:
+    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
+    text = "; ".join(map(str, value)) if isinstance(value, list) else value
+    return _FORMULA_START.sub("'", printable(text)) if isinstance(text, str) else text
+
+
+def csv_text(summary: BatchSummary) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow([*TakeRow.model_fields, "version"])
+    writer.writerows([*map(_cell, take.model_dump(mode="json").values()), VERSION] for take in summary.takes)
+    return text.getvalue()
+
+
+def page_text(summary: BatchSummary) -> str:
+    trained = [take for take in summary.takes if take.finished]
+    times = {take.take: take.train_seconds for take in trained}
+    scores = {take.take: take.psnr for take in trained if take.psnr is not None}
+    plots = []
+    if len(trained) > 1 and not summary.is_running:
+        plots.append(bar_plot("Training time", times, [duration_text(seconds) for seconds in times.values()]))
+        plots.append(bar_plot("PSNR", scores, [f"{psnr:.2f} dB" for psnr in scores.values()]))
+    values = {"batch": summary, "plots": plots, "tones": TONES, "size": size_text}
+    return render_page("volucap_gs.batch", "summary.html", title=summary.headline, **values)
+
+
+def write_summary(batch_dir: BatchDir, summary: BatchSummary, all_formats: bool) -> None:
+    batch_dir.write(batch_dir.json_path, summary.model_dump_json(indent=2))
+    if all_formats:
+        batch_dir.write(batch_dir.page_path, page_text(summary))
+        batch_dir.write(batch_dir.csv_path, csv_text(summary), "utf-8-sig")  # without a BOM, Excel assumes a code page

@@ -16,7 +16,6 @@ from volucap_gs.config.settings import MAX_SPLATS, Settings
 from volucap_gs.core.choices import Mode
 from volucap_gs.core.errors import DeviceMemoryError, FrameError, UserError
 from volucap_gs.core.malloc import return_freed_memory
-from volucap_gs.core.parallel import usable_cores
 from volucap_gs.core.parsing import count_text, frames_text, resolution_text, select_frames
 from volucap_gs.pipeline.demo import ensure_demo_take, parse_size
 from volucap_gs.pipeline.take import set_up
@@ -31,7 +30,7 @@ STUDIO_FRAMES = 125  # the length for which a generated take's time is estimated
 
 
 def generate_take(size: str | None, arguments: TakeArguments, listener: Listener) -> Path:
-    is_cpu = open_backend(arguments.device, usable_cores()).device.type == "cpu"
+    is_cpu = open_backend(arguments.device).device.type == "cpu"
     long_side = parse_size(size or ("600" if is_cpu else "4k"))
     folder = arguments.out_root / "generated-takes" / f"generated_{resolution_text(long_side)}"
     ensure_demo_take(folder, DemoOptions(long_side, FRAMES), arguments.overwrite, listener)
@@ -108,7 +107,7 @@ def _measure_all(
 
         def relay(event: Event, index: int = index, label: str = label) -> None:
             if isinstance(event, Progressed):
-                listener(Progressed(f"{label}: {event.doing}", (index + event.share) / len(runs)))
+                listener(Progressed(f"{label}: {event.doing}", (index + event.fraction) / len(runs)))
             elif isinstance(event, Warned | FrameFinished):
                 for text in [event.text] if isinstance(event, Warned) else event.record.warnings:
                     if text not in shown:

@@ -66,8 +66,8 @@ def _frame_masks(
 ) -> tuple[dict[str, tuple[Camera, NDArray]], list[str]]:
     if source is MaskSource.SAM:
         small = settings.model_copy(update={"res": min(settings.res, WORKING_SIDE)})
-        drafts, skipped = MaskProvider(dataset, frame, dataset.model_of(frame)[0], small, ()).load(source)
-        return {name: (draft.camera, draft.matte.levels()) for name, draft in drafts.items()}, skipped
+        masks, skipped = MaskProvider(dataset, frame, dataset.model_of(frame)[0], small, ()).load(source)
+        return {name: (mask.camera, mask.matte.levels()) for name, mask in masks.items()}, skipped
 
     def read(camera: Camera, files: ImageFiles) -> tuple[Camera, NDArray]:
         lens = camera.lens.capped(WORKING_SIDE)

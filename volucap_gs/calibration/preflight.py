@@ -37,18 +37,18 @@ def preflight(config: RunConfig, dataset: Dataset, listener: Listener, images: P
     count = 1 if source is MaskSource.SAM and len(take.rig.cameras) >= DENSE_RIG else DEFAULT_FRAME_COUNT
     frames = default_frames(take, select_frames(config.frames, take.frames), count)
 
-    def tell(event: Event) -> None:
+    def relay(event: Event) -> None:
         listener(Progressed("checking the calibration", 0.0) if isinstance(event, Progressed) else event)
 
     try:
-        check = check_take(take, settings, frames, config.device, tell)
+        check = check_take(take, settings, frames, config.device, relay)
     except UserError as error:
         return CalibrationCheck(warnings=[f"The calibration could not be checked. {error}"])
     see = "`volucap-gs calib check` draws the fit"
     if images:
         see = f"See {images}"
         try:
-            write_check(check, checked_folder(images, take), tell)
+            write_check(check, checked_folder(images, take), relay)
         except UserError as error:
             see = str(error).rstrip(".")
     if check.refusal:

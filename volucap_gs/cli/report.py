@@ -55,7 +55,7 @@ def report(runs: Runs, out: ReportPage = None, *, arguments: TakeArguments) -> N
     """Rebuild a run's report.html, or compare several runs on one page."""
     from volucap_gs.cli.display import Display
     from volucap_gs.report.comparison import PAGE_NAME, compare_runs, label_runs
-    from volucap_gs.report.page_files import resolve_page
+    from volucap_gs.report.page import resolve_page
     from volucap_gs.report.run_page import load_run, rebuild_run_page
 
     stored = label_runs([load_run(path) for path in runs])

@@ -84,7 +84,7 @@ def _contrast(band: NDArray, finished: NDArray, at: int, alpha: Any, transmit: A
     """The squared difference between a splat and what it hides."""
     plane, gain = band.shape[1] * band.shape[2], 1.0 / (1.0 - alpha)
     grey = (0.5 - 0.5 * load(finished, at + 3 * plane)) * gain
-    contrast = grey * grey  # the backdrop may have any colour, not only grey
+    contrast = grey * grey  # the background may have any colour, not only grey
     for channel in range(3):
         behind = (load(finished, at + channel * plane) - load(band, at + channel * plane)) * gain + grey
         gap = transmit * rgba[channel] - behind

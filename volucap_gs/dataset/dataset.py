@@ -92,11 +92,11 @@ class Dataset:
         except UserError as error:
             raise FrameError(str(error)) from error
         cameras, shifts = [], []
-        for usual in self.cameras:
-            if own := posed.get(folded(usual.name)):
+        for camera in self.cameras:
+            if own := posed.get(folded(camera.name)):
                 lens = own.lens.without_distortion() if take.undistorted else own.lens
-                cameras.append(replace(own.moved(to_stage), name=usual.name, lens=lens))
-                shifts.append(np.linalg.norm(cameras[-1].centre - usual.centre))
+                cameras.append(replace(own.moved(to_stage), name=camera.name, lens=lens))
+                shifts.append(np.linalg.norm(cameras[-1].centre - camera.centre))
         if not shifts or np.median(shifts) > _SAME_WORLD * self.stage.radius:
             raise FrameError(
                 f"the cameras in {take.models[frame]} are not where {take.calibration} has them; "
@@ -179,9 +179,9 @@ def _focus_of(take: Take) -> np.ndarray:
     focus = find_focus(cameras)
     if take.points is not None:  # a solved model, perhaps of a room whose cameras look everywhere
         return np.median(take.points.positions, 0) if focus is None else focus
-    slip = likely_convention_error(cameras)
-    if focus is None or slip:
-        cause = f", probably because {slip}" if slip else ""
+    convention_error = likely_convention_error(cameras)
+    if focus is None or convention_error:
+        cause = f", probably because {convention_error}" if convention_error else ""
         raise UserError(
             f"The cameras in {take.calibration} share no volume{cause}: "
             "export the aligned cameras again, or run `volucap-gs calib check`."

@@ -1,6 +1,6 @@
 """`export`: writes a sequence in another tool's format."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,14 +8,14 @@ import numpy as np
 
 from volucap_gs.codec.encoder import EncodeOptions
 from volucap_gs.codec.vgs_sequence import VgsSequence
-from volucap_gs.core.choices import Format
+from volucap_gs.core.choices import SUFFIXES, Format
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.listing import listed_ranges
+from volucap_gs.core.names import absolute, children, safe_file_name
 from volucap_gs.core.outputs import OutputSet
 from volucap_gs.core.parsing import select_frames, size_text
 from volucap_gs.export import vgs
-from volucap_gs.export.options import ExportOptions
-from volucap_gs.export.target import export_outputs, require_input_safe
+from volucap_gs.export.options import ExportOptions, format_from_suffix
 from volucap_gs.geometry import sh
 from volucap_gs.geometry.sh import MAX_DEGREE
 from volucap_gs.geometry.transforms import Similarity
@@ -26,7 +26,9 @@ from volucap_gs.io.splats.stored_frames import sidecar_path
 from volucap_gs.io.splats.usd import UsdWorld, load_usd, write_usd
 from volucap_gs.io.splats.usd_rows import row_counts, usd_rows
 from volucap_gs.runs.events import Listener, Planned, Progressed, Warned
+from volucap_gs.runs.folder import RunFolder
 from volucap_gs.runs.groups import require_quality, write_sidecar
+from volucap_gs.runs.sequence import plan_of
 from volucap_gs.scene.sequence import SplatSequence
 from volucap_gs.scene.splat_frame import SplatFrame
 from volucap_gs.scene.splats import Splats
@@ -168,3 +170,32 @@ class _Exporter:
                 self._listener(Warned(f"The file is well under {target_mb:g} MB: no higher quality found fits."))
         loss = vgs.loss_lines(sequence, VgsSequence(path), self._splats_seen)
         return {"Quality": f"{quality:.0f}" if quality > -0.5 else "below 0", **loss}
+
+
+def export_outputs(out: Path, format: Format, name: str, frames: Sequence[int]) -> OutputSet:
+    suffix, is_one_file = SUFFIXES[format][0], format in (Format.VGS, Format.USD)
+    if format_from_suffix(out) and not out.is_dir():
+        if not out.name.lower().endswith(SUFFIXES[format] + (".ply",) * (format is Format.COMPRESSED_PLY)):
+            raise UserError(f"{out} is not a name for a {format} file: end it in {suffix}.")
+        if not is_one_file and len(frames) > 1:
+            raise UserError(f"{out} can hold one frame only: give a folder as --out, or one frame as --frames.")
+        return OutputSet.single(out)
+    if not is_one_file:
+        return OutputSet.numbered(out, name, frames, suffix)
+    if out.suffix.lower() == ".usdz":
+        raise UserError(f"export does not write .usdz archives such as {out}: end the name in {suffix}.")
+    return OutputSet.single(
+        out / f"{safe_file_name(name)}{suffix}" if out.is_dir() else out.with_name(out.name + suffix)
+    )
+
+
+def require_input_safe(outputs: OutputSet, source: Path) -> None:
+    """An export may go into its source's folder, unless it would replace splat files or add to a PLY sequence."""
+    first, folder = outputs.files[0], outputs.files[0].parent.resolve()
+    if not source.is_dir() or (folder == source.resolve() and first.suffix.lower() == ".ply"):
+        outputs.require_apart_from([source])
+    else:
+        outputs.require_apart_from(path for path in children(source) if path.suffix.lower() in (".ply", ".vgs"))
+    for run in absolute(first).parents:
+        if any(folder.is_relative_to((run / own).resolve()) for own in RunFolder.OWN_FOLDERS) and plan_of(run):
+            raise UserError(f"{outputs.out} is among the files of the run {run}: choose another --out.")

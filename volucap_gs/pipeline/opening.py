@@ -9,7 +9,7 @@ from volucap_gs.core.choices import MaskSource
 from volucap_gs.core.parsing import select_frames
 from volucap_gs.dataset.dataset import Dataset
 from volucap_gs.dataset.mask_sources import resolve_mask_source
-from volucap_gs.dataset.plates import uses_plates
+from volucap_gs.dataset.views import uses_plates
 from volucap_gs.runs.config import RunConfig
 from volucap_gs.runs.folder import RunFolder
 from volucap_gs.runs.frame_files import FrameFiles

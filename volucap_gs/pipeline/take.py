@@ -7,7 +7,6 @@ from pathlib import Path
 from volucap_gs.calibration.preflight import apply_check, preflight
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.malloc import limit_malloc_arenas
-from volucap_gs.core.parallel import usable_cores
 from volucap_gs.dataset.dataset import Dataset
 from volucap_gs.io.colmap.library import load_pycolmap
 from volucap_gs.pipeline.driver import Driver
@@ -39,7 +38,7 @@ def set_up(config: RunConfig, cores: int | None = None) -> tuple[Dataset, Backen
         raise UserError(
             f"--holdout {settings.holdout} would leave too few of the {len(dataset.cameras)} cameras: lower it."
         )
-    backend = open_backend(config.device, cores or usable_cores())
+    backend = open_backend(config.device, cores)
     plan = Plan(
         job="train",
         take=take.name,

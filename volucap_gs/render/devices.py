@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from volucap_gs.core.errors import DeviceMemoryError, UserError
+from volucap_gs.core.parallel import usable_cores
 from volucap_gs.geometry.lens import Lens
 from volucap_gs.render.backend import Backend, DeviceCamera, SplatTensors
 from volucap_gs.render.gsplat_build import OnProgress
@@ -26,12 +27,12 @@ def _log(message: str | None) -> None:
         logging.getLogger(__name__).warning(message)
 
 
-def open_backend(device: str, cores: int, on_build: OnProgress = _log) -> Backend:
+def open_backend(device: str, cores: int | None = None, on_build: OnProgress = _log) -> Backend:
     """`device` is auto, cpu, cuda or cuda:N. `on_build` is called only if gsplat has yet to be built."""
     if device == "cpu" or (device == "auto" and not torch.cuda.is_available() and not shutil.which("nvidia-smi")):
         from volucap_gs.render.cpu.backend import CpuBackend
 
-        return CpuBackend(min(cores, MAX_CPU_THREADS))
+        return CpuBackend(min(cores or usable_cores(), MAX_CPU_THREADS))
     backend = _open_cuda(int(device.partition(":")[2] or 0), on_build)
     try:
         render_one_splat(backend)

@@ -13,7 +13,6 @@ from pathlib import Path
 import torch
 
 from volucap_gs.core.errors import UserError
-from volucap_gs.core.parallel import usable_cores
 from volucap_gs.render.devices import open_backend, render_one_splat
 from volucap_gs.render.gsplat_build import BuildError, cuda_home, tool_path
 from volucap_gs.render.gsplat_module import cached_module, card_architectures, is_prebuilt
@@ -163,7 +162,7 @@ def run_diagnostics(say: Callable[[str], None]) -> Iterator[Diagnostic]:
     yield from diagnose(machine)
     for device in [f"cuda:{index}" for index in range(len(machine.cards))] or ["cpu"]:
         try:
-            backend = open_backend(device, usable_cores(), on_build)
+            backend = open_backend(device, on_build=on_build)
             render_one_splat(backend)
         except BuildError as error:
             remedy = (

@@ -4,14 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from volucap_gs.core.errors import UserError
-from volucap_gs.core.parallel import usable_cores
 from volucap_gs.render.backend import Backend
 from volucap_gs.render.devices import open_backend
 from volucap_gs.render.renderer import Renderer
 from volucap_gs.report.framing import facing_angle
 from volucap_gs.report.images import EmbeddedImage
-from volucap_gs.report.page import render_page
-from volucap_gs.report.page_files import require_replaceable, write_page
+from volucap_gs.report.page import render_page, require_replaceable, write_page
 from volucap_gs.report.run_images import render_still
 from volucap_gs.report.run_page import TEMPLATE_HELPERS, StoredRun
 from volucap_gs.sequences.opening import open_sequence
@@ -62,6 +60,6 @@ def _mismatches(runs: Sequence[StoredRun]) -> list[str]:
 def compare_runs(runs: dict[str, StoredRun], page: Path, device: str, overwrite: bool) -> None:
     require_replaceable(page, overwrite)
     every, reports = list(runs.values()), {label: run.report for label, run in runs.items()}
-    stills = dict(zip(runs, _stills(every, open_backend(device, usable_cores())), strict=True))
+    stills = dict(zip(runs, _stills(every, open_backend(device)), strict=True))
     values = {"reports": reports, "stills": stills, "mismatches": _mismatches(every)}
     write_page(page, render_page(__package__, "comparison.html", title="Runs compared", **values, **TEMPLATE_HELPERS))

@@ -8,14 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from volucap_gs.core.errors import UserError
-from volucap_gs.core.parallel import usable_cores
 from volucap_gs.core.parsing import frames_text, size_text
 from volucap_gs.dataset.dataset import Dataset
 from volucap_gs.render.backend import Backend
 from volucap_gs.render.devices import open_backend
 from volucap_gs.report import run_figures
-from volucap_gs.report.page import render_page
-from volucap_gs.report.page_files import is_foreign, read_head, require_replaceable, resolve_page, write_page
+from volucap_gs.report.page import is_foreign, read_head, render_page, require_replaceable, resolve_page, write_page
 from volucap_gs.report.run_images import HEATMAP_MAX_ERROR, RunImages
 from volucap_gs.report.run_renders import draw_run
 from volucap_gs.runs.folder import RunFolder
@@ -96,7 +94,7 @@ def rebuild_run_page(run: StoredRun, out: Path | None, device: str, overwrite: b
     """Returns the page's path, and why it lacks images if it does."""
     page = resolve_page(out, run.folder.page_path.name) if out else run.folder.page_path
     require_replaceable(page, overwrite)
-    images = draw_images(run, open_run_dataset(run.folder.path), open_backend(device, usable_cores()))
+    images = draw_images(run, open_run_dataset(run.folder.path), open_backend(device))
     if images.problem and _is_current(page, run.report) and not overwrite:
         return page, f"{images.problem} The earlier page is up to date and has them, so it is kept."
     write_page(page, _html(run, images))

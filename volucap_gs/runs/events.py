@@ -22,7 +22,7 @@ class Warned:
 @dataclass(frozen=True)
 class Progressed:
     doing: str
-    share: float  # the estimated fraction of the run's time that has passed
+    fraction: float  # of the run's estimated time
 
 
 @dataclass(frozen=True)

@@ -5,21 +5,63 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import safetensors.numpy
 from numpy.typing import NDArray
 
 from volucap_gs.config.crop import SplatFilter
+from volucap_gs.core.errors import UserError
 from volucap_gs.geometry.sh import MAX_DEGREE
-from volucap_gs.io.splats.ply import as_stored, write_ply
+from volucap_gs.geometry.transforms import Similarity
+from volucap_gs.io.splats.ply import as_stored, read_ply, write_ply
 from volucap_gs.runs.config import RunConfig
 from volucap_gs.runs.folder import RunFolder
-from volucap_gs.runs.records import FrameRecord, PlyRecord, StoredSimilarity
-from volucap_gs.runs.sequence import frame_from_ply
-from volucap_gs.runs.tracks import VELOCITY_TYPE, Track, write_track
+from volucap_gs.runs.records import VERSION, FrameRecord, PlyRecord, StoredSimilarity
 from volucap_gs.scene.splat_frame import SplatFrame
 from volucap_gs.scene.splats import Splats
 from volucap_gs.scene.stage import StageSpace
 
+VELOCITY_TYPE = np.float16
+_CROPPED = "offstage."
 _POSITION_TOLERANCE = 2e-5  # of the cameras' distance: a tenth of a 4K pixel
+
+
+class Track(NamedTuple):
+    ids: NDArray  # [N] int64
+    velocities: NDArray  # [N, 3], on the stage, per frame number, forward in time
+    # What a crop cut from the PLY, in the last rows of the two above. The next frame's images still show it.
+    cropped: Splats | None = None
+
+    @property
+    def ply_ids(self) -> NDArray:
+        return self.ids[: len(self.ids) - len(self.cropped or ())]
+
+
+def write_track(path: Path, track: Track) -> None:
+    arrays = {"version": np.array([VERSION]), "ids": track.ids, "velocities": track.velocities.astype(VELOCITY_TYPE)}
+    if track.cropped:
+        arrays |= {_CROPPED + name: np.ascontiguousarray(part) for name, part in vars(track.cropped).items()}
+    path.write_bytes(safetensors.numpy.save(arrays))
+
+
+def read_track(path: Path) -> Track:
+    try:
+        arrays = safetensors.numpy.load(path.read_bytes())
+        parts = {name.removeprefix(_CROPPED): part for name, part in arrays.items() if name.startswith(_CROPPED)}
+        return Track(arrays["ids"], arrays["velocities"].astype(np.float32), Splats(**parts) if parts else None)
+    except (safetensors.SafetensorError, KeyError):
+        raise UserError(f"{path} is damaged: delete it, and run take again to redo its frame.") from None
+
+
+def frame_from_ply(
+    folder: RunFolder, stage_from_calibration: Similarity, record: FrameRecord
+) -> tuple[SplatFrame, Track | None]:
+    assert record.ply
+    stage_from_ply = stage_from_calibration @ record.ply.from_calibration.loaded().inverse()
+    splats, path = read_ply(folder.ply_path(record.frame)).moved(stage_from_ply), folder.track_path(record.frame)
+    track = read_track(path) if path.is_file() else None
+    if track and len(track.ply_ids) != len(splats):
+        raise UserError(f"{path} does not fit its PLY: delete both, and run take again to redo the frame.")
+    return SplatFrame(record.frame, splats, track.ply_ids if track else None, record.is_key), track
 
 
 class FrameSplats(NamedTuple):

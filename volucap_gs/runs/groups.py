@@ -67,8 +67,8 @@ def run_facts(plan: Plan, first_frame: int) -> SequenceFacts:
 
 def write_vgs(path: Path, facts: SequenceFacts, blobs: Iterable[bytes], scratch: Path | None = None) -> int:
     """Publishes the file, and returns its size. The groups are in order, and are copied, not coded again."""
-    with atomic_write(path, scratch or path.parent) as draft, report_damage(f"A group for {path}"):
-        write_container(draft, facts, blobs)
+    with atomic_write(path, scratch or path.parent) as temporary, report_damage(f"A group for {path}"):
+        write_container(temporary, facts, blobs)
     return path.stat().st_size
 
 
@@ -77,7 +77,7 @@ def write_sidecar(
 ) -> str | None:
     """Publishes the sound from the first of `frames` to the end of the last. Returns a warning, if there is one."""
     start, length = (frames[0] - sound.first_frame) / fps, span_of(frames) / fps
-    with atomic_write(path, scratch or path.parent) as draft:
-        silence = write_trimmed_wav(sound.path, draft, start, length)
+    with atomic_write(path, scratch or path.parent) as temporary:
+        silence = write_trimmed_wav(sound.path, temporary, start, length)
     warning = f"{sound.path} ends {silence:.2f} s before the last frame: the rest is silent."
     return warning if silence > 1 / fps else None

@@ -90,7 +90,7 @@ class CameraCorrection(_Stored):
 
     gains: tuple[float, float, float]  # red, green, blue: its levels over the typical camera's
     turn_degrees: tuple[float, float, float]  # about its own right, down and forward
-    shift_px: float  # how far that turn moves the subject in its stored images
+    shift_px: float  # how far that rotation moves the subject in its stored images
 
     def loaded(self) -> Correction:
         return Correction.from_degrees(self.gains, self.turn_degrees)
@@ -99,7 +99,7 @@ class CameraCorrection(_Stored):
     def remark(self) -> str | None:
         """What a technician should look at, if anything."""
         level = math.prod(self.gains) ** (1 / 3)
-        tint, turn = max(self.gains) / min(self.gains) - 1, math.hypot(*self.turn_degrees)
+        tint, angle = max(self.gains) / min(self.gains) - 1, math.hypot(*self.turn_degrees)
         faults = []
         if abs(level - 1) >= _NOTABLE_GAIN:
             faults.append(f"is {abs(level - 1):.0%} {'brighter' if level > 1 else 'darker'} than the rest")
@@ -107,7 +107,7 @@ class CameraCorrection(_Stored):
             faults.append(f"has a {('red', 'green', 'blue')[self.gains.index(max(self.gains))]} cast of {tint:.0%}")
         aim = math.hypot(*self.turn_degrees[:2], self.turn_degrees[2] / 3)  # a narrow subject says little about roll
         if aim >= _NOTABLE_DEGREES and self.shift_px >= _NOTABLE_PX:
-            faults.append(f"is aimed {turn:.2f} degrees ({self.shift_px:.1f} px) off its calibration")
+            faults.append(f"is aimed {angle:.2f} degrees ({self.shift_px:.1f} px) off its calibration")
         return f"It {' and '.join(faults)}." if faults else None
 
 

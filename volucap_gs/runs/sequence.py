@@ -10,13 +10,11 @@ from volucap_gs.codec.decoder import GroupDecoder
 from volucap_gs.codec.group import Group
 from volucap_gs.codec.vgs_sequence import VgsSequence
 from volucap_gs.core.errors import UserError
-from volucap_gs.geometry.transforms import Similarity
-from volucap_gs.io.splats.ply import read_ply
 from volucap_gs.io.splats.stored_frames import look_up_frame
 from volucap_gs.runs.folder import RunFolder
+from volucap_gs.runs.frame_files import frame_from_ply
 from volucap_gs.runs.groups import report_damage, run_facts, stored_groups
 from volucap_gs.runs.records import FrameRecord, Plan
-from volucap_gs.runs.tracks import Track, read_track
 from volucap_gs.scene.sequence import SplatSequence
 from volucap_gs.scene.splat_frame import SplatFrame
 
@@ -30,18 +28,6 @@ def plan_of(path: Path) -> Plan | None:
     if plan is None and (path / "run" / "frames").is_dir():
         raise UserError(f"{stored} is damaged, so the run's axes are unknown: give its .vgs, or run take again.")
     return plan
-
-
-def frame_from_ply(
-    folder: RunFolder, stage_from_calibration: Similarity, record: FrameRecord
-) -> tuple[SplatFrame, Track | None]:
-    assert record.ply
-    stage_from_ply = stage_from_calibration @ record.ply.from_calibration.loaded().inverse()
-    splats, path = read_ply(folder.ply_path(record.frame)).moved(stage_from_ply), folder.track_path(record.frame)
-    track = read_track(path) if path.is_file() else None
-    if track and len(track.ply_ids) != len(splats):
-        raise UserError(f"{path} does not fit its PLY: delete both, and run take again to redo the frame.")
-    return SplatFrame(record.frame, splats, track.ply_ids if track else None, record.is_key), track
 
 
 class RunSequence(SplatSequence):

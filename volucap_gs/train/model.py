@@ -135,8 +135,8 @@ def splats_from_points(
     """Round splats that just reach their neighbours, `among` a larger cloud if they were picked from one."""
     count, among = len(points), among or points
     gaps = KDTree(among.positions).query(points.positions, [2, 3, 4])[0].mean(1)
-    usual = np.median(gaps[np.isfinite(gaps) & (gaps > 0)]) if len(among) > 3 and gaps.any() else 0.01
-    scales = size * np.clip(gaps, 0.3 * usual, 10 * usual)
+    median = np.median(gaps[np.isfinite(gaps) & (gaps > 0)]) if len(among) > 3 and gaps.any() else 0.01
+    scales = size * np.clip(gaps, 0.3 * median, 10 * median)
     dc_only = Splats(
         points.positions.astype(np.float32),
         np.log(scales, dtype=np.float32)[:, None].repeat(3, 1),

@@ -1,6 +1,8 @@
 """`render`: a sequence as an MP4, a folder of PNGs or one still."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
+from enum import Enum
 from functools import lru_cache
 from pathlib import Path
 
@@ -8,7 +10,7 @@ from numpy.typing import NDArray
 
 from volucap_gs.core.choices import Axes
 from volucap_gs.core.errors import UserError
-from volucap_gs.core.parallel import usable_cores
+from volucap_gs.core.outputs import OutputSet
 from volucap_gs.core.parsing import DEFAULT_BACKGROUND, Colour, parse_colour, size_text
 from volucap_gs.imaging.captions import captioned
 from volucap_gs.io.media.audio import require_audio
@@ -27,8 +29,9 @@ from volucap_gs.sequences.with_rig import SequenceWithRig
 from volucap_gs.video import cameras
 from volucap_gs.video.options import VideoOptions
 from volucap_gs.video.path_file import read_path
-from volucap_gs.video.target import OutputKind, output_kind, video_outputs
 from volucap_gs.video.times import Timeline, plan_timeline
+
+_OTHER_MEDIA = re.compile(r"\.(mov|m4v|mkv|mxf|avi|wmv|mpe?g|webm|gif|jpe?g|tiff?|exr|dpx|tga|bmp|webp|ply|vgs)")
 
 
 def open_with_rig(source: Path, ply_axes: Axes | None, fps: float | None) -> SequenceWithRig:
@@ -99,7 +102,7 @@ class _VideoRenderer:
         return sound
 
     def render(self) -> None:
-        backend, files = open_backend(self._options.device, usable_cores()), self._outputs.files
+        backend, files = open_backend(self._options.device), self._outputs.files
         self._listener(Planned(self._plan_lines() | {"Device": backend.description}))
         with self._outputs.publish() as temp_files:
             if self._is_movie:
@@ -148,3 +151,29 @@ class _VideoRenderer:
         if sound and wav and (warning := write_sidecar(sound, wav, timeline.sound_frames, fps)):
             self._listener(Warned(warning))
         write_mp4(temp_file, images, self._size, len(timeline.moments), timeline.fps, wav, timeline.plays)
+
+
+class OutputKind(Enum):
+    MOVIE = ".mp4"
+    STILL = ".png"
+    IMAGES = ""
+
+
+def output_kind(out: Path) -> OutputKind:
+    suffix = "" if out.is_dir() else out.suffix.lower()
+    if re.search(r"%\d*d|##", out.name):
+        raise UserError(f"{out} looks like a pattern: give a folder as --out, and the PNGs in it are numbered.")
+    if suffix in (OutputKind.MOVIE.value, OutputKind.STILL.value):
+        return OutputKind(suffix)
+    if out.is_file() or _OTHER_MEDIA.fullmatch(suffix):
+        raise UserError(f"{out} is neither an .mp4, a .png nor a folder for PNGs: choose another --out.")
+    return OutputKind.IMAGES
+
+
+def video_outputs(out: Path, name: str, moments: Sequence[float]) -> OutputSet:
+    if output_kind(out) is not OutputKind.IMAGES:
+        return OutputSet.single(out)
+    # If the images are consecutive frames, use their numbers, so that a compositor can line them up.
+    first, count = int(moments[0]), len(moments)
+    start = first if list(moments) == list(range(first, first + count)) else 1
+    return OutputSet.numbered(out, name, range(start, start + count), ".png")

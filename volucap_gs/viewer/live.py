@@ -34,7 +34,7 @@ class LiveView:
 
     def _status(self) -> str:
         doing, count = self._progress.doing, f"{len(self._splats):,} splats" if self._splats else ""
-        lines = f"{doing[:1].upper()}{doing[1:]}: {self._progress.share:.0%} of the job", count, self._last_result
+        lines = f"{doing[:1].upper()}{doing[1:]}: {self._progress.fraction:.0%} of the job", count, self._last_result
         text = "<br>".join(escape(line) for line in lines if line)
         return f'<div style="padding: 0.5em 0.75em; font-size: 0.85em; line-height: 1.6">{text}</div>'
 
@@ -45,7 +45,7 @@ class LiveView:
         shown, extent = None, Extent([])
         while not session.is_closed:
             status.content = self._status()
-            set_value(bar, min(100.0, max(0.0, round(100 * self._progress.share, 1))))
+            set_value(bar, min(100.0, max(0.0, round(100 * self._progress.fraction, 1))))
             if (splats := self._splats) and splats is not shown:
                 finite = drawable(splats)  # training may be diverging
                 if extent.is_empty:

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.names import safe_file_name
-from volucap_gs.core.parallel import usable_cores
 from volucap_gs.core.parsing import DEFAULT_BACKGROUND, Colour, parse_colour, select_frames
 from volucap_gs.scene.box import Box
 from volucap_gs.scene.camera import Camera
@@ -50,7 +49,7 @@ class Viewer:
         from volucap_gs.render.renderer import Renderer
 
         with self._render_lock:
-            self._backend = self._backend or open_backend(self._device, usable_cores())
+            self._backend = self._backend or open_backend(self._device)
             return Renderer(splats, self._backend).image(camera, background)
 
     def serve_page(self, session: ClientSession) -> None:

@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from volucap_gs.scene.camera import Camera
-from volucap_gs.wardrobe.surface import project_to_pixels
-from volucap_gs.wardrobe.surface_samples import DEPTH_TOLERANCE, PATCH, SurfaceSamples
+from volucap_gs.wardrobe.surface_samples import DEPTH_TOLERANCE, PATCH, SurfaceSamples, project_to_pixels
 from volucap_gs.wardrobe.view_comparison import Photograph, ViewComparison
 
 _MIN_VISIBLE_FRACTION = 0.5  # of the points that the best camera sees

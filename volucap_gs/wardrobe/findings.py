@@ -12,8 +12,7 @@ from scipy.spatial import KDTree
 from volucap_gs.core.listing import listed
 from volucap_gs.wardrobe.annotations import Annotation, on_photograph, on_render
 from volucap_gs.wardrobe.mask_faults import MaskFault
-from volucap_gs.wardrobe.surface import neighbours
-from volucap_gs.wardrobe.surface_samples import PATCH, SPACING, SurfaceSamples, nan_mean
+from volucap_gs.wardrobe.surface_samples import PATCH, SPACING, SurfaceSamples, nan_mean, neighbours
 
 MIN_SPECULARITY, MIN_CLEAR_FRACTION = 0.05, 1 / 6
 SMALL_ERROR, LARGE_ERROR = 0.05, 0.10

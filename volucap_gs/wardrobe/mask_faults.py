@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from volucap_gs.imaging.morphology import dilate, distance_to, large_components
 from volucap_gs.imaging.silhouettes import Silhouettes
 from volucap_gs.wardrobe.annotations import Annotation
-from volucap_gs.wardrobe.surface import project_to_pixels, unproject_depth
+from volucap_gs.wardrobe.surface_samples import project_to_pixels, unproject_depth
 from volucap_gs.wardrobe.view_comparison import ViewComparison
 
 MAX_OMITTING_FRACTION = 0.4  # a point is inside if fewer than this fraction of the masks omit it

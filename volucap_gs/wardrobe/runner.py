@@ -10,7 +10,6 @@ from volucap_gs.config.arguments import TakeArguments
 from volucap_gs.core.choices import MaskSource, Mode
 from volucap_gs.core.errors import FrameError, UserError
 from volucap_gs.core.outputs import OutputSet
-from volucap_gs.core.parallel import usable_cores
 from volucap_gs.core.parsing import frames_text
 from volucap_gs.dataset.dataset import Dataset
 from volucap_gs.dataset.mask_sources import resolve_mask_source
@@ -19,7 +18,7 @@ from volucap_gs.pipeline.take import train_take
 from volucap_gs.render.backend import Backend
 from volucap_gs.render.devices import open_backend
 from volucap_gs.render.renderer import Renderer
-from volucap_gs.report.page_files import is_page_name, require_replaceable, resolve_page, write_page
+from volucap_gs.report.page import is_page_name, require_replaceable, resolve_page, write_page
 from volucap_gs.runs.config import RunConfig
 from volucap_gs.runs.events import Listener
 from volucap_gs.runs.report import Report
@@ -120,7 +119,7 @@ def run_wardrobe(
     page = resolve_page(out, "wardrobe.html") if out else out_root / _page_name(configs)
     require_replaceable(page, arguments.overwrite)
     OutputSet.single(page).require_apart_from(config.take.folder for config in configs.values())
-    backend, outfits, failures = open_backend(arguments.device, usable_cores()), [], {}
+    backend, outfits, failures = open_backend(arguments.device), [], {}
     for number, (name, config) in enumerate(configs.items(), 1):
         on_outfit(f"Outfit {number} of {len(configs)}: {name}")
         try:

@@ -9,13 +9,13 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 
-from volucap_gs.geometry.transforms import normalized
+from volucap_gs.geometry.transforms import invert_rigid, normalized, transform_points
 from volucap_gs.render.renderer import Renderer
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.holdout import stereo_groups
-from volucap_gs.wardrobe.surface import neighbours, project_to_pixels, surface_from_depth, voxel_downsample
 from volucap_gs.wardrobe.view_comparison import ViewComparison, blur
 
 UNITS_ACROSS = 180  # the side of a square as large as the silhouette: a unit is about 4 mm on an adult
@@ -24,6 +24,49 @@ _MIN_FACING_COSINE = 0.35  # below it, a surface is seen too obliquely to tell i
 _MIN_PLATE_CORRELATION = 0.6
 _MIN_VIEWS = 4
 _MIN_DENOMINATOR = 12  # a fraction is of at least this many cameras, so one or two cannot cause a finding
+
+
+def _camera_points(camera: Camera, depth: NDArray) -> NDArray:
+    lens, rows, columns = camera.lens, *np.indices(depth.shape)
+    rays = np.stack([(columns + 0.5 - lens.cx) / lens.fx, (rows + 0.5 - lens.cy) / lens.fy, np.ones(depth.shape)], -1)
+    return rays * np.where(np.isfinite(depth), depth, np.nan)[..., None]
+
+
+def unproject_depth(camera: Camera, depth: NDArray, chosen: NDArray) -> NDArray:
+    return transform_points(invert_rigid(camera.cam_from_world), _camera_points(camera, depth)[chosen])
+
+
+def surface_from_depth(camera: Camera, depth: NDArray, step: float) -> tuple[NDArray, NDArray]:
+    """Points on a rendered surface and their normals, away from where its depth jumps by more than `step`."""
+    local = _camera_points(camera, depth)
+    here = local[2:-2:2, 2:-2:2]
+    across, down = local[2:-2:2, 4::2] - local[2:-2:2, :-4:2], local[4::2, 2:-2:2] - local[:-4:2, 2:-2:2]
+    is_smooth = np.maximum(np.abs(across[..., 2]), np.abs(down[..., 2])) < step
+    is_smooth &= ~np.isnan(here[..., 2])
+    normals = normalized(np.cross(down[is_smooth], across[is_smooth])) @ camera.rotation
+    return transform_points(invert_rigid(camera.cam_from_world), here[is_smooth]), normals
+
+
+def project_to_pixels(camera: Camera, valid: NDArray, positions: NDArray) -> tuple[tuple[NDArray, NDArray], NDArray]:
+    """Each point's row and column, and its depth, which is NaN if the sensor does not cover it."""
+    pixels, depths = camera.project(positions)
+    is_inside = (depths > 0) & (pixels >= 0).all(1) & (pixels < valid.shape[::-1]).all(1)
+    columns, rows = np.where(is_inside[:, None], pixels, 0).astype(int).T
+    return (rows, columns), np.where(is_inside & valid[rows, columns], depths, np.nan)
+
+
+def neighbours(positions: NDArray, radius: float) -> csr_array:
+    """The [points, points] adjacency matrix within `radius`, including the diagonal."""
+    pairs, count = KDTree(positions).query_pairs(radius, output_type="ndarray"), len(positions)
+    first, second = np.vstack([pairs, pairs[:, ::-1], np.arange(count).repeat(2).reshape(-1, 2)]).T
+    return csr_array((np.ones(len(first), np.float32), (first, second)), (count, count))
+
+
+def voxel_downsample(positions: NDArray, spacing: float) -> NDArray:
+    """The index of one point a voxel, chosen at random so that no camera is favoured."""
+    order = np.random.default_rng(0).permutation(len(positions))
+    cells = np.floor(positions[order] / spacing).astype(np.int64) @ (1 << 40, 1 << 20, 1)
+    return order[np.unique(cells, return_index=True)[1]]
 
 
 def nan_mean(values: NDArray, min_count: int = 1) -> NDArray:
@@ -116,7 +159,7 @@ class SurfaceSamples:
         return np.minimum(self.colour_std, self._colour_std(residuals))
 
     def _camera_fraction(self, votes: NDArray, is_known: NDArray) -> NDArray:
-        """Occluded points vote too: a ray that reaches the backdrop is clear along its whole length."""
+        """Occluded points vote too: a ray that reaches the background is clear along its whole length."""
         is_known = is_known & self._in_frame
         return self.patch_mean((votes * is_known).sum(0) / np.maximum(is_known.sum(0), _MIN_DENOMINATOR))
 
@@ -128,7 +171,7 @@ class SurfaceSamples:
 
     @cached_property
     def plate_visibility(self) -> NDArray:
-        """The fraction of cameras that see the backdrop through a point. Random votes have both signs, and cancel."""
+        """The fraction of cameras that see the background through a point. Random votes have both signs, and cancel."""
         return self._camera_fraction(np.nan_to_num(self.plate_votes), ~np.isnan(self.plate_votes))
 
     @cached_property

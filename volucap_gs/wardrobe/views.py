@@ -30,11 +30,11 @@ def photographs_of(
 ) -> list[Photograph]:
     """Their masks are not repaired, since faults in them are findings. Each window holds `positions` and the mask."""
     cameras = dataset.model_of(frame)[0]
-    drafts, _ = MaskProvider(dataset, frame, cameras, settings, held_out).load(
+    masks, _ = MaskProvider(dataset, frame, cameras, settings, held_out).load(
         resolve_mask_source(dataset.take, settings.masks)
     )
 
-    mattes = {name: mask.matte for name, mask in drafts.items()}
+    mattes = {name: mask.matte for name, mask in masks.items()}
 
     def window_of(camera: Camera) -> Lens | None:
         masked = subject_window(camera.lens, mattes[camera.name].levels(), settings.res)

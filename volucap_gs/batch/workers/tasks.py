@@ -10,7 +10,6 @@ from volucap_gs.batch.take_spec import TakeSpec
 from volucap_gs.batch.workers.channel import JobChannel, JobMessage
 from volucap_gs.batch.workers.results import DeviceInfo, Preflight, Shard, TakeDigest, TimingProbe
 from volucap_gs.core.choices import Mode
-from volucap_gs.core.parallel import usable_cores
 from volucap_gs.core.parsing import select_frames
 from volucap_gs.dataset.dataset import Dataset
 from volucap_gs.runs.config import RunConfig
@@ -31,9 +30,7 @@ def probe(channel: JobChannel) -> DeviceInfo:
 
     from volucap_gs.render.devices import open_backend, render_one_splat
 
-    backend = open_backend(
-        channel.device, channel.cores or usable_cores(), lambda text: channel.send(JobMessage(text=text))
-    )
+    backend = open_backend(channel.device, channel.cores, lambda text: channel.send(JobMessage(text=text)))
     render_one_splat(backend)
     memory = torch.cuda.get_device_properties(backend.device).total_memory if backend.device.type == "cuda" else 0
     return DeviceInfo(platform.node(), backend.description, memory, metadata.version("volucap-gs"))
@@ -50,7 +47,7 @@ def digest_take(spec: TakeSpec, channel: JobChannel) -> TakeDigest:
 
 
 def _wait_for_config(spec: TakeSpec, channel: JobChannel) -> RunConfig:
-    """For a worker that has seen the take, so that if it is gone now, its share has dropped."""
+    """For a worker that has seen the take, so that if it is gone now, its network share is disconnected."""
     channel.required_folders += [Path(folder) for folder in (spec.folder, spec.arguments.cleanplate) if folder]
     channel.wait_for_storage()
     return spec.run_config(channel.device)

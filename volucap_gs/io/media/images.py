@@ -6,11 +6,11 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import simplejpeg
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from volucap_gs.core.errors import UserError
-from volucap_gs.io.media.large_jpeg import decode_large
 from volucap_gs.scene.take import ImageFiles
 
 JPEG_QUALITY = 97
@@ -31,6 +31,10 @@ _SHRINK_FLAGS = {
     8: cv2.IMREAD_REDUCED_GRAYSCALE_8,
 }
 _RINGING_LEVELS = 64  # how far JPEG overshoots beside a hard edge, at ordinary qualities
+_END_OF_IMAGE = b"\xff\xd9"
+_BASELINE_FRAME, _START_OF_SCAN = 0xC0, 0xDA
+_HEIGHT_OFFSET = 5  # in a frame's header, from its marker
+_EXTRA_ROWS = 32  # chroma upsampling reads across block edges
 
 
 class UnreadableImage(UserError):
@@ -212,3 +216,33 @@ def _undo_orientation(pixels: NDArray, orientation: int) -> NDArray:
     rows = -1 if orientation in (3, 4, 6, 7) else 1
     columns = -1 if orientation in (2, 3, 7, 8) else 1
     return np.ascontiguousarray(pixels[::rows, ::columns])
+
+
+def decode_large(
+    data: bytes, size: tuple[int, int], shrink: int, rows: int | None, buffer: NDArray | None
+) -> NDArray | None:
+    """At least the first `rows` stored rows, in `buffer` if that is large enough. None if the file is unusual."""
+    if not data.endswith(_END_OF_IMAGE):  # it may be truncated, which this decoder would not report
+        return None
+    (width, height), stream = size, memoryview(data)
+    if rows is not None and rows + _EXTRA_ROWS < height and (at := _height_offset(data)):
+        height, stream = rows + _EXTRA_ROWS, memoryview(bytearray(data))
+        stream[at : at + 2] = height.to_bytes(2)
+    width, height = -(-width // shrink), -(-height // shrink)
+    if buffer is None or buffer.size < 3 * width * height:
+        buffer = np.empty(3 * width * height, np.uint8)
+    try:
+        pixels = simplejpeg.decode_jpeg(stream, min_width=width, min_height=height, buffer=buffer, strict=False)
+    except ValueError:
+        return None
+    return pixels if pixels.shape == (height, width, 3) else None
+
+
+def _height_offset(data: bytes) -> int | None:
+    """Walks the segments instead of searching, since an embedded thumbnail has a frame header too."""
+    at = 2
+    while at + _HEIGHT_OFFSET + 2 < len(data) and data[at] == 0xFF and data[at + 1] not in (0xFF, _START_OF_SCAN):
+        if data[at + 1] == _BASELINE_FRAME:
+            return at + _HEIGHT_OFFSET
+        at += 2 + int.from_bytes(data[at + 2 : at + 4])
+    return None
