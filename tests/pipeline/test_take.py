@@ -12,7 +12,7 @@ from volucap_gs.core.errors import UserError
 from volucap_gs.io.splats.ply import read_ply
 from volucap_gs.pipeline.take import train_take
 from volucap_gs.runs import frame_plan
-from volucap_gs.runs.events import FrameFinished, Planned
+from volucap_gs.runs.events import FrameFinished, FrameStarted, Planned
 from volucap_gs.runs.folder import RunFolder
 from volucap_gs.runs.frame_files import read_track
 from volucap_gs.synthetic.generate import write_take
@@ -38,8 +38,8 @@ def test_a_take_gives_upright_plys_and_a_report_and_leaves_its_input_alone(take,
     assert contents(take) == before
     assert [path.name for path in sorted((out / "ply").iterdir())] == [f"{take.name}_00000{n}.ply" for n in (1, 2, 3)]
     assert not list(out.rglob("*.png"))
-    assert isinstance(events[0], Planned)
-    assert events[0].lines["Splats"] == "about 2,000 splats, at most 2,000"
+    assert [type(event) for event in events[:2]] == [FrameStarted, Planned]
+    assert events[1].lines["Splats"] == "about 2,000 splats, at most 2,000"
     heights = -first_ply(out).means[:, 1]
     assert (heights.min(), heights.max()) == (pytest.approx(0, abs=0.12), pytest.approx(1.85, abs=0.25))
     report = json.loads((out / "report.json").read_text())

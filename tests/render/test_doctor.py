@@ -68,7 +68,7 @@ def test_a_built_gsplat_needs_no_build_tools():
     ],
 )
 def test_a_card_that_fails_shows_the_cause(monkeypatch, error, found, remedy, devices):
-    def fail(device, cores, on_build):
+    def fail(device, on_build):
         raise error
 
     monkeypatch.setattr(doctor, "this_machine", lambda: replace(WORKING, cards=WORKING.cards * 2))

@@ -5,6 +5,7 @@ from volucap_gs.render.backend import SplatTensors
 from volucap_gs.train import callbacks
 from volucap_gs.train.callbacks import AtStep, Every, LivePreview, Progress
 from volucap_gs.train.from_scratch import TrainOptions, train_frame
+from volucap_gs.train.mcmc import Mcmc
 from volucap_gs.train.model import splats_from_points
 
 
@@ -38,3 +39,11 @@ def test_splats_on_a_gpu_are_previewed(cpu, small_frame, monkeypatch):
         tensors = SplatTensors(*(part.requires_grad_() for part in SplatTensors.of(splats, gpu.device)))
         LivePreview(events.append).before_render(tensors)
     assert np.array_equal(events[0].splats.means, splats.means)
+
+
+def test_a_callback_sees_the_splats_before_the_strategy_changes_them(cpu, small_frame, monkeypatch):
+    order = []
+    monkeypatch.setattr(Mcmc, "after_step", lambda self, step, *rest: order.append(step))
+    options = TrainOptions(steps=3, splats=500, max_splats=500)
+    train_frame(small_frame, options, cpu, np.random.default_rng(0), [AtStep(1, lambda: order.append("callback"))])
+    assert order == [0, "callback", 1, 2]

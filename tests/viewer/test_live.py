@@ -18,14 +18,14 @@ def test_take_live_shows_training_and_changes_no_byte(small_take, tmp_path, monk
         return [path.read_bytes() for path in (tmp_path / name / "ply").iterdir()]
 
     def on_event(live, event):
-        really_hear(live, event)
+        forward(live, event)
         if isinstance(event, Previewed) and not seen:
             seen.append(pages[0].next_frame())
 
-    seen, pages, really_hear = [], [], LiveView.on_event
+    seen, pages, forward = [], [], LiveView.on_event
     with ExitStack() as stack:
         monkeypatch.setattr(view, "announce", lambda url, *_: pages.append(stack.enter_context(plain_page(url))))
-        monkeypatch.setattr(LiveView, "hear", on_event)
+        monkeypatch.setattr(LiveView, "on_event", on_event)
         watched = take("watched", "--live", "--port", "0")
     assert len(seen[0]) > 100
     assert len(watched) == 1 and watched == take("plain")
