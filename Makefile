@@ -8,7 +8,7 @@ READY := .venv/.installed
 # What gpu-check needs that a machine with CUDA torch and the usual scientific packages lacks; see docs/install.md.
 KIT := gpu-kit
 KIT_PACKAGES := annotated-types filelock gsplat jaxtyping natsort ninja plyfile pydantic pydantic_core simplejpeg \
-	tenacity typing_extensions typing-inspection wadler_lindig zlib-ng zstandard
+	tenacity typing_extensions typing-inspection wadler_lindig xxhash zlib-ng zstandard
 KIT_PYTHON ?= 3.12
 KIT_PLATFORMS ?= manylinux_2_28_x86_64 manylinux_2_17_x86_64 manylinux2014_x86_64
 # A machine that was given the kit cannot set up .venv, so it uses its own Python.
@@ -50,6 +50,7 @@ benchmark: $(READY)
 	$(BIN)/python -m benchmarks.decode
 	$(BIN)/python -m benchmarks.wardrobe
 	$(BIN)/python -m benchmarks.input
+	$(BIN)/python -m benchmarks.resume
 	$(BIN)/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.full_size
 	$(BIN)/python -m benchmarks.time_to_quality

@@ -83,5 +83,5 @@ def test_only_a_model_is_replaced_and_only_when_asked(tmp_path):
         export(out, out, overwrite=True)
     assert contents(out) == before
     export(path, out, text=True, overwrite=True)
-    assert {each.suffix for each in out.iterdir()} == {".txt"}
+    assert {each.suffix for each in out.glob("[!.]*")} == {".txt"}
     assert (out / "notes.txt").read_text() == "mine"

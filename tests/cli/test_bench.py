@@ -103,8 +103,8 @@ def test_without_a_take_it_generates_one(tmp_path):
 
 def test_a_table_that_bench_did_not_make_is_not_overwritten(small_take, tmp_path):
     (tmp_path / "bench.csv").write_text("mine")
-    assert "was not made by bench" in str(run(small_take, "--out", tmp_path, "--frames", 1).exception)
-    assert (tmp_path / "bench.csv").read_text() == "mine"
+    assert "set-aside" in run(small_take, "--out", tmp_path, "--frames", 1).output
+    assert (tmp_path / "set-aside" / "bench.csv").read_text() == "mine"
 
 
 @pytest.mark.parametrize(

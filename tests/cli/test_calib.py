@@ -124,7 +124,8 @@ def test_the_check_refuses_what_it_cannot_do_safely(small_take, tmp_path):
     take = copy_of(small_take, tmp_path)
     saved(tmp_path / "mine/sheet.jpg", "mine")
     assert "mix with the input" in calib("check", take, "--out", take / "check")[1]
-    assert "from elsewhere" in calib("check", take, "--out", tmp_path / "mine")[1]
+    calib("check", take, "--out", tmp_path / "mine")
+    assert (tmp_path / "mine/set-aside/sheet.jpg").read_text() == "mine"
     assert "--masks sam" in calib("check", take, "--masks", "none", "--out", tmp_path / "out")[1]
     for mask in take.glob("masks/*/000001.png"):
         Image.new("L", (120, 160)).save(mask)

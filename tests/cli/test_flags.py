@@ -17,7 +17,7 @@ from volucap_gs.core.errors import UserError
 @pytest.fixture
 def arguments_of(monkeypatch):
     def parse(*words):
-        def capture(name, arguments):
+        def capture(name, arguments, *job):
             captured.append(arguments)
             raise UserError("Captured.")
 

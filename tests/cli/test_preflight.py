@@ -98,7 +98,7 @@ def test_a_camera_comes_back_when_its_masks_are_fixed(take, tmp_path):
     for path, content in right.items():
         path.write_bytes(content)
     _, report = trained(take, tmp_path / "out")
-    assert (report["left_out"], cameras_by_frame(report)) == ([], [15, 16, 16])
+    assert (report["left_out"], cameras_by_frame(report)) == ([], [16, 16, 16])
 
 
 def test_training_cameras_score_a_run_whose_held_out_cameras_are_left_out(take, tmp_path):

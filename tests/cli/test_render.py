@@ -216,7 +216,7 @@ def test_nothing_is_replaced_unasked_and_no_stale_image_is_left(run, tmp_path):
         render(run, tmp_path / "out", "--crop", "5,5,5,6,6,6", "--overwrite")
     assert contents(tmp_path) == before
     render(run, tmp_path / "out", "--frames", "1-2", "--overwrite")
-    assert list(contents(tmp_path)) == ["out/REC001_000001.png", "out/REC001_000002.png", "out/notes.png"]
+    assert list(contents(tmp_path / "out")) == ["REC001_000001.png", "REC001_000002.png", "notes.png"]
 
 
 @pytest.mark.parametrize(

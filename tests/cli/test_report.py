@@ -16,7 +16,7 @@ from volucap_gs.core.errors import UserError
 from volucap_gs.io.media.images import read_colour, write_image
 from volucap_gs.report import run_page
 from volucap_gs.report.images import BACKGROUND
-from volucap_gs.runs.events import Warned
+from volucap_gs.runs.folder import RunFolder
 from volucap_gs.runs.report import Report
 from volucap_gs.sequences.run_dataset import open_run_dataset
 
@@ -97,13 +97,13 @@ def test_a_rerun_with_nothing_to_do_leaves_the_page_alone(run, own_run, small_ta
     assert contents(own_run)["report.html"] == before
 
 
-def test_a_failure_to_draw_fails_no_run_and_is_tried_again(run, own_run, small_take, monkeypatch):
-    take, page, events = run.parent / small_take.name, own_run / "report.html", []
+def test_a_failure_to_draw_fails_no_run_and_is_tried_again(run, own_run, small_take, monkeypatch, caplog):
+    take, page = run.parent / small_take.name, own_run / "report.html"
     page.unlink()
     with monkeypatch.context() as patch:
         patch.setattr(run_page, "draw_run", lambda *_: 1 / 0)
-        run_take(take, own_run, events.append)
-    assert any(isinstance(event, Warned) and "could not be drawn" in event.text for event in events)
+        run_take(take, own_run)
+    assert "could not be drawn" in caplog.text
     assert "CAM02 is left out" in text_of(page) and "Contact sheet" not in text_of(page)
     run_take(take, own_run)
     assert "Contact sheet" in text_of(page)
@@ -116,7 +116,8 @@ def test_report_rebuilds_the_same_page(run, own_run):
 
 
 def test_a_page_keeps_its_photographs_when_the_take_has_gone(own_run, tmp_path):
-    edit(own_run / "run" / "plan.json", source=str(tmp_path / "gone"))
+    folder = RunFolder(own_run, "")
+    folder.write_plan(folder.plan().model_copy(update={"source": str(tmp_path / "gone")}))
     assert "kept" in invoke("report", own_run)
     assert "The worst cameras" in text_of(own_run / "report.html")
     (own_run / "report.json").write_text("{")

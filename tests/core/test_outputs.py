@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from volucap_gs.core import outputs
+from volucap_gs.core import manifest
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.outputs import OutputSet
 
@@ -18,16 +18,16 @@ def names_in(folder):
 
 
 def test_only_an_earlier_outputs_other_numbers_are_removed(tmp_path):
-    for name in ("take_7.png", "take_000001.png", "take_notes.png", "other_000009.png"):
+    publish(tmp_path, [1, 7])
+    for name in ("take_notes.png", "other_000009.png"):
         (tmp_path / name).write_text("old")
     publish(tmp_path, [1, 2])
     assert names_in(tmp_path) == ["other_000009.png", "take_000001.png", "take_000002.png", "take_notes.png"]
-    assert (tmp_path / "take_000001.png").read_text() == "new"
 
 
 def test_a_failure_to_publish_keeps_the_earlier_output(tmp_path, monkeypatch):
     publish(tmp_path, [1])
-    monkeypatch.setattr(outputs, "rename", lambda *_: 1 / 0)
+    monkeypatch.setattr(manifest, "commit_file", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         publish(tmp_path, [2])
     assert names_in(tmp_path) == ["take_000001.png"]
@@ -37,7 +37,7 @@ def test_a_new_file_is_not_removed_under_its_old_letter_case(tmp_path, monkeypat
     publish(tmp_path, [1, 2], "TAKE")
     removed = []
     monkeypatch.setattr(Path, "samefile", lambda path, other: path.name.lower() == other.name.lower())  # as on macOS
-    monkeypatch.setattr(Path, "unlink", lambda path: removed.append(path.name))
+    monkeypatch.setattr(Path, "unlink", lambda path, missing_ok: removed.append(path.name))
     publish(tmp_path, [1])
     assert removed == ["TAKE_000002.png"]
 

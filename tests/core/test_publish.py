@@ -1,4 +1,3 @@
-import os
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -7,7 +6,7 @@ import pytest
 from volucap_gs.core import publish
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.publish import atomic_write
-from volucap_gs.runs.records import Plan, fingerprint, read_record
+from volucap_gs.runs.records import Plan, read_record
 
 
 def test_a_failed_write_leaves_the_old_file_and_no_temp_file(tmp_path):
@@ -51,16 +50,6 @@ def test_a_rename_that_keeps_failing_raises_its_own_error(tmp_path, monkeypatch,
     with pytest.raises(error):
         publish.rename(tmp_path / "a", tmp_path / "b")
     assert replace.call_count == attempts
-
-
-def test_a_fingerprint_follows_the_files_not_their_place(tmp_path):
-    (tmp_path / "here").mkdir()
-    (tmp_path / "here" / "a").write_text("1")
-    first = fingerprint([tmp_path / "here" / "a"], tmp_path / "here")
-    moved = (tmp_path / "here").rename(tmp_path / "there")
-    assert fingerprint([moved / "a"], moved) == first
-    os.utime(moved / "a", (1, 1))
-    assert fingerprint([moved / "a"], moved) != first
 
 
 def test_a_newer_format_is_refused_not_overwritten(tmp_path):

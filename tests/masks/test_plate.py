@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from tests.support.masks import edit, overlap, read_mask
-from tests.support.takes import frame_of
+from tests.support.takes import fingerprints, frame_of
 from volucap_gs.core.errors import UserError
 from volucap_gs.dataset import plate_cache
 from volucap_gs.dataset.dataset import Dataset
@@ -122,9 +122,9 @@ def test_the_plate_cache_keeps_to_its_limit(prop_take, monkeypatch):
 
 
 def test_another_plate_changes_the_fingerprint(take):
-    before = Dataset.of(open_take(take)).fingerprint(1)
+    before = fingerprints(open_take(take))
     edit([take / "cleanplate/CAM07.jpg"], np.invert)
-    assert Dataset.of(open_take(take)).fingerprint(1) != before
+    assert fingerprints(open_take(take))[0] != before[0]
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 
 from tests.support.moving_splats import assert_close
 from tests.support.stand_in import stand_in_gpu
+from tests.support.studio import retouch
 from tests.support.takes import SMALL, contents, copy_of, frame_of, request_for, run_take, trained_frames
 from volucap_gs import UserError, open_sequence
 from volucap_gs.config.settings import resolve_settings
@@ -76,7 +77,7 @@ def test_only_the_window_of_a_changed_frame_is_trained_again(long_run, tmp_path)
     (out / "exit.4dgs").unlink()
     assert trained_frames(take, out, frames="2", **flags) == []
     assert (contents(out / "ply"), model_bytes(out)) == (plys, model)
-    next(take.glob("frames/*/000008.jpg")).unlink()
+    retouch(take / "masks/CAM03/000008.png")
     assert trained_frames(take, out, **flags) == [*range(4, 11)]
     assert contents(out / "ply")["exit_000002.ply"] == plys["exit_000002.ply"]
 

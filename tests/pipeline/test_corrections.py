@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from tests.support.imperfect import expose, rewrite, turn_cameras
+from tests.support.imperfect import expose, turn_cameras
+from tests.support.studio import retouch
 from tests.support.takes import copy_of, run_take
 from volucap_gs import open_sequence
 from volucap_gs.runs.records import CameraCorrection
@@ -55,7 +56,7 @@ def test_corrections_are_learned_once_and_outlive_a_fixed_mask(trained, tmp_path
     assert [bool(record.corrections) for record in report.frames] == [True, False]
     assert report.frames[1].psnr > report.frames[0].psnr - 1
     take, out = copy_of(take, tmp_path), copy_of(out, tmp_path)
-    rewrite(take / "masks" / tinted / "000001.png", np.copy)
+    retouch(take / "masks" / tinted / "000001.png")
     again = run_take(take, out, frames="1", **FLAGS)
     assert again.frames[0].fingerprint != report.frames[0].fingerprint
     assert again.cameras == report.cameras

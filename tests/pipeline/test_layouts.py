@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.dataset.test_frames import assert_same_shape
-from tests.support.takes import copy_of, frame_of, request_for, run_take
+from tests.support.takes import copy_of, fingerprints, frame_of, request_for, run_take
 from tests.support.videos import write_video
 from volucap_gs.core.errors import FrameError
 from volucap_gs.dataset.dataset import Dataset
@@ -68,12 +68,12 @@ def test_colmap_folders_train_in_every_mode(exported, tmp_path, mode):
 
 def test_a_frame_solved_in_another_world_fails_alone(exported, tmp_path):
     take = copy_of(exported, tmp_path)
-    before = [Dataset.of(open_take(take)).fingerprint(frame) for frame in (1, 2)]
+    before = fingerprints(open_take(take))
     pycolmap = load_pycolmap()
     rewrite_model(
         take / "frame_0002", lambda model: model.transform(pycolmap.Sim3d(2, pycolmap.Rotation3d(), [0, 0, 0]))
     )
-    assert [Dataset.of(open_take(take)).fingerprint(frame) == before[frame - 1] for frame in (1, 2)] == [True, False]
+    assert [fingerprints(open_take(take))[index] == before[index] for index in (0, 1)] == [True, False]
     with pytest.raises(FrameError, match="one alignment"):
         frame_of(take, 2)
     shutil.rmtree(take / "frame_0002/sparse")
@@ -97,9 +97,9 @@ def test_videos_give_the_frames_that_images_do(small_take, tmp_path):
     pairs = zip(frame.views, frame_of(small_take, 3)[1].views, strict=True)
     assert np.mean([np.abs(filmed.colour - still.colour.astype(int)).mean() for filmed, still in pairs]) < 4
     assert frame.warnings == []
-    before = dataset.fingerprint(3)
+    before = fingerprints(dataset.take)[2]
     write_video(take / "CAM01.mp4", [read_colour(take / "cleanplate/CAM01.jpg")] * 3)
-    assert Dataset.of(open_take(take)).fingerprint(3) != before
+    assert fingerprints(open_take(take))[2] != before
 
 
 @pytest.mark.parametrize("part", ["", "frame_0001"])

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from tests.support.masks import edit, overlap, read_mask
-from tests.support.takes import contents, copy_of
+from tests.support.takes import contents, copy_of, fingerprints
 from volucap_gs.config.settings import Settings
 from volucap_gs.core.errors import UserError
 from volucap_gs.dataset.dataset import Dataset
@@ -50,18 +50,17 @@ def test_an_override_wins_and_is_not_filtered(take, masks):
     edit([path], lambda mask: np.roll(mask, 30, 1))
     frame = load_frame(Dataset.of(opened(take)), 2, Settings(masks=masks))
     assert np.array_equal(frame.mattes["CAM03"].levels() > 0, read_mask(path))
-    assert not [warning for warning in frame.warnings if "CAM03" in warning]
+    assert all(
+        "contradict the override" in text for text in [warning for warning in frame.warnings if "CAM03" in warning]
+    )
 
 
 def test_an_override_changes_its_frames_fingerprint_alone(take):
-    def fingerprints():
-        return [Dataset.of(opened(take)).fingerprint(frame) for frame in (1, 2, 3)]
-
-    plain = fingerprints()
+    plain = fingerprints(opened(take))
     (path,) = write(take).written
-    written = fingerprints()
+    written = fingerprints(opened(take))
     path.parent.rename(path.parent.with_name("CAM04"))
-    assert [len(set(each)) for each in zip(plain, written, fingerprints(), strict=True)] == [1, 3, 1]
+    assert [len(set(each)) for each in zip(plain, written, fingerprints(opened(take)), strict=True)] == [1, 3, 1]
 
 
 def test_a_rejected_mask_is_not_handed_out_to_be_trusted(take, small_take):
@@ -79,15 +78,29 @@ def test_a_folder_in_the_take_stands_in_for_a_missing_mask_and_strays_are_named(
     assert found.warnings == (f"Not used, in {take / 'Overrides'} but matching no view: cam3/99.png.",)
 
 
+def another_day(take, folder):
+    other = copy_of(take, folder)
+    edit(other.glob("frames/*/*.jpg"), np.flipud)
+    return other
+
+
+def test_an_override_that_the_other_cameras_contradict_is_named(take):
+    edit(write(take).written, np.invert)
+    assert any(
+        "contradict the override of CAM03" in text
+        for text in load_frame(Dataset.of(opened(take)), 2, Settings()).warnings
+    )
+
+
 def test_another_days_take_of_the_same_name_does_not_get_them(take, tmp_path):
     write(take)
     with pytest.raises(UserError, match=r"were made for .*day1"):
-        opened(copy_of(take, tmp_path / "day2"))
+        opened(another_day(take, tmp_path / "day2"))
 
 
 def test_a_folder_whose_masks_were_all_deleted_holds_up_no_other_take(take, tmp_path):
     write(take).written[0].unlink()
-    other = copy_of(take, tmp_path / "day2")
+    other = another_day(take, tmp_path / "day2")
     (path,) = write(other).written
     assert opened(other).shots[2]["CAM03"].override == path
     with pytest.raises(UserError, match=r"were made for .*day2"):

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 import pytest
 
+from tests.support.studio import retouch
 from tests.support.takes import SMALL, contents, copy_of, request_for, run_take, trained_frames
 from volucap_gs.core.errors import UserError
 from volucap_gs.io.splats.ply import read_ply
@@ -86,7 +87,7 @@ def test_a_lost_or_cut_ply_is_made_again(take, out, harm):
 def test_a_fixed_mask_redoes_an_independent_frame_alone(take, out):
     run_take(take, out, mode="independent")
     before = contents(out / "ply")
-    os.utime(take / "masks/CAM05/000002.png", (1, 1))
+    retouch(take / "masks/CAM05/000002.png")
     assert trained_frames(take, out, mode="independent") == [2]
     assert list(contents(out / "ply").items())[::2] == list(before.items())[::2]
 
@@ -96,7 +97,7 @@ def test_a_fixed_mask_redoes_no_more_than_its_group(take, out, monkeypatch, fixe
     monkeypatch.setattr(frame_plan, "GROUP_LENGTH", 2)
     assert run_take(take, out).totals.key_frames == [1, 3]
     before = list(contents(out / "ply").values())
-    os.utime(take / f"masks/CAM05/00000{fixed}.png", (1, 1))
+    retouch(take / f"masks/CAM05/00000{fixed}.png")
     assert trained_frames(take, out) == redone
     after = list(contents(out / "ply").values())
     assert [number for number in (1, 2, 3) if before[number - 1] != after[number - 1]] == sorted(redone)
@@ -234,7 +235,7 @@ def test_a_rewrite_that_a_viewer_blocks_loses_no_frame(take, out, monkeypatch):
     run_take(take, out, axes="y-up")
     upright = first_ply(out)
     with monkeypatch.context() as patch, pytest.raises(PermissionError):
-        patch.setattr("volucap_gs.runs.folder.rename", refuse)
+        patch.setattr("volucap_gs.runs.folder.RunFolder.commit_rewrite", refuse)
         run_take(take, out, axes="z-up")
     assert trained_frames(take, out, axes="z-up") == []
     assert first_ply(out).means[:, 2] == pytest.approx(upright.means[:, 1], abs=1e-5)
@@ -270,5 +271,5 @@ def test_a_take_with_nothing_in_it_is_an_error(take, out):
 @pytest.mark.parametrize(("masks", "redone"), [("given", []), ("plate", [1])])
 def test_a_new_plate_redoes_only_frames_whose_masks_come_from_it(take, out, masks, redone):
     run_take(take, out, frames="1", masks=masks, over_plate=False)
-    os.utime(take / "cleanplate/CAM05.jpg", (1, 1))
+    retouch(take / "cleanplate/CAM05.jpg")
     assert trained_frames(take, out, frames="1", masks=masks, over_plate=False) == redone

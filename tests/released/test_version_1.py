@@ -10,13 +10,16 @@ studio settings, a profile and a camera path, and what that commit made of them 
 """
 
 import json
+import shutil
 import tarfile
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 
 from tests.support.commands import volucap
+from tests.support.studio import retouch
 from tests.support.takes import contents
 from volucap_gs import open_sequence
 
@@ -32,9 +35,9 @@ def studio(tmp_path, monkeypatch):
 
 
 def results(folder):
-    """Everything that training writes, with its time."""
+    """Everything that training writes, with its time. The records are migrated, so they are not among it."""
     kinds = (".ply", ".safetensors", ".group", ".4dgs")
-    return {name: each for name, each in contents(Path(folder)).items() if name.endswith(kinds) or "run/frames" in name}
+    return {name: each for name, each in contents(Path(folder)).items() if name.endswith(kinds)}
 
 
 @pytest.mark.parametrize("name", [*RUNS, "tracked/REC001.vgs", "4dgs/REC001.4dgs"])
@@ -55,6 +58,52 @@ def test_a_run_resumes_with_nothing_trained_again(run):
     assert "2 already finished, 0 to do" in printed
     assert results(run) == before
     assert Path(run, "REC001.vgs").read_bytes() == vgs
+    assert not Path(run, "set-aside").exists()
+
+
+def copied(folder):
+    shutil.copytree(folder, "copy", copy_function=shutil.copyfile)
+    shutil.rmtree(folder)
+    Path("copy").rename(folder)
+
+
+@pytest.mark.parametrize("run", RUNS)
+@pytest.mark.parametrize(
+    "since",
+    [
+        lambda run: copied("takes"),
+        copied,
+        lambda run: shutil.rmtree("takes/REC001"),
+        lambda run: [shutil.rmtree(path) for path in Path("takes/REC001").glob("*/CAM0[1-3]")],
+        lambda run: Path(run, "run/plan.json").write_text("{"),
+        lambda run: Path(run, "run/frames/000001.json").write_text("{"),
+    ],
+)
+def test_it_resumes_after_copying_archiving_or_damage(run, since):
+    vgs = Path(run, "REC001.vgs").read_bytes()
+    since(run)
+    for _ in range(2):
+        printed, error = volucap("take", *FLAGS, "--frames", "1-2", "--out", run, *RUNS[run])
+        assert (error, "2 already finished, 0 to do" in printed) == ("", True)
+        assert Path(run, "REC001.vgs").read_bytes() == vgs
+
+
+def test_a_mask_that_was_mended_since_is_used():
+    retouch(min(Path("takes/REC001/masks").glob("*/000002.png")))
+    assert "1 already finished, 1 to do" in volucap("take", *FLAGS, "--frames", "1-2", "--out", "tracked")[0]
+
+
+def test_other_images_are_another_take():
+    for path in Path("takes/REC001/frames").glob("*/*.jpg"):
+        cv2.imwrite(str(path), ~cv2.imread(str(path)))
+    assert "another take" in volucap("take", *FLAGS, "--out", "tracked")[1]
+
+
+@pytest.mark.parametrize("run", RUNS)
+def test_overwrite_removes_its_results(run):
+    assert not volucap("take", *FLAGS, "--frames", 3, "--seed", 1, "--out", run, "--overwrite")[1]
+    assert [path.name for path in Path(run).rglob("*00000[12]*")] == []
+    assert not Path(run, "set-aside").exists()
 
 
 @pytest.mark.parametrize("run", ["tracked", "no-ply"])
@@ -68,7 +117,7 @@ def test_a_new_frame_is_tracked_from_the_stored_ones(run):
 
 def test_a_batch_shows_its_status_and_resumes_with_nothing_trained_again():
     before = results("batch")
-    assert len(before) > 9
+    assert len(before) == 7
     assert "3 of 3 frames" in volucap("status", "batch")[0]
     printed, error = volucap("batch", *FLAGS, "--out", "batch")
     assert not error

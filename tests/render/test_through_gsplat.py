@@ -12,7 +12,6 @@ from volucap_gs.core.choices import Mode, StrategyName
 from volucap_gs.core.errors import FrameError
 from volucap_gs.pipeline import take as take_stage
 from volucap_gs.render.backend import DeviceCamera, SplatTensors
-from volucap_gs.runs.records import Plan
 from volucap_gs.synthetic.generate import DemoOptions, write_take
 from volucap_gs.train.from_scratch import TrainOptions, train_frame
 
@@ -80,7 +79,13 @@ def tiny_take(tmp_path_factory):
 def test_a_take_trains_as_on_the_cpu(tiny_take, tmp_path, monkeypatch, mode):
     flags = {"mode": mode, "steps": 16, "max_splats": 200, "colmap": False}
     # The CPU too takes several crops a step, so that both see the same views.
-    monkeypatch.setattr(take_stage, "Plan", lambda **fields: Plan(**fields | {"gpu_schedule": True}))
+    set_up = take_stage.set_up
+
+    def with_gpu_schedule(config):
+        dataset, backend, plan = set_up(config)
+        return dataset, backend, plan.model_copy(update={"gpu_schedule": True})
+
+    monkeypatch.setattr(take_stage, "set_up", with_gpu_schedule)
     on_cpu = take_stage.train_take(request_for(tiny_take, tmp_path / "cpu", **flags), id).report
     with gsplat_on_stand_in(monkeypatch) as (gpu, calls):
         monkeypatch.setattr(take_stage, "open_backend", lambda *arguments: gpu)

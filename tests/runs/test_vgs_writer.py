@@ -1,11 +1,11 @@
 """The `.vgs` that `take` writes, with and without its PLYs."""
 
-import os
 import wave
 
 import numpy as np
 import pytest
 
+from tests.support.studio import retouch
 from tests.support.takes import contents, copy_of, run_take, trained_frames
 from volucap_gs import open_sequence
 from volucap_gs.core.errors import UserError
@@ -54,16 +54,17 @@ def test_a_run_with_no_plys_resumes_to_the_same_file(take, out, tmp_path):
 def test_a_fixed_mask_is_tracked_from_the_coded_frame_before(take, out):
     run_take(take, out, ply=False)
     before = list(open_sequence(out))
-    os.utime(take / "masks/CAM05/000002.png", (1, 1))
+    retouch(take / "masks/CAM05/000002.png")
     assert trained_frames(take, out, ply=False) == [2]
     after = list(open_sequence(vgs_of(out)))
     assert np.array_equal(after[2].splats.means, before[2].splats.means)
     assert np.isin(after[0].ids, after[1].ids).mean() > 0.7
 
 
-def test_a_damaged_group_with_no_plys_is_made_again(take, out):
+def test_frames_that_nothing_holds_are_made_again(take, out):
     run_take(take, out, ply=False)
     max((out / "run" / "groups").iterdir()).write_bytes(b"cut")
+    vgs_of(out).unlink()
     assert trained_frames(take, out, ply=False) == [3]
 
 
@@ -86,7 +87,7 @@ def test_another_quality_recodes_without_retraining(take, out):
     assert vgs_of(out).stat().st_size < 0.8 * usual
 
 
-def test_sound_is_checked_first_and_cut_to_the_frames(take, out, tmp_path):
+def test_sound_is_checked_first_and_cut_to_the_frames(take, out, tmp_path, caplog):
     with pytest.raises(UserError, match="does not exist"):
         run_take(take, out, audio=tmp_path / "take.wav")
     assert not list(out.rglob("*.ply"))
@@ -103,7 +104,8 @@ def test_sound_is_checked_first_and_cut_to_the_frames(take, out, tmp_path):
     with pytest.raises(UserError, match="would replace"):
         run_take(take, out, audio=next(out.glob("*.wav")))
     (tmp_path / "take.wav").unlink()
-    assert "is gone" in run_take(take, out).warnings[0]
+    run_take(take, out)
+    assert "is gone" in caplog.text
 
 
 def test_plys_that_a_later_command_asked_for_stay(take, out):

@@ -23,8 +23,8 @@ def run(tmp_path):
     """With its groups and its .vgs."""
     folder = write_run(tmp_path / "run", FRAMES)
     for group in (FRAMES[:3], FRAMES[3:]):
-        with folder.publish(groups.group_path(folder.path, group[0].number)) as draft:
-            draft.write_bytes(groups.encode_group(iter(group)))
+        with folder.publish(groups.group_path(folder.path, group[0].number)) as temp:
+            temp.write_bytes(groups.encode_group(iter(group)))
     blobs = (path.read_bytes() for path in groups.stored_groups(folder.path))
     groups.write_vgs(folder.path / "REC001.vgs", groups.run_facts(folder.plan(), 1), blobs)
     return folder
@@ -69,9 +69,11 @@ def test_a_damaged_vgs_does_not_hide_a_runs_plys(run):
     assert_holds(run.path, FRAMES, EXACT)
 
 
-def test_a_damaged_plan_is_an_error(run):
+def test_a_damaged_plan_is_read_from_its_copy(run):
     (run.path / "run" / "plan.json").write_text("{")
-    with pytest.raises(UserError, match=r"plan\.json is damaged"):
+    assert_holds(run.path, FRAMES, EXACT)
+    (run.path / "run" / "copies" / "plan.json").write_text("{")
+    with pytest.raises(UserError, match="its copy are damaged"):
         open_sequence(run.ply_folder)
 
 

@@ -5,6 +5,7 @@ import wave
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from volucap_gs.core.checksums import file_checksum
 from volucap_gs.geometry.transforms import Similarity
 from volucap_gs.io.splats.ply import write_ply
 from volucap_gs.runs.folder import RunFolder
@@ -22,14 +23,16 @@ def write_run(path, frames, stage_from_calibration=STAGE_FROM_CALIBRATION):
     settings = {"sh_degree": frames[0].splats.sh_degree}
     folder.write_plan(Plan(job="train", take="REC001", source="REC001", settings=settings, **facts))
     for frame in frames:
-        with folder.publish(folder.ply_path(frame.number)) as draft:
-            write_ply(draft, frame.splats.moved(stage_from_calibration.inverse()).with_sh_degree(3), True)
-            size = draft.stat().st_size
-        with folder.publish(folder.track_path(frame.number)) as draft:
-            write_track(draft, Track(frame.ids, np.zeros((len(frame.ids), 3))))
-        ply = PlyRecord(axes="calibration", sh_degree=3, from_calibration=StoredSimilarity.of(Similarity()), bytes=size)
-        usual = {"fingerprint": "", "cameras": 1, "points": 1, "prepare_seconds": 0}
-        folder.write_record(FrameRecord(frame=frame.number, ply=ply, is_key=frame.is_key, **usual))
+        ply_path, track_path = folder.ply_path(frame.number), folder.track_path(frame.number)
+        with folder.publish_result(ply_path, frame.number) as temp:
+            write_ply(temp, frame.splats.moved(stage_from_calibration.inverse()).with_sh_degree(3), True)
+        with folder.publish(track_path) as temp:
+            write_track(temp, Track(frame.ids, np.zeros((len(frame.ids), 3))))
+        form = {"axes": "calibration", "sh_degree": 3, "from_calibration": StoredSimilarity.of(Similarity())}
+        ply = PlyRecord(bytes=ply_path.stat().st_size, checksum=file_checksum(ply_path), **form)
+        usual = {"fingerprint": "", "cameras": 1, "points": 1, "prepare_seconds": 0, "coded_quality": 50}
+        track = {"track_bytes": track_path.stat().st_size, "track_checksum": file_checksum(track_path)}
+        folder.write_record(FrameRecord(frame=frame.number, ply=ply, is_key=frame.is_key, **usual, **track))
     return folder
 
 

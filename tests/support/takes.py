@@ -3,12 +3,14 @@
 import shutil
 
 from volucap_gs.config.settings import resolve_settings
+from volucap_gs.core.checksums import ChecksumCache
 from volucap_gs.dataset.dataset import Dataset
 from volucap_gs.dataset.frames import load_frame
 from volucap_gs.io.takes.folder import open_take
 from volucap_gs.pipeline.take import train_take
 from volucap_gs.runs.config import RunConfig
 from volucap_gs.runs.events import FrameFinished
+from volucap_gs.runs.inputs import TakeInputs
 from volucap_gs.synthetic.options import DemoOptions
 
 SMALL = DemoOptions(long_side=160, frames=3, cameras=16)
@@ -43,3 +45,8 @@ def contents(folder):
     """Every file's bytes and time, to show that nothing touched it."""
     files = (path for path in sorted(folder.rglob("*")) if path.is_file())
     return {path.relative_to(folder).as_posix(): (path.read_bytes(), path.stat().st_mtime_ns) for path in files}
+
+
+def fingerprints(take):
+    inputs = TakeInputs(take, True, ChecksumCache())
+    return [inputs.fingerprint(frame) for frame in take.frames]

@@ -118,6 +118,8 @@ class ActiveTake:
             done = [] if pending.non_empty else [frame for frame in made if made[frame].splats] or done
         for frame in done:
             pending.mark_done(frame, None if frame in failures else made.get(frame))
+        if part.kind is PartKind.WHOLE:
+            take.verdict = report.verdict
         if part.kind is PartKind.WHOLE and failures:
             first = min(failures)
             which = f"Frame{'s' * (len(failures) > 1)} {frames_text(sorted(failures))}"

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from volucap_gs.batch.shot_list import ShotRow, ShotType, read_shot_list
-from volucap_gs.batch.take_spec import InputNotReady, QueueEntry, TakeSpec, name_or_path
+from volucap_gs.batch.take_spec import InputNotReady, QueueEntry, TakeSpec, archived_spec, name_or_path
 from volucap_gs.config.arguments import TakeArguments
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.names import absolute, child_named, folded
@@ -65,13 +65,23 @@ class _ShotResolver:
                 "if the spreadsheet made a date of them, format that column as text."
             )
         # The take's row wins over its calibration's row, and that over the command's flags.
-        folder, flags, parent = self.folder_of(take), self.arguments, calibration or take
+        flags, parent = self.arguments, calibration or take
         arguments = replace(
             flags,
             frames=take.frames or flags.frames,
             profile=name_or_path(take.profile, self.path.parent) or flags.profile,
             skip_cameras=take.skip_cameras or parent.skip_cameras or flags.skip_cameras,
             only_cameras=take.only_cameras or parent.only_cameras or flags.only_cameras,
+            frame_offset=take.frame_offset or parent.frame_offset or flags.frame_offset,
+        )
+        is_there = self.named_file(take).exists() if take.file else _has_shot(self.shots_folder, take.name)
+        if not is_there and (
+            spec := archived_spec(self.named_file(take) if take.file else self.shots_folder / take.name, arguments)
+        ):
+            return spec
+        folder = self.folder_of(take)
+        arguments = replace(
+            arguments,
             calibration=self.calibration(calibration) if calibration else flags.calibration,
             cleanplate=self.plate(plate) if plate else flags.cleanplate,
         )

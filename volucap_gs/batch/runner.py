@@ -16,7 +16,7 @@ from volucap_gs.batch.batch_dir import STORAGE_WAIT_SECONDS, BatchDir, is_reacha
 from volucap_gs.batch.checks import BatchChecks
 from volucap_gs.batch.estimates import batch_seconds
 from volucap_gs.batch.scheduler import Scheduler
-from volucap_gs.batch.summary import BatchSummary, TakeState, write_summary
+from volucap_gs.batch.summary import BatchSummary, TakeState, keep_earlier_summary, write_summary
 from volucap_gs.batch.take_spec import QueueEntry
 from volucap_gs.batch.take_status import make_statuses
 from volucap_gs.batch.workers.channel import is_disk_full
@@ -64,6 +64,7 @@ class BatchRunner:
         self._dispatcher = Dispatcher(workers, batch_dir, options.hang_seconds, self._deadline)
         self._checks = BatchChecks(self._takes, self._dispatcher, listener.say)
         self._scheduler = Scheduler(self._takes, self._dispatcher, self._checks)
+        self._earlier = [] if options.dry_run else keep_earlier_summary(batch_dir)
         self._started = datetime.now().astimezone()
         self._paired_at = self._written_at = self._stalled_since = -math.inf
         self._written_states: list[TakeState] = []
@@ -204,6 +205,7 @@ class BatchRunner:
             bytes_free=self._bytes_free,
             workers=self._checks.worker_rows(),
             takes=rows,
+            earlier=self._earlier,
         )
 
     def _close(self, reason: str | None) -> BatchSummary:

@@ -40,6 +40,7 @@ class ShotRow:
     profile: str = ""
     skip_cameras: str = ""
     only_cameras: str = ""
+    frame_offset: str = ""
     priority: str = ""
     file: str = ""
 
@@ -47,10 +48,20 @@ class ShotRow:
 # By heading, without case, spaces, punctuation or a remark in brackets.
 _COLUMNS = {"shot": "name", "shotname": "name", "type": "kind"} | {
     name.replace("_", ""): name
-    for name in ("actor", "notes", "frames", "profile", "skip_cameras", "only_cameras", "priority", "file")
+    for name in (
+        "actor",
+        "notes",
+        "frames",
+        "profile",
+        "skip_cameras",
+        "only_cameras",
+        "frame_offset",
+        "priority",
+        "file",
+    )
 }
 # Other columns are ignored, but ignoring one of these would train other frames or cameras than the list means.
-_LOOKS_LIKE_A_SETTING = re.compile(r"framerange|(skip|only|exclude).*cam|cam.*(skip|only|exclude)")
+_LOOKS_LIKE_A_SETTING = re.compile(r"framerange|frameoffset|(skip|only|exclude).*cam|cam.*(skip|only|exclude)")
 
 
 def _normalized(text: str) -> str:
@@ -113,7 +124,9 @@ def read_shot_list(path: Path) -> list[ShotRow]:
         raise UserError(f"{path} has two columns for one thing ({', '.join(twice)}): rename or remove one.")
     for heading, column in zip(headings, columns, strict=True):
         if not column and _LOOKS_LIKE_A_SETTING.search(_normalized(heading)):
-            raise UserError(f"{path} has a column {heading!r}: name it Frames, Skip cameras or Only cameras.")
+            raise UserError(
+                f"{path} has a column {heading!r}: name it Frames, Frame offset, Skip cameras or Only cameras."
+            )
     rows = []
     for line, cells in table:
         values = {column: cell for column, cell in zip(columns, cells, strict=False) if column and cell}

@@ -4,8 +4,11 @@ import csv
 import io
 import json
 import re
+import shutil
+from contextlib import suppress
 from datetime import datetime
 from enum import StrEnum
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +18,9 @@ from volucap_gs.batch.batch_dir import BatchDir
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.lock import is_held
 from volucap_gs.core.parsing import size_text
-from volucap_gs.report.page import duration_text, printable, render_page
+from volucap_gs.report.page import duration_text, printable, render_page, write_page
 from volucap_gs.report.plots import bar_plot
+from volucap_gs.runs.verdict import Level, Verdict
 
 VERSION = 1
 ALL_DONE, SOME_FAILED, UNFINISHED = 0, 1, 3  # exit codes; 2 is a mistyped command
@@ -75,6 +79,14 @@ class TakeRow(BaseModel):
     report: str | None
     log: str
     cameras_left_out: list[str] = []
+    verdict: Verdict | None = None  # its report's, once it has ended
+
+
+class EarlierBatch(BaseModel):
+    started: datetime
+    headline: str
+    takes: list[str]
+    page: str  # beside the summary
 
 
 class BatchSummary(BaseModel):
@@ -89,6 +101,7 @@ class BatchSummary(BaseModel):
     bytes_free: int
     workers: list[WorkerRow]
     takes: list[TakeRow]
+    earlier: list[EarlierBatch] = []  # in the same folder, the latest first
 
     def count(self, state: TakeState) -> int:
         return sum(take.state is state for take in self.takes)
@@ -97,7 +110,12 @@ class BatchSummary(BaseModel):
     def headline(self) -> str:
         others = [f"{self.count(state)} {state}" for state in reversed(TakeState) if self.count(state)]
         done = f"{self.count(TakeState.DONE)} of {len(self.takes)} take{'s' * (len(self.takes) > 1)} done"
-        return ", ".join([done, *others[bool(self.count(TakeState.DONE)) :]])
+        doubtful = sum(
+            bool(t.state is TakeState.DONE and t.verdict and t.verdict.level is not Level.GOOD) for t in self.takes
+        )
+        return ", ".join(
+            [done, *[f"{doubtful} to look at"] * bool(doubtful), *others[bool(self.count(TakeState.DONE)) :]]
+        )
 
     @property
     def exit_code(self) -> int:
@@ -147,8 +165,10 @@ def _cell(value: Any) -> Any:
 def csv_text(summary: BatchSummary) -> str:
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow([*TakeRow.model_fields, "version"])
-    writer.writerows([*map(_cell, take.model_dump(mode="json").values()), VERSION] for take in summary.takes)
+    writer.writerow([*TakeRow.model_fields, "verdict_reasons", "version"])
+    for take in summary.takes:
+        verdict = {"verdict": take.verdict and take.verdict.headline, "reasons": take.verdict and take.verdict.reasons}
+        writer.writerow([*map(_cell, (take.model_dump(mode="json") | verdict).values()), VERSION])
     return text.getvalue()
 
 
@@ -164,8 +184,24 @@ def page_text(summary: BatchSummary) -> str:
     return render_page("volucap_gs.batch", "summary.html", title=summary.headline, **values)
 
 
+def keep_earlier_summary(batch_dir: BatchDir) -> list[EarlierBatch]:
+    """Copies the last batch's summary to a name with its start time. Returns the batches that the folder has had."""
+    last = None
+    with suppress(UserError, FileNotFoundError):
+        last = _read(batch_dir.json_path)
+    stem = f"summary_{last.started if last else datetime.now():%Y-%m-%d_%H%M%S}"
+    names = (f"{stem}_{number}" if number > 1 else stem for number in count(1))
+    stem = next(name for name in names if not any(batch_dir.path.glob(f"{name}.*")))
+    for path in filter(Path.exists, (batch_dir.page_path, batch_dir.csv_path, batch_dir.json_path)):
+        shutil.copyfile(path, path.with_stem(stem))
+    if not last:
+        return []
+    takes = [take.take for take in last.takes]
+    return [EarlierBatch(started=last.started, headline=last.headline, takes=takes, page=f"{stem}.html"), *last.earlier]
+
+
 def write_summary(batch_dir: BatchDir, summary: BatchSummary, all_formats: bool) -> None:
     batch_dir.write(batch_dir.json_path, summary.model_dump_json(indent=2))
     if all_formats:
-        batch_dir.write(batch_dir.page_path, page_text(summary))
+        write_page(batch_dir.page_path, page_text(summary), batch_dir.jobs)
         batch_dir.write(batch_dir.csv_path, csv_text(summary), "utf-8-sig")  # without a BOM, Excel assumes a code page

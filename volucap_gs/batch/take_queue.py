@@ -10,9 +10,9 @@ from pathlib import Path
 
 from volucap_gs.batch.pairing import shot_list_entries
 from volucap_gs.batch.shot_list import read_shot_list
-from volucap_gs.batch.take_spec import QueueEntry, TakeSpec
+from volucap_gs.batch.take_spec import QueueEntry, TakeSpec, archived_spec
 from volucap_gs.config.arguments import TakeArguments
-from volucap_gs.core.errors import UserError
+from volucap_gs.core.errors import MissingInput, UserError
 from volucap_gs.core.listing import natural_order
 from volucap_gs.core.names import absolute, children, folded
 from volucap_gs.io.takes.layouts import FOOTAGE_FOLDERS, PLATE_FOLDERS
@@ -58,7 +58,12 @@ def _expand_day_folder(path: Path) -> list[Path]:
 
 
 def _folder_spec(path: Path, arguments: TakeArguments) -> TakeSpec:
-    return TakeSpec(str(absolute(find_take(str(path), arguments.root))), arguments)
+    try:
+        return TakeSpec(str(absolute(find_take(str(path), arguments.root))), arguments)
+    except MissingInput:
+        if spec := archived_spec((arguments.root or Path()) / path, arguments):
+            return spec
+        raise
 
 
 def queue_entries(names: Sequence[str], arguments: TakeArguments) -> list[QueueEntry]:

@@ -9,6 +9,7 @@ from volucap_gs.config.arguments import TakeArguments
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.names import absolute
 from volucap_gs.pipeline.configure import configure_run
+from volucap_gs.pipeline.earlier_runs import find_earlier_run
 from volucap_gs.runs.config import RunConfig
 
 
@@ -22,11 +23,17 @@ class TakeSpec:
 
     folder: str
     arguments: TakeArguments
+    is_archived: bool = False  # its folder is gone, but it has a run
 
     def run_config(self, device: str) -> RunConfig:
         """A batch's `--out` holds its runs as `--out-root` would, but does not move the mask overrides."""
-        config = configure_run(self.folder, replace(self.arguments, out=None, device=device))
-        return replace(config, out_root=self.arguments.out or self.arguments.out_root)
+        return configure_run(self.folder, replace(self.arguments, out=None, device=device), "train", self.arguments.out)
+
+
+def archived_spec(folder: Path, arguments: TakeArguments) -> TakeSpec | None:
+    """For a take whose folder is gone, if the batch's output has a run of it."""
+    run = find_earlier_run(str(folder), replace(arguments, out=None), "train", arguments.out or arguments.out_root)
+    return TakeSpec(str(absolute(folder)), arguments, True) if run and run.folder.has_results() else None
 
 
 @dataclass(frozen=True)

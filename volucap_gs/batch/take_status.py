@@ -19,6 +19,7 @@ from volucap_gs.batch.workers.results import Preflight, TakeDigest, TimingProbe
 from volucap_gs.report.page import printable
 from volucap_gs.runs.folder import RunFolder
 from volucap_gs.runs.report import mean_of_known
+from volucap_gs.runs.verdict import Verdict
 
 ATTEMPTS = 3
 LOST_IN_A_ROW = 3  # consecutive frames given up before the whole take is
@@ -72,6 +73,7 @@ class TakeStatus:
         self.preflight: Preflight | None = None
         self.pending: PendingFrames | None = None
         self.retries, self.throughput = RetryState(), Throughput()
+        self.verdict: Verdict | None = None
         self.workers: list[str] = []
         self.warnings: list[str] = []
         self.log_path = batch_dir.logs / f"{_file_name(label)}.log"
@@ -117,6 +119,7 @@ class TakeStatus:
             self.throughput.add(record)
         for warning in preflight.warnings:
             self.warn(warning)
+        self.verdict = preflight.verdict if preflight.is_up_to_date else None
         self.set(TakeState.DONE if preflight.is_up_to_date else TakeState.READY)
 
     def write_log(self) -> None:
@@ -169,12 +172,13 @@ class TakeStatus:
             retries=[printable(text) for text in self.retries.history],
             warnings=self.warnings,
             source=printable(self.spec.folder) if self.spec else None,
-            calibration=printable(preflight.calibration) if preflight else None,
+            calibration=printable(preflight.calibration) if preflight and preflight.calibration else None,
             clean_plate=printable(preflight.plates) if preflight and preflight.plates else None,
             folder=self._link(folder.path) if folder else None,
             report=self._link(folder.page_path) if folder and is_up_to_date and _size(folder.page_path) else None,
             log=self._link(self.log_path),
             cameras_left_out=[printable(name) for name in preflight.left_out] if preflight else [],
+            verdict=self.verdict,
         )
 
 

@@ -9,10 +9,11 @@ from pathlib import Path
 
 from volucap_gs.bench.measure import Measurement, is_timed, measure, warm_up
 from volucap_gs.bench.plan import BenchPlan, plan_bench
-from volucap_gs.bench.tables import BenchResults, BenchRow, claim_folder, publish_tables
+from volucap_gs.bench.tables import BenchResults, BenchRow, publish_tables
 from volucap_gs.calibration.preflight import preflight
 from volucap_gs.config.arguments import TakeArguments
 from volucap_gs.config.settings import MAX_SPLATS, Settings
+from volucap_gs.core.checksums import ChecksumCache
 from volucap_gs.core.choices import Mode
 from volucap_gs.core.errors import DeviceMemoryError, FrameError, UserError
 from volucap_gs.core.malloc import return_freed_memory
@@ -55,12 +56,11 @@ def run_bench(
     ]
     to_do = [run for run in runs if not is_timed(run, frames)]
     # Once for all the runs, and outside their times.
-    check = preflight(config, dataset, listener) if to_do and config.checks_calibration else None
+    check = preflight(config, frames, ChecksumCache(), listener) if to_do and config.checks_calibration else None
     bench.held_out = [name for name in bench.held_out if not check or name not in check.left_out]
     if not bench.held_out:
         raise UserError("No held-out camera fits the calibration, so nothing can be scored: raise --holdout.")
     del dataset  # frees its cached clean plates
-    claim_folder(folder)
     listener(Planned(_lines(bench, plan, len(runs), len(to_do))))
     if to_do:
         listener(Progressed("warming up", 0))

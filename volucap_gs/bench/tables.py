@@ -1,7 +1,6 @@
 """A bench's results as a table for people, a CSV and a page with plots."""
 
 import csv
-import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -14,12 +13,11 @@ from volucap_gs.bench.plan import Combination
 from volucap_gs.config.settings import Settings
 from volucap_gs.core.outputs import OutputSet
 from volucap_gs.core.parsing import count_text, frames_text, resolution_text, size_text
-from volucap_gs.core.publish import atomic_write
-from volucap_gs.report.page import duration_text, figure_text, render_page
+from volucap_gs.report.page import duration_text, figure_text, render_page, write_page
 from volucap_gs.report.plots import bar_plot, line_plot
-from volucap_gs.runs.records import VERSION
 
-CSV, PAGE, _MARKER = "bench.csv", "bench.html", "bench.json"
+CSV, PAGE = "bench.csv", "bench.html"
+VERSION = 1
 _NONE = figure_text(None)
 
 
@@ -99,13 +97,6 @@ def _res_text(combination: Combination) -> str:
     return asked if trained == combination.res else f"{asked} ({trained})"
 
 
-def claim_folder(folder: Path) -> None:
-    if not (folder / _MARKER).is_file():
-        OutputSet.in_folder(folder, [CSV, PAGE]).require_free(False, "was not made by bench", "move it away")
-        with atomic_write(folder / _MARKER, folder) as temp_file:
-            temp_file.write_text(json.dumps({"version": VERSION}), encoding="utf-8")
-
-
 def publish_tables(bench: BenchResults) -> None:
     table = bench.table()
     page = render_page(
@@ -118,11 +109,10 @@ def publish_tables(bench: BenchResults) -> None:
         lines=zip(zip(*table.values(), strict=True), bench.rows, strict=True),
         plots=_plots(bench),
     )
-    with atomic_write(bench.folder / PAGE, bench.folder) as temp_file:
-        temp_file.write_text(page, encoding="utf-8")
+    write_page(bench.folder / PAGE, page)
     lines = [_csv_line(bench, row) for row in bench.rows]
     with (
-        atomic_write(bench.folder / CSV, bench.folder) as path,
+        OutputSet.single(bench.folder / CSV).publish() as (path,),
         path.open("w", encoding="utf-8-sig", newline="") as file,
     ):
         writer = csv.DictWriter(file, list(lines[0]))

@@ -14,6 +14,7 @@ from volucap_gs.calibration.epipolar_tangency import SilhouetteView, silhouette_
 from volucap_gs.calibration.masks import READING_PROGRESS, CheckedMasks, read_masks
 from volucap_gs.calibration.rig_fit import DENSE_RIG
 from volucap_gs.calibration.summary import JSON_VERSION, StageSummary
+from volucap_gs.calibration.sync import find_offsets
 from volucap_gs.calibration.verdict import WARN_MISALIGNMENT, CameraFault, camera_faults, rig_misfit, rig_warnings
 from volucap_gs.config.settings import Settings
 from volucap_gs.core.errors import UserError
@@ -57,7 +58,7 @@ class Check:
 
     @property
     def faults(self) -> list[CameraFault]:
-        return [] if self._misfit else camera_faults(self.findings)
+        return [] if self._misfit else camera_faults(self.findings, self.take.frame_offsets)
 
     @property
     def problems(self) -> list[str]:
@@ -86,7 +87,17 @@ def check_take(take: Take, settings: Settings, frames: list[int], device: str, l
     """Writes nothing. Raises `UserError` if nothing could be measured."""
     masks = read_masks(take, settings, frames, device, listener)
     listener(Progressed("Comparing the cameras", READING_PROGRESS))
-    return _compare_cameras(take, masks)
+    return _with_offsets(_compare_cameras(take, masks))
+
+
+def _with_offsets(check: Check) -> Check:
+    if not (diagnosis := check.diagnosis) or check.refusal:
+        return check
+    findings, given = dict(diagnosis.findings), check.take.frame_offsets
+    for name, offset in find_offsets(check.masks, diagnosis).items():
+        total = offset + given.get(name, 0)
+        findings[name] = replace(findings[name], verdict=Verdict.OUT_OF_SYNC, offset=total, degrees=None, shift=None)
+    return replace(check, diagnosis=replace(diagnosis, findings=findings))
 
 
 def _compare_cameras(take: Take, masks: CheckedMasks) -> Check:

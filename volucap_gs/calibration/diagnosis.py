@@ -46,6 +46,7 @@ class Verdict(StrEnum):
     ROUGH = "rough"
     BUMPED = "bumped"
     SWAPPED = "swapped"
+    OUT_OF_SYNC = "out of sync"
     DISAGREES = "disagrees"
     UNCHECKED = "unchecked"
 
@@ -61,6 +62,7 @@ class CameraDiagnosis:
     degrees: float | None = None  # if bumped
     shift: float | None = None  # if bumped: how far that moves the outline, as a fraction of the subject's size
     fits: str | None = None  # if swapped: the camera whose calibration these images fit
+    offset: int | None = None  # if out of sync: the `--frame-offset` that it needs
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +70,7 @@ class Diagnosis:
     findings: dict[str, CameraDiagnosis]
     consensus: SilhouetteConsensus
     fit: RigFit
+    hull: ResidualsByCamera
 
 
 def diagnose(views: ViewsByCamera, mattes: Mapping[str, Mattes]) -> Diagnosis:
@@ -117,7 +120,7 @@ def diagnose(views: ViewsByCamera, mattes: Mapping[str, Mattes]) -> Diagnosis:
             degrees = float(np.degrees(np.linalg.norm(rotation.rotvec)))
             shift = residuals[name].shift(rotation) / views[name].subject_size
             findings[name] = replace(findings[name], verdict=Verdict.BUMPED, degrees=degrees, shift=shift)
-    return Diagnosis(findings, consensus, rig_fit(views, tangency, hull if is_dense else {}, noise))
+    return Diagnosis(findings, consensus, rig_fit(views, tangency, hull if is_dense else {}, noise), hull)
 
 
 def _hull_verdict(

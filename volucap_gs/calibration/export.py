@@ -34,7 +34,7 @@ def export_calibration(
         outputs = OutputSet.in_folder(out, names, is_model_file)
         outputs.require_apart_from(calibration_files(path, mapping))
         outputs.require_free(overwrite)
-        with outputs.publish() as temp_files:
+        with outputs.publish(keeps_stale=False) as temp_files:
             for temp_file in temp_files:
                 temp_file.write_bytes(Path(scratch, temp_file.name).read_bytes())
     return len(cameras), [*rig.warnings, *warnings]

@@ -1,6 +1,7 @@
 """The masks that a calibration is checked against: each camera's own, never repaired from the other cameras."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +33,15 @@ class CheckedMasks:
     zoom: dict[str, float]  # image pixels per matte pixel
     mattes: dict[str, list[NDArray | None]]  # by camera, one per frame
     warnings: list[str]
+
+    def read_matte(self, name: str, frame: int) -> NDArray | None:
+        """Of another frame, as `mattes` has them. None where there is none, or it would take SAM."""
+        dataset, size = self.dataset, next(each.lens for each in self.cameras if each.name == name)
+        if self.source is MaskSource.SAM or dataset.take.models or frame not in dataset.take.shots:
+            return None
+        cameras = [each for each in dataset.cameras if each.name == name]
+        found = dataset.each_view(frame, partial(_read_matte, dataset, self.source), cameras)[0].get(name)
+        return resize_to(found[1], (size.height, size.width)) if found else None
 
 
 def read_masks(take: Take, settings: Settings, frames: list[int], device: str, listener: Listener) -> CheckedMasks:
@@ -68,14 +78,14 @@ def _frame_masks(
         small = settings.model_copy(update={"res": min(settings.res, WORKING_SIDE)})
         masks, skipped = MaskProvider(dataset, frame, dataset.model_of(frame)[0], small, ()).load(source)
         return {name: (mask.camera, mask.matte.levels()) for name, mask in masks.items()}, skipped
+    return dataset.each_view(frame, partial(_read_matte, dataset, source))
 
-    def read(camera: Camera, files: ImageFiles) -> tuple[Camera, NDArray]:
-        lens = camera.lens.capped(WORKING_SIDE)
-        if source is MaskSource.PLATE and not files.override:
-            return camera, _against_plate(dataset, camera, files, (lens.width, lens.height))
-        return camera, resize_to(dataset.stored_matte(camera, files), (lens.height, lens.width))
 
-    return dataset.each_view(frame, read)
+def _read_matte(dataset: Dataset, source: MaskSource, camera: Camera, files: ImageFiles) -> tuple[Camera, NDArray]:
+    lens = camera.lens.capped(WORKING_SIDE)
+    if source is MaskSource.PLATE and not files.override:
+        return camera, _against_plate(dataset, camera, files, (lens.width, lens.height))
+    return camera, resize_to(dataset.stored_matte(camera, files), (lens.height, lens.width))
 
 
 def _against_plate(dataset: Dataset, camera: Camera, files: ImageFiles, size: tuple[int, int]) -> NDArray:

@@ -74,7 +74,9 @@ def _with_verdict(findings: Mapping[str, CameraDiagnosis], verdict: Verdict) -> 
     return {name: each for name, each in findings.items() if each.verdict is verdict}
 
 
-def camera_faults(findings: Mapping[str, CameraDiagnosis]) -> list[CameraFault]:
+def camera_faults(
+    findings: Mapping[str, CameraDiagnosis], frame_offsets: Mapping[str, int] | None = None
+) -> list[CameraFault]:
     """The faults that are too large for training to correct."""
     faulty, faults = {name: each for name, each in findings.items() if _is_faulty(each)}, []
     if bumped := _with_verdict(faulty, Verdict.BUMPED):
@@ -83,6 +85,12 @@ def camera_faults(findings: Mapping[str, CameraDiagnosis]) -> list[CameraFault]:
         others = listed(str(each.fits) for each in swapped.values())
         fact = f"{listed(swapped)} {'are' if len(swapped) > 1 else 'is'} swapped, with the images of {others}"
         faults.append(CameraFault([*swapped], fact, "rename the images and masks"))
+    if late := _with_verdict(findings, Verdict.OUT_OF_SYNC):
+        offsets = {**(frame_offsets or {}), **{name: each.offset for name, each in late.items()}}
+        flag = ",".join(f"{name}={offset}" for name, offset in offsets.items())
+        fact = f"{listed(late)} {'are' if len(late) > 1 else 'is'} out of sync with the other cameras"
+        remedy = f'add --frame-offset "{flag}"' if " " in flag else f"add --frame-offset {flag}"
+        faults.append(CameraFault([*late], fact, remedy))
     if rest := _with_verdict(faulty, Verdict.DISAGREES):
         fact = f"{listed(rest)} disagree{'s' * (len(rest) == 1)} with the other cameras"
         faults.append(CameraFault([*rest], fact, "no rotation explains it, so check masks, sync, zoom and position"))

@@ -64,7 +64,7 @@ Out = Annotated[Path | None, option(OUTPUT, "Where the runs and the summary go. 
 
 
 @app.command()
-@with_flags("frames", *TRAINING_A_TAKE, *OPENING, OutputArguments)
+@with_flags("frames", "redo", *TRAINING_A_TAKE, *OPENING, OutputArguments)
 def batch(
     takes: Takes,
     *,

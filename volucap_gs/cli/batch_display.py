@@ -11,7 +11,7 @@ from volucap_gs.core.listing import listed
 from volucap_gs.core.parsing import size_text
 from volucap_gs.report.page import duration_text
 
-LOG_SECONDS = 300
+LOG_SECONDS, EARLIER_NAMED = 300, 3
 
 
 def _size(size: int | None) -> str:
@@ -103,12 +103,20 @@ class BatchDisplay(Display):
             for take in summary.takes
         ]
         self.show_table(("Take", "State", "Frames", "Training", "PLY", ".vgs", "PSNR", "Flicker"), rows, 2)
+        if scored_on := sorted({take.scored_on for take in summary.takes if take.scored_on}):
+            self.say(f"PSNR and flicker are on {' or '.join(scored_on)}.")
         if summary.is_running:
             self._show_workers(summary)
         for take in summary.takes:
+            if take.verdict:
+                self.show_verdict(take.verdict, take.take)
             if take.retries:
                 self.say(f"{take.take}: {len(take.retries)} of its jobs failed; see its log.", "warn")
         self._show_problems(summary)
         took = duration_text((summary.updated - summary.started).total_seconds())
         self.say(f"{_progress_text(summary)} It {'has run' if summary.is_running else 'ran'} for {took}.")
+        for each in summary.earlier[:EARLIER_NAMED]:
+            self.say(
+                f"Earlier, {each.started:%a %d %b %H:%M}: {each.headline} ({listed(each.takes)}); see {each.page}."
+            )
         self.say(f"The summary is {batch_dir.page_path}, with a CSV, a JSON and the logs beside it.")

@@ -21,14 +21,14 @@ Out = Annotated[Path | None, option(OUTPUT, "For overlays. Default: <out root>/<
 
 
 @app.command()
-@with_flags("mapping", "up", "metres_per_unit", "floor")
+@with_flags("root", "mapping", "up", "metres_per_unit", "floor")
 def show(path: File, arguments: TakeArguments, as_json: AsJson = False) -> None:
     """List a calibration's cameras, and its up, scale and floor."""
     from volucap_gs.calibration.summary import point_text, summarise
     from volucap_gs.cli.display import Display
-    from volucap_gs.config.settings import resolve_arguments
+    from volucap_gs.pipeline.configure import locate_calibration
 
-    summary = summarise(path, arguments.mapping, resolve_arguments(arguments)[0].take_options().hints)
+    summary = summarise(*locate_calibration(path, arguments))
     if as_json:
         print(json.dumps(summary.described(), indent=1))
         return
@@ -42,14 +42,16 @@ def show(path: File, arguments: TakeArguments, as_json: AsJson = False) -> None:
 
 
 @app.command()
-@with_flags("mapping", "text", "overwrite")
+@with_flags("root", "mapping", "text", "overwrite")
 def export(path: File, out: ModelFolder, arguments: TakeArguments, size: Size = None) -> None:
     """Write a calibration as a COLMAP model, in its own world and with its lenses."""
     from volucap_gs.calibration.export import export_calibration
     from volucap_gs.cli.display import Display
+    from volucap_gs.pipeline.configure import locate_calibration
 
-    count, warnings = export_calibration(path, arguments.mapping, out, size, bool(arguments.text), arguments.overwrite)
     with Display() as display:
+        path, mapping, _ = locate_calibration(path, arguments)
+        count, warnings = export_calibration(path, mapping, out, size, bool(arguments.text), arguments.overwrite)
         display.warn(*warnings)
         display.say(f"A COLMAP model of {count} camera{'s' * (count > 1)} is in {out}")
 

@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
@@ -14,14 +15,16 @@ from rich.table import Table
 from rich.theme import Theme
 from tqdm import tqdm
 
+from volucap_gs.core.notices import relay_notices
 from volucap_gs.core.parsing import size_text
 from volucap_gs.runs.events import Event, FrameFailed, FrameFinished, Planned, Progressed, Warned
 from volucap_gs.runs.folder import RunFolder
 from volucap_gs.runs.records import FrameRecord
 from volucap_gs.runs.report import Report, Totals
+from volucap_gs.runs.verdict import Verdict
 
 BAR_SECONDS, LOG_SECONDS = 0.2, 15
-CAMERAS_NAMED, LOG_WIDTH = 5, 200
+CAMERAS_NAMED, REASONS_NAMED, LOG_WIDTH = 5, 5, 200
 _TONES = Theme({"good": "green", "warn": "yellow", "bad": "red"})
 
 
@@ -65,12 +68,15 @@ class Display:
         self._first: tuple[float, float] | None = None  # the time and fraction at which progress was first seen
         self._shown_at = 0.0
         self._shown_warnings: set[str] = set()
+        self._notices = ExitStack()
 
     def __enter__(self) -> Self:
+        self._notices.enter_context(relay_notices(self.warn))
         return self
 
     def __exit__(self, kind: type | None, *error: object) -> None:
         self._stop_bar()
+        self._notices.close()
         if kind is KeyboardInterrupt:
             if not self._can_resume:
                 raise typer.Abort from None
@@ -168,9 +174,18 @@ class Display:
         plys = "The PLY files are" if report.settings["ply"] else "PLY files would be"
         self.say(f"{plys} {size_text(totals.ply_bytes)}; {report.take}.vgs is {size_text(totals.vgs_bytes or 0)}.")
         self._show_cameras(report)
+        if report.verdict:
+            self.show_verdict(report.verdict)
         self.say(f"The results and report.json are in {folder}")
         if (page := RunFolder(folder, report.take).page_path).is_file():
             self.say(f"For images and plots, open {page}")
+
+    def show_verdict(self, verdict: Verdict, title: str = "Verdict") -> None:
+        self.say(f"{title}: {verdict.headline}.", verdict.tone)
+        for reason in verdict.reasons[:REASONS_NAMED]:
+            self.say(f"  {reason}")
+        if len(verdict.reasons) > REASONS_NAMED:
+            self.say(f"  The report has {len(verdict.reasons) - REASONS_NAMED} more.")
 
     def _show_cameras(self, report: Report) -> None:
         remarks = [f"Check camera {name}: {each.remark}" for name, each in report.cameras.items() if each.remark]

@@ -1,6 +1,8 @@
 """`take`, `prepare`, `train`, `inspect`, `mask` and `demo`."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -25,27 +27,29 @@ def _raise_if_failed(frames: list[int]) -> None:
         raise UserError(f"{which} failed: fix what is named above, then run the same command again.")
 
 
-def _train(config: "RunConfig", viewer: LiveArguments) -> None:
+def _train(configure: Callable[[], "RunConfig"], viewer: LiveArguments) -> None:
     from volucap_gs.cli.display import Display
     from volucap_gs.pipeline.take import train_take
 
-    with Display() as display, with_live_view(config.take.name, viewer, display.show) as listener:
-        trained = train_take(replace(config, live=viewer.live), listener)
-        display.show_report(trained.report, trained.folder)
+    with Display() as display:
+        config = configure()
+        with with_live_view(config.take.name, viewer, display.show) as listener:
+            trained = train_take(replace(config, live=viewer.live), listener)
+            display.show_report(trained.report, trained.folder)
     _raise_if_failed([failure.frame for failure in trained.report.failures])
 
 
 @app.command()
-@with_flags("frames", *TRAINING_A_TAKE, *OPENING, OutputArguments)
+@with_flags("frames", "redo", *TRAINING_A_TAKE, *OPENING, OutputArguments)
 def take(name: TakeName, arguments: TakeArguments, viewer: LiveArguments) -> None:
     """Turn a take into a PLY sequence and a .vgs. The same command resumes."""
     from volucap_gs.pipeline.configure import configure_run
 
-    _train(configure_run(name, arguments), viewer)
+    _train(partial(configure_run, name, arguments), viewer)
 
 
 @app.command()
-@with_flags("frames", "points", RunArguments, *OPENING, "text")
+@with_flags("frames", "redo", "points", RunArguments, *OPENING, "text")
 def prepare(name: TakeName, arguments: TakeArguments) -> None:
     """Write a COLMAP folder a frame, with images and masks, for Postshot or any trainer."""
     from volucap_gs.cli.display import Display
@@ -53,14 +57,14 @@ def prepare(name: TakeName, arguments: TakeArguments) -> None:
     from volucap_gs.pipeline.prepare import prepare_take
 
     with Display() as display:
-        prepared = prepare_take(configure_run(name, replace(arguments, calib_check=False)), display.show)
+        prepared = prepare_take(configure_run(name, replace(arguments, calib_check=False), "prepare"), display.show)
         if prepared.frames:
             display.say(f"COLMAP folders for frames {frames_text(prepared.frames)} are in {prepared.folder}")
     _raise_if_failed(list(prepared.failures))
 
 
 @app.command()
-@with_flags(ViewArguments, *TRAINING_A_FRAME, "axes", "pad_sh")
+@with_flags(ViewArguments, *TRAINING_A_FRAME, "redo", "axes", "pad_sh")
 def train(
     folder: Annotated[Path, typer.Argument(help="A folder with images/ and sparse/, and perhaps masks/.")],
     arguments: TakeArguments,
@@ -69,7 +73,7 @@ def train(
     """Train one COLMAP folder, from prepare or from another tool."""
     from volucap_gs.pipeline.configure import configure_colmap_run
 
-    _train(configure_colmap_run(folder, arguments), viewer)
+    _train(partial(configure_colmap_run, folder, arguments), viewer)
 
 
 @app.command()
@@ -142,4 +146,4 @@ def demo(
         ensure_demo_take(folder, DemoOptions(parse_size(size), length, cameras), arguments.overwrite, display.show)
         display.say(f"The demo take is in {folder}")
     if not generate_only:
-        _train(configure_run(str(folder), replace(arguments, calib_check=False)), viewer)
+        _train(partial(configure_run, str(folder), replace(arguments, calib_check=False)), viewer)

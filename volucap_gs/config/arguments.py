@@ -30,6 +30,7 @@ class SourceArguments:
     mapping: str | None = flag(INPUT, "A rig mapping, for a calibration XML of your own.", "NAME|FILE")
     pattern: str | None = flag(INPUT, 'Where the images are, like "shots/{frame}/img_{camera}.jpg".')
     mask_pattern: str | None = flag(MASKS, "Where the given masks are, as in --pattern. Default: masks/.")
+    frame_offset: str | None = flag(INPUT, "Sync a camera: with CAM07=-1, its frame 5 is its file 4.", "NAME=N,...")
     fps: str | None = flag(
         INPUT, "The capture's frame rate; export samples a 4dgs model at it. Default: as stored, or 25.", "NUMBER"
     )
@@ -106,7 +107,7 @@ class RunArguments:
     out_root: Path = flag(
         OUTPUT, "Where runs go without --out. Default: volucap-out.", default=DEFAULT_OUT_ROOT, envvar="VOLUCAP_GS_OUT"
     )
-    overwrite: bool = flag(OUTPUT, "Replace results made with other settings.", default=False, name="--overwrite")
+    overwrite: bool = flag(OUTPUT, "Replace results of other settings or takes.", default=False, name="--overwrite")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,6 +131,7 @@ class TakeArguments(SourceArguments, ViewArguments, TrainingArguments, ModeArgum
     """All that `take` accepts. A command with fewer flags leaves the others at their defaults."""
 
     frames: str | None = flag(INPUT, "Like 7, 1-12 or 1-3,8. Default: all.", "RANGE")
+    redo: str | None = flag(OUTPUT, "Let these finished frames be made again from less, or over an edit.", "RANGE")
 
 
 @dataclass(frozen=True)

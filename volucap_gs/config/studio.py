@@ -2,15 +2,23 @@
 
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
 
 from volucap_gs.config.arguments import TakeArguments
 from volucap_gs.config.settings import InputSettings, Rate, StrictModel, Text, read_toml, validate_values
-from volucap_gs.core.errors import UserError
+from volucap_gs.core.errors import MissingInput, UserError
 from volucap_gs.core.names import absolute, child_named
 from volucap_gs.io.takes.options import TakeSources
 
 FILE_NAME = "volucap-studio.toml"
+
+
+def _offsets_text(value: Any) -> Any:
+    """A table or a list, as the flag's text."""
+    items = [f"{name}={offset}" for name, offset in value.items()] if isinstance(value, dict) else value
+    return ",".join(map(str, items)) or "none" if isinstance(items, list) else items
 
 
 class _StudioFile(InputSettings):
@@ -20,6 +28,7 @@ class _StudioFile(InputSettings):
     pattern: Text | None = None
     mask_pattern: Text | None = None
     fps: Rate | None = None
+    frame_offset: Annotated[Text, BeforeValidator(_offsets_text)] | None = None
 
 
 class _FpsFlag(StrictModel):
@@ -71,7 +80,9 @@ def _read(file: Path) -> dict[str, Any]:
             path = absolute(file.parent / values[name].replace("\\", "/"))
             if name in ("calibration", "cleanplate"):
                 if not path.exists():
-                    raise UserError(f"In {file}, the {name} {path} does not exist: give a path from the file's folder.")
+                    raise MissingInput(
+                        f"In {file}, the {name} {path} does not exist: give a path from the file's folder."
+                    )
                 values[name] = path
             elif path.is_file() if name == "mapping" else path.is_dir():  # or else it is a name
                 values[name] = str(path)

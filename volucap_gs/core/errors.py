@@ -9,6 +9,10 @@ class FrameError(UserError):
     """One frame failed; the rest of the take can go on."""
 
 
+class MissingInput(UserError):
+    """A part of the take is not there, as after archiving. A run of it that is finished can do without."""
+
+
 class DeviceMemoryError(UserError):
     """The GPU ran out of memory. A retry may succeed on another GPU, or on this one once it is free."""
 

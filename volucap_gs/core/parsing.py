@@ -70,7 +70,7 @@ def frames_text(frames: Sequence[int]) -> str:
     return ",".join(range_texts(frames))
 
 
-def select_frames(text: str | None, available: Sequence[int]) -> list[int]:
+def select_frames(text: str | None, available: Sequence[int], flag: str = "--frames") -> list[int]:
     """`text` is like 1-12, 7, 1-3,8 or 100-. A range may span frames that the take lacks, but not miss them all."""
     if text is None:
         return list(available)
@@ -78,11 +78,11 @@ def select_frames(text: str | None, available: Sequence[int]) -> list[int]:
     for part in re.split(r"[,;]", text.replace("\N{EN DASH}", "-")):
         match = re.fullmatch(r"\s*(\d+)\s*(-\s*(\d*))?\s*", part)
         if not match:
-            raise UserError(f"--frames {text!r} is not understood: write it like 7, 1-12, 1-3,8 or 100-.")
+            raise UserError(f"{flag} {text!r} is not understood: write it like 7, 1-12, 1-3,8 or 100-.")
         first = int(match[1])
         last = int(match[3] or available[-1]) if match[2] else first
         if not (found := [frame for frame in available if first <= frame <= last]):
-            raise UserError(f"--frames {part.strip()} matches no frame: choose from {frames_text(available)}.")
+            raise UserError(f"{flag} {part.strip()} matches no frame: choose from {frames_text(available)}.")
         chosen.update(found)
     return sorted(chosen)
 

@@ -1,6 +1,5 @@
 """A take on its stage, and its images as views."""
 
-import hashlib
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -17,13 +16,10 @@ from volucap_gs.dataset.sizes import fitted_lens, with_padding_of
 from volucap_gs.geometry.lens import Lens
 from volucap_gs.imaging.undistort import Warp
 from volucap_gs.imaging.views import cut_view, subject_window
-from volucap_gs.io.colmap.reader import model_files
 from volucap_gs.io.colmap.sequence import read_frame_model
 from volucap_gs.io.media.image_reader import ImageReader, jpeg_reduction
 from volucap_gs.io.media.images import UnreadableImage, read_matte
-from volucap_gs.io.rigs.calibration import calibration_files
 from volucap_gs.masks.matte import Matte
-from volucap_gs.runs.records import fingerprint
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.points import Points
 from volucap_gs.scene.stage import StageSpace, find_focus, find_stage, hints_for, likely_convention_error
@@ -42,11 +38,11 @@ class Dataset:
     cameras: tuple[Camera, ...]  # on the stage
     device: str = "auto"  # for SAM
     reader: ImageReader = field(default_factory=ImageReader)
-    recent_mattes: dict[int, dict[str, Matte]] = field(default_factory=dict)  # SAM's, by frame
+    recent_mattes: dict[int, dict[str, Matte]] = field(default_factory=dict)  # SAM's, by frame; only a cache
 
     @classmethod
-    def of(cls, take: Take, device: str = "auto") -> Self:
-        stage = find_stage(take.rig.stage_cameras, _focus_of(take), hints_for(take.rig, take.hints))
+    def of(cls, take: Take, device: str = "auto", stage: StageSpace | None = None) -> Self:
+        stage = stage or find_stage(take.rig.stage_cameras, _focus_of(take), hints_for(take.rig, take.hints))
         return cls(take, stage, tuple(camera.moved(stage.from_calibration) for camera in take.rig.cameras), device)
 
     def without(self, names: Collection[str]) -> Self:
@@ -62,29 +58,11 @@ class Dataset:
     def backgrounds(self) -> PlateCache:
         return PlateCache(self.take, self.reader)
 
-    @cached_property
-    def _calibration_fingerprint(self) -> str:
-        take = self.take
-        return fingerprint([] if take.models else calibration_files(take.calibration, take.mapping), take.folder)
-
-    @cached_property
-    def _plates_fingerprint(self) -> str:
-        plates = {shot.image for shots in self.take.plates.values() for shot in shots}
-        return " ".join(fingerprint([path], self.take.folder) for path in sorted(plates))
-
-    def fingerprint(self, frame: int, with_plates: bool = True) -> str:
-        take = self.take
-        parts = [self._calibration_fingerprint, self._plates_fingerprint if with_plates else ""]
-        if frame in take.models:
-            parts.append(fingerprint(model_files(take.models[frame]).values(), take.folder))
-        for name, shot in take.shots[frame].items():
-            parts += [name, fingerprint(filter(None, (shot.image, shot.mask)), take.folder)]
-            parts += [fingerprint([shot.override], shot.override.parent)] if shot.override else []
-        return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
-
     def model_of(self, frame: int) -> tuple[Sequence[Camera], Points | None]:
         """The frame's cameras, and any points that came with them, on the stage."""
         take, to_stage = self.take, self.stage.from_calibration
+        if frame not in take.shots:
+            raise FrameError("its images are gone")
         if frame not in take.models:
             return self.cameras, take.points and take.points.moved(to_stage)
         try:

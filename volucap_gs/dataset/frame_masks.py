@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from volucap_gs.config.settings import Settings
 from volucap_gs.core.choices import MaskSource
 from volucap_gs.core.errors import FrameError
+from volucap_gs.core.listing import listed
+from volucap_gs.core.notices import Note
 from volucap_gs.core.parallel import in_parallel
 from volucap_gs.core.sampling import sample_evenly
 from volucap_gs.dataset.dataset import Dataset
@@ -76,6 +78,11 @@ def frame_masks(
         if set(repair.faults) != {Fault.SHADOW}:
             del voters[repair.mask.name]
     checker.report_repairs(result.repairs)
+    if result.outvoted:
+        masks.warnings.append(
+            f"The other cameras' masks contradict the override of {listed(result.outvoted)}. It is used, but the shape "
+            "follows most cameras: to add or remove a part, correct the others' masks too."
+        )
     if result.undecided:
         checker.report_undecided(result.undecided)
     if source is MaskSource.GIVEN and take.plates:
@@ -124,7 +131,7 @@ class _FrameChecker:
             worst = max(shadowed, key=lambda repair: np.count_nonzero(repair.extra))
             self._draw(worst.mask.name, _SHADOW_IMAGES, None, to_sensor(worst.extra, worst.mask.sensor))
             # It names no camera, so that it is the same in every frame, and is shown once for a take.
-            warn(f"Floor shadow is erased from the masks that include it{self._see(_SHADOW_IMAGES)}.")
+            warn(Note(f"Floor shadow is erased from the masks that include it{self._see(_SHADOW_IMAGES)}."))
 
     def report_undecided(self, undecided: Undecided) -> None:
         name, region = max(undecided.regions.items(), key=lambda each: np.count_nonzero(each[1]))

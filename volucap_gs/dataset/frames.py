@@ -16,9 +16,11 @@ from volucap_gs.config.budget import INITIAL_SPLAT_FRACTION, splat_count
 from volucap_gs.config.settings import Settings
 from volucap_gs.core.choices import PointSource
 from volucap_gs.core.errors import FrameError
+from volucap_gs.core.notices import Note
 from volucap_gs.core.parallel import in_parallel
 from volucap_gs.dataset.dataset import Dataset
 from volucap_gs.dataset.frame_masks import frame_masks, require_enough_views
+from volucap_gs.dataset.levels import blank_images, cell_levels
 from volucap_gs.dataset.sift import triangulate_features
 from volucap_gs.dataset.sizes import size_warnings
 from volucap_gs.dataset.views import Corrections, ViewLoader, correct_view
@@ -28,7 +30,7 @@ from volucap_gs.imaging.hair_seeds import are_near, find_hair_seeds
 from volucap_gs.imaging.silhouettes import Silhouettes
 from volucap_gs.imaging.visual_hull import VisualHull
 from volucap_gs.masks.matte import Matte
-from volucap_gs.runs.records import FrameRecord
+from volucap_gs.runs.records import CellLevels, FrameRecord
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.points import Points
 from volucap_gs.scene.stage import StageSpace
@@ -59,6 +61,7 @@ class FrameData:
     hair_seeds: Points  # loose hair outside the masks
     mattes: dict[str, Matte]  # by camera, on the stored images
     mask_images: dict[str, NDArray]  # overlays of faulty masks, by folder
+    levels: dict[str, CellLevels]  # by camera, before any correction
 
     @property
     def lenses(self) -> dict[str, Lens]:
@@ -89,6 +92,7 @@ class FrameData:
             points=len(self.points),
             prepare_seconds=round(self.seconds, 2),
             warnings=self.warnings,
+            notes=[text for text in self.warnings if isinstance(text, Note)],
         )
 
     def belongs(self, positions: NDArray) -> NDArray:
@@ -113,14 +117,20 @@ def load_frame(
     usable = [camera for camera in cameras if not masks or camera.name in mattes]
     loader = ViewLoader.as_trained(dataset, settings, {})
     loaded = loader.read(number, usable, mattes)
+    blank = blank_images(dataset, number, loaded.views)
+    loaded = loaded._replace(views={name: view for name, view in loaded.views.items() if name not in blank})
     warnings = [
         *_unposed(dataset, cameras),
         *size_warnings(cameras, loaded.cameras),
         *(masks.warnings if masks else ()),
         *loaded.faults,
+        *blank.values(),
     ]
     views = [view for name, view in loaded.views.items() if name not in held_out]
     require_enough_views(len(views), len(dataset.cameras) - len(held_out), warnings)
+    seeing = [name for name, view in loaded.views.items() if view.subject_pixels]
+    measured = in_parallel(lambda name: cell_levels(loaded.views[name], loaded.cameras[name].lens), seeing)
+    levels = dict(zip(seeing, measured, strict=True))
     silhouettes = VisualHull(views, dataset.stage) if masks else None
     count = splat_count(mean_subject_pixels(views), settings.splat_density, settings.max_splats, settings.fill_budget)
     if masks and masks.is_empty:
@@ -133,7 +143,7 @@ def load_frame(
         number=number,
         views=views,
         held_out=[view for name, view in loaded.views.items() if name in held_out],
-        cameras=loaded.cameras,
+        cameras={name: camera for name, camera in loaded.cameras.items() if name not in blank},
         stage=dataset.stage,
         silhouettes=silhouettes,
         points=points,
@@ -144,6 +154,7 @@ def load_frame(
         seconds=time.perf_counter() - started,
         mattes=mattes,
         mask_images=masks.images if masks else {},
+        levels=levels,
     )
 
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from volucap_gs.config.settings import Settings
 from volucap_gs.core.choices import MaskSource
-from volucap_gs.core.errors import UserError
+from volucap_gs.core.errors import MissingInput
 from volucap_gs.core.parallel import in_parallel
 from volucap_gs.dataset.dataset import Dataset
 from volucap_gs.io.media.images import UnreadableImage
@@ -25,22 +25,24 @@ _CACHED_FRAMES = 4
 
 def resolve_mask_source(take: Take, wanted: MaskSource) -> MaskSource:
     """Resolves AUTO, and refuses a source that the take lacks the files for."""
+    if not take.shots:  # it is archived, so nothing is going to be masked
+        return MaskSource.GIVEN if wanted is MaskSource.AUTO else wanted
     if wanted is MaskSource.AUTO:
         if take.masked or take.plates:
             return MaskSource.GIVEN if take.masked else MaskSource.PLATE
         if take.layout is Layout.COLMAP:  # its points can initialise training on whole images
             return MaskSource.NONE
-        raise UserError(
+        raise MissingInput(
             f"{take.folder} has no masks and no clean plate: add masks/<camera>/000001.png or cleanplate/<camera>.jpg, "
             "or choose --masks sam or --masks none."
         )
     if wanted.reads_given and not take.masked:
-        raise UserError(
+        raise MissingInput(
             f"{take.folder} has no masks, and its frames have no transparency: "
             "put them in masks/<camera>/000001.png and so on, or choose other --masks."
         )
     if wanted in (MaskSource.PLATE, MaskSource.GIVEN_AND_PLATE) and not take.plates:
-        raise UserError(
+        raise MissingInput(
             f"{take.folder} has no clean plate: put one in cleanplate/<camera>.jpg, or name it with --cleanplate."
         )
     if wanted is MaskSource.SAM:
@@ -124,7 +126,6 @@ class MaskProvider:
 
     def _from_sam(self) -> tuple[dict[str, RawMask], dict[str, str]]:
         dataset, recent, faults = self.dataset, self.dataset.recent_mattes, {}
-        neighbour = recent.get(self.number - 1) or recent.get(self.number + 1) or {}
 
         def sam_input(camera: Camera, files: ImageFiles) -> SamInput | None:
             try:
@@ -136,7 +137,6 @@ class MaskProvider:
                 plate = dataset.backgrounds.plate(camera, coarse_shape(camera.lens)[::-1])
             except UnreadableImage:
                 prompt = SamPrompt.from_motion(camera, image, dataset.backgrounds.other_frames(camera))
-                prompt = prompt.with_neighbour(neighbour[camera.name].levels()) if camera.name in neighbour else prompt
             else:
                 prompt = SamPrompt.from_plate(camera, image, plate)
             return SamInput(camera, image, prompt)

@@ -7,6 +7,7 @@ import cv2
 from numpy.typing import NDArray
 
 from volucap_gs.core.listing import listed
+from volucap_gs.core.notices import Note
 from volucap_gs.geometry.lens import Lens
 from volucap_gs.io.media.images import UnreadableImage
 from volucap_gs.scene.camera import Camera
@@ -55,9 +56,10 @@ def size_warnings(calibrated: Sequence[Camera], fitted: Mapping[str, Camera]) ->
     changed = [(each, fitted[each.name].lens) for each in calibrated if fitted.get(each.name, each).lens != each.lens]
     scaled = [camera.name for camera, lens in changed if is_scaled(camera.lens, (lens.width, lens.height))]
     warnings = [f"The images of {listed(scaled)} are not the calibrated size: the lenses are scaled to fit."]
-    return warnings[: len(scaled)] + [
+    warnings = warnings[: len(scaled)] + [
         f"{camera.name} is {lens.width}x{lens.height} but calibrated at {camera.lens.width}x{camera.lens.height}: "
         "the difference is taken for a video coder's padding, on the right or at the bottom."
         for camera, lens in changed
         if camera.name not in scaled
     ]
+    return list(map(Note, warnings))

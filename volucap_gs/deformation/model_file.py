@@ -99,6 +99,10 @@ class ModelSequence(SplatSequence):
             raise UserError(f"{self.path} has no frame {frame}: choose from {listed_ranges(self.frames)}.")
         return self._blend.at(frame)
 
+    def packed_window(self, index: int) -> bytes:
+        with self._faults_named(f"window {index + 1}"):
+            return self._member(_member(index))
+
     def window(self, index: int) -> Window:
         with self._faults_named(f"window {index + 1} (frames {listed_ranges(self.windows[index])})"):
             window = Window.unpacked(self._member(_member(index)))

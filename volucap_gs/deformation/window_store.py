@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,9 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from volucap_gs.config.settings import Settings
+from volucap_gs.core.errors import UserError
+from volucap_gs.core.manifest import Ownership, set_aside
+from volucap_gs.deformation.model_file import ModelSequence
 from volucap_gs.runs.records import CameraCorrection
 from volucap_gs.runs.store import RunStore
 
@@ -74,9 +78,10 @@ class WindowStore:
     def __init__(self, store: RunStore) -> None:
         self._store, self._folder = store, store.folder
         self._checkpoint = store.folder.windows_folder / "checkpoint.safetensors"
+        self._recovered: dict[tuple[int, ...], tuple[WindowState, bytes]] = {}  # until `save_recovered`
 
     def key(self, frames: Sequence[int], max_splats: int) -> str:
-        plan, images = self._store.plan, [(frame, self._store.fingerprints[frame]) for frame in frames]
+        plan, images = self._store.plan, [(frame, self._store.fingerprint(frame)) for frame in frames]
         settings = Settings(**plan.settings).model_dump(mode="json", exclude_defaults=True)
         return digest(json.dumps([settings, plan.gpu_schedule, plan.held_out, max_splats, images]).encode())
 
@@ -84,7 +89,8 @@ class WindowStore:
         return self._folder.windows_folder / f"{frames[0]:06d}-{frames[-1]:06d}{suffix}"
 
     def read(self, frames: Sequence[int]) -> bytes:
-        return self._path(frames, ".safetensors").read_bytes()
+        recovered = self._recovered.get(tuple(frames))
+        return recovered[1] if recovered else self._path(frames, ".safetensors").read_bytes()
 
     def finished(self, frames: Sequence[int], key: str) -> WindowState | None:
         try:
@@ -93,12 +99,35 @@ class WindowStore:
         except FileNotFoundError:
             return None
 
-    def finish(self, frames: Sequence[int], state: WindowState, blob: bytes) -> WindowState:
-        state = state.model_copy(update={"token": digest(blob)})
+    def recovered(self, frames: Sequence[int], key: str) -> WindowState | None:
+        """A window whose own files are damaged, from the model. That is removed whenever a window changes."""
+        store, path = self._store, self._folder.deformation_path
+        with suppress(UserError, OSError, ValueError):
+            if all(map(store.finished.stands, frames)) and self._folder.manifest().ownership(path) is Ownership.OURS:
+                model = ModelSequence(path)
+                blob, records = model.packed_window(model.windows.index(list(frames))), map(store.records.get, frames)
+                steps = max(record.steps for record in records if record)
+                state = WindowState(key=key, frames=list(frames), steps=steps, token=digest(blob))
+                self._recovered[tuple(frames)] = state, blob
+                return state
+        return None
+
+    def save_recovered(self) -> None:
+        while self._recovered:
+            frames, (state, blob) = self._recovered.popitem()
+            self._write(frames, state, blob)
+
+    def _write(self, frames: Sequence[int], state: WindowState, blob: bytes) -> None:
         with self._folder.publish(self._path(frames, ".safetensors")) as temp:
-            self._folder.deformation_path.unlink(missing_ok=True)  # it would no longer show the run's frames
             temp.write_bytes(blob)
         self._folder.write_text(self._path(frames, ".json"), state.model_dump_json(indent=2))
+
+    def finish(self, frames: Sequence[int], state: WindowState, blob: bytes) -> WindowState:
+        state, folder = state.model_copy(update={"token": digest(blob)}), self._folder
+        folder.require_ticket()
+        for edited in folder.manifest().remove([folder.deformation_path], folder.scratch):  # it is out of date now
+            set_aside(edited, folder.path)
+        self._write(frames, state, blob)
         if self.checkpoint(state.key):
             self._checkpoint.unlink()
         return state

@@ -50,6 +50,8 @@ def export_sequence(full: SplatSequence, source: Path, options: ExportOptions, l
             raise UserError(f"The trimmed sound would replace the input's {sound.path}: choose another --out.")
         sound = None  # the sidecar is the input's own sound file
     require_input_safe(outputs, source)
+    if sound and (master := master_sound(source)) and sidecar.exists() and sidecar.samefile(master):
+        raise UserError(f"The trimmed sound would replace {master}, the run's --audio: choose another --out.")
     outputs.require_free(options.overwrite)
     if sound:
         OutputSet.single(sidecar).require_free(options.overwrite)
@@ -61,8 +63,9 @@ def export_sequence(full: SplatSequence, source: Path, options: ExportOptions, l
     size = size_text(sum(path.stat().st_size for path in outputs.files))
     lines = {"Wrote": f"{outputs.out}: {options.chosen_format}, {size}, frames {listed_ranges(frames)}", **lines}
     if sound:
-        if warning := write_sidecar(sound, sidecar, sequence.frames, sequence.fps):
-            listener(Warned(warning))
+        with OutputSet.single(sidecar).publish() as (temp_file,):
+            if warning := write_sidecar(sound, temp_file, sequence.frames, sequence.fps):
+                listener(Warned(warning))
         lines["Sound"] = str(sidecar)
     if sequence.is_continuous and sequence.fps > source_fps:
         lines["Speed"] = f"{sequence.fps / source_fps:.3g} times slower when played at {source_fps:g} fps"
@@ -187,6 +190,12 @@ def export_outputs(out: Path, format: Format, name: str, frames: Sequence[int]) 
     return OutputSet.single(
         out / f"{safe_file_name(name)}{suffix}" if out.is_dir() else out.with_name(out.name + suffix)
     )
+
+
+def master_sound(source: Path) -> Path | None:
+    """The file that the source's run was given as `--audio`, if it is still there."""
+    plans = filter(None, map(plan_of, (absolute(source), *absolute(source).parents[:2])))
+    return next((Path(plan.audio) for plan in plans if plan.audio and Path(plan.audio).is_file()), None)
 
 
 def require_input_safe(outputs: OutputSet, source: Path) -> None:

@@ -12,7 +12,7 @@ from volucap_gs.masks.ambiguous_parts import PartLabel
 from volucap_gs.masks.coarse_image import ImageLoader
 from volucap_gs.masks.coarse_mask import CoarseMask
 from volucap_gs.masks.consensus import MIN_VOXELS, Consensus
-from volucap_gs.masks.repairs import MAX_OUTLIER_MASKS, MaskRepair, find_repairs, unrepairable
+from volucap_gs.masks.repairs import MAX_OUTLIER_MASKS, Fault, MaskRepair, find_repairs, unrepairable
 from volucap_gs.scene.stage import StageSpace
 from volucap_gs.scene.take import Take
 
@@ -33,6 +33,7 @@ class MaskCheck:
     repairs: list[MaskRepair] = field(default_factory=list)
     undecided: Undecided | None = None
     empty_reason: str | None = None  # why the frame has no subject
+    outvoted: list[str] = field(default_factory=list)  # trusted cameras whose masks the others contradict
 
 
 def check_masks(
@@ -49,9 +50,15 @@ def check_masks(
     if left_out:
         consensus = Consensus([each for each in masks if each not in left_out], stage, load_image)
     repairs = [unrepairable(each, consensus.vote.project(each), consensus.agreed) for each in left_out]
+    outvoted = [mask.name for mask in compress(masks, outliers) if mask.name in trusted]
     if not consensus.can_repair:
-        return MaskCheck(repairs)
-    return MaskCheck(repairs + find_repairs(consensus, trusted), _undecided(consensus))
+        return MaskCheck(repairs, outvoted=outvoted)
+    for repair in find_repairs(consensus):
+        if repair.mask.name not in trusted:
+            repairs.append(repair)
+        elif set(repair.faults) != {Fault.SHADOW}:
+            outvoted.append(repair.mask.name)
+    return MaskCheck(repairs, _undecided(consensus), outvoted=list(dict.fromkeys(outvoted)))
 
 
 def _undecided(consensus: Consensus) -> Undecided | None:

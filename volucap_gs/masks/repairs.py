@@ -38,7 +38,7 @@ def unrepairable(mask: CoarseMask, projection: VoxelProjection, agreed: NDArray)
     return MaskRepair(mask, shape & ~mask.solid, mask.solid & ~shape)
 
 
-def find_repairs(consensus: Consensus, trusted: Collection[str]) -> list[MaskRepair]:
+def find_repairs(consensus: Consensus) -> list[MaskRepair]:
     extras = [_extra(consensus, index) for index in range(len(consensus.masks))]
     # A region that many masks include and the shape lacks is no fault: a stand that too few cameras see, say.
     typical = np.quantile([np.count_nonzero(extra) for extra in extras], 1 - MAX_OUTLIER_MASKS)
@@ -52,7 +52,7 @@ def find_repairs(consensus: Consensus, trusted: Collection[str]) -> list[MaskRep
             Fault.EXTRA: extra,
             Fault.SHADOW: shadow | consensus.bare_floor(index),
         }
-        if mask.name not in trusted and any(region.any() for region in regions.values()):
+        if any(region.any() for region in regions.values()):
             repairs.append(_repair(consensus, index, regions))
     return repairs
 

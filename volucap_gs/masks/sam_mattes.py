@@ -1,7 +1,7 @@
 """Masks from SAM, prompted by background subtraction or motion, and filtered by voxel voting."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import cv2
@@ -74,10 +74,6 @@ class SamPrompt:
 
     def within(self, area: NDArray) -> Self:
         return type(self)(self.likely & area, self.certain & area)
-
-    def with_neighbour(self, neighbour: NDArray) -> Self:
-        """Adds the mask of the frame before or after, which includes the parts that have not moved."""
-        return replace(self, likely=self.likely | resize_region(neighbour, self.likely.shape))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,18 +1,26 @@
 """From a command's arguments to an opened take and its `RunConfig`."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from volucap_gs.config.arguments import TakeArguments
 from volucap_gs.config.settings import Outputs, Settings, resolve_arguments
 from volucap_gs.config.studio import NO_STUDIO, Studio, given_sources, read_studio
-from volucap_gs.core.errors import UserError
+from volucap_gs.core.errors import MissingInput, UserError
+from volucap_gs.core.names import absolute
+from volucap_gs.core.notices import notice
 from volucap_gs.dataset.mask_sources import resolve_mask_source
 from volucap_gs.io.colmap.folder import open_colmap
-from volucap_gs.io.takes.folder import apply_options, open_take
+from volucap_gs.io.takes.folder import apply_options, calibration_of, open_take
 from volucap_gs.io.takes.options import TakeOptions
-from volucap_gs.io.takes.search import find_take
+from volucap_gs.io.takes.overrides import FOLDER_NAME, has_overrides
+from volucap_gs.io.takes.search import find_take, looks_like_take
+from volucap_gs.pipeline.earlier_runs import EarlierRun, find_earlier_run, flags_of
 from volucap_gs.runs.config import RunConfig
+from volucap_gs.runs.records import Job
+from volucap_gs.scene.stage import StageHints
 from volucap_gs.scene.take import Take
 from volucap_gs.sequences.run_dataset import stored_sources
 
@@ -35,17 +43,73 @@ def _take_options(arguments: TakeArguments, studio: Studio, settings: Settings) 
     )
 
 
-def open_named_take(name: str, arguments: TakeArguments, makes_overrides: bool = False) -> OpenedTake:
+def open_named_take(
+    name: str, arguments: TakeArguments, makes_overrides: bool = False, default_fps: float | None = None
+) -> OpenedTake:
     if arguments.overrides and not arguments.overrides.is_dir() and not makes_overrides:
-        raise UserError(f"--overrides {arguments.overrides} is not a folder: correct it, or make it with `mask`.")
+        raise MissingInput(f"--overrides {arguments.overrides} is not a folder: correct it, or make it with `mask`.")
     folder = find_take(name, arguments.root)
     studio = read_studio(folder, arguments.root)
     settings, outputs = resolve_arguments(arguments, studio.settings)
-    return OpenedTake(open_take(folder, _take_options(arguments, studio, settings)), settings, outputs, studio)
+    options = _take_options(arguments, studio, settings)
+    options = replace(options, shared=replace(options.shared, fps=options.shared.fps or default_fps))
+    return OpenedTake(open_take(folder, options), settings, outputs, studio)
 
 
-def configure_run(name: str, arguments: TakeArguments) -> RunConfig:
-    return _run_config(open_named_take(name, arguments), arguments)
+def configure_run(name: str, arguments: TakeArguments, job: Job = "train", runs_root: Path | None = None) -> RunConfig:
+    """A run that is resumed keeps what it was told, and does without its footage if it is finished.
+
+    `runs_root` holds the runs as the out root would, but does not move the mask overrides.
+    """
+    runs_root = runs_root or arguments.out_root
+
+    def configure(kept: dict[str, Any], fps: float | None = None) -> RunConfig:
+        given = replace(arguments, **kept)
+        config = _run_config(open_named_take(name, given, default_fps=fps), given)
+        return replace(config, out_root=runs_root, kept_flags=flags_of(kept))
+
+    if not (earlier := find_earlier_run(name, arguments, job, runs_root)):
+        return configure({})
+    kept = earlier.kept_sources(arguments)
+    try:
+        config = configure(kept, None if arguments.overwrite else earlier.plan.fps)
+        if len(config.take.rig.cameras) < 2:
+            raise MissingInput(f"{config.take.folder} has only one usable camera: splats need at least two.")
+    except MissingInput as error:
+        return earlier.with_kept_outputs(_without_footage(earlier, name, arguments, error))
+    except UserError:
+        if not arguments.overwrite:
+            raise
+        return configure({})  # the overrides are another take's
+    if absolute(config.folder_for(job)) != absolute(earlier.folder.path):
+        return configure({})
+    usual = absolute(arguments.out_root / config.take.name / FOLDER_NAME)
+    for other in (config.take.folder / FOLDER_NAME, usual) if "overrides" in kept else ():
+        if other != config.take.overrides and has_overrides(other):
+            notice(f"The masks in {other} are not used, since this run's are in {kept['overrides']}: move them there.")
+    return earlier.with_kept_outputs(config)
+
+
+def _without_footage(earlier: EarlierRun, name: str, arguments: TakeArguments, error: MissingInput) -> RunConfig:
+    """Raises `error` if the run needs the take, or if that is not just archived."""
+    plan, folder = earlier.plan, absolute(Path(name))
+    with suppress(MissingInput):
+        folder = absolute(find_take(name, arguments.root))
+    is_unfinished = set(plan.frames) - earlier.folder.records().keys() and not arguments.frames
+    paths = {name: getattr(arguments, name) for name in ("calibration", "cleanplate", "overrides")}
+    texts = {name: getattr(arguments, name) for name in ("pattern", "mask_pattern")}
+    typed = {name: str(absolute(path)) for name, path in paths.items() if path} | {n: t for n, t in texts.items() if t}
+    if (
+        is_unfinished
+        or arguments.redo
+        or not typed.items() <= plan.sources.items()
+        or not earlier.could_be_from(folder)
+    ):
+        raise error
+    notice(f"The run goes on without its take, which is taken to be archived. {error}")
+    config = earlier.without_footage(arguments, folder)
+    take = replace(config.take, fps=given_sources(arguments).fps or plan.fps)
+    return replace(config, take=take, frames=arguments.frames, device=arguments.device, checks_calibration=True)
 
 
 def configure_colmap_run(folder: Path, arguments: TakeArguments) -> RunConfig:
@@ -69,6 +133,22 @@ def _run_config(opened: OpenedTake, arguments: TakeArguments) -> RunConfig:
         frames=arguments.frames,
         device=arguments.device,
         overwrite=arguments.overwrite,
+        redo=arguments.redo,
         sources=stored_sources(_take_options(arguments, opened.studio, settings), take),
         checks_calibration=arguments.calib_check,
     )
+
+
+def locate_calibration(path: Path, arguments: TakeArguments) -> tuple[Path, str | None, StageHints]:
+    """A calibration, its mapping and its stage, as `take` finds them. `path` is the calibration, or a take."""
+    path = path if path.exists() or not arguments.root else find_take(str(path), arguments.root)
+    # A file may lie in a take, beside the studio settings, or in a folder of calibrations beside those.
+    places = [path] if path.is_dir() else [path, absolute(path).parent]
+    studio = next((each for place in places if (each := read_studio(place, arguments.root)).files), NO_STUDIO)
+    options = _take_options(arguments, studio, resolve_arguments(arguments, studio.settings)[0])
+    if not (path.is_dir() and looks_like_take(path)):
+        options = replace(options, given=replace(options.given, calibration=path))
+    with suppress(MissingInput):  # a COLMAP folder; the reader names anything else
+        found, mapping = calibration_of(path, options)
+        return path if found == absolute(path) else found, mapping, options.hints
+    return path, arguments.mapping, options.hints

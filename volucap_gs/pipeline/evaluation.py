@@ -10,9 +10,21 @@ from volucap_gs.metrics.flicker import FlickerSample, flicker, flicker_samples
 from volucap_gs.metrics.scoring import quarter_size_psnr, sample_views, score
 from volucap_gs.pipeline.reconstructors.interface import Context, FrameResult
 from volucap_gs.render.backend import SplatTensors
+from volucap_gs.render.devices import open_backend
 from volucap_gs.runs.records import FrameRecord
+from volucap_gs.runs.store import RunStore
 
 SCORED_TRAINING_VIEWS, FLICKER_VIEWS = 8, 4
+
+
+def stored_psnr(store: RunStore, frame: FrameData) -> float:
+    """Of the finished frame, against the images as they are now."""
+    corrections = next((record.corrections for record in store.records.values() if record.corrections), {})
+    backend = open_backend(store.config.device)
+    splats = SplatTensors.of(store.read(frame.number).splats, backend.device)
+    frame = frame.corrected(corrections)
+    quality = score(splats, frame.held_out or sample_views(frame.views, SCORED_TRAINING_VIEWS), backend)
+    return quality.psnr if quality else 0.0
 
 
 class Evaluator:
@@ -41,7 +53,7 @@ class Evaluator:
             "flicker": _rounded(flicker(now, before)),
             "corrections": self._source.corrections_to_store(frame.number),
         }
-        return frame.record(store.fingerprints[frame.number]).model_copy(update=scores | vars(result.lineage))
+        return frame.record(store.fingerprint(frame.number)).model_copy(update=scores | vars(result.lineage))
 
     def _stills(self, frame: FrameData, splats: SplatTensors) -> Mapping[str, FlickerSample]:
         views = [view for view in (*frame.held_out, *frame.views) if view.camera.name in self._flicker_cameras]

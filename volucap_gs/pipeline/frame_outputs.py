@@ -6,6 +6,9 @@ from pathlib import Path
 import cv2
 
 from volucap_gs.core.errors import UserError
+from volucap_gs.core.listing import listed
+from volucap_gs.core.manifest import Ownership
+from volucap_gs.core.notices import notice
 from volucap_gs.dataset.dataset import Dataset
 from volucap_gs.dataset.frames import FrameData
 from volucap_gs.imaging.undistort import centred_pinhole
@@ -48,13 +51,32 @@ def write_frame_model(store: RunStore, dataset: Dataset, frame: FrameData) -> No
             write_image(_made(temp / kind) / names[camera.name], pixels)
         return True
 
-    with store.folder.publish(target) as temp:
+    with store.folder.temp_folder() as temp:
         write_model(_made(temp / "sparse" / "0"), cameras, names, points, outputs.text)
         # Images that an earlier command asked for are not lost to one that does not mention them.
         if outputs.keep_images or (target / "images").is_dir():
             sensors = [frame.cameras[name] for name in pinholes]
             if faults := dataset.each_view(frame.number, write_images, sensors)[1]:
                 raise UserError(f"Frame {frame.number} changed while it was being read ({faults[0]}) Run this again.")
+        # The cameras come last, since a folder counts as a model once it has them.
+        written = sorted((path for path in temp.rglob("*") if path.is_file()), key=lambda path: path.stem == "cameras")
+        _replace_files(store, frame.number, target, {target / path.relative_to(temp): path for path in written})
+
+
+def _replace_files(store: RunStore, number: int, inside: Path, files: dict[Path, Path]) -> None:
+    """A frame's files in one folder, from temp files by target. An edited file is a correction, so it stays in use."""
+    folder, manifest = store.folder, store.folder.manifest(number)
+    edited = [path for path in files if manifest.ownership(path) is Ownership.CHANGED]
+    manifest.publish(
+        {path: temp for path, temp in files.items() if path not in edited}, folder.scratch, folder.require_ticket
+    )
+    stale = [path for path in manifest.paths if inside in path.parents and path not in files]
+    with suppress(PermissionError):  # a viewer holds one
+        edited += manifest.remove(stale, folder.scratch)
+    folder.remove_empty_folders(stale)
+    if edited:
+        names = listed(path.relative_to(inside).as_posix() for path in edited)
+        notice(f"Edited, so kept as they are in {inside}: {names}. Delete one to have it written again.")
 
 
 def _made(folder: Path) -> Path:
@@ -64,13 +86,9 @@ def _made(folder: Path) -> Path:
 
 def write_mask_images(store: RunStore, frame: FrameData) -> None:
     """Also removes those of faults that have been fixed since."""
-    folder, name = store.folder.mask_checks, f"{frame.number:06d}.png"
-    for stale in list(folder.glob(f"*/{name}")):
-        if stale.parent.name not in frame.mask_images:
-            with suppress(OSError):  # a viewer holds the image, or other frames' remain
-                stale.unlink()
-                stale.parent.rmdir()
-                folder.rmdir()
-    for subfolder, image in frame.mask_images.items():
-        with store.folder.publish(folder / subfolder / name) as temp:
-            write_image(temp, image)
+    folder, files = store.folder, {}
+    with folder.temp_folder() as temp:
+        for subfolder, image in frame.mask_images.items():
+            write_image(path := temp / f"{subfolder}.png", image)
+            files[folder.mask_checks / subfolder / f"{frame.number:06d}.png"] = path
+        _replace_files(store, frame.number, folder.mask_checks, files)

@@ -6,21 +6,28 @@ from functools import partial
 
 import numpy as np
 
+from volucap_gs.dataset.dataset import Dataset
 from volucap_gs.dataset.frames import FrameData, prefetch
+from volucap_gs.dataset.levels import transient_exposures
 from volucap_gs.dataset.views import Corrections
 from volucap_gs.imaging.correction import shift_px
 from volucap_gs.runs.records import CameraCorrection
 from volucap_gs.runs.store import RunStore
 from volucap_gs.train.camera_refiner import CameraRefiner
 
+_NOTABLE_GAIN = 0.04
 Load = Callable[[int], FrameData]  # without corrections; it may be called on a thread
 
 
 class FrameSource:
-    def __init__(self, store: RunStore, load: Load, on_loaded: Callable[[FrameData], None]) -> None:
+    def __init__(self, store: RunStore, dataset: Dataset, load: Load, on_loaded: Callable[[FrameData], None]) -> None:
         """`on_loaded` sees each frame of `prefetch` before anything is written for it."""
-        self._store, self._load, self._on_loaded = store, load, on_loaded
+        self._store, self._dataset, self._load_frame, self._on_loaded = store, dataset, load, on_loaded
         self._corrections: Corrections = {}
+
+    def _load(self, number: int) -> FrameData:
+        self._store.inputs.of(number)  # first, so that a file that changes meanwhile outdates the frame
+        return self._load_frame(number)
 
     def load(self, number: int) -> FrameData:
         return self._load(number).corrected(self.corrections)
@@ -37,16 +44,18 @@ class FrameSource:
                 yield number, partial(self._receive, wait)
 
     def _receive(self, wait: Callable[[], FrameData]) -> FrameData:
-        self._on_loaded(frame := wait())
+        frame = wait()
+        self._store.require_as_many_views(frame.number, len(frame.views))
+        self._on_loaded(frame)
         return frame.corrected(self.corrections)
 
     @property
     def corrections(self) -> Corrections:
         """Stored ones are valid as long as any frame is: a fixed mask keeps them, and a new calibration does not."""
         if not self._corrections:
-            records, is_valid = list(self._store.records.values()), self._store.matches_input
-            holders = sorted((each for each in records if each.corrections), key=is_valid, reverse=True)
-            if holders and any(is_valid(each) for each in records if each.steps):
+            records, stands = list(self._store.records.values()), self._store.finished.stands
+            holders = sorted((each for each in records if each.corrections), key=lambda each: not stands(each.frame))
+            if holders and any(stands(each.frame) for each in records if each.steps):
                 self._corrections = holders[0].corrections
         return self._corrections
 
@@ -60,16 +69,20 @@ class FrameSource:
 
     def learn_corrections(self, frame: FrameData, refiner: CameraRefiner | None) -> FrameData:
         """Keeps what the refiner found on this frame, rounded as it is stored, and returns the frame corrected."""
-        learned = {}
-        for view in (*frame.views, *frame.held_out):
-            name, lens = view.camera.name, view.camera.lens
+        learned, views = {}, {view.camera.name: view for view in (*frame.views, *frame.held_out)}
+        for name, view in views.items():
+            lens = view.camera.lens
             if refiner and (found := refiner.corrections.get(name)):
                 learned[name] = CameraCorrection(
                     gains=found.gains.round(4).tolist(),
                     turn_degrees=(np.degrees(found.rotation).round(5) + 0.0).tolist(),
                     shift_px=round(shift_px(lens, found.rotation) * frame.cameras[name].lens.fx / lens.fx, 2),
                 )
-        self._corrections = learned or self._corrections
+        # A gain serves the whole take, so it must not come from an exposure or a lamp that was off in this frame.
+        unequal = [name for name, each in learned.items() if np.abs(np.log(each.gains)).max() > _NOTABLE_GAIN]
+        transient = transient_exposures(self._dataset, frame.number, views, unequal)
+        lasting = learned | {name: learned[name].model_copy(update={"gains": (1.0, 1.0, 1.0)}) for name in transient}
+        self._corrections = lasting or self._corrections
         return frame.corrected(learned)
 
     def corrections_to_store(self, number: int) -> Corrections:

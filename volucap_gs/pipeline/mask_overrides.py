@@ -16,7 +16,7 @@ from volucap_gs.dataset.frame_masks import frame_masks
 from volucap_gs.dataset.mask_sources import resolve_mask_source
 from volucap_gs.io.media.images import write_image
 from volucap_gs.io.takes.cameras import select_cameras
-from volucap_gs.io.takes.overrides import OWNER_FILE, PHOTOS_FOLDER, camera_folders
+from volucap_gs.io.takes.overrides import PHOTOS_FOLDER, camera_folders, write_owner
 from volucap_gs.masks.matte import draw_overlay, resize_to
 from volucap_gs.pipeline.overview import masks_text
 from volucap_gs.runs.events import FrameFailed, Listener, Planned, Progressed, Warned
@@ -57,9 +57,7 @@ def write_overrides(config: MaskConfig, listener: Listener) -> WrittenMasks:
     listener(Planned(lines | {"Masks": masks_text(take, config.settings.masks)}))
     for warning in take.warnings:
         listener(Warned(warning))
-    if is_beside_results:
-        with atomic_write(folder / OWNER_FILE, folder) as temp_file:
-            temp_file.write_text(f"{take.folder.resolve()}\n", encoding="utf-8")
+    write_owner(take, folder, frames)
     for index, number in enumerate(frames):
         listener(Progressed(f"frame {number}", index / len(frames)))
         shots = take.shots[number]
@@ -85,11 +83,12 @@ def _write_frame(dataset: Dataset, number: int, names: list[str], settings: Sett
             write_image(temp_file, pixels)
 
     def write(camera: Camera, shot: ImageFiles) -> Path | None:
-        image, path = dataset.reader.colour(shot), folder / subfolders[camera.name] / f"{number:06d}.png"
+        stem = f"{number + dataset.take.frame_offsets.get(camera.name, 0):06d}"  # its image's number
+        image, path = dataset.reader.colour(shot), folder / subfolders[camera.name] / f"{stem}.png"
         if path.exists():  # saved since the take was opened
             return None
         levels = resize_to(mattes[camera.name].levels(), image.shape)
-        save(folder / PHOTOS_FOLDER / subfolders[camera.name] / f"{number:06d}.jpg", draw_overlay(image, levels))
+        save(folder / PHOTOS_FOLDER / subfolders[camera.name] / f"{stem}.jpg", draw_overlay(image, levels))
         save(path, levels)
         return path
 

@@ -7,12 +7,15 @@ from typing import Any
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
+from volucap_gs.core.checksums import checksum
 from volucap_gs.core.errors import UserError
-from volucap_gs.core.outputs import OutputSet
+from volucap_gs.core.manifest import set_aside
+from volucap_gs.core.publish import atomic_write
 
 # Control characters, bidirectional overrides, and surrogates from file names that were not Unicode.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _GENERATOR_TAG = b'<meta name="generator" content="volucap-gs">'
+_CHECKSUM = re.compile(rb'(?<=<meta name="checksum" content=")[0-9a-f]*')
 _HEAD_BYTES = 2000
 
 
@@ -44,7 +47,7 @@ def _environment(package: str) -> Environment:
 def render_page(package: str, template: str, /, *, title: str, **values: Any) -> str:
     """`template` is in `package`'s templates folder, and extends base.html, which lists its blocks and classes.
 
-    Every value is escaped, except a `Markup` such as a plot. Save the result as UTF-8.
+    Every value is escaped, except a `Markup` such as a plot.
     """
     return printable(_environment(package).get_template(template).render(title=title, **values))
 
@@ -70,13 +73,26 @@ def read_head(page: Path) -> bytes:
 
 
 def is_foreign(page: Path) -> bool:
-    return page.exists() and _GENERATOR_TAG not in read_head(page)
+    """Whether it is someone else's, or was edited. A page holds its own checksum, so it may be moved or copied."""
+    if not page.exists():
+        return False
+    if _GENERATOR_TAG not in (head := read_head(page)):
+        return True
+    stated = _CHECKSUM.search(head)
+    return bool(stated and stated[0].decode() != checksum(_CHECKSUM.sub(b"", page.read_bytes(), 1)))
 
 
 def require_replaceable(page: Path, overwrite: bool) -> None:
-    OutputSet.single(page).require_free(overwrite or not is_foreign(page), "was not made by volucap-gs")
+    if not overwrite and is_foreign(page):
+        raise UserError(
+            f"{page} was not made by volucap-gs, or has been edited: add --overwrite to set it aside, "
+            "or choose another --out."
+        )
 
 
-def write_page(page: Path, html: str) -> None:
-    with OutputSet.single(page).publish() as (temp_file,):
-        temp_file.write_text(html, encoding="utf-8")
+def write_page(page: Path, html: str, scratch: Path | None = None) -> None:
+    data = html.encode()
+    with atomic_write(page, scratch or page.parent) as temp_file:
+        temp_file.write_bytes(_CHECKSUM.sub(checksum(data).encode(), data, 1))
+        if is_foreign(page):
+            set_aside(page, page.parent)

@@ -2,12 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from functools import partial
 from heapq import nsmallest
 from pathlib import Path
-
-import cv2
 
 from volucap_gs.config.settings import Settings
 from volucap_gs.core.choices import MaskSource
@@ -16,13 +12,15 @@ from volucap_gs.core.sampling import sample_evenly
 from volucap_gs.dataset.dataset import Dataset
 from volucap_gs.dataset.frame_masks import frame_masks
 from volucap_gs.dataset.mask_sources import resolve_mask_source
+from volucap_gs.dataset.stored_mattes import read_mattes
 from volucap_gs.dataset.views import ViewLoader
 from volucap_gs.masks.matte import Matte
 from volucap_gs.metrics.scoring import mean_psnr
 from volucap_gs.render.backend import Backend
 from volucap_gs.render.renderer import Renderer
-from volucap_gs.report.framing import crop_window, facing_angle
+from volucap_gs.report.framing import facing_angle
 from volucap_gs.report.run_images import ImageComparison, RunImages, render_still
+from volucap_gs.runs.folder import RunFolder
 from volucap_gs.runs.report import Report
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.view import View
@@ -34,8 +32,8 @@ NO_TAKE = "The take is no longer where the run read it, so there are no photogra
 
 
 class _Comparer:
-    def __init__(self, dataset: Dataset, report: Report) -> None:
-        self._dataset, self._report = dataset, report
+    def __init__(self, dataset: Dataset, report: Report, folder: RunFolder) -> None:
+        self._dataset, self._report, self._folder = dataset, report, folder
         self._settings = Settings(
             **{name: report.settings[name] for name in report.settings.keys() & Settings.model_fields}
         )
@@ -48,20 +46,14 @@ class _Comparer:
         if self.source is MaskSource.GIVEN and not has_warnings:
             return None
         if self.source is MaskSource.SAM:
-            return {}
+            if not (stored := read_mattes(self._folder.mattes_path(frame))):
+                raise FrameError("its masks were not stored")
+            return stored
         masks = frame_masks(dataset, frame, cameras, self._settings, self._report.held_out, with_images=False)
         return masks.mattes if masks else {}
 
-    def _views(
-        self, frame: int, cameras: Sequence[Camera], mattes: Mapping[str, Matte] | None, renderer: Renderer
-    ) -> list[View]:
-        """SAM would take longer than all else, so the render's outline stands in for its masks."""
-        if self.source is MaskSource.SAM:
-            window_of = partial(crop_window, renderer.positions, long_side=self._settings.res)
-            read = self._loader.read(frame, cameras, mattes, window_of)
-            read = read._replace(views={name: _cut_out(view, renderer) for name, view in read.views.items()})
-        else:
-            read = self._loader.read(frame, [each for each in cameras if not mattes or each.name in mattes], mattes)
+    def _views(self, frame: int, cameras: Sequence[Camera], mattes: Mapping[str, Matte] | None) -> list[View]:
+        read = self._loader.read(frame, [each for each in cameras if not mattes or each.name in mattes], mattes)
         views = self._loader.finish(read).views.values()
         return [view for view in views if view.subject_pixels]
 
@@ -71,7 +63,7 @@ class _Comparer:
         """The PSNR of each camera that was tried, and images of the lowest."""
         psnrs: dict[str, float] = {}
         lowest: list[View] = []
-        with suppress(FrameError):  # its model has gone bad since
+        with suppress(FrameError):  # its model or its masks are gone
             cameras = self._dataset.model_of(frame)[0] if frame in self._dataset.take.shots else []
             mattes = self._mattes(frame, cameras) if cameras else None
             if not every_camera:
@@ -79,23 +71,18 @@ class _Comparer:
                     [each for each in cameras if each.name in self._report.held_out] or cameras, FEW_CAMERAS
                 )
             for first in range(0, len(cameras), _READ_AT_ONCE):
-                views = self._views(frame, cameras[first : first + _READ_AT_ONCE], mattes, renderer)
+                views = self._views(frame, cameras[first : first + _READ_AT_ONCE], mattes)
                 psnrs.update({view.camera.name: mean_psnr(renderer.splats, [view], renderer.backend) for view in views})
                 lowest = nsmallest(WORST if every_camera else 1, lowest + views, lambda view: psnrs[view.camera.name])
         comparisons = [ImageComparison.of(frame, view, renderer, psnrs[view.camera.name]) for view in lowest]
         return dict(sorted(psnrs.items(), key=lambda each: each[1])), comparisons
 
 
-def _cut_out(view: View, renderer: Renderer) -> View:
-    """Masks the photograph with the render's alpha."""
-    return replace(view, matte=cv2.convertScaleAbs(renderer.rgba(view.camera)[..., 3], alpha=255), is_masked=True)
-
-
 def draw_run(folder: Path, report: Report, dataset: Dataset | None, backend: Backend) -> RunImages:
     sequence, images = open_sequence(folder), RunImages(problem=None if dataset else NO_TAKE)
     records = [record for record in report.frames if record.frame in sequence.frames]
     ranked = sorted((record.psnr, record.frame) for record in records if record.psnr is not None)
-    comparer = dataset and _Comparer(dataset, report)
+    comparer = dataset and _Comparer(dataset, report, RunFolder(folder, report.take))
     worst = [frame for _, frame in ranked[:WORST]] if comparer else []
     shown, angle = sample_evenly([record.frame for record in records], MOST_STILLS), None
     # A whole scene has no outside to be seen from.

@@ -9,17 +9,20 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from volucap_gs.config.crop import SplatFilter
+from volucap_gs.core.checksums import file_checksum
 from volucap_gs.core.errors import UserError
 from volucap_gs.geometry.sh import MAX_DEGREE
 from volucap_gs.geometry.transforms import Similarity
 from volucap_gs.io.splats.ply import as_stored, read_ply, write_ply
 from volucap_gs.runs.config import RunConfig
 from volucap_gs.runs.folder import RunFolder
-from volucap_gs.runs.records import VERSION, FrameRecord, PlyRecord, StoredSimilarity
-from volucap_gs.scene.splat_frame import SplatFrame
-from volucap_gs.scene.splats import Splats
+from volucap_gs.runs.ply_state import PlyState, ply_state
+from volucap_gs.runs.records import FrameRecord, PlyRecord, StoredSimilarity
+from volucap_gs.scene.splat_frame import SplatFrame, new_ids
+from volucap_gs.scene.splats import Splats, drawable
 from volucap_gs.scene.stage import StageSpace
 
+VERSION = 1
 VELOCITY_TYPE = np.float16
 _CROPPED = "offstage."
 _POSITION_TOLERANCE = 2e-5  # of the cameras' distance: a tenth of a 4K pixel
@@ -55,12 +58,14 @@ def read_track(path: Path) -> Track:
 def frame_from_ply(
     folder: RunFolder, stage_from_calibration: Similarity, record: FrameRecord
 ) -> tuple[SplatFrame, Track | None]:
+    """An edited PLY's rows no longer match its track file, so its splats get new ids."""
     assert record.ply
     stage_from_ply = stage_from_calibration @ record.ply.from_calibration.loaded().inverse()
-    splats, path = read_ply(folder.ply_path(record.frame)).moved(stage_from_ply), folder.track_path(record.frame)
-    track = read_track(path) if path.is_file() else None
-    if track and len(track.ply_ids) != len(splats):
-        raise UserError(f"{path} does not fit its PLY: delete both, and run take again to redo the frame.")
+    splats, track = drawable(read_ply(folder.ply_path(record.frame))).moved(stage_from_ply), None
+    if record.track_bytes and ply_state(folder, record) is PlyState.WHOLE:
+        track = read_track(folder.track_path(record.frame))
+    elif record.track_bytes:
+        track = Track(new_ids(splats, record.frame, len(splats)), np.zeros_like(splats.means, np.float32))
     return SplatFrame(record.frame, splats, track.ply_ids if track else None, record.is_key), track
 
 
@@ -85,14 +90,13 @@ class FrameFiles:
     def write(self, record: FrameRecord, frame: FrameSplats) -> FrameRecord:
         """Returns the record with the files' details. The frame counts as unfinished until that is stored."""
         folder, number, (splats, track) = self._folder, record.frame, self._split(frame)
-        with folder.publish(folder.ply_path(number)) as temp:
+        with folder.publish_result(folder.ply_path(number), number) as temp:
             record = record.model_copy(update={"ply": self._write_ply(temp, splats), "splats": len(splats)})
-            folder.remove_record(number)
         if track is None:
             return record
         with folder.publish(folder.track_path(number)) as temp:
             write_track(temp, track)
-        return record.model_copy(update={"track_bytes": folder.track_path(number).stat().st_size})
+            return record.model_copy(update={"track_bytes": temp.stat().st_size, "track_checksum": file_checksum(temp)})
 
     def read_ply(self, record: FrameRecord) -> SplatFrame:
         frame = frame_from_ply(self._folder, self._stage.from_calibration, record)[0]
@@ -120,7 +124,8 @@ class FrameFiles:
         splats = frame_from_ply(self._folder, self._stage.from_calibration, record)[0].splats
         form = record.ply.model_copy(update={"axes": self.axes, "sh_degree": self.sh_degree})
         with self._folder.publish(self._folder.rewritten_path(record.frame, form)) as temp:
-            return record.model_copy(update={"ply": self._write_ply(temp, splats.with_sh_degree(self._trained_degree))})
+            ply = self._write_ply(temp, splats.with_sh_degree(self._trained_degree))
+            return record.model_copy(update={"ply": ply.model_copy(update={"is_decoded": form.is_decoded})})
 
     def _in_ply_form(self, splats: Splats) -> Splats:
         return splats.moved(self._ply_from_stage).with_sh_degree(self.sh_degree)
@@ -130,8 +135,13 @@ class FrameFiles:
 
     def _write_ply(self, path: Path, splats: Splats) -> PlyRecord:
         write_ply(path, self._in_ply_form(splats), self.needs_doubles)
-        transform, size = self._ply_from_calibration, path.stat().st_size
-        return PlyRecord(axes=self.axes, sh_degree=self.sh_degree, from_calibration=transform, bytes=size)
+        return PlyRecord(
+            axes=self.axes,
+            sh_degree=self.sh_degree,
+            from_calibration=self._ply_from_calibration,
+            bytes=path.stat().st_size,
+            checksum=file_checksum(path),
+        )
 
     def _split(self, frame: FrameSplats) -> tuple[Splats, Track | None]:
         """The PLY's splats, and the track file. Only a tracked frame stores what the crop cuts."""

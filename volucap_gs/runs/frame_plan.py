@@ -45,17 +45,17 @@ class Timeline:
     """A take's frames. Their numbers may run in steps, and some may be missing."""
 
     def __init__(self, frames: Sequence[int]) -> None:
-        self._frames = frames
+        self.frames = frames
         self._step = min((after - before for before, after in pairwise(frames)), default=1)
 
     def group_of(self, frame: int) -> int:
-        return (frame - self._frames[0]) // (GROUP_LENGTH * self._step)
+        return (frame - self.frames[0]) // (GROUP_LENGTH * self._step)
 
     def are_near(self, one: int, other: int) -> bool:
         return abs(one - other) <= MAX_GAP * self._step
 
     def missing_ranges(self, to_do: Sequence[int], finished: Collection[int]) -> list[MissingRange]:
-        finished = [frame for frame in finished if frame in self._frames and frame not in to_do]
+        finished = [frame for frame in finished if frame in self.frames and frame not in to_do]
         runs: list[list[int]] = []
         for frame in to_do:
             last = runs[-1][-1] if runs else None
@@ -93,17 +93,22 @@ class FramePlan:
     to_do: list[int]
     ranges: list[MissingRange]  # `to_do`, with its finished neighbours
     subset: Sequence[int] | None = None  # set if other frames are left to other processes
+    repairs: Collection[int] = ()  # frames that stand, and are made again only for their lost PLYs
     retried: Mapping[int, str] = field(default_factory=dict)  # frames that crashed before, with notes for their records
 
 
 def plan_frames(
     wanted: Sequence[int],
-    is_finished: Callable[[int], bool],
+    stands: Callable[[int], bool],
     records: Mapping[int, FrameRecord],
     timeline: Timeline,
     subset: Sequence[int] | None = None,
     skipped: Collection[int] = (),
+    lost_plys: Collection[int] = (),
 ) -> FramePlan:
-    outdated = _outdated(wanted, [frame for frame in wanted if not is_finished(frame)], records)
+    """`wanted` are the frames that may be made. A lost PLY does not outdate the frames that were tracked from it."""
+    changed = _outdated(wanted, [frame for frame in wanted if not stands(frame)], records)
+    outdated = sorted({*changed, *lost_plys})
     to_do = sorted({*outdated} & {*(subset or wanted)} - {*skipped})
-    return FramePlan(outdated, to_do, timeline.missing_ranges(to_do, records.keys() - set(outdated)), subset)
+    ranges = timeline.missing_ranges(to_do, records.keys() - set(outdated))
+    return FramePlan(outdated, to_do, ranges, subset, {*lost_plys} - {*changed})

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from volucap_gs.codec import encoder
@@ -9,8 +10,8 @@ from volucap_gs.codec.container import write_container
 from volucap_gs.codec.group import Group
 from volucap_gs.codec.quantization import DEFAULT_QUALITY
 from volucap_gs.codec.streams import DamagedData
+from volucap_gs.core.checksums import checksum
 from volucap_gs.core.errors import UserError
-from volucap_gs.core.publish import atomic_write
 from volucap_gs.geometry.transforms import Similarity
 from volucap_gs.io.media.audio import write_trimmed_wav
 from volucap_gs.runs.records import Plan
@@ -37,25 +38,32 @@ def report_damage(source: Path | str) -> Iterator[None]:
     try:
         yield
     except DamagedData as fault:
-        raise UserError(f"{source} is damaged ({fault}): run take again to redo its frames.") from None
+        raise UserError(f"{source} is damaged ({fault}): run take again, which rebuilds it.") from None
 
 
-def group_frames(blob: bytes) -> list[int]:
-    """The frames that a group holds; none if it is damaged."""
+def coded_frames(blob: bytes) -> dict[int, str]:
+    """The checksum of each frame that a group holds; none if it is damaged."""
     try:
-        return Group.unpacked(blob).numbers
+        group = Group.unpacked(blob)
     except DamagedData:
-        return []
+        return {}
+    return dict(zip(group.numbers, map(checksum, group.frames), strict=True))
+
+
+def first_frames(blob: bytes, count: int) -> bytes:
+    """A frame is predicted only from those before it, so a group's start is a group too."""
+    group = Group.unpacked(blob)
+    return replace(group, entries=group.entries[:count], frames=group.frames[:count]).packed()
 
 
 def group_path(run: Path, first_frame: int) -> Path:
     return run / "run" / "groups" / f"{first_frame:06d}.group"
 
 
-def stored_groups(run: Path) -> dict[Path, list[int]]:
-    """A run's undamaged groups in order, with their frames."""
-    found = {path: group_frames(path.read_bytes()) for path in group_path(run, 0).parent.glob("[0-9]*.group")}
-    return {path: found[path] for path in sorted(filter(found.get, found), key=found.__getitem__)}
+def stored_groups(run: Path) -> dict[Path, dict[int, str]]:
+    """A run's undamaged groups in order, with their frames' checksums."""
+    found = {path: coded_frames(path.read_bytes()) for path in group_path(run, 0).parent.glob("[0-9]*.group")}
+    return {path: found[path] for path in sorted(filter(found.get, found), key=lambda path: min(found[path]))}
 
 
 def run_facts(plan: Plan, first_frame: int) -> SequenceFacts:
@@ -65,19 +73,14 @@ def run_facts(plan: Plan, first_frame: int) -> SequenceFacts:
     return facts.starting_later(first_frame - _FIRST_VIDEO_FRAME)
 
 
-def write_vgs(path: Path, facts: SequenceFacts, blobs: Iterable[bytes], scratch: Path | None = None) -> int:
-    """Publishes the file, and returns its size. The groups are in order, and are copied, not coded again."""
-    with atomic_write(path, scratch or path.parent) as temporary, report_damage(f"A group for {path}"):
-        write_container(temporary, facts, blobs)
-    return path.stat().st_size
+def write_vgs(path: Path, facts: SequenceFacts, blobs: Iterable[bytes]) -> None:
+    """The groups are in order, and are copied, not coded again."""
+    with report_damage(f"A group for {path.name}"):
+        write_container(path, facts, blobs)
 
 
-def write_sidecar(
-    sound: Sound, path: Path, frames: Sequence[int], fps: float, scratch: Path | None = None
-) -> str | None:
-    """Publishes the sound from the first of `frames` to the end of the last. Returns a warning, if there is one."""
-    start, length = (frames[0] - sound.first_frame) / fps, span_of(frames) / fps
-    with atomic_write(path, scratch or path.parent) as temporary:
-        silence = write_trimmed_wav(sound.path, temporary, start, length)
+def write_sidecar(sound: Sound, path: Path, frames: Sequence[int], fps: float) -> str | None:
+    """Writes the sound from the first of `frames` to the end of the last. Returns a warning, if there is one."""
+    silence = write_trimmed_wav(sound.path, path, (frames[0] - sound.first_frame) / fps, span_of(frames) / fps)
     warning = f"{sound.path} ends {silence:.2f} s before the last frame: the rest is silent."
     return warning if silence > 1 / fps else None

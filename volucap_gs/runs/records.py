@@ -1,22 +1,21 @@
-"""What a run folder stores about itself. Every file carries the format's version."""
+"""What a run folder stores about itself. Every file carries the format's version and a checksum."""
 
-import hashlib
 import json
 import math
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from volucap_gs.core.checksums import checksum
 from volucap_gs.core.errors import UserError
 from volucap_gs.geometry.transforms import Similarity
 from volucap_gs.imaging.correction import Correction
 
-VERSION = 1
+VERSION = 2
+Job = Literal["train", "prepare"]
 _NOTABLE_GAIN, _NOTABLE_DEGREES, _NOTABLE_PX = 0.08, 0.04, 1.0  # half of a sound real rig is 5% off
-_TICK_NS = 10_000_000  # exFAT keeps times no finer, and a take may be moved to such a disk
 
 
 class _Stored(BaseModel):
@@ -48,7 +47,7 @@ class CalibrationCheck(_Stored):
 
 class Plan(_Stored):
     version: int = VERSION
-    job: Literal["train", "prepare"]
+    job: Job
     take: str
     source: str  # the take's folder
     settings: dict[str, Any]  # as asked for; a run with others may not share the folder
@@ -58,6 +57,14 @@ class Plan(_Stored):
     fps: float = 25.0
     start_timecode: str | None = None
     audio: str | None = None  # remembered, so that the sidecar is cut again when the frames change
+    audio_checksum: str | None = None
+    first_frame: int | None = None  # the take's, where its sound starts; it may have been archived since
+    sidecar_first_frame: int | None = None
+    frames: list[int] = []  # all that commands have asked for
+    image_bytes: dict[int, dict[str, int]] = {}  # of a few cameras in every frame, finished or not
+    outputs: dict[str, Any] = {}  # the output options that were given; a rerun keeps them
+    warnings: list[str] = []  # about the take, when frames were last made from it
+    notes: list[str] = []  # those of the warnings that do not count against the verdict
     stage_from_calibration: StoredSimilarity | None = None
     calibration_check: CalibrationCheck | None = None  # stored, so that every frame is made from the same cameras
 
@@ -76,6 +83,8 @@ class PlyRecord(_Stored):
     sh_degree: int  # of the file, padding included
     from_calibration: StoredSimilarity
     bytes: int
+    checksum: str | None = None  # none in version 1
+    is_decoded: bool = False  # rebuilt from its coded group
 
 
 class Parent(_Stored):
@@ -121,6 +130,7 @@ class FrameRecord(_Stored):
     points: int
     prepare_seconds: float
     warnings: list[str] = []
+    notes: list[str] = []  # those of the warnings that do not count against the verdict
     ply: PlyRecord | None = None
     splats: int = 0
     steps: int = 0
@@ -139,11 +149,41 @@ class FrameRecord(_Stored):
     extra_work: list[str] = []
     keeps_ply: bool = True  # if not, the PLY is only there until the frame's group is coded
     coded_quality: float | None = None  # set once a coded group holds this result
+    coded_checksum: str | None = None  # of its bytes in that group
+    edit_checksum: str | None = None  # of its PLY, if the user has edited that
     track_bytes: int = 0  # 0 if it has no track file
+    track_checksum: str | None = None
     corrections: dict[str, CameraCorrection] = {}  # by camera, on the frame that learned them for the take
 
 
-Stored = TypeVar("Stored", Plan, FrameRecord, CalibrationCheck)
+class CellLevels(_Stored):
+    """A view's mean grey level in the cells of a grid on its sensor, by cell."""
+
+    background: dict[int, float]
+    subject: dict[int, float]
+
+
+class FrameInputs(_Stored):
+    """What a finished frame was made from."""
+
+    version: int = VERSION
+    fingerprint: str  # its record's
+    checksums: dict[str, str]  # by role, such as "image/cam07"
+    are_assumed: bool = False  # the frame is older than this file, and its input was only found to fit it
+    levels: dict[str, CellLevels] = {}  # by camera
+
+
+Stored = TypeVar("Stored", Plan, FrameRecord, FrameInputs, CalibrationCheck)
+
+
+def _checksum_of(fields: dict[str, Any]) -> str:
+    return checksum(json.dumps(fields, sort_keys=True).encode())
+
+
+def record_text(record: Stored) -> str:
+    fields = record.model_dump(mode="json") | {"version": VERSION}
+    indent = None if isinstance(record, FrameInputs) else 2
+    return json.dumps(fields | {"checksum": _checksum_of(fields)}, indent=indent)
 
 
 def read_record(kind: type[Stored], path: Path) -> Stored | None:
@@ -152,19 +192,8 @@ def read_record(kind: type[Stored], path: Path) -> Stored | None:
         fields = json.loads(path.read_bytes())
         if fields["version"] > VERSION:
             raise UserError(f"{path} was written by a newer volucap-gs: upgrade, or choose another --out.")
+        if (fields["version"] > 1 or "checksum" in fields) and fields.pop("checksum") != _checksum_of(fields):
+            return None
         return kind.model_validate(fields)
     except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError, ValidationError):
         return None
-
-
-def fingerprint(files: Iterable[Path], relative_to: Path) -> str:
-    """Changes when a file does; not when the whole take is moved."""
-    digest = hashlib.sha256()
-    for path in sorted(files):
-        name = path.relative_to(relative_to).as_posix() if path.is_relative_to(relative_to) else path.name
-        try:
-            status = path.stat()
-        except FileNotFoundError:
-            continue
-        digest.update(f"{name!a} {status.st_size} {status.st_mtime_ns // _TICK_NS}\n".encode())
-    return digest.hexdigest()[:32]

@@ -1,16 +1,23 @@
 """`report.json`, rebuilt from the frames' records."""
 
+import json
 import platform
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib import metadata
+from pathlib import Path
 from statistics import fmean
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from volucap_gs.runs.records import VERSION, CameraCorrection, FrameRecord, Plan
+from volucap_gs.codec.container import read_header
+from volucap_gs.config.settings import Settings
+from volucap_gs.core.errors import UserError
+from volucap_gs.runs.records import CameraCorrection, FrameRecord, Plan, StoredSimilarity
+from volucap_gs.runs.verdict import Reason, Verdict, verdict_of
 
+VERSION = 1
 _LIBRARIES = "volucap-gs", "torch", "gsplat", "numba", "numpy", "opencv-python-headless", "pycolmap"
 
 
@@ -37,6 +44,7 @@ class Failure(BaseModel):
 class Report(BaseModel):
     version: int = VERSION
     take: str
+    verdict: Verdict | None = None  # none in a report from the first release
     versions: dict[str, str]
     device: str | None
     settings: dict[str, Any]
@@ -48,6 +56,37 @@ class Report(BaseModel):
     cameras: dict[str, CameraCorrection] = {}
     failures: list[Failure]
     warnings: list[str]
+
+
+def read_report(path: Path) -> Report | None:
+    """None if it is missing or damaged."""
+    try:
+        fields = json.loads(path.read_bytes())
+        if fields["version"] > VERSION:
+            raise UserError(f"{path} was written by a newer volucap-gs: upgrade.")
+        return Report.model_validate(fields)
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
+def plan_from_report(path: Path) -> Plan | None:
+    """What the report and the `.vgs` beside it hold of a lost plan, which a version 1 run has no copy of."""
+    with suppress(OSError, UserError):
+        if report := read_report(path):
+            with (vgs := path.with_name(f"{report.take}.vgs")).open("rb") as file:
+                facts = read_header(file, vgs).facts()
+            return Plan(
+                version=1,
+                job="train",
+                take=report.take,
+                source="",
+                settings={name: value for name, value in report.settings.items() if name in Settings.model_fields},
+                held_out=report.held_out,
+                fps=facts.fps,
+                audio=report.settings.get("audio"),
+                stage_from_calibration=StoredSimilarity.of(facts.stage_from_calibration),
+            )
+    return None
 
 
 def mean_of_known(values: Sequence[float | None]) -> float | None:
@@ -70,6 +109,7 @@ def build_report(
     failures: Mapping[int, str],
     warnings: Sequence[str],
     vgs_bytes: int | None,
+    reasons: Sequence[Reason] = (),
 ) -> Report:
     totals = Totals(
         frames=len(records),
@@ -87,6 +127,7 @@ def build_report(
     )
     return Report(
         take=plan.take,
+        verdict=verdict_of(plan, records, failures, reasons),
         versions=_versions(),
         device="; ".join(sorted({record.device for record in records if record.device})) or None,
         settings={**plan.settings, **resolved},

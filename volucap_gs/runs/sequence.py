@@ -1,75 +1,92 @@
 """A run's folder as a sequence. Each frame comes from its PLY, or else from the coded group that holds it."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from threading import Lock
 
 from volucap_gs.codec.decoder import GroupDecoder
 from volucap_gs.codec.group import Group
 from volucap_gs.codec.vgs_sequence import VgsSequence
+from volucap_gs.core.checksums import ChecksumCache
 from volucap_gs.core.errors import UserError
+from volucap_gs.core.notices import notice
+from volucap_gs.core.parsing import frames_text
 from volucap_gs.io.splats.stored_frames import look_up_frame
 from volucap_gs.runs.folder import RunFolder
 from volucap_gs.runs.frame_files import frame_from_ply
-from volucap_gs.runs.groups import report_damage, run_facts, stored_groups
-from volucap_gs.runs.records import FrameRecord, Plan
-from volucap_gs.scene.sequence import SplatSequence
+from volucap_gs.runs.group_store import GroupStore
+from volucap_gs.runs.groups import report_damage, run_facts
+from volucap_gs.runs.ply_state import PlyState, edit_notice, ply_state
+from volucap_gs.runs.records import Plan
+from volucap_gs.scene.sequence import Sound, SplatSequence
 from volucap_gs.scene.splat_frame import SplatFrame
 
 
 def plan_of(path: Path) -> Plan | None:
     """None if `path` is not a run's folder."""
-    stored = path / "run" / "plan.json"
-    if not stored.is_file():
-        return None
-    plan = RunFolder(path, "").plan()
-    if plan is None and (path / "run" / "frames").is_dir():
-        raise UserError(f"{stored} is damaged, so the run's axes are unknown: give its .vgs, or run take again.")
+    folder = RunFolder(path, "")
+    if (plan := folder.plan()) is None and folder.has_results():
+        raise UserError(
+            f"The plan of {path} and its copy are damaged, so the run's axes are unknown: "
+            "give its .vgs, or train it again with --overwrite."
+        )
     return plan
 
 
 class RunSequence(SplatSequence):
     def __init__(self, path: Path, plan: Plan) -> None:
         self._folder = folder = RunFolder(path, plan.take)
-        self._readers: dict[int, Callable[[], SplatFrame]] = {}
+        folder.checksums = ChecksumCache()  # a PLY is checked when it is read, whatever its times say
         self._decoders: dict[Path, GroupDecoder] = {}  # the latest alone
         self._lock = Lock()
-        for stored, frames in stored_groups(path).items():
-            self._readers |= {frame: partial(self._from_group, stored, frame) for frame in frames}
-        for frame, record in folder.records().items():
-            if folder.has_ply(record):
-                self._readers[frame] = partial(self._from_ply, record)
-        if vgs := self._delivered(folder.vgs_path):
-            self._readers = {frame: partial(vgs.at, frame) for frame in vgs.frames} | self._readers
-            self.sound = vgs.sound
-        if not self._readers:
+        records = {frame: record for frame, record in folder.records().items() if record.ply}
+        self._groups = GroupStore(folder, records.values())
+        self._records = {n: r for n, r in records.items() if self._groups.holder(r) or folder.ply_path(n).is_file()}
+        self._vgs = self._delivered(folder.vgs_path)
+        frames = {*self._records, *(self._vgs.frames if self._vgs else ())}
+        if not frames:
             raise UserError(f"{path} holds no trained frames: run take or train with it as --out.")
-        self.frames = sorted(self._readers)
+        if lost := sorted(records.keys() - frames):
+            notice(f"Frames {frames_text(lost)} of {path} are lost: run take again.")
+        self.frames = sorted(frames)
         self.facts, self.sh_degree = run_facts(plan, self.frames[0]), plan.settings["sh_degree"]
+        self.sound = self._vgs.sound if self._vgs else None
+        if plan.sidecar_first_frame is not None and folder.sound_path.is_file():
+            self.sound = Sound(folder.sound_path, plan.sidecar_first_frame)
 
     def _delivered(self, path: Path) -> VgsSequence | None:
         try:
             return VgsSequence(path) if path.is_file() else None
         except UserError:
-            if not self._readers:
+            if not self._records:
                 raise
             return None  # it is only a copy of what the run still has
 
     def at(self, frame: float) -> SplatFrame:
-        found = look_up_frame(frame, self._readers, self._folder.path)()
+        found = self._read(look_up_frame(frame, {each: each for each in self.frames}, self._folder.path))
         if found.splats.sh_degree == self.sh_degree:
             return found
         return replace(found, splats=found.splats.with_sh_degree(self.sh_degree))
 
-    def _from_ply(self, record: FrameRecord) -> SplatFrame:
-        return frame_from_ply(self._folder, self.facts.stage_from_calibration, record)[0]
+    def _read(self, frame: int) -> SplatFrame:
+        record, path = self._records.get(frame), self._folder.ply_path(frame)
+        state = ply_state(self._folder, record) if record else PlyState.MISSING
+        if state is PlyState.EDITED:
+            notice(edit_notice(path))
+        if record and state.is_readable:
+            return frame_from_ply(self._folder, self.facts.stage_from_calibration, record)[0]
+        if state is PlyState.DAMAGED:
+            notice(f"{path} is damaged, so its compressed frame is used: take makes it again.")
+        if record and (holder := self._groups.holder(record)):
+            return self._from_group(holder, frame)
+        if self._vgs and frame in self._vgs.frames:
+            return self._vgs.at(frame)
+        raise UserError(f"{path} is damaged, and nothing else holds frame {frame}: run take again.")
 
     def _from_group(self, path: Path, frame: int) -> SplatFrame:
         with self._lock, report_damage(path):
             if path not in self._decoders:
-                self._decoders = {path: GroupDecoder(Group.unpacked(path.read_bytes()))}
+                self._decoders = {path: GroupDecoder(Group.unpacked(self._groups.read(path)))}
             decoder = self._decoders[path]
             return decoder.frame(
                 look_up_frame(frame, {n: index for index, n in enumerate(decoder.group.numbers)}, path)

@@ -1,153 +1,228 @@
-"""The one owner of a run's results: which of an earlier run's frames still stand, and committing new ones."""
+"""The one owner of a run's results: it takes over finished frames, repairs their files, and commits new ones."""
 
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
+from typing import Self
 
 import numpy as np
 
-from volucap_gs.config.settings import Settings
 from volucap_gs.core.choices import Mode
-from volucap_gs.core.errors import DiskFull, UserError
-from volucap_gs.core.parsing import select_frames, size_text
+from volucap_gs.core.errors import DiskFull, FrameError, UserError
+from volucap_gs.core.manifest import Ownership, set_aside
+from volucap_gs.core.notices import notice
+from volucap_gs.core.parsing import frames_text, select_frames, size_text
 from volucap_gs.runs.config import RunConfig
+from volucap_gs.runs.finished_frames import FinishedFrames
 from volucap_gs.runs.folder import RunFolder
 from volucap_gs.runs.frame_files import FrameFiles, FrameSplats
 from volucap_gs.runs.frame_plan import Timeline
-from volucap_gs.runs.groups import group_path, stored_groups
-from volucap_gs.runs.records import CalibrationCheck, FrameRecord, Plan
-from volucap_gs.runs.report import Report
+from volucap_gs.runs.identity import frames_of_another_take
+from volucap_gs.runs.inputs import Kind, TakeInputs
+from volucap_gs.runs.migration import claim_frame_files, claim_take_files, with_checksums
+from volucap_gs.runs.plans import changed_settings, continued_plan, is_same_stage
+from volucap_gs.runs.ply_state import PlyState, ply_state
+from volucap_gs.runs.records import VERSION, CalibrationCheck, CellLevels, FrameInputs, FrameRecord, Plan
+from volucap_gs.runs.report import read_report
 from volucap_gs.runs.sequence import RunSequence
 from volucap_gs.scene.splat_frame import SplatFrame
 
 
 class RunStore:
-    """Making one writes nothing. Hold the folder's lock, and call `begin`, before any method that writes."""
+    """Making one writes no result. Hold the folder's lock, and call `begin`, before any method that writes."""
 
     def __init__(
-        self, config: RunConfig, folder: RunFolder, plan: Plan, files: FrameFiles, fingerprint: Callable[[int], str]
+        self,
+        config: RunConfig,
+        folder: RunFolder,
+        plan: Plan,
+        files: FrameFiles,
+        inputs: TakeInputs,
+        fits: Callable[[Self, int], bool | None],
     ) -> None:
-        self.config, self.folder, self.plan, self.files, self.fingerprint = config, folder, plan, files, fingerprint
-        self.timeline = Timeline(config.take.frames)
-        self.records: dict[int, FrameRecord] = {}
-        self.groups: dict[Path, list[int]] = {}  # the coded ones, with their frames
-        self.earlier_plan: Plan | None = None  # unless its results are to be replaced
+        """`fits` says whether a finished frame shows the take's images, for a run that has no checksums of them."""
+        self.config, self.folder, self.files, self.inputs = config, folder, files, inputs
+        self.plan = plan.model_copy(update={"image_bytes": inputs.image_bytes()})
+        self.earlier_plan = folder.plan()
         self.must_clear = folder.has_results()
         self._decoded: RunSequence | None = None
-        frames = select_frames(config.frames, config.take.frames)
-        self._read_fingerprints(frames)
-        if self.must_clear and (conflict := self._adopt_earlier_run()) and not config.overwrite:
-            raise UserError(
-                f"{folder.path} holds results {conflict}: add --overwrite to replace them, or choose another --out."
-            )
-        if not self.must_clear:
-            self.earlier_plan = folder.plan()
-        if self.records and plan.job == "train":
-            self._forget_lost_frames()
-            if config.settings.mode is Mode.FOUR_D:  # one model covers all that the folder holds
-                self._read_fingerprints({*frames, *(self.records.keys() & config.take.shots)})
+        if self.must_clear and (conflict := self._adopt_earlier_run(fits)):
+            if not config.overwrite:
+                raise UserError(f"{folder.path} holds results {conflict}")
+        else:
+            self.must_clear = False
+        if self.must_clear or not folder.has_results():
+            self.finished = FinishedFrames(folder, inputs, None)
+        known = sorted({*config.take.frames, *self.records})
+        if not known:
+            raise UserError(f"{config.take.folder} has no frames left, and {folder.path} holds none: restore the take.")
+        self.frames = select_frames(config.frames, known)
+        if config.settings.mode is Mode.FOUR_D:  # one model covers all that the folder holds
+            self.frames = sorted({*self.frames, *self.records})
+        uses_overrides = any(shot.override for shots in config.take.shots.values() for shot in shots.values())
+        self.plan = continued_plan(self.plan, self.earlier_plan, known, self.frames, bool(self.records), uses_overrides)
+        self.timeline = Timeline(sorted({*known, self.plan.first_frame or 0}))
+        self.finished.announce()
+        folder.checksums.save(folder.scratch)
 
-    def _read_fingerprints(self, frames: Iterable[int]) -> None:
-        """Before any image is read, so that a file that changes meanwhile makes its frame out of date."""
-        self.frames = sorted(frames)
-        self.fingerprints = {frame: self.fingerprint(frame) for frame in self.frames}
-
-    def changed_settings(self, earlier: Plan) -> list[str]:
-        before = Settings(**earlier.settings).model_dump(mode="json")
-        return [f"{name} {before[name]}, not {now}" for name, now in self.plan.settings.items() if before[name] != now]
-
-    def _adopt_earlier_run(self) -> str | None:
-        """Takes over the folder's finished frames, or says why they are not this run's."""
-        earlier, plan = self.folder.plan(), self.plan
-        if earlier is None:
-            return "whose plan is damaged"
-        if (earlier.job, earlier.take) != (plan.job, plan.take):
-            return f"of a {earlier.job} job on {earlier.take}"
-        if changes := self.changed_settings(earlier):
-            return f"made with other settings ({'; '.join(changes)})"
-        if earlier.held_out != plan.held_out:
-            return f"that held out other cameras ({', '.join(earlier.held_out)})"
-        if earlier.left_out and self.config.overwrite and not self.config.wants_calibration_check:
-            return f"that left out {', '.join(earlier.left_out)}"
-        records = self.folder.records()
-        # Two days' takes may share a name. A take that was only moved still has some frame unchanged.
-        if earlier.source != plan.source and not any(map(self.matches_input, records.values())):
-            return f"of another take, {earlier.source}"
-        self.plan = plan.model_copy(update={"gpu_schedule": earlier.gpu_schedule, "audio": plan.audio or earlier.audio})
-        self.records, self.must_clear = records, False
-        return None
-
-    def _forget_lost_frames(self) -> None:
-        """A frame with neither a PLY nor an intact group is lost, whatever its record says."""
-        # PLYs first, since another process may be coding a group and then removing its PLYs.
-        kept = {frame for frame in self.records if self.has_ply(frame)}
-        self.groups = stored_groups(self.folder.path)
-        kept.update(*self.groups.values())
-        self.records = {frame: record for frame, record in self.records.items() if frame in kept}
-
-    def use_calibration_check(self, check: CalibrationCheck) -> None:
-        self.plan = self.plan.model_copy(update={"calibration_check": check})
-
-    def matches_input(self, record: FrameRecord) -> bool:
-        """For any frame of the take, asked for or not."""
-        return record.frame in self.config.take.shots and record.fingerprint == self.fingerprint(record.frame)
-
-    def is_current(self, frame: int) -> bool:
-        return frame in self.records and self.records[frame].fingerprint == self.fingerprints[frame]
-
-    def has_ply(self, frame: int) -> bool:
-        return frame in self.records and self.folder.has_ply(self.records[frame])
-
-    def is_finished(self, frame: int) -> bool:
-        return self.is_current(frame) and (not self.config.outputs.ply or self.has_ply(frame))
-
-    def has_model(self, frame: int) -> bool:
-        """Whether the frame's COLMAP folder has all that is asked for now."""
-        outputs, folder = self.config.outputs, self.folder.model_path(frame)
-        has_cameras = (folder / "sparse" / "0" / ("cameras.txt" if outputs.text else "cameras.bin")).is_file()
-        return has_cameras and (not outputs.keep_images or (folder / "images").is_dir())
-
-    def is_published(self) -> bool:
-        """Whether the last command on the folder ran to its end, with these frames and these outputs."""
-        folder, outputs = self.folder, self.config.outputs
-        try:
-            report = Report.model_validate_json(folder.report_path.read_bytes())
-            return (
-                report.frames == self.sorted_records
-                and outputs.model_dump(mode="json").items() <= report.settings.items()
-                and not report.failures
-                and any(record.splats for record in report.frames)
-                and report.totals.vgs_bytes == folder.vgs_path.stat().st_size
-                and folder.page_path.stat().st_mtime >= folder.report_path.stat().st_mtime
-                and (folder.deformation_path.is_file() or self.config.settings.mode is not Mode.FOUR_D)
-                and (not outputs.audio or folder.sound_path.stat().st_mtime >= outputs.audio.stat().st_mtime)
-                and (not outputs.writes_models or all(map(self.has_model, self.frames)))
-            )
-        except (OSError, ValueError):
-            return False
+    @property
+    def records(self) -> dict[int, FrameRecord]:
+        return self.finished.records
 
     @property
     def sorted_records(self) -> list[FrameRecord]:
         return [record for _, record in sorted(self.records.items())]
 
-    def begin(self, bytes_needed: float) -> None:
-        """Call once the work is known to be possible: only now are results of other settings removed."""
-        free = shutil.disk_usage(self.folder.path).free + (self.folder.result_bytes() if self.must_clear else 0)
+    def _adopt_earlier_run(self, fits: Callable[[Self, int], bool | None]) -> str | None:
+        """Takes over the folder's finished frames, or says why they are not this run's, and what to do."""
+        earlier, plan, config = self.earlier_plan, self.plan, self.config
+        remedy = "add --overwrite to replace them, or choose another --out."
+        if earlier is None:
+            return f"whose plan is damaged: {remedy}"
+        if (earlier.job, earlier.take) != (plan.job, plan.take):
+            return f"of a {earlier.job} job on {earlier.take}: {remedy}"
+        if changes := changed_settings(earlier, plan.settings):
+            return f"made with other settings ({'; '.join(changes)}): {remedy}"
+        if earlier.left_out and config.overwrite and not config.wants_calibration_check:
+            return f"that left out {', '.join(earlier.left_out)}: {remedy}"
+        self.finished = finished = FinishedFrames(self.folder, self.inputs, earlier)
+        if config.redo:
+            finished.redo = select_frames(config.redo, sorted({*config.take.frames, *self.records}), "--redo")
+        diffs = {frame: finished.diff(frame) for frame in self.records}
+        others = frames_of_another_take(earlier, plan, finished.inputs, diffs, finished.unverified, partial(fits, self))
+        if self.records and (others := [frame for frame in others if frame not in finished.redo]):
+            which = frames_text(others).replace(" ", "")
+            return (
+                f"of another take than {plan.source} is now, by the images of frames {which}: choose another --out, "
+                f"or add --overwrite to replace them all. If it is the same take, corrected, add --redo {which}."
+            )
+        if not is_same_stage(earlier, plan) and (kept := [n for n in self.records if not finished.may_make(n)]):
+            return (
+                f"made with another calibration, and frames {frames_text(kept)} are edited or lack input, so they "
+                f"cannot follow: restore that calibration or their input, or {remedy}"
+            )
+        return None
+
+    def use_calibration_check(self, check: CalibrationCheck | None) -> None:
+        self.plan = self.plan.model_copy(update={"calibration_check": check})
+        self.finished.set_left_out(self.plan.left_out)
+
+    def fingerprint(self, frame: int) -> str:
+        """Names the input of the frame's result: the one that it has, or the one that it is going to get."""
+        if self.finished.stands(frame):
+            return self.records[frame].fingerprint
+        return "".join([self.inputs.fingerprint(frame), *self.plan.left_out])
+
+    def has_ply(self, frame: int) -> bool:
+        return self.finished.ply_state(frame).is_readable
+
+    def needs_ply(self, frame: int) -> bool:
+        """Whether a frame that stands is trained again, because its PLY or its track file is lost."""
+        is_lost = self.finished.ply_state(frame) not in (PlyState.WHOLE, PlyState.EDITED)
+        return self.config.outputs.ply and is_lost and self.finished.stands(frame) and self.finished.may_make(frame)
+
+    def require_as_many_views(self, frame: int, views: int) -> None:
+        """A changed file may be there and yet be unusable."""
+        finished = self.finished
+        if frame not in self.records or frame in finished.redo or not (changed := finished.diff(frame).changed):
+            return
+        was_left_out = Kind.LEFT_OUT.among(finished.inputs[frame].checksums)
+        excused = max(0, len(self.plan.left_out) - len(was_left_out)) + len(Kind.OFFSET.among(changed))
+        if views + excused < self.records[frame].cameras:
+            raise FrameError(
+                f"only {views} of the {self.records[frame].cameras} views that it was made from are usable now, so its "
+                f"finished result is kept; restore its files, or add --redo {frame}"
+            )
+
+    def has_model(self, frame: int) -> bool:
+        """Whether the frame's COLMAP folder has all that is asked for now."""
+        outputs, folder = self.config.outputs, self.folder.model_path(frame)
+        wanted = [folder / "sparse" / "0" / ("cameras.txt" if outputs.text else "cameras.bin")]
+        wanted += [folder / "images"] * outputs.keep_images
+        wanted += [path for path in self.folder.manifest(frame).paths if folder in path.parents]
+        return all(path.exists() for path in wanted)
+
+    def is_published(self) -> bool:
+        """Whether the last command on the folder ran to its end, with these frames and these outputs."""
+        folder, outputs, finished = self.folder, self.config.outputs, self.finished
+        results = [folder.report_path, folder.vgs_path]
+        results += [folder.deformation_path] * (self.config.settings.mode is Mode.FOUR_D)
+        report, manifest = read_report(folder.report_path), folder.manifest()
+        return (
+            report is not None
+            and self.plan == self.earlier_plan
+            and report.frames == self.sorted_records
+            and outputs.model_dump(mode="json").items() <= report.settings.items()
+            and not (report.failures or finished.unsaved or finished.groups.recovered)
+            and any(record.splats for record in report.frames)
+            and all(manifest.ownership(path) is Ownership.OURS for path in results)
+            and report.totals.vgs_bytes == folder.vgs_path.stat().st_size
+            and folder.page_path.is_file()
+            and folder.page_path.stat().st_mtime >= folder.report_path.stat().st_mtime
+            and (not self.plan.audio or folder.sound_path.is_file())
+            and (not outputs.ply or all(map(self.has_ply, self.frames)))
+            and (not outputs.writes_models or all(map(self.has_model, filter(finished.has_footage, self.frames))))
+        )
+
+    def begin(self, bytes_needed: float, frames: Collection[int] | None = None) -> None:
+        """Call once the work is known to be possible: only now are results of other settings removed.
+
+        `frames` are this process's, if others write to the run too.
+        """
+        folder, earlier = self.folder, self.earlier_plan
+        free = shutil.disk_usage(folder.path).free + (folder.result_bytes() if self.must_clear else 0)
         if bytes_needed > free:
             raise DiskFull(
-                f"{self.folder.path} needs about {size_text(bytes_needed)} but its disk has {size_text(free)} free: "
+                f"{folder.path} needs about {size_text(bytes_needed)} but its disk has {size_text(free)} free: "
                 "make room, or choose another --out."
             )
+        folder.require_ticket()
         if self.must_clear:
-            self.folder.require_ticket()
-            self.folder.clear()
-            self.must_clear = False
-        self.folder.write_plan(self.plan)
+            self._clear()
+        elif earlier:
+            claim_take_files(folder, earlier)
+            self._save_finished(self.finished.stored_records.keys() if frames is None else frames)
+        if frames is None:
+            self.finished.groups.save_recovered()
+        self.earlier_plan = self.plan
+        folder.write_plan(self.plan)
 
-    def commit(self, record: FrameRecord) -> None:
-        """Call once the frame's other files are written."""
+    def _clear(self) -> None:
+        earlier = self.earlier_plan
+        folder = RunFolder(self.folder.path, earlier.take if earlier else self.plan.take)
+        folder.scratch, folder.checksums = self.folder.scratch, self.folder.checksums
+        if earlier:
+            claim_take_files(folder, earlier)
+        for record in folder.records().values():
+            claim_frame_files(folder, with_checksums(folder, record))
+        folder.clear()
+        self.must_clear, self.finished = False, FinishedFrames(self.folder, self.inputs, None)
+        self.finished.set_left_out(self.plan.left_out)
+
+    def _save_finished(self, frames: Collection[int]) -> None:
+        """Stores what was migrated or recovered when the folder was read."""
+        finished, folder = self.finished, self.folder
+        for frame in sorted(finished.stored_records.keys() & frames):
+            claim_frame_files(folder, stored := finished.stored_records.pop(frame))
+            if ply_state(folder, stored) is PlyState.DAMAGED:
+                set_aside(folder.ply_path(frame), folder.path, "is damaged")
+            if frame in finished.unsaved:
+                folder.write_inputs(frame, finished.inputs[frame])
+                finished.unsaved.remove(frame)
+            if frame in self.records:
+                self.update(self.records[frame], version=VERSION)
+
+    def commit(self, record: FrameRecord, levels: dict[str, CellLevels]) -> None:
+        """For a frame that was just made. Call once its other files are written."""
+        checksums = self.inputs.of(record.frame) | {Kind.LEFT_OUT.role(name): "" for name in self.plan.left_out}
+        inputs = FrameInputs(fingerprint=record.fingerprint, checksums=checksums, levels=levels)
+        self.folder.write_inputs(record.frame, inputs)
         self.folder.write_record(record)
+        self.finished.add(record, inputs)
+
+    def update(self, record: FrameRecord, **changes: object) -> None:
+        self.folder.write_record(record := record.model_copy(update=changes))
         self.records[record.frame] = record
 
     def plys_in_other_form(self) -> list[FrameRecord]:
@@ -159,11 +234,24 @@ class RunStore:
     def update_plys(self) -> None:
         """Brings finished frames' PLYs into the form that is asked for now. They stay finished if this is stopped."""
         for record in self.plys_in_other_form():
-            self.commit(record := self.files.rewrite(record))
-            self.folder.commit_rewrite(record)
+            if self.finished.is_edited(record.frame):
+                notice(f"{self.folder.ply_path(record.frame)} is edited, so it keeps its form: export converts it.")
+            else:
+                self.update(record := self.files.rewrite(record))
+                self.folder.commit_rewrite(record)
+        if not self.config.outputs.ply:
+            return
+        if decoded := [
+            n for n in self.frames if n in self.records and not self.has_ply(n) and not self.finished.may_make(n)
+        ]:
+            notice(f"Frames {frames_text(decoded)} lack their footage, so their PLYs are decoded from the .vgs.")
+        for frame in decoded:
+            record = self.files.write(self.records[frame], self.read(frame))
+            assert record.ply
+            self.update(record, ply=record.ply.model_copy(update={"is_decoded": True}), edit_checksum=None)
         for record in list(self.records.values()):
-            if self.config.outputs.ply and not record.keeps_ply and self.has_ply(record.frame):
-                self.commit(record.model_copy(update={"keeps_ply": True}))
+            if not record.keeps_ply and self.has_ply(record.frame):
+                self.update(record, keeps_ply=True)
 
     def read_delivered(self, frame: int) -> SplatFrame:
         """The cropped frame: from its PLY, or from its coded group once the PLY is gone."""
@@ -179,14 +267,7 @@ class RunStore:
         decoded = self.read_delivered(frame)
         return FrameSplats(decoded.splats, decoded.ids, np.zeros_like(decoded.splats.means))
 
-    def commit_group(self, frames: list[int], blob: bytes, quality: float) -> None:
-        path = group_path(self.folder.path, frames[0])
-        with self.folder.publish(path) as temp:
-            temp.write_bytes(blob)
-        self.groups[path], self._decoded = frames, None
-        for other in (group_path(self.folder.path, frame) for frame in frames[1:]):
-            if other in self.groups and set(self.groups[other]) <= set(frames):
-                other.unlink()
-                del self.groups[other]
-        for frame in frames:
-            self.commit(self.records[frame].model_copy(update={"coded_quality": quality}))
+    def commit_group(self, blob: bytes, quality: float) -> None:
+        self._decoded = None
+        for frame, coded in self.finished.groups.write(blob).items():
+            self.update(self.records[frame], coded_quality=quality, coded_checksum=coded)

@@ -48,6 +48,7 @@ class Take:
     fps: float = DEFAULT_FPS
     start_timecode: str | None = None  # of the first frame, if the videos carry one
     skipped: tuple[str, ...] = ()  # the calibration's cameras that the operator chose to leave out
+    frame_offsets: Mapping[str, int] = field(default_factory=dict)  # by camera: its files' numbers less their frames'
     warnings: tuple[str, ...] = ()
 
     @property

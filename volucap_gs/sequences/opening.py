@@ -6,14 +6,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from volucap_gs.codec.vgs_sequence import VgsSequence
+from volucap_gs.core.checksums import file_checksum
 from volucap_gs.core.choices import Axes
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.listing import listed
 from volucap_gs.core.names import absolute, children
-from volucap_gs.core.parsing import parse_rate
+from volucap_gs.core.notices import notice
+from volucap_gs.core.parsing import frames_text, parse_rate
 from volucap_gs.deformation.model_file import SUFFIX, ModelSequence
 from volucap_gs.io.splats.ply_sequence import PlySequence, ply_files
 from volucap_gs.runs.folder import RunFolder
+from volucap_gs.runs.records import Plan
 from volucap_gs.runs.sequence import RunSequence, plan_of
 from volucap_gs.scene.sequence import SplatSequence
 from volucap_gs.sequences.resampled import Resampled
@@ -59,11 +62,31 @@ def _frame_rate(typed: float | str) -> float:
     raise UserError(f"--fps {typed} is not a frame rate: give one such as 25, 29.97 or 30000/1001.")
 
 
+def _warn_of_unused_corrections(folder: RunFolder, plan: Plan) -> None:
+    records, stale = folder.records(), set()
+    for path in Path(plan.sources["overrides"]).glob("*/[0-9]*.png") if "overrides" in plan.sources else ():
+        record = records.get(int(path.stem)) if path.stem.isdigit() else None
+        if record and path.stat().st_mtime > folder.record_time(record.frame):
+            inputs = folder.inputs(record)
+            stale |= set() if inputs and file_checksum(path) in inputs.checksums.values() else {record.frame}
+    if stale:
+        notice(f"Frames {frames_text(sorted(stale))} have newer overrides than {folder.path} used: run take again.")
+    if folder.deformation_path.is_file():
+        plys = {folder.ply_path(n): record.ply.bytes for n, record in records.items() if record.ply}
+        if any(record.edit_checksum for record in records.values()) or any(
+            path.is_file() and path.stat().st_size != size for path, size in plys.items()
+        ):
+            notice(
+                f"Edits to the PLYs are not in {folder.deformation_path.name}: give {folder.ply_folder} to use them."
+            )
+
+
 def _from_run(path: Path) -> SplatSequence | None:
     """A run, its folder of PLYs, or one of them: only the run knows their axes and ids."""
     if plan := plan_of(path):
-        model = RunFolder(path, plan.take).deformation_path
-        return ModelSequence(model) if model.is_file() else RunSequence(path, plan)
+        folder = RunFolder(path, plan.take)
+        _warn_of_unused_corrections(folder, plan)
+        return ModelSequence(folder.deformation_path) if folder.deformation_path.is_file() else RunSequence(path, plan)
     plys = path if path.is_dir() else path.parent
     if plys != RunFolder(plys.parent, "").ply_folder or not (plan := plan_of(plys.parent)):
         return None

@@ -1,6 +1,5 @@
 """Reopens a run's take with the options that the run used."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -8,9 +7,12 @@ from pathlib import Path
 from volucap_gs.config.settings import InputSettings
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.names import absolute
+from volucap_gs.core.sampling import sample_evenly
 from volucap_gs.dataset.dataset import Dataset
 from volucap_gs.io.takes.folder import open_take
 from volucap_gs.io.takes.options import TakeOptions, TakeSources
+from volucap_gs.runs.folder import RunFolder
+from volucap_gs.runs.inputs import InputDiff, Kind, TakeInputs
 from volucap_gs.runs.records import Plan
 from volucap_gs.runs.sequence import plan_of
 from volucap_gs.scene.take import Take
@@ -25,8 +27,8 @@ def stored_sources(options: TakeOptions, take: Take) -> dict[str, str]:
         for name, value in asdict(sources).items():
             if isinstance(value, Path) or (name == "mapping" and value and Path(value).is_file()):
                 value = absolute(Path(value))
-            if value is not None and name != "fps":  # the plan has that already
-                stored[prefix + name] = os.fspath(value)
+            if value is not None:
+                stored[prefix + name] = str(value)
     return stored
 
 
@@ -39,6 +41,7 @@ def _sources(stored: Mapping[str, str], prefix: str, fps: float | None) -> TakeS
         pattern=stored.get(f"{prefix}pattern"),
         mask_pattern=stored.get(f"{prefix}mask_pattern"),
         fps=fps,
+        frame_offset=stored.get(f"{prefix}frame_offset"),
     )
 
 
@@ -54,11 +57,20 @@ def _options(plan: Plan) -> TakeOptions:
     )
 
 
+def _is_the_runs(take: Take, folder: RunFolder) -> bool:
+    """Another day's take may lie at that path now. A few frames are compared."""
+    inputs, records = TakeInputs(take, False, folder.checksums), folder.records()
+    stored = {n: folder.inputs(records[n]) for n in sample_evenly(sorted(records.keys() & take.shots), 2)}
+    diffs = [InputDiff.between(each.checksums, inputs.of(n), (), False) for n, each in stored.items() if each]
+    return not (diffs and all(diff.is_mostly_replaced(Kind.IMAGE) for diff in diffs))
+
+
 def open_run_dataset(run_folder: Path) -> Dataset | None:
-    """None if the folder is no run, or if its take has gone or can no longer be read."""
+    """None if the folder is no run, or if its take has gone, is another now, or can no longer be read."""
     if (plan := plan_of(run_folder)) is None:
         return None
     try:
-        return Dataset.of(open_take(Path(plan.source), _options(plan))).without(plan.left_out)
+        take = open_take(Path(plan.source), _options(plan))
+        return Dataset.of(take).without(plan.left_out) if _is_the_runs(take, RunFolder(run_folder, plan.take)) else None
     except (UserError, OSError):
         return None

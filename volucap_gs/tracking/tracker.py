@@ -1,6 +1,5 @@
 """Tracks splats from frame to frame: motion, births and deaths, a short refinement, and more if the PSNR drops."""
 
-import hashlib
 import math
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
@@ -14,6 +13,7 @@ from scipy.spatial import KDTree
 from volucap_gs.dataset.frames import FrameData
 from volucap_gs.metrics.scoring import mean_psnr, sample_views
 from volucap_gs.render.backend import Backend, SplatTensors
+from volucap_gs.scene.splat_frame import new_ids
 from volucap_gs.scene.splats import Splats
 from volucap_gs.scene.view import subject_size
 from volucap_gs.tracking.births import protruding, survivors, with_births
@@ -27,8 +27,6 @@ from volucap_gs.train.loop import fit
 from volucap_gs.train.mcmc import add_by_relocation
 from volucap_gs.train.strategy import DensifySchedule, NoDensification, Strategy
 from volucap_gs.train.view_sampler import ShuffledViews
-
-_ID_COUNTER_BITS = 26  # more than any frame's splats
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,16 +86,6 @@ class Tracker:
         result = _Step(self, frame, training, callbacks, refiner).run(is_key)
         self.state = result.state
         return result
-
-
-def content_hash(splats: Splats) -> str:
-    return hashlib.sha256(np.ascontiguousarray(splats.means).data).hexdigest()[:16]
-
-
-def _new_ids(splats: Splats, number: int, count: int) -> NDArray:
-    """Derived from the result's hash, so that no other frame, retrained frame or worker gives out the same."""
-    serial = (int(content_hash(splats), 16) + number) % 2 ** (63 - _ID_COUNTER_BITS)
-    return (serial << _ID_COUNTER_BITS) + np.arange(count, dtype=np.int64)
 
 
 class _Step:
@@ -193,7 +181,7 @@ class _Step:
         if len(splats):
             reference = self._psnr(splats) - self._options.overfit_db
             self._steps += training.steps
-        ids = _new_ids(splats, frame.number, len(splats))
+        ids = new_ids(splats, frame.number, len(splats))
         state = TrackState(frame.number, splats, ids, np.zeros_like(splats.means), reference)
         deaths = len(self._start.ids) if self._start else 0
         return TrackResult(state, True, True, self._steps, len(splats), deaths, self._extra_work)
@@ -202,7 +190,7 @@ class _Step:
         """A new splat moves like its nearest old one. With none near, it stands still."""
         splats, rows, number = tracked.splats, tracked.parent_rows, self._frame.number
         ids, velocities, is_new = start.ids[rows], velocities[rows], rows == NEWBORN
-        ids[is_new] = _new_ids(splats, number, tracked.births)
+        ids[is_new] = new_ids(splats, number, tracked.births)
         old = KDTree(splats.means[~is_new], balanced_tree=False)
         nearest = old.query(splats.means[is_new], distance_upper_bound=self._options.velocity_radius * self._size)[1]
         velocities[is_new] = np.vstack([velocities[~is_new], np.zeros(3)])[nearest]

@@ -14,7 +14,7 @@ from volucap_gs.export.options import ExportOptions
 from volucap_gs.io.splats.usd import UsdWorld, write_usd
 from volucap_gs.io.splats.usd_rows import row_counts, usd_rows
 from volucap_gs.scene.sequence import SequenceFacts
-from volucap_gs.scene.splat_frame import rows_of
+from volucap_gs.scene.splat_frame import SplatFrame, rows_of
 from volucap_gs.scene.splats import Splats
 
 FRAMES = list(moving_frames(200, 6, 2, turnover=0.1, group=3))
@@ -90,3 +90,20 @@ def test_unrelated_frames_are_not_interpolated(tmp_path, frames):
         assert np.count_nonzero(values(stage, "opacities", frame.number)) == len(frame.splats)
         for name in ("positions", "scales", "opacities", "radiance:sphericalHarmonicsCoefficients"):
             assert_array_equal(values(stage, name, frame.number + 0.99), values(stage, name, frame.number))
+
+
+def test_the_colour_space_and_the_coefficients_per_splat_are_stated(tmp_path):
+    stage = written(tmp_path, FRAMES)
+    assert Usd.ColorSpaceAPI(stage.GetDefaultPrim()).GetColorSpaceNameAttr().Get() == "srgb_rec709_scene"
+    field = UsdVol.ParticleField3DGaussianSplat(stage.GetDefaultPrim())
+    assert field.GetRadianceSphericalHarmonicsCoefficientsAttr().GetMetadata("elementSize") == 9
+
+
+def test_the_size_is_linear_in_the_frames(tmp_path):
+    def size(count):
+        (folder := tmp_path / str(count)).mkdir()
+        few = FRAMES[0].splats.rows(slice(20))
+        written(folder, [SplatFrame(n, replace(few, means=few.means + n), np.arange(20)) for n in range(count)])
+        return (folder / "a.usdc").stat().st_size
+
+    assert size(400) < 4.4 * size(100)

@@ -16,5 +16,5 @@ def test_the_owner_file_is_utf8_with_or_without_a_byte_order_mark(tmp_path):
         owner_file.write_text(str(take.resolve()), encoding)
         assert open_take(take, options).shots[1]["A"].override == override
     owner_file.write_text(str(take.resolve()), "utf-16")
-    with pytest.raises(UserError, match=r"take\.txt is not UTF-8"):
+    with pytest.raises(UserError, match=r"take\.txt is damaged or not UTF-8"):
         open_take(take, options)

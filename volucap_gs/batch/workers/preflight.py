@@ -11,7 +11,7 @@ import numpy as np
 
 from volucap_gs.batch.workers.channel import JobChannel
 from volucap_gs.batch.workers.results import Preflight, TimingProbe
-from volucap_gs.calibration.preflight import apply_check, preflight
+from volucap_gs.calibration.preflight import apply_check, checked_fingerprints, preflight
 from volucap_gs.config.settings import Outputs
 from volucap_gs.core.choices import Mode
 from volucap_gs.core.errors import FrameError, UserError
@@ -26,7 +26,7 @@ from volucap_gs.pipeline.opening import folder_of, open_store, read_store
 from volucap_gs.pipeline.take import set_up
 from volucap_gs.runs.config import RunConfig
 from volucap_gs.runs.events import Event, FrameFinished, Progressed, RunLog
-from volucap_gs.runs.records import CalibrationCheck, read_record
+from volucap_gs.runs.records import CalibrationCheck, read_record, record_text
 from volucap_gs.runs.store import RunStore
 from volucap_gs.tracking.options import TrackingOptions, fraction_of
 
@@ -40,22 +40,23 @@ def preflight_take(config: RunConfig, digest: str, checks_calibration: bool, cha
     folder = folder_of(config, plan)
     folder.require_own()
     store = read_store(config, dataset, plan, folder)
-    dataset = apply_check(store, dataset, partial(_check_calibration, config, dataset, digest, channel))
+    dataset = apply_check(store, dataset, partial(_check_calibration, store, digest, channel))
     driver = Driver(store, dataset, backend, RunLog(lambda event: None))
     to_do, report, plates = driver.plan().to_do, driver.report(), [shots[0].image for shots in take.plates.values()]
     found = Preflight(
         name=take.name,
         run=str(folder.path),
         mode=config.settings.mode,
-        calibration=str(take.calibration),
+        calibration=str(take.calibration) if take.shots else None,
         plates=os.path.commonpath(plates) if plates else None,
         scored_on=report.scored_on,
-        all_frames=take.frames,
+        all_frames=list(store.timeline.frames),
         frames=store.frames,
         to_do=to_do,
         records=[record for number, record in store.records.items() if number not in to_do],
         is_up_to_date=not to_do and store.is_published(),
         warnings=report.warnings,
+        verdict=report.verdict,
         left_out=[*take.skipped, *store.plan.left_out],
         calibration_check=store.plan.calibration_check,
     )
@@ -79,14 +80,20 @@ def preflight_take(config: RunConfig, digest: str, checks_calibration: bool, cha
     )
 
 
-def _check_calibration(config: RunConfig, dataset: Dataset, digest: str, channel: JobChannel) -> CalibrationCheck:
+def _check_calibration(store: RunStore, digest: str, channel: JobChannel, frames: list[int]) -> CalibrationCheck:
     """A pass is remembered for as long as the take's files stay as they are."""
-    cached = channel.batch_dir.passed_checks / f"{digest}.json"
-    if (check := read_record(CalibrationCheck, cached)) and check.fingerprints:
+    config, checksums, cached = store.config, store.folder.checksums, channel.batch_dir.passed_checks / f"{digest}.json"
+    check = read_record(CalibrationCheck, cached)
+    if (
+        check
+        and check.fingerprints
+        and check.fingerprints == checked_fingerprints(config, check.fingerprints, checksums)
+    ):
         return check
-    check = preflight(config, dataset, channel.on_event, config.out_root / config.take.name / "calibration-check")
+    images = config.out_root / config.take.name / "calibration-check"
+    check = preflight(config, frames, checksums, channel.on_event, images)
     with atomic_write(cached, channel.batch_dir.passed_checks) as temp:
-        temp.write_text(check.model_dump_json(), encoding="utf-8")
+        temp.write_text(record_text(check), encoding="utf-8")
     return check
 
 
@@ -122,7 +129,7 @@ def time_training(config: RunConfig, first: int, channel: JobChannel) -> TimingP
 
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         outputs, asked = Outputs(colmap=False), ",".join(map(str, frames))
-        trial = replace(config, settings=settings, outputs=outputs, out=Path(scratch), frames=asked)
+        trial = replace(config, settings=settings, outputs=outputs, out=Path(scratch), frames=asked, redo=None)
         dataset, backend, plan = set_up(trial, channel.cores)
         with open_store(trial, dataset, plan) as store:
             driver = Driver(store, dataset, backend, RunLog(on_event))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from volucap_gs.core.choices import Mode
 from volucap_gs.runs.records import CalibrationCheck, FrameRecord
+from volucap_gs.runs.verdict import Verdict
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Preflight:
     name: str
     run: str  # its folder
     mode: Mode
-    calibration: str
+    calibration: str | None
     plates: str | None
     scored_on: str
     all_frames: list[int]
@@ -39,6 +40,7 @@ class Preflight:
     records: list[FrameRecord]  # of the other frames
     is_up_to_date: bool  # nothing at all is left to do
     warnings: list[str] = field(default_factory=list)
+    verdict: Verdict | None = None  # of the run as it is
     left_out: list[str] = field(default_factory=list)  # cameras, by choice or by the check
     calibration_check: CalibrationCheck | None = None  # for every job on the take
     # The rest are estimated from one frame, and only if there are frames to do.

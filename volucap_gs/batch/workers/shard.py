@@ -63,7 +63,7 @@ class _Relay:
 
 def _load_with_retries(store: RunStore, dataset: Dataset, channel: JobChannel, number: int) -> FrameData:
     """Views may be missing because of a network outage. They count as lost after a second try with the storage up."""
-    expected = dataset.take.shots[number].keys() - set(store.plan.left_out)
+    expected = dataset.take.shots.get(number, {}).keys() - set(store.plan.left_out)
 
     def should_stop(attempt: RetryCallState) -> bool:
         return not channel.wait_for_storage() and attempt.attempt_number > 1

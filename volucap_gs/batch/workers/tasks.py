@@ -9,10 +9,15 @@ from pathlib import Path
 from volucap_gs.batch.take_spec import TakeSpec
 from volucap_gs.batch.workers.channel import JobChannel, JobMessage
 from volucap_gs.batch.workers.results import DeviceInfo, Preflight, Shard, TakeDigest, TimingProbe
+from volucap_gs.core.checksums import ChecksumCache
 from volucap_gs.core.choices import Mode
+from volucap_gs.core.notices import relay_notices
 from volucap_gs.core.parsing import select_frames
 from volucap_gs.dataset.dataset import Dataset
 from volucap_gs.runs.config import RunConfig
+from volucap_gs.runs.events import Warned
+from volucap_gs.runs.folder import RunFolder
+from volucap_gs.runs.inputs import TakeInputs
 from volucap_gs.runs.records import CalibrationCheck
 from volucap_gs.runs.report import Report
 
@@ -38,17 +43,24 @@ def probe(channel: JobChannel) -> DeviceInfo:
 
 def digest_take(spec: TakeSpec, channel: JobChannel) -> TakeDigest:
     config = spec.run_config(channel.device)
-    dataset, frames = Dataset.of(config.take), select_frames(config.frames, config.take.frames)
-    for shot in config.take.shots[frames[0]].values():
+    take, audio = config.take, config.outputs.audio
+    Dataset.of(take, stage=config.stage)  # a calibration that gives no stage fails here
+    for shot in take.shots[take.frames[0]].values() if take.shots else ():
         shot.image.open("rb").close()  # a worker's account may list what it may not read
-    audio = config.outputs.audio
-    facts = [config.settings.model_dump_json(), audio and audio.is_file(), *map(dataset.fingerprint, frames)]
+    frames = (
+        take.frames
+        if RunFolder(config.folder_for("train"), "").has_results()
+        else select_frames(config.frames, take.frames)
+    )
+    fingerprints = map(TakeInputs(take, True, ChecksumCache()).stat_fingerprint, frames)
+    facts = [config.settings.model_dump_json(), audio and audio.is_file(), *fingerprints]
     return TakeDigest(len(frames), hashlib.sha256(ascii(facts).encode()).hexdigest()[:32])
 
 
 def _wait_for_config(spec: TakeSpec, channel: JobChannel) -> RunConfig:
     """For a worker that has seen the take, so that if it is gone now, its network share is disconnected."""
-    channel.required_folders += [Path(folder) for folder in (spec.folder, spec.arguments.cleanplate) if folder]
+    needed = () if spec.is_archived else (spec.folder, spec.arguments.cleanplate)
+    channel.required_folders += [Path(folder) for folder in needed if folder]
     channel.wait_for_storage()
     return spec.run_config(channel.device)
 
@@ -56,7 +68,10 @@ def _wait_for_config(spec: TakeSpec, channel: JobChannel) -> RunConfig:
 def preflight(spec: TakeSpec, digest: str, checks_calibration: bool, channel: JobChannel) -> Preflight:
     from volucap_gs.batch.workers.preflight import preflight_take
 
-    return preflight_take(_wait_for_config(spec, channel), digest, checks_calibration, channel)
+    notices: list[str] = []
+    with relay_notices(notices.append):
+        found = preflight_take(_wait_for_config(spec, channel), digest, checks_calibration, channel)
+    return replace(found, warnings=[*found.warnings, *notices])
 
 
 def time_steps(spec: TakeSpec, frame: int, channel: JobChannel) -> TimingProbe:
@@ -70,4 +85,5 @@ def train(spec: TakeSpec, shard: Shard, check: CalibrationCheck | None, channel:
 
     config = replace(_wait_for_config(spec, channel), checks_calibration=False, calibration_check=check)
     channel.stops_anywhere = config.settings.mode not in SPLITTABLE  # it has checkpoints in place of frame boundaries
-    return train_shard(config, shard, channel)
+    with relay_notices(lambda text: channel.on_event(Warned(text))):
+        return train_shard(config, shard, channel)

@@ -14,6 +14,7 @@ from volucap_gs.scene.sequence import SequenceFacts
 from volucap_gs.scene.splats import sanitized
 
 _SIGMAS_IN_EXTENT = 3
+_SPLATS_PER_SAVE = 1_000_000
 
 
 class UsdWorld(NamedTuple):
@@ -44,6 +45,10 @@ def write_usd(path: Path, samples: Iterable[Sample], facts: SequenceFacts, sh_de
         name = re.sub(r"\W|^(?=\d)|^$", "_", facts.name, flags=re.ASCII)
         field = pxr.UsdVol.ParticleField3DGaussianSplat.Define(stage, f"/{name}")
         field.CreateRadianceSphericalHarmonicsDegreeAttr(sh_degree)
+        field.CreateRadianceSphericalHarmonicsCoefficientsAttr().SetMetadata("elementSize", (sh_degree + 1) ** 2)
+        field.GetRadianceSphericalHarmonicsCoefficientsAttr().SetMetadata("interpolation", "vertex")
+        # USD takes colours as linear unless it is told otherwise.
+        pxr.Usd.ColorSpaceAPI.Apply(field.GetPrim()).CreateColorSpaceNameAttr("srgb_rec709_scene")
         stage.SetDefaultPrim(field.GetPrim())
         pxr.UsdGeom.SetStageUpAxis(stage, world.up_axis)
         pxr.UsdGeom.SetStageMetersPerUnit(stage, world.metres_per_unit)
@@ -51,13 +56,17 @@ def write_usd(path: Path, samples: Iterable[Sample], facts: SequenceFacts, sh_de
         stage.SetFramesPerSecond(facts.fps)
         if facts.start_timecode:
             stage.GetRootLayer().customLayerData = {"startTimecode": facts.start_timecode}
+        unsaved = 0
         for index, sample in enumerate(samples):
             if index == 0:
                 stage.SetStartTimeCode(sample.number)
             stage.SetEndTimeCode(sample.number)
             _add_sample(pxr, field, sample)
-            if path.suffix != ".usda":  # a binary layer appends the new samples and frees them, so memory stays flat
+            unsaved += len(sample.splats)
+            # Saving a binary layer frees its samples, but also appends a new table of all the times so far.
+            if path.suffix != ".usda" and unsaved >= max(_SPLATS_PER_SAVE, 1000 * index):
                 stage.Save()
+                unsaved = 0
         stage.Save()
     except pxr.Tf.ErrorException as error:
         reason = error.args[0].commentary.strip().rstrip(".")

@@ -5,9 +5,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
-from volucap_gs.core.errors import UserError
+from volucap_gs.core.errors import MissingInput, UserError
 from volucap_gs.core.listing import listed
 from volucap_gs.core.names import folded, match_names
+from volucap_gs.core.notices import Note
 from volucap_gs.io.takes.layouts import trailing_number
 from volucap_gs.scene.take import Take
 
@@ -55,7 +56,7 @@ class CameraChoice:
             raise UserError(f"{error} {_HINT}") from None
         skipped = tuple(name for name in calibrated if name in skip or name not in only)
         if skipped and sum(name in with_images and name not in skipped for name in calibrated) < 2:
-            raise UserError(f"--skip-cameras and --only-cameras leave fewer than two cameras: keep more. {_HINT}")
+            raise MissingInput(f"--skip-cameras and --only-cameras leave fewer than two cameras: keep more. {_HINT}")
         return skipped
 
 
@@ -65,5 +66,5 @@ def without_cameras(take: Take, skipped: tuple[str, ...]) -> Take:
         return take
     rig = replace(take.rig, cameras=tuple(each for each in take.rig.cameras if each.name not in skipped))
     views = {at: {name: view for name, view in each.items() if name not in skipped} for at, each in take.shots.items()}
-    warnings = *take.warnings, f"Left out, as --skip-cameras or --only-cameras asks: {listed(skipped)}."
+    warnings = *take.warnings, Note(f"Left out, as --skip-cameras or --only-cameras asks: {listed(skipped)}.")
     return replace(take, rig=rig, shots=views, skipped=skipped, warnings=warnings)

@@ -7,14 +7,16 @@ from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
-from volucap_gs.core.errors import UserError
+from volucap_gs.core.errors import MissingInput, UserError
 from volucap_gs.core.listing import listed, listed_ranges
 from volucap_gs.core.names import absolute, child_named, is_image, match_names
+from volucap_gs.core.notices import Note
 from volucap_gs.io.colmap.sequence import open_colmap_take
 from volucap_gs.io.media.image_reader import ImageReader
 from volucap_gs.io.media.images import UnreadableImage, alpha_holds_mattes
 from volucap_gs.io.rigs.calibration import find_calibration, is_in_another_format, read_calibration
 from volucap_gs.io.takes.cameras import CameraChoice, without_cameras
+from volucap_gs.io.takes.frame_offsets import with_frame_offsets
 from volucap_gs.io.takes.layouts import Footage, find_footage, index_by_frame, scan_folder
 from volucap_gs.io.takes.letterbox import letterboxed_lens
 from volucap_gs.io.takes.options import DEFAULT_OPTIONS, TakeOptions
@@ -45,6 +47,7 @@ def apply_options(take: Take, options: TakeOptions) -> Take:
         calibrated, with_images = ([each.name for each in rig] for rig in (take.rig.stage_cameras, take.rig.cameras))
         take = without_cameras(take, options.cameras.skipped(calibrated, with_images))
     take = _drop_unmasked_views(with_overrides(take, options))
+    take = with_frame_offsets(take, options.given.frame_offset or options.shared.frame_offset)
     rig = take.rig
     if options.undistorted:
         rig = replace(rig, cameras=tuple(each.with_lens(each.lens.without_distortion()) for each in rig.cameras))
@@ -53,7 +56,7 @@ def apply_options(take: Take, options: TakeOptions) -> Take:
 
 
 def _open_footage(folder: Path, options: TakeOptions) -> Take:
-    calibration, mapping = _calibration_of(folder, options)
+    calibration, mapping = calibration_of(folder, options)
     rig = read_calibration(calibration, mapping)
     found, warnings = _footage_in(folder, [camera.name for camera in rig.cameras], options), list(rig.warnings)
     cameras, skipped = _cameras_with_images(rig, calibration, found, options.cameras, warnings)
@@ -66,7 +69,7 @@ def _open_footage(folder: Path, options: TakeOptions) -> Take:
     sized = (_with_image_size(camera, footage[camera.name], warnings) for camera in cameras if footage.get(camera.name))
     rig = replace(rig, cameras=tuple(filter(None, sized)))
     if not rig.cameras:
-        raise UserError(f"No image in {found.folder} can be read: copy or export them again.")
+        raise MissingInput(f"No image in {found.folder} can be read: copy or export them again.")
     footage = {camera.name: footage[camera.name] for camera in rig.cameras}
     take = Take(
         name=folder.name,
@@ -84,13 +87,15 @@ def _open_footage(folder: Path, options: TakeOptions) -> Take:
     return without_cameras(take, skipped)
 
 
-def _calibration_of(folder: Path, options: TakeOptions) -> tuple[Path, str | None]:
+def calibration_of(folder: Path, options: TakeOptions) -> tuple[Path, str | None]:
     mapping = options.given.mapping or options.shared.mapping
     path = options.given.calibration or find_calibration(folder, mapping) or options.shared.calibration
     if path is None:
-        raise UserError(f"{folder} has no calibration.xml: put the calibration there, or name it with --calibration.")
+        raise MissingInput(
+            f"{folder} has no calibration.xml: put the calibration there, or name it with --calibration."
+        )
     if not path.exists():
-        raise UserError(f"The calibration {path} does not exist: correct --calibration or the studio settings.")
+        raise MissingInput(f"The calibration {path} does not exist: correct --calibration or the studio settings.")
     if mapping and not options.given.mapping and is_in_another_format(path, mapping):
         mapping = None
     return absolute(path), mapping
@@ -100,7 +105,7 @@ def _scan_by_pattern(folder: Path, given: str | None, shared: str | None, flag: 
     """A pattern from a flag must match. One from the studio settings need not, as takes' layouts may differ."""
     found = scan_pattern(folder, pattern) if (pattern := given or shared) else None
     if given and not found:
-        raise UserError(
+        raise MissingInput(
             f'Nothing in {folder} matches {flag} "{given}": write it from that folder down, like {EXAMPLE}.'
         )
     return found
@@ -110,7 +115,7 @@ def _footage_in(folder: Path, labels: list[str], options: TakeOptions) -> Footag
     described = _scan_by_pattern(folder, options.given.pattern, options.shared.pattern, "--pattern")
     if found := described or find_footage(folder, labels):
         return found
-    raise UserError(
+    raise MissingInput(
         f"{folder} has no frames: put each camera's images in frames/<camera>/000001.jpg and so on, "
         f"or describe them, as in --pattern {EXAMPLE}."
     )
@@ -123,7 +128,7 @@ def _cameras_with_images(
     labels = [camera.name for camera in rig.cameras]
     name_of = match_names(labels, found.files)
     if not name_of:
-        raise UserError(
+        raise MissingInput(
             f"No camera label in {calibration} ({listed(labels)}) matches a name in {found.folder} "
             f"({listed(found.files)}): name each camera's files after its label, or describe them with --pattern."
         )
@@ -146,7 +151,7 @@ def _camera_views(found: Footage, cameras: list[Camera], warnings: list[str]) ->
         for name, each in files.items()
     }
     if not any(views.values()):
-        raise UserError(f"No image in {found.folder} ends in a frame number: name them 000001.jpg and so on.")
+        raise MissingInput(f"No image in {found.folder} ends in a frame number: name them 000001.jpg and so on.")
     return CameraViews(views)
 
 
@@ -155,7 +160,7 @@ def _with_image_size(camera: Camera, views: Mapping[int, ImageFiles], warnings: 
     if camera.lens.has_size:
         if (lens := letterboxed_lens(camera.lens, views[min(views)])) is None:
             return camera
-        warnings.append(f"{camera.name}'s images are shrunk between black bars: its lens is scaled to fit.")
+        warnings.append(Note(f"{camera.name}'s images are shrunk between black bars: its lens is scaled to fit."))
         return camera.with_lens(lens)
     for frame in sorted(views):
         with suppress(UnreadableImage):
@@ -202,7 +207,9 @@ def _with_masks(
     name_of = match_names(footage, found.files)
     masks = {name: index_by_frame(found.files[name_of[name]], warnings) if name in name_of else {} for name in footage}
     if layout is Layout.VIDEOS and any(0 in each for each in masks.values()):
-        warnings.append(f"The masks in {found.folder} count from 0: mask 0 goes with each video's first frame, 1.")
+        warnings.append(
+            Note(f"The masks in {found.folder} count from 0: mask 0 goes with each video's first frame, 1.")
+        )
         masks = {name: {frame + 1: path for frame, path in each.items()} for name, each in masks.items()}
     masked: ViewsByCamera = {}
     for name, views in footage.items():
@@ -214,7 +221,7 @@ def _with_masks(
 
 
 def _no_mask_matches(folder: Path) -> UserError:
-    return UserError(
+    return MissingInput(
         f"No mask in {folder} matches an image: use the frames' camera names and frame numbers, "
         "or describe the masks with --mask-pattern."
     )

@@ -15,6 +15,7 @@ class TakeSources:
     pattern: str | None = None
     mask_pattern: str | None = None
     fps: float | None = None
+    frame_offset: str | None = None
 
 
 @dataclass(frozen=True)

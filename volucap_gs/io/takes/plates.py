@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from volucap_gs.core.errors import UserError
+from volucap_gs.core.errors import MissingInput
 from volucap_gs.core.listing import listed
 from volucap_gs.core.names import absolute, children, children_named, is_image, match_names
 from volucap_gs.core.sampling import sample_evenly
@@ -24,7 +24,7 @@ def with_plates(take: Take, options: TakeOptions) -> Take:
     if folder is None:
         return take
     if not folder.is_dir():
-        raise UserError(f"The clean plate {folder} is not a folder: give the one that holds CAM01.jpg and so on.")
+        raise MissingInput(f"The clean plate {folder} is not a folder: give the one that holds CAM01.jpg and so on.")
     names, warnings = [camera.name for camera in take.rig.cameras], list(take.warnings)
     files = _plate_files(absolute(folder), names, options.given.pattern or options.shared.pattern, take.layout)
     views = {name: _plate_images(files[found], warnings) for name, found in match_names(names, files).items()}
@@ -34,7 +34,7 @@ def with_plates(take: Take, options: TakeOptions) -> Take:
             f"Nothing in {folder} is named after a camera ({listed(names)}): name each clean plate like {names[0]}.jpg."
         )
         if folder == options.given.cleanplate:
-            raise UserError(problem)
+            raise MissingInput(problem)
         warnings.append(problem)
     elif lacking := [name for name in names if name not in plates]:
         warnings.append(f"No clean plate in {folder} for: {listed(lacking)}.")

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from volucap_gs.core.errors import UserError
+from volucap_gs.core.errors import MissingInput, UserError
 from volucap_gs.core.listing import listed
 from volucap_gs.core.names import children, folded
 from volucap_gs.io.media.video import is_video
@@ -17,19 +17,19 @@ def find_take(name_or_path: str, root: Path | None) -> Path:
     if typed.is_dir() and (root is None or looks_like_take(typed)):
         return typed
     if root is None:
-        raise UserError(
+        raise MissingInput(
             f"{name_or_path} is not a folder: give the take's folder, or its name with --root or VOLUCAP_GS_ROOT."
         )
     if not root.is_dir():
-        raise UserError(f"The takes root {root} is not a folder: correct --root or VOLUCAP_GS_ROOT.")
+        raise MissingInput(f"The takes root {root} is not a folder: correct --root or VOLUCAP_GS_ROOT.")
     wanted = root / typed
     folders = [child for child in children(wanted.parent) if child.is_dir()] if wanted.parent.is_dir() else []
     takes = list(filter(looks_like_take, folders))
     # With a shared calibration and a pattern, a take can look like any other folder.
     matches = (
         [take for take in folders if take.name == wanted.name]
-        or _matching_folders(wanted.name, takes)
-        or _matching_folders(wanted.name, folders)
+        or matching_folders(wanted.name, takes)
+        or matching_folders(wanted.name, folders)
     )
     takes = takes or folders
     if len(matches) > 1:
@@ -39,10 +39,10 @@ def find_take(name_or_path: str, root: Path | None) -> Path:
     if found := matches or [folder for folder in (wanted, typed) if folder.is_dir()]:
         return found[0]
     present = f"it holds {listed(take.name for take in takes)}" if takes else "it holds no takes"
-    raise UserError(f"No take in {wanted.parent} is called {wanted.name} ({present}): check the name and --root.")
+    raise MissingInput(f"No take in {wanted.parent} is called {wanted.name} ({present}): check the name and --root.")
 
 
-def _matching_folders(name: str, folders: list[Path]) -> list[Path]:
+def matching_folders(name: str, folders: list[Path]) -> list[Path]:
     same = [folder for folder in folders if folded(folder.name) == folded(name)]
     return same or [folder for folder in folders if _starts_with_word(folded(folder.name), folded(name))]
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from volucap_gs.core.errors import UserError
+from volucap_gs.core.errors import MissingInput, UserError
 from volucap_gs.core.listing import listed
 from volucap_gs.io.media.images import UnreadableImage
 from volucap_gs.io.media.video import VideoInfo, probe_video
@@ -31,7 +31,7 @@ def read_videos(files: Mapping[str, Sequence[NumberedFile]], warnings: list[str]
         except UnreadableImage as error:
             warnings.append(f"{name} is left out: {error}")
     if not info:
-        raise UserError(f"No video is usable. {warnings[-1]}")
+        raise MissingInput(f"No video is usable. {warnings[-1]}")
     check_file_count(first.path.parent, sum(each.length for each in info.values()))
     rate = Counter(each.rate for each in info.values()).most_common(1)[0][0]
     if other_rate := [name for name, each in info.items() if abs(each.rate / rate - 1) > _RATE_TOLERANCE]:

@@ -5,6 +5,7 @@ from contextlib import closing
 from functools import partial
 from itertools import chain, pairwise
 
+from volucap_gs.core.errors import UserError
 from volucap_gs.core.parsing import frames_text
 from volucap_gs.dataset.frames import FrameData
 from volucap_gs.deformation.blend import Blend
@@ -43,10 +44,8 @@ class Deformation(Reconstructor):
         self._files, self._windows = WindowStore(self.store), planned_windows(self.store)
         max_splats = window_max_splats(self.store)
         self._keys = [self._files.key(frames, max_splats) for frames in self._windows]
-        is_replaced = self.store.folder.has_results() and not self.store.records
-        self._states = [
-            None if is_replaced else self._files.finished(*each) for each in zip(self._windows, self._keys, strict=True)
-        ]
+        self._states = [self._stored_state(*each) for each in zip(self._windows, self._keys, strict=True)]
+        self._require_footage()
         self.source.restore_corrections(next((state.corrections for state in self._states if state), {}))
 
     def _states_with(self, number: int) -> list[WindowState]:
@@ -56,9 +55,30 @@ class Deformation(Reconstructor):
     def _token(self, number: int) -> str:
         return digest(" ".join(state.token for state in self._states_with(number)).encode())
 
-    def is_finished(self, number: int) -> bool:
+    def _stored_state(self, frames: Sequence[int], key: str) -> WindowState | None:
+        if self.store.must_clear:
+            return None
+        return self._files.finished(frames, key) or self._files.recovered(frames, key)
+
+    def _require_footage(self) -> None:
+        """A window is trained whole, so none of its finished frames may lack input."""
+        finished = self.store.finished
+        for frames, state in zip(self._windows, self._states, strict=True):
+            gone = [number for number in frames if not finished.has_footage(number)]
+            if gone and not state and not all(map(self.stands, frames)):
+                raise UserError(
+                    f"Frames {frames_text(frames)} would be trained together, but frames {frames_text(gone)} lack "
+                    "some of their input: restore it, or choose another --out."
+                )
+
+    def stands(self, number: int) -> bool:
+        if not self.store.finished.may_make(number):
+            return super().stands(number)
         is_trained = len(self._states_with(number)) == sum(number in frames for frames in self._windows)
-        return is_trained and super().is_finished(number) and self.store.records[number].token == self._token(number)
+        return is_trained and super().stands(number) and self.store.records[number].token == self._token(number)
+
+    def _is_finished(self, number: int) -> bool:
+        return self.stands(number) and not self.store.needs_ply(number)
 
     def estimate(self, frame: FrameData, to_do: Sequence[int]) -> Estimate:
         store = self.store
@@ -70,20 +90,28 @@ class Deformation(Reconstructor):
     def run(self, plan: FramePlan) -> Generator[FrameResult]:
         has_work = [not set(plan.to_do).isdisjoint(frames) for frames in self._windows]
         for index, frames in enumerate(self._windows):
-            if all(map(self.is_finished, frames)):
+            if all(map(self._is_finished, frames)):
                 continue
             self.log.send(FrameStarted(frames[0]))
             cost = has_work[index] / max(1, sum(has_work))
             if not self._is_trained(index):
+                self._files.save_recovered()
                 self._states[index] = None
                 show = partial(self._show, frames, _TRAINING_FRACTION * cost)
                 with self.log.catch_failure(*frames):
                     self._states[index] = WindowTrainer(self.context, frames, self._keys[index], show).train()
             yield from self._sample(frames, set(chain(*self._windows[index + 1 :])), cost)
             self.log.fraction_done += cost
-        if plan.to_do or not self.store.folder.deformation_path.is_file():
-            self._publish_model()
         self._warn_of_weak_frames()
+
+    def publish(self) -> None:
+        store, (planned, trained) = self.store, self._trained()
+        if trained:
+            facts, blobs = run_facts(store.plan, trained[0][0]), map(self._files.read, planned)
+            self._files.save_recovered()
+            with store.folder.publish_result(store.folder.deformation_path) as temp:
+                write_model(temp, facts, store.config.settings.sh_degree, trained, blobs)
+            self._files.keep_only(self._windows)
 
     def _show(self, frames: Sequence[int], cost: float, doing: str, fraction: float) -> None:
         self.log.progress(f"{doing}, frames {frames[0]}-{frames[-1]}", cost * fraction)
@@ -106,7 +134,7 @@ class Deformation(Reconstructor):
     def _sample(self, window: Sequence[int], later: set[int], cost: float) -> Iterator[FrameResult]:
         """The window's frames that no `later` window covers."""
         left_out = later | self.log.failures.keys()
-        numbers = [n for n in window if n not in left_out and self._states_with(n) and not self.is_finished(n)]
+        numbers = [n for n in window if n not in left_out and self._states_with(n) and not self._is_finished(n)]
         planned, trained = self._trained()
         blend = Blend(trained, lambda index: Window.unpacked(self._files.read(planned[index])))
         with closing(self.source.prefetch(numbers)) as frames:
@@ -128,14 +156,6 @@ class Deformation(Reconstructor):
             pending=pending,
             lineage=Lineage(is_key=sample.is_key, token=self._token(number)),
         )
-
-    def _publish_model(self) -> None:
-        store, (planned, trained) = self.store, self._trained()
-        if trained:
-            facts, blobs = run_facts(store.plan, trained[0][0]), map(self._files.read, planned)
-            with store.folder.publish(store.folder.deformation_path) as temp:
-                write_model(temp, facts, store.config.settings.sh_degree, trained, blobs)
-            self._files.keep_only(self._windows)
 
     def _warn_of_weak_frames(self) -> None:
         weak, records = set[int](), self.store.records

@@ -87,8 +87,9 @@ class Reconstructor(ABC):
     def __init__(self, context: Context) -> None:
         self.context, self.store, self.source, self.log = context, context.store, context.source, context.log
 
-    def is_finished(self, number: int) -> bool:
-        return self.store.is_finished(number)
+    def stands(self, number: int) -> bool:
+        """Whether the frame has a result that is not to be replaced."""
+        return self.store.finished.stands(number)
 
     @abstractmethod
     def estimate(self, frame: FrameData, to_do: Sequence[int]) -> Estimate:
@@ -97,6 +98,9 @@ class Reconstructor(ABC):
     @abstractmethod
     def run(self, plan: FramePlan) -> Generator[FrameResult]:
         """Each result is committed before the next is asked for. A frame that fails is logged and skipped."""
+
+    def publish(self) -> None:  # noqa: B027 (only a mode with a file of its own needs it)
+        """Once the frames are finished."""
 
 
 def disk_needed(store: RunStore, to_do: Sequence[int], frame: FrameData) -> float:

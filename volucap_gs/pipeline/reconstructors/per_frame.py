@@ -37,19 +37,28 @@ class PerFrame(Reconstructor):
 
     def run(self, plan: FramePlan) -> Generator[FrameResult]:
         costs = {number: cost for each in plan.ranges for number, cost in self._costs(each).items()}
-        total = sum(costs.values())
+        total, kept = sum(costs.values()), set[int]()
         for index, missing in enumerate(plan.ranges):
             last, numbers = missing.chain
             starts = {start: 0.0 for start, _ in (each.chain for each in plan.ranges[index + 1 :]) if start is not None}
             with closing(self.source.prefetch(numbers, plan.retried)) as frames:
                 for number, wait in frames:
-                    self.log.send(FrameStarted(number))
                     cost = costs.pop(number) / total
+                    if self._follows_kept_frame(number, kept) and number not in plan.repairs:
+                        kept.add(last := number)
+                        continue
+                    self.log.send(FrameStarted(number))
                     neighbour = last if last is not None and self.store.timeline.are_near(last, number) else None
                     with self.log.catch_failure(number):
                         yield self._result(wait(), neighbour, missing, cost, ChainMap(costs, starts, {number: cost}))
-                    last = last if number in self.log.failures else number
+                    kept |= {number} & self.log.failures.keys() & self.store.records.keys()
+                    last = last if number in self.log.failures and number not in kept else number
                     self.log.fraction_done += cost
+
+    def _follows_kept_frame(self, number: int, kept: Container[int]) -> bool:
+        """Whether it was outdated only by a frame that then failed, and so has kept its earlier result."""
+        parent = self.store.records[number].parent if self.stands(number) else None
+        return parent is not None and parent.frame in kept
 
     def _result(
         self, frame: FrameData, neighbour: int | None, missing: MissingRange, cost: float, pending: Container[int]

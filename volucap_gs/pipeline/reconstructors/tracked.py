@@ -14,10 +14,11 @@ from volucap_gs.runs.frame_files import FrameSplats
 from volucap_gs.runs.frame_plan import GROUP_LENGTH, OVERLAP, TRACKED_COST, MissingRange
 from volucap_gs.runs.records import Parent
 from volucap_gs.runs.store import RunStore
+from volucap_gs.scene.splat_frame import content_hash
 from volucap_gs.scene.splats import Splats
 from volucap_gs.tracking.options import fraction_of
 from volucap_gs.tracking.segment_blend import blend_towards
-from volucap_gs.tracking.tracker import ExtraWork, Reason, Tracker, TrackResult, TrackState, content_hash
+from volucap_gs.tracking.tracker import ExtraWork, Reason, Tracker, TrackResult, TrackState
 from volucap_gs.train.callbacks import Callbacks
 
 _REASONS = {
