@@ -50,6 +50,7 @@ benchmark: $(READY)
 	$(BIN)/python -m benchmarks.decode
 	$(BIN)/python -m benchmarks.wardrobe
 	$(BIN)/python -m benchmarks.input
+	$(BIN)/python -m benchmarks.video_input
 	$(BIN)/python -m benchmarks.resume
 	$(BIN)/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.full_size

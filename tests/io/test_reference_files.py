@@ -16,7 +16,8 @@ from volucap_gs.core.errors import UserError
 from volucap_gs.dataset.sift import triangulate_features
 from volucap_gs.io.colmap.folder import open_colmap
 from volucap_gs.io.colmap.library import load_pycolmap
-from volucap_gs.io.media.images import read_colour, read_matte
+from volucap_gs.io.media.images import read_colour
+from volucap_gs.io.media.mattes import read_matte
 from volucap_gs.io.rigs.metashape import read_metashape
 from volucap_gs.io.takes.folder import open_take
 from volucap_gs.io.takes.search import find_take

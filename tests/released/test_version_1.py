@@ -12,6 +12,7 @@ studio settings, a profile and a camera path, and what that commit made of them 
 import json
 import shutil
 import tarfile
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -22,6 +23,7 @@ from tests.support.commands import volucap
 from tests.support.studio import retouch
 from tests.support.takes import contents
 from volucap_gs import open_sequence
+from volucap_gs.io.splats.ply import read_ply, write_ply
 
 FLAGS = "takes/REC001", "--profile", "tiny.toml", "--device", "cpu"
 RUNS = {"tracked": (), "no-ply": ("--no-ply",), "4dgs": ("--mode", "4dgs")}
@@ -128,3 +130,12 @@ def test_a_batch_shows_its_status_and_resumes_with_nothing_trained_again():
 def test_a_camera_path_renders_a_stored_model():
     assert not volucap("render", "4dgs", "--path", "path.toml", "--size", "64x64", "--device", "cpu", "--out", "png")[1]
     assert len(list(Path("png").glob("*.png"))) > 1
+
+
+def test_a_ply_that_was_edited_in_place_is_used_and_never_deleted():
+    path = Path("tracked/ply/REC001_000002.ply")
+    write_ply(path, replace(splats := read_ply(path), means=splats.means + 0.25))
+    edited = path.read_bytes()
+    assert "used as your edit" in volucap("take", *FLAGS, "--frames", "1-2", "--out", "tracked")[0]
+    assert not volucap("take", *FLAGS, "--seed", 1, "--out", "tracked", "--overwrite")[1]
+    assert Path("tracked/set-aside/ply", path.name).read_bytes() == edited

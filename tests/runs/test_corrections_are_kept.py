@@ -79,7 +79,7 @@ def test_a_camera_out_of_sync_is_named_and_the_remedy_works(tmp_path, monkeypatc
     assert not command("calib", "check", "R").error
 
 
-@pytest.mark.parametrize("text", ["CAM07=-1,CAM12=2", "cam07 = \N{MINUS SIGN}1; 12=+2", "7=-1 12=2 CAM01=0"])
+@pytest.mark.parametrize("text", ["CAM07=-1,CAM12=2", "cam07 = \N{MINUS SIGN}1; 12=+2", "7=-1 12=2"])
 def test_frame_offsets_as_they_are_typed(text):
     assert parse_frame_offsets(text, ["CAM01", "CAM07", "CAM12"]) == {"CAM07": -1, "CAM12": 2}
 
@@ -93,3 +93,36 @@ def test_a_frame_offset_that_cannot_be_used_is_an_error(studio, text):
 def test_calib_show_follows_the_studio_settings(studio, path):
     Path("volucap-studio.toml").write_text("metres_per_unit = 0.5")
     assert "a unit is 0.5 m, as given" in command("calib", "show", path)
+
+
+def test_neither_overwrite_nor_lost_studio_settings_undo_a_frame_offset(studio):
+    studio.take("--frame-offset", "CAM07=-1")
+    assert studio.take("--overwrite").trained == []
+    assert "CAM07 by -1" in studio.take("--overwrite", "--seed", 1)
+    Path("volucap-studio.toml").write_text('frame_offset = "CAM07=-1"')
+    studio.take(out="other")
+    Path("volucap-studio.toml").unlink()
+    assert studio.take(out="other").trained == []
+
+
+def test_an_override_that_was_placed_by_hand_is_tied_to_its_take(studio, two_days):
+    Path(OVERRIDE).parent.mkdir(parents=True)
+    shutil.copy("R/masks/CAM03/000002.png", OVERRIDE)
+    studio.take()
+    shutil.copytree(two_days[1], "R", dirs_exist_ok=True)
+    assert "made for other images" in studio.try_take(out="other").error
+
+
+def test_archived_overrides_undo_nothing_when_their_folder_is_used_again(mended):
+    mended.take()
+    shutil.rmtree("volucap-out")
+    command("mask", "R", "--frames", 1, "--cameras", 5)
+    before = frames_of("run")[2]
+    mended.take("--frames", "2-3")
+    assert frames_of("run")[2] == before
+
+
+def test_export_names_a_mask_that_was_mended_in_the_take(studio):
+    studio.take()
+    retouch("R/masks/CAM03/000002.png")
+    assert "Frames 2 have newer masks" in command("export", "run", "--out", "take.vgs")

@@ -1,6 +1,7 @@
 """A take is known by its content, and a run stands without it."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -144,3 +145,50 @@ def test_a_rerun_keeps_what_the_run_was_told(studio):
     assert open_sequence("run/R.vgs").fps == pytest.approx(29.97, abs=0.001)
     assert not list(Path("run").rglob("*.ply"))
     assert "changes from 29.97 to 25" in studio.take("--fps", 25)
+
+
+@pytest.mark.parametrize(("finished", "copied"), [("1-3", "*/CAM0[1-6]/*.*"), ("1", "*/*/00000[23].*")])
+def test_a_part_of_another_days_take_is_refused(studio, two_days, finished, copied):
+    studio.take("--frames", finished)
+    for path in two_days[1].glob(copied):
+        shutil.copyfile(path, "R" / path.relative_to(two_days[1]))
+    assert "another take" in studio.try_take().error
+    assert not studio.take("--redo", "1-3").error
+
+
+def test_a_copy_under_another_name_resumes(studio):
+    studio.take("--frames", "1-2")
+    shutil.copytree("R", "Restored")
+    assert studio.take(take="Restored").trained == [3]
+    assert list(frames_of("run/R.vgs")) == [1, 2, 3]
+
+
+def test_a_calibration_that_is_archived_is_not_replaced_by_the_takes_own(studio):
+    shutil.copy("R/calibration.xml", "fixed.xml")
+    Path("R/calibration.xml").write_text(re.sub(r"<f>\d", "<f>7", Path("fixed.xml").read_text()))
+    studio.take("--calibration", "fixed.xml")
+    Path("fixed.xml").unlink()
+    assert studio.take().trained == []
+
+
+def test_a_4dgs_window_is_not_trained_again_without_a_frame(studio):
+    studio.take("--mode", "4dgs")
+    before = results()
+    Path("R/frames/CAM03/000002.jpg").write_bytes(b"cut short")
+    assert studio.try_take("--mode", "4dgs").error
+    assert results() == before
+
+
+def test_lost_frames_fail_the_verdict(studio):
+    flags = "--mode", "independent", "--no-ply"
+    studio.take(*flags)
+    studio.archive("*")
+    Path("run/R.vgs").unlink()
+    Path("run/run/groups/000002.group").write_bytes(b"cut")
+    assert "Verdict: Failed" in studio.take(*flags)
+
+
+def test_a_correction_that_needs_the_archived_footage_is_an_error(studio):
+    studio.take()
+    studio.archive("*")
+    assert all(studio.try_take(*flags).error for flags in (("--frame-offset", "5=1"), ("--skip-cameras", 5)))

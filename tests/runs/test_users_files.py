@@ -127,3 +127,24 @@ def test_what_a_killed_command_left_is_cleared_but_not_a_running_ones(tmp_path):
     os.utime(old, (1, 1))
     with temp_folder(tmp_path) as running, temp_folder(tmp_path):
         assert [path.exists() for path in (killed, old, recent, running)] == [False, False, True, True]
+
+
+@pytest.mark.parametrize("has_footage", [True, False])
+def test_deleting_an_edited_ply_brings_the_trained_frame_back(studio, has_footage):
+    studio.take()
+    count = len(open_sequence("run").at(2).splats)
+    clean_by_hand("run/ply/R_000002.ply")
+    assert "Frame 2: Its PLY was changed" in studio.take()
+    Path("run/ply/R_000002.ply").unlink()
+    if not has_footage:
+        studio.archive("*")
+    studio.take()
+    assert [len(open_sequence(each).at(2).splats) for each in ("run", "run/R.vgs")] == [count, count]
+
+
+def test_overwrite_sets_aside_frames_that_cannot_be_made_again(studio):
+    studio.take()
+    vgs = Path("run/R.vgs").read_bytes()
+    studio.archive("*/*/000001.*")
+    studio.take("--seed", 1, "--overwrite")
+    assert Path("run/set-aside/R.vgs").read_bytes() == vgs

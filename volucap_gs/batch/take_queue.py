@@ -54,7 +54,9 @@ def _expand_day_folder(path: Path) -> list[Path]:
     lists = [each for each in children(path) if each.suffix.lower() in _LISTS]
     # A take's own camera folders or COLMAP frames look like takes too, but contain none of these.
     is_day = any(_child_names(each) & {"frames", "videos", "calibration.xml"} for each in takes)
-    return (list(filter(_is_shot_list, lists)) or lists or takes) if is_day else [path]
+    shot_lists = list(filter(_is_shot_list, lists))
+    is_day |= bool(shot_lists) and not takes and not looks_like_take(path)  # its takes are archived
+    return (shot_lists or lists or takes) if is_day else [path]
 
 
 def _folder_spec(path: Path, arguments: TakeArguments) -> TakeSpec:

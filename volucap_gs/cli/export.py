@@ -76,7 +76,8 @@ def describe_sequence(path: Path) -> None:
     from volucap_gs.cli.display import Display
     from volucap_gs.sequences.summary import summarise
 
-    lines, faults = summarise(path)
-    Display().show_facts(lines, faults[1:])
+    with Display(can_resume=False) as display:
+        lines, faults = summarise(path)
+        display.show_facts(lines, faults[1:])
     if faults:
         raise UserError(faults[0])

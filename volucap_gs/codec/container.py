@@ -109,6 +109,10 @@ def write_container(path: Path, facts: SequenceFacts, blobs: Iterable[bytes]) ->
 def read_header(file: BinaryIO, path: Path) -> Header:
     """Leaves `file` at the first group."""
     prefix = file.read(_PREFIX.size)
+    if prefix.startswith(b"VFGS"):
+        raise UserError(
+            f"{path} is The4DScanner's .vgs, an unrelated format of the same name: export PLYs from its tools."
+        )
     if not prefix.startswith(MAGIC):
         raise UserError(f"{path} is not a .vgs file, or its start is missing: copy or export it again.")
     if len(prefix) == _PREFIX.size:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from volucap_gs.core.choices import Axes, MaskSource, Mode, PointSource, StrategyName
+from volucap_gs.core.choices import Axes, ColourMatrix, MaskSource, Mode, Orientation, PointSource, StrategyName
 
 INPUT, MASKS, TRAINING, FOUR_D, OUTPUT = "Input", "Masks", "Training", "Training with --mode 4dgs", "Output"
 DEFAULT_OUT_ROOT = Path("volucap-out")
@@ -31,6 +31,11 @@ class SourceArguments:
     pattern: str | None = flag(INPUT, 'Where the images are, like "shots/{frame}/img_{camera}.jpg".')
     mask_pattern: str | None = flag(MASKS, "Where the given masks are, as in --pattern. Default: masks/.")
     frame_offset: str | None = flag(INPUT, "Sync a camera: with CAM07=-1, its frame 5 is its file 4.", "NAME=N,...")
+    orientation: Orientation | None = flag(
+        INPUT, "Obey EXIF and rotation flags, or use the stored pixels. Default: auto."
+    )
+    bit_depth: int | None = flag(INPUT, "Of the values in 16-bit images. Default: found.", min=8, max=16)
+    colour_matrix: ColourMatrix | None = flag(INPUT, "Of videos that state none. Default: by their size.")
     fps: str | None = flag(
         INPUT, "The capture's frame rate; export samples a 4dgs model at it. Default: as stored, or 25.", "NUMBER"
     )

@@ -4,10 +4,11 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, Field
 
 from volucap_gs.config.arguments import TakeArguments
 from volucap_gs.config.settings import InputSettings, Rate, StrictModel, Text, read_toml, validate_values
+from volucap_gs.core.choices import ColourMatrix, Orientation
 from volucap_gs.core.errors import MissingInput, UserError
 from volucap_gs.core.names import absolute, child_named
 from volucap_gs.io.takes.options import TakeSources
@@ -29,6 +30,9 @@ class _StudioFile(InputSettings):
     mask_pattern: Text | None = None
     fps: Rate | None = None
     frame_offset: Annotated[Text, BeforeValidator(_offsets_text)] | None = None
+    orientation: Annotated[Orientation, BeforeValidator(lambda value: str(value).strip().lower())] | None = None
+    bit_depth: Annotated[int, Field(ge=8, le=16)] | None = None
+    colour_matrix: Annotated[ColourMatrix, BeforeValidator(lambda value: str(value).strip()[-3:])] | None = None
 
 
 class _FpsFlag(StrictModel):

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -70,6 +71,11 @@ class ChecksumCache:
         if found := file_checksum(path):
             self._new[os.path.abspath(path)] = stamp or "", found  # noqa: PTH100
         return found
+
+    def changed(self, is_wanted: Callable[[str], bool]) -> set[str]:
+        """The earlier checksums of the files, among those with these paths, that have other content now."""
+        known = {Path(key): entry[1] for key, entry in self._load().items() if is_wanted(key)}
+        return {before for path, before in known.items() if self.of(path) not in (None, before)}
 
     def remember(self, path: Path, known: str) -> None:
         self._new[os.path.abspath(path)] = _stamp(path) or "", known  # noqa: PTH100

@@ -95,3 +95,14 @@ SUFFIXES = {
     Format.VGS: (".vgs",),
     Format.USD: (".usd", ".usdc", ".usda"),
 }
+
+
+class Orientation(StrEnum):
+    AUTO = "auto"
+    STORED = "stored"
+    FLAG = "flag"
+
+
+class ColourMatrix(StrEnum):
+    BT601 = "601"
+    BT709 = "709"

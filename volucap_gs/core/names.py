@@ -10,7 +10,7 @@ from pathlib import Path
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.listing import natural_order
 
-IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp"})
+IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".exr"})
 
 Normalizer = Callable[[str], str]
 _PACKAGE = Path(__file__).resolve().parents[1]

@@ -18,7 +18,7 @@ from volucap_gs.imaging.undistort import Warp
 from volucap_gs.imaging.views import cut_view, subject_window
 from volucap_gs.io.colmap.sequence import read_frame_model
 from volucap_gs.io.media.image_reader import ImageReader, jpeg_reduction
-from volucap_gs.io.media.images import UnreadableImage, read_matte
+from volucap_gs.io.media.images import UnreadableImage
 from volucap_gs.masks.matte import Matte
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.points import Points
@@ -103,7 +103,7 @@ class Dataset:
     def stored_matte(self, camera: Camera, shot: ImageFiles) -> NDArray:
         """The override, or else the given mask."""
         path = shot.override or shot.mask
-        levels = read_matte(ImageFiles(shot.image, path))
+        levels = self.reader.matte(shot)
         fitted_lens(camera.lens, (levels.shape[1], levels.shape[0]), path or shot.image)
         return with_padding_of(camera.lens, levels)
 

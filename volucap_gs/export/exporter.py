@@ -22,6 +22,7 @@ from volucap_gs.geometry.transforms import Similarity
 from volucap_gs.io.media.audio import require_audio
 from volucap_gs.io.splats.packed import write_compressed_ply, write_spz
 from volucap_gs.io.splats.ply import write_ply
+from volucap_gs.io.splats.ply_sequence import ply_files
 from volucap_gs.io.splats.stored_frames import sidecar_path
 from volucap_gs.io.splats.usd import UsdWorld, load_usd, write_usd
 from volucap_gs.io.splats.usd_rows import row_counts, usd_rows
@@ -201,10 +202,15 @@ def master_sound(source: Path) -> Path | None:
 def require_input_safe(outputs: OutputSet, source: Path) -> None:
     """An export may go into its source's folder, unless it would replace splat files or add to a PLY sequence."""
     first, folder = outputs.files[0], outputs.files[0].parent.resolve()
-    if not source.is_dir() or (folder == source.resolve() and first.suffix.lower() == ".ply"):
+    frames = set(ply_files(source)) if source.is_dir() else set()
+    if not source.is_dir() or (
+        folder == source.resolve() and first.suffix.lower() in {each.suffix.lower() for each in frames} | {".ply"}
+    ):
         outputs.require_apart_from([source])
     else:
-        outputs.require_apart_from(path for path in children(source) if path.suffix.lower() in (".ply", ".vgs"))
+        outputs.require_apart_from(
+            path for path in children(source) if path.suffix.lower() in (".ply", ".vgs") or path in frames
+        )
     for run in absolute(first).parents:
         if any(folder.is_relative_to((run / own).resolve()) for own in RunFolder.OWN_FOLDERS) and plan_of(run):
             raise UserError(f"{outputs.out} is among the files of the run {run}: choose another --out.")

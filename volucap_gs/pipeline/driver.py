@@ -13,7 +13,9 @@ from volucap_gs.core.notices import Note, notice
 from volucap_gs.core.parsing import frames_text, size_text
 from volucap_gs.dataset.dataset import Dataset
 from volucap_gs.dataset.frames import FrameData, load_frame
+from volucap_gs.dataset.scale import scale_warning
 from volucap_gs.dataset.stored_mattes import write_mattes
+from volucap_gs.io.takes.overrides import claim_overrides
 from volucap_gs.pipeline.evaluation import Evaluator
 from volucap_gs.pipeline.frame_outputs import write_frame_model, write_mask_images
 from volucap_gs.pipeline.frame_source import FrameSource, Load
@@ -41,7 +43,6 @@ RECONSTRUCTORS: dict[Mode, Callable[[Context], Reconstructor]] = {
     Mode.FOUR_D: Deformation,
 }
 _EMPTY_CROP = "--crop leaves nothing: it is in metres, with Y up."
-_KEPT_BY_REPAIR = "token", "parent", "is_key", "coded_quality", "coded_checksum"
 _REPORT_GROWTH = 1.1  # rewriting a growing report after every frame would take quadratic time
 
 
@@ -123,6 +124,8 @@ class Driver:
     def _on_loaded(self, frame: FrameData) -> None:
         """An empty frame says nothing about training or size, so the estimate may have to wait for a later one."""
         self._loaded_frame = frame.number
+        if not self._has_estimate and (warning := scale_warning(self._dataset, frame.hull)):
+            frame.warnings.append(warning)
         if not self._has_begun:
             self._begin(frame)
         elif not self._has_estimate and len(frame.points):
@@ -155,6 +158,7 @@ class Driver:
             )
         store.begin(size, self._plan.subset)
         self._has_begun = True
+        claim_overrides(store.config.take)
         if is_whole:
             store.update_plys()
 
@@ -162,10 +166,11 @@ class Driver:
         store, frame, number = self._store, result.frame, result.frame.number
         with self._log.catch_failure(number):
             record = store.files.write(record, result.output)
-            if number in self._plan.repairs:  # the frames after it, and its coded group, stand as they are
-                record = record.model_copy(
-                    update={name: getattr(store.records[number], name) for name in _KEPT_BY_REPAIR}
-                )
+            if number in self._plan.repairs:  # the frames after it stand, and so does its group if it came out the same
+                earlier = store.records[number]
+                is_same = record.ply == earlier.ply and not earlier.edit_checksum
+                kept = "token", "parent", "is_key", *("coded_quality", "coded_checksum") * is_same
+                record = record.model_copy(update={name: getattr(earlier, name) for name in kept})
             record = record.model_copy(
                 update={
                     "keeps_ply": store.config.outputs.ply

@@ -17,7 +17,8 @@ from volucap_gs.core.notices import notice
 from volucap_gs.core.sampling import sample_evenly
 from volucap_gs.geometry.transforms import Similarity
 from volucap_gs.io.media.video import is_video
-from volucap_gs.io.takes.overrides import OWNER_FILE, has_overrides
+from volucap_gs.io.takes.cameras import select_cameras
+from volucap_gs.io.takes.overrides import has_overrides
 from volucap_gs.io.takes.search import matching_folders
 from volucap_gs.runs.config import RunConfig
 from volucap_gs.runs.folder import RunFolder
@@ -27,9 +28,9 @@ from volucap_gs.runs.report import read_report
 from volucap_gs.scene.camera import Rig
 from volucap_gs.scene.stage import TYPICAL_RADIUS, StageSpace
 from volucap_gs.scene.take import Take
+from volucap_gs.sequences.run_dataset import sources_in
 
 _PATHS = "calibration", "cleanplate"
-_TEXTS = "mapping", "pattern", "mask_pattern", "frame_offset", "fps"
 _COMPARED_IMAGES = 9
 
 
@@ -49,6 +50,7 @@ def _flag(name: str, value: Any) -> str:
 class EarlierRun(NamedTuple):
     folder: RunFolder
     plan: Plan
+    is_same_job: bool = True  # by its take's name and its settings; one at `--out` is found either way
 
     @property
     def _outputs(self) -> dict[str, Any]:
@@ -59,20 +61,28 @@ class EarlierRun(NamedTuple):
         return stated.model_dump(mode="json", exclude_defaults=True, exclude={"audio"})
 
     def kept_sources(self, arguments: TakeArguments) -> dict[str, Any]:
-        """The input flags that the run was given and this command omits. `--overwrite` may be for another take."""
-        sources, kept = self.plan.sources, dict[str, Any]()
-        if not arguments.overwrite:
-            kept = {name: Path(sources[name]) for name in _PATHS if name in sources and Path(sources[name]).exists()}
-            kept |= {name: sources[name] for name in _TEXTS if name in sources}
-        if (stored := sources.get("overrides")) and has_overrides(folder := Path(stored)):
-            kept |= {"overrides": folder} if not arguments.overwrite or (folder / OWNER_FILE).is_file() else {}
+        """The input flags that the run was given and this command omits."""
+        kept = sources_in(self.plan.sources)
+        if (stored := self.plan.sources.get("overrides")) and has_overrides(Path(stored)):
+            kept["overrides"] = Path(stored)
         return {name: value for name, value in kept.items() if getattr(arguments, name) is None}
 
     def with_kept_outputs(self, config: RunConfig) -> RunConfig:
         given = config.outputs.model_dump(exclude_unset=True)
-        kept = {} if config.overwrite else {name: each for name, each in self._outputs.items() if name not in given}
-        flags = *config.kept_flags, *(_flag(name, value) for name, value in kept.items())
-        return replace(config, outputs=Outputs(**kept, **given), kept_flags=flags)
+        kept = {name: each for name, each in self._outputs.items() if name not in given}
+        return replace(config, outputs=Outputs(**kept, **given), kept_flags=config.kept_flags + flags_of(kept))
+
+    def has_all_of(self, arguments: TakeArguments) -> bool:
+        """Whether these flags ask nothing of the footage that the run has not had."""
+        paths = {name: getattr(arguments, name) for name in (*_PATHS, "overrides")}
+        typed = {name: str(absolute(path)) for name, path in paths.items() if path}
+        texts = ("pattern", "mask_pattern", "frame_offset", "orientation", "bit_depth", "colour_matrix")
+        typed |= {name: str(value) for name in texts if (value := getattr(arguments, name))}
+        try:
+            select_cameras(arguments.skip_cameras or None, self.plan.settings.get("skip_cameras", []))
+        except UserError:
+            return False
+        return not arguments.redo and typed.items() <= self.plan.sources.items()
 
     def could_be_from(self, folder: Path) -> bool:
         """Whether what is left in the take's folder is this run's footage, and not a part of another take."""
@@ -103,7 +113,7 @@ def find_earlier_run(name: str, arguments: TakeArguments, job: Job, runs_root: P
     typed = absolute(Path(name)).name
     if arguments.out:
         plan = RunFolder(arguments.out, "").plan() if arguments.out.is_dir() else None
-        runs = [(arguments.out, plan)] if plan and matching_folders(typed, [Path(plan.take)]) else []
+        runs = [(arguments.out, plan)] if plan else []
     else:
         takes = matching_folders(typed, children(runs_root)) if runs_root.is_dir() else []
         runs = list(_runs_in(takes[0])) if len(takes) == 1 else []
@@ -112,8 +122,9 @@ def find_earlier_run(name: str, arguments: TakeArguments, job: Job, runs_root: P
         settings = resolve_arguments(arguments, stored)[0]
         settings = settings if job == "train" else settings.without_training()
         compared = settings.model_dump(mode="json", exclude={"skip_cameras", "only_cameras"})
-        if plan.job == job and not changed_settings(plan, compared):
-            return EarlierRun(RunFolder(path, plan.take), plan)
+        is_same_job = not changed_settings(plan, compared) and bool(matching_folders(typed, [Path(plan.take)]))
+        if plan.job == job and (is_same_job or arguments.out):
+            return EarlierRun(RunFolder(path, plan.take), plan, is_same_job)
     return None
 
 
@@ -130,7 +141,7 @@ def warn_of_unused_remedies(config: RunConfig, folder: Path) -> None:
                 continue
             lacking = {
                 name: plan.sources[name]
-                for name in (*_PATHS, "frame_offset")
+                for name in (*_PATHS, "mask_pattern", "frame_offset")
                 if name in plan.sources.keys() - config.sources
             }
             if (

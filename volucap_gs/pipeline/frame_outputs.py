@@ -4,16 +4,18 @@ from contextlib import suppress
 from pathlib import Path
 
 import cv2
+import numpy as np
 
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.listing import listed
 from volucap_gs.core.manifest import Ownership
 from volucap_gs.core.notices import notice
+from volucap_gs.core.sampling import sample_evenly
 from volucap_gs.dataset.dataset import Dataset
 from volucap_gs.dataset.frames import FrameData
 from volucap_gs.imaging.undistort import centred_pinhole
 from volucap_gs.io.colmap.writer import image_names, write_model
-from volucap_gs.io.media.images import write_image
+from volucap_gs.io.media.images import read_colour, write_image
 from volucap_gs.runs.config import RunConfig
 from volucap_gs.runs.store import RunStore
 from volucap_gs.scene.camera import Camera
@@ -21,6 +23,7 @@ from volucap_gs.scene.take import ImageFiles
 
 _PNG_BYTES_A_PIXEL = 2.2  # the image, its mask and its cut-out together
 _BYTES_A_POINT = 60
+_SAME_LEVELS, _MAX_CHANGED = 12, 0.002  # and the fraction of values that may differ by more
 
 
 def model_bytes(config: RunConfig, frame: FrameData) -> float:
@@ -61,6 +64,19 @@ def write_frame_model(store: RunStore, dataset: Dataset, frame: FrameData) -> No
         # The cameras come last, since a folder counts as a model once it has them.
         written = sorted((path for path in temp.rglob("*") if path.is_file()), key=lambda path: path.stem == "cameras")
         _replace_files(store, frame.number, target, {target / path.relative_to(temp): path for path in written})
+
+
+def shows_same_images(store: RunStore, dataset: Dataset, number: int) -> bool | None:
+    """Whether a frame's prepared images are the take's, by a few cameras. None if none can be compared."""
+    names, long_side = image_names([camera.name for camera in dataset.cameras], ".png"), store.config.settings.res
+
+    def is_same(camera: Camera, files: ImageFiles) -> bool:
+        stored = read_colour(store.folder.model_path(number) / "images" / names[camera.name])
+        now = dataset.masked_view(camera, files, long_side, centred_pinhole(camera.lens, long_side), None).colour
+        return stored.shape == now.shape and float(np.mean(cv2.absdiff(stored, now) > _SAME_LEVELS)) < _MAX_CHANGED
+
+    found = list(dataset.each_view(number, is_same, sample_evenly(dataset.cameras, 3))[0].values())
+    return sum(found) > len(found) / 2 if found else None
 
 
 def _replace_files(store: RunStore, number: int, inside: Path, files: dict[Path, Path]) -> None:

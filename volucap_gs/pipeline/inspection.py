@@ -15,12 +15,14 @@ from volucap_gs.core.parsing import frames_text, select_frames, size_text
 from volucap_gs.dataset.dataset import Dataset
 from volucap_gs.dataset.frames import load_frame
 from volucap_gs.dataset.mask_sources import resolve_mask_source
+from volucap_gs.dataset.scale import scale_warning
 from volucap_gs.dataset.sizes import size_warnings
 from volucap_gs.io.splats.ply import bytes_per_splat
 from volucap_gs.io.takes.search import looks_like_take
 from volucap_gs.pipeline.configure import OpenedTake
 from volucap_gs.pipeline.overview import masks_text, resolution_line
 from volucap_gs.runs.sequence import plan_of
+from volucap_gs.scene.stage import hints_for
 from volucap_gs.scene.take import Take
 from volucap_gs.scene.view import mean_subject_pixels
 
@@ -39,8 +41,8 @@ class Inspection:
 def is_sequence(path: Path) -> bool:
     """Whether it names splats and not a take, which may also hold a PLY: a mesh or a point cloud."""
     if not path.is_dir():
-        return path.is_file() or path.suffix.lower() in (".vgs", ".ply")
-    has_plys = any(child.suffix.lower() == ".ply" for child in children(path))
+        return path.is_file() or path.suffix.lower() in (".vgs", ".ply", ".spz")
+    has_plys = any(child.suffix.lower() in (".ply", ".spz") for child in children(path))
     return plan_of(path) is not None or (has_plys and not looks_like_take(path))
 
 
@@ -85,9 +87,9 @@ def _stage_text(dataset: Dataset) -> str:
     stage = dataset.stage
     up = ", ".join(f"{round(part, 2) + 0.0:g}" for part in stage.from_calibration.rotation[1])
     floor = "floor known" if stage.has_floor else "floor unknown"
-    return (
-        f"up ({up}), {stage.from_calibration.scale:g} m a unit, {floor}, cameras {stage.radius:.2g} m from the centre"
-    )
+    guess = " (a guess)" * (not hints_for(dataset.take.rig, dataset.take.hints).metres_per_unit)
+    unit = f"{stage.from_calibration.scale:g} m a unit{guess}"
+    return f"up ({up}), {unit}, {floor}, cameras {stage.radius:.2g} m from the centre"
 
 
 def _estimate_from_a_frame(dataset: Dataset, settings: Settings, frames: Sequence[int], inspection: Inspection) -> None:
@@ -113,6 +115,7 @@ def _estimate_from_a_frame(dataset: Dataset, settings: Settings, frames: Sequenc
     if not len(frame.points) and len(frames) > 1:  # takes often begin with an empty stage
         with suppress(FrameError):
             frame = load_frame(dataset, frames[len(frames) // 2], reduced, with_images=False)
+    inspection.warnings += filter(None, [scale_warning(dataset, frame.hull)])
     area_ratio = sum((lens.capped(settings.res).fx / lens.capped(side).fx) ** 2 for lens in lenses) / len(lenses)
     pixels = area_ratio * mean_subject_pixels(frame.views)
     splats = splat_count(pixels, settings.splat_density, settings.max_splats, settings.fill_budget)

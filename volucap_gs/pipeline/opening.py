@@ -14,6 +14,7 @@ from volucap_gs.dataset.frames import load_frame
 from volucap_gs.dataset.mask_sources import resolve_mask_source
 from volucap_gs.dataset.views import uses_plates
 from volucap_gs.pipeline.earlier_runs import warn_of_unused_remedies
+from volucap_gs.pipeline.frame_outputs import shows_same_images
 from volucap_gs.runs.config import RunConfig
 from volucap_gs.runs.folder import RunFolder
 from volucap_gs.runs.frame_files import FrameFiles
@@ -21,7 +22,7 @@ from volucap_gs.runs.inputs import TakeInputs
 from volucap_gs.runs.records import Job, Plan, StoredSimilarity
 from volucap_gs.runs.store import RunStore
 
-_FIT_SLACK_DB = 3.0
+_FIT_SLACK_DB = 1.5
 
 
 def new_plan(config: RunConfig, dataset: Dataset, job: Job) -> Plan:
@@ -48,7 +49,7 @@ def _fits(dataset: Dataset, store: RunStore, number: int) -> bool | None:
     """Whether a finished frame scores on the take's images about as it did when it was made."""
     record, earlier = store.records[number], store.earlier_plan
     if record.psnr is None or earlier is None:
-        return None
+        return None if record.ply else shows_same_images(store, dataset, number)
     from volucap_gs.pipeline.evaluation import stored_psnr  # `prepare` loads no torch
 
     try:

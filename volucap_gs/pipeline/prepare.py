@@ -8,6 +8,7 @@ from volucap_gs.config.settings import Outputs
 from volucap_gs.core.parsing import size_text
 from volucap_gs.dataset.dataset import Dataset
 from volucap_gs.dataset.frames import FrameData, load_frame
+from volucap_gs.dataset.scale import scale_warning
 from volucap_gs.io.colmap.library import load_pycolmap
 from volucap_gs.pipeline.frame_outputs import model_bytes, write_frame_model, write_mask_images
 from volucap_gs.pipeline.opening import new_plan, open_store
@@ -45,6 +46,7 @@ def prepare_take(config: RunConfig, listener: Listener) -> Prepared:
                 frame = load_frame(dataset, number, settings)
                 store.require_as_many_views(number, len(frame.views))
                 if not has_begun:
+                    log.warn(*filter(None, [scale_warning(dataset, frame.hull)]))
                     size = model_bytes(config, frame) * len(to_do)
                     lines = {"Disk": f"about {size_text(size)}", "Output": str(store.folder.colmap_folder)}
                     listener(Planned(input_lines(store, to_do, frame) | lines))

@@ -1,5 +1,6 @@
 """A run's `report.html`."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,8 +19,8 @@ from volucap_gs.report.run_renders import draw_run
 from volucap_gs.runs.folder import RunFolder
 from volucap_gs.runs.footage_faults import footage_faults
 from volucap_gs.runs.report import Report, build_report, read_report
-from volucap_gs.runs.sequence import plan_of
-from volucap_gs.runs.verdict import verdict_of
+from volucap_gs.runs.sequence import RunSequence, plan_of
+from volucap_gs.runs.verdict import lost_reason, verdict_of
 from volucap_gs.sequences.run_dataset import open_run_dataset
 
 TEMPLATE_HELPERS: dict[str, Any] = {"size_text": size_text, "frames_text": frames_text, "figures": run_figures}
@@ -39,13 +40,18 @@ def load_run(path: Path) -> StoredRun:
         raise UserError(f"{path} is not a trained run: give the folder that holds report.json, as take names it.")
     folder = RunFolder(path, plan.take)
     if not (report := read_report(folder.report_path)):
-        lost = ["report.json is missing or damaged, so warnings about the whole take and failed frames are not known."]
+        warnings = [
+            "report.json is missing or damaged, so warnings about the whole take and failed frames are not known."
+        ]
         vgs_bytes = folder.vgs_path.stat().st_size if folder.vgs_path.is_file() else None
         records = folder.records()
         faults = footage_faults({n: inputs for n, record in records.items() if (inputs := folder.inputs(record))})
-        report = build_report(plan, {}, list(records.values()), {}, lost, vgs_bytes, faults)
+        report = build_report(plan, {}, list(records.values()), {}, warnings, vgs_bytes, faults)
     failures = {failure.frame: failure.reason for failure in report.failures}
     report.verdict = report.verdict or verdict_of(plan, report.frames, failures)
+    with suppress(UserError):
+        if lost := sorted({record.frame for record in report.frames} - set(RunSequence(path, plan).frames)):
+            report.verdict = verdict_of(plan, report.frames, failures, lost_reason(lost))
     return StoredRun(folder, report)
 
 

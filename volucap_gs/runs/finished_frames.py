@@ -6,13 +6,14 @@ from pathlib import Path
 
 from volucap_gs.core.notices import notice
 from volucap_gs.core.parsing import frames_text
+from volucap_gs.io.takes.overrides import frames_of_folder
 from volucap_gs.runs.folder import RunFolder
 from volucap_gs.runs.group_store import GroupStore
 from volucap_gs.runs.inputs import InputDiff, Kind, TakeInputs, roles_text
 from volucap_gs.runs.migration import assumed_inputs, with_checksums
 from volucap_gs.runs.ply_state import PlyState, edit_notice, ply_state
 from volucap_gs.runs.records import FrameInputs, FrameRecord, Plan
-from volucap_gs.runs.verdict import Reason
+from volucap_gs.runs.verdict import Reason, lost_reason
 
 
 class FinishedFrames:
@@ -23,7 +24,8 @@ class FinishedFrames:
         self.left_out: Collection[str] = earlier.left_out if earlier else ()
         self.redo: Collection[int] = ()
         overrides = earlier.sources.get("overrides") if earlier else None
-        self._may_drop_overrides = bool(overrides and Path(overrides).is_dir())  # so they were deleted one by one
+        # Where the folder still knows a frame, its overrides were deleted on purpose, and not archived.
+        self._may_drop_overrides = frames_of_folder(Path(overrides), take.take) if overrides else set()
         # PLYs first, since another process may be coding a group and then removing its PLYs.
         stored = {n: with_checksums(folder, record) for n, record in folder.records().items()} if earlier else {}
         plys = {frame: ply_state(folder, record) for frame, record in stored.items()}
@@ -67,7 +69,7 @@ class FinishedFrames:
             # With no inputs, all that is known is that some images are gone.
             stored = self.inputs[frame].checksums if frame in self.inputs else {Kind.IMAGE.role(""): ""}
             now = self._take.of(frame) if frame in self.inputs else {}
-            self._diffs[frame] = InputDiff.between(stored, now, self.left_out, self._may_drop_overrides)
+            self._diffs[frame] = InputDiff.between(stored, now, self.left_out, frame in self._may_drop_overrides)
         return self._diffs[frame]
 
     @property
@@ -112,7 +114,10 @@ class FinishedFrames:
                 elif not self.may_make(frame):
                     why = "its PLY is edited, so only --redo makes it again"
                 frames[f"Made before a change to {roles_text(changed)}: {why}."].append(frame)
-        return (Reason(text=text, frames=numbers) for text, numbers in frames.items())
+            if self.records[frame].edit_checksum:
+                frames["Its PLY was changed after training, so its scores are not this result's."].append(frame)
+        yield from (Reason(text=text, frames=numbers) for text, numbers in frames.items())
+        yield from lost_reason(sorted(set(self.lost) - self.records.keys()))
 
     def announce(self) -> None:
         """Says which frames are kept although their files are not as they were."""

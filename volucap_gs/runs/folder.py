@@ -55,6 +55,10 @@ class RunFolder:
     def mattes_path(self, frame: int) -> Path:
         return self._own / "mattes" / f"{frame:06d}.safetensors"
 
+    def original_path(self, frame: int) -> Path:
+        """The coded group that held the frame before its PLY was edited."""
+        return self._own / "originals" / f"{frame:06d}.group"
+
     def rewritten_path(self, frame: int, ply: PlyRecord) -> Path:
         """Where a PLY in a new form waits, until its record says so and it can replace the old one."""
         return self._own / "rewritten" / f"{frame:06d}_{ply.axes}_{ply.sh_degree}.ply"
@@ -180,16 +184,16 @@ class RunFolder:
     def write_plan(self, plan: Plan) -> None:
         self._write_twice(self._plan_path, plan)
 
-    def _record_numbers(self) -> set[int]:
+    def record_numbers(self) -> set[int]:
         paths = (path for each in (self._records, self._own / "copies") for path in each.glob(f"{_NUMBERED}.json"))
         return {int(path.stem) for path in paths if path.stem.isdigit()}
 
     def has_results(self) -> bool:
-        return bool(self._record_numbers())
+        return bool(self.record_numbers())
 
     def records(self) -> dict[int, FrameRecord]:
         """In order. A record is read from its copy if need be, or else from the report."""
-        found = {frame: self._read(FrameRecord, self._record_path(frame)) for frame in sorted(self._record_numbers())}
+        found = {frame: self._read(FrameRecord, self._record_path(frame)) for frame in sorted(self.record_numbers())}
         if None in found.values() and (report := read_report(self.report_path)):
             found |= {each.frame: each for each in report.frames if found.get(each.frame, each) is None}
         return {frame: record for frame, record in found.items() if record}
@@ -221,7 +225,7 @@ class RunFolder:
     def clear(self) -> None:
         """Removes the results. Those that were edited are set aside, and other files stay."""
         listed = {int(path.stem) for path in (self._own / "manifests").glob(f"{_NUMBERED}.json") if path.stem.isdigit()}
-        for frame in sorted(self._record_numbers()):
+        for frame in sorted(self.record_numbers()):
             self._record_path(frame).unlink(missing_ok=True)
             self._copy_of(self._record_path(frame)).unlink(missing_ok=True)
         for manifest in map(self.manifest, (None, *listed)):
@@ -230,7 +234,7 @@ class RunFolder:
                 set_aside(edited, self.path)
             manifest.remove(paths, self.scratch)
             self.remove_empty_folders(paths)
-        for name in ("groups", "windows", "tracks", "inputs", "mattes", "manifests"):
+        for name in ("groups", "windows", "tracks", "inputs", "mattes", "originals", "manifests"):
             for path in (self._own / name).glob(f"{_NUMBERED}.*"):
                 path.unlink()
         (self.windows_folder / "checkpoint.safetensors").unlink(missing_ok=True)

@@ -18,11 +18,12 @@ from volucap_gs.core.sampling import sample_evenly
 from volucap_gs.io.colmap.reader import model_files
 from volucap_gs.io.rigs.calibration import calibration_files
 from volucap_gs.scene.camera import Camera
-from volucap_gs.scene.take import Take
+from volucap_gs.scene.take import Decoding, Take
 
 Checksums = Mapping[str, str]  # by role
 _EMPTY = checksum(b"")  # archivers leave empty files in place of those that they take away
 _SIZED_CAMERAS = 3
+_MAX_CORRECTED = 1 / 3  # of the cameras
 _TICK_NS = 10_000_000  # exFAT keeps times no finer
 
 
@@ -34,6 +35,7 @@ class Kind(StrEnum):
     MODEL = "model"
     CALIBRATION = "calibration"
     OFFSET = "offset"
+    DECODING = "decoding"
     LEFT_OUT = "left-out"
 
     def role(self, name: str) -> str:
@@ -100,6 +102,8 @@ class TakeInputs:
         for name, shot in self.take.shots[frame].items():
             if shot.video_index is not None and Kind.IMAGE.role(name) in checksums:
                 checksums[Kind.IMAGE.role(name)] += f" {shot.video_index}"
+            if shot.decoding != Decoding():
+                checksums[Kind.DECODING.role(name)] = " ".join(map(str, astuple(shot.decoding)))
         return checksums | self._rig
 
     def fingerprint(self, frame: int) -> str:
@@ -166,16 +170,20 @@ class InputDiff:
         unused = set(map(_name_in, Kind.LEFT_OUT.among(stored)))
         # These are the operator's own decisions, so their absence is a change and not a loss.
         undone = {Kind.LEFT_OUT.role(name) for name in unused - set(map(folded, left_out))}
-        undone.update(Kind.OFFSET.among(missing), Kind.OVERRIDE.among(missing) if may_drop_overrides else ())
+        undone.update(Kind.OFFSET.among(missing), Kind.DECODING.among(missing))
+        undone.update(Kind.OVERRIDE.among(missing) if may_drop_overrides else ())
         changed |= {role for role in undone if _name_in(role) in seen}
         missing = {role for role in missing - undone if _name_in(role) not in unused | shifted}
         replaced = {role for role in changed & stored.keys() if _name_in(role) not in shifted}
+        replaced -= {
+            role for role in replaced if now.get(role) in set(stored.values())
+        }  # two cameras were swapped back
         return cls(same, changed, missing, replaced)
 
-    def is_mostly_replaced(self, kind: Kind) -> bool | None:
-        """None if there is nothing of this kind to compare."""
+    def is_replaced(self, kind: Kind) -> bool | None:
+        """More than a correction of a few cameras would. None if there is nothing of this kind to compare."""
         replaced, same = len(kind.among(self.replaced)), len(kind.among(self.same))
-        return replaced > same if replaced or same else None
+        return replaced > _MAX_CORRECTED * (replaced + same) if replaced or same else None
 
 
 def roles_text(roles: Iterable[str]) -> str:

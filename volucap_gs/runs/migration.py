@@ -7,7 +7,7 @@ from statistics import median
 from volucap_gs.io.colmap.reader import is_model_file
 from volucap_gs.runs.folder import RunFolder
 from volucap_gs.runs.inputs import Kind, TakeInputs, fingerprint_of
-from volucap_gs.runs.ply_state import PlyState, ply_state
+from volucap_gs.runs.ply_state import PlyState, is_newer_than_record, ply_state
 from volucap_gs.runs.records import VERSION, FrameInputs, FrameRecord, Plan
 from volucap_gs.runs.report import read_report
 
@@ -42,6 +42,8 @@ def claim_frame_files(folder: RunFolder, record: FrameRecord) -> None:
     files = _checksums(folder, _version_1_files(folder, record.frame)) if record.version < VERSION else {}
     if record.ply and record.ply.checksum and folder.ply_path(record.frame).exists():
         files[folder.ply_path(record.frame)] = record.ply.checksum
+    if record.version < VERSION:  # these may be edits, so they are listed with no content that could match
+        files |= {path: "" for path in files if is_newer_than_record(folder, path, record.frame)}
     manifest = folder.manifest(record.frame)
     manifest.add({path: each for path, each in files.items() if path not in manifest.paths}, folder.scratch)
 

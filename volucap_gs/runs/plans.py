@@ -50,6 +50,6 @@ def continued_plan(
         "frames": sorted({*asked, *set(earlier.frames).intersection(known)}),
         "image_bytes": earlier.image_bytes | sizes,
         "start_timecode": plan.start_timecode or earlier.start_timecode,
-        "sources": earlier.sources | plan.sources | ({} if uses_overrides else overrides),
+        "sources": (plan.sources or earlier.sources) | ({} if uses_overrides else overrides),
     }
     return plan.model_copy(update={name: getattr(earlier, name) for name in kept} | changes)

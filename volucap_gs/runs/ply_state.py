@@ -39,6 +39,9 @@ def _is_sound(path: Path, content: str | None) -> bool:
     is_plausible = all(
         (np.abs(part) < _MAX_ATTRIBUTE).all() for part in (usable.sh, usable.log_scales, usable.quats_wxyz)
     )
+    if len(usable) and is_plausible:
+        distances = np.abs(usable.means - np.median(usable.means, 0)).max(1)
+        is_plausible = bool(distances.max() <= _MAX_ATTRIBUTE * (np.median(distances) or np.inf))
     return len(usable) == len(splats) and is_plausible and bool(usable.quats_wxyz.any(1).all())
 
 
@@ -46,18 +49,33 @@ def _has_size(path: Path, size: int) -> bool:
     return path.is_file() and path.stat().st_size == size
 
 
+def is_newer_than_record(folder: RunFolder, path: Path, frame: int) -> bool:
+    return path.is_file() and path.stat().st_mtime > folder.record_time(frame)
+
+
+def _looks_unchanged(folder: RunFolder, record: FrameRecord) -> bool:
+    """By its size and time, which is all that version 1 offers. In a copy of the run, most PLYs may be newer."""
+    path = folder.ply_path(record.frame)
+    if not (record.ply and _has_size(path, record.ply.bytes)):
+        return False
+    if not is_newer_than_record(folder, path, record.frame):
+        return True
+    newer = [is_newer_than_record(folder, folder.ply_path(frame), frame) for frame in folder.record_numbers()]
+    return sum(newer) > len(newer) / 2
+
+
 def ply_state(folder: RunFolder, record: FrameRecord) -> PlyState:
     path, track, ply = folder.ply_path(record.frame), folder.track_path(record.frame), record.ply
     if not ply or folder.rewritten_path(record.frame, ply).exists() or not (content := folder.checksums.of(path)):
         return PlyState.MISSING
-    if content == ply.checksum or (not ply.checksum and _has_size(path, ply.bytes) and _is_sound(path, content)):
+    if content == record.edit_checksum:
+        return PlyState.EDITED
+    if content == ply.checksum or (not ply.checksum and _looks_unchanged(folder, record) and _is_sound(path, content)):
         if record.track_checksum:
             has_track = folder.checksums.of(track) == record.track_checksum
         else:
             has_track = not record.track_bytes or _has_size(track, record.track_bytes)
         return PlyState.WHOLE if has_track else PlyState.UNTRACKED
-    if content == record.edit_checksum:
-        return PlyState.EDITED
     if folder.manifest(record.frame).ownership(path) is Ownership.OURS:  # a killed command was replacing the frame
         return PlyState.MISSING
     return PlyState.EDITED if _is_sound(path, content) else PlyState.DAMAGED

@@ -53,6 +53,8 @@ class RunSequence(SplatSequence):
         self.sound = self._vgs.sound if self._vgs else None
         if plan.sidecar_first_frame is not None and folder.sound_path.is_file():
             self.sound = Sound(folder.sound_path, plan.sidecar_first_frame)
+        elif plan.audio and not self.sound:
+            notice(f"{folder.sound_path} is missing, so there is no sound: take cuts it again.")
 
     def _delivered(self, path: Path) -> VgsSequence | None:
         try:

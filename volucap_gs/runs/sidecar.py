@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from volucap_gs.core.errors import UserError
-from volucap_gs.core.manifest import Ownership
+from volucap_gs.core.manifest import Ownership, set_aside
 from volucap_gs.core.notices import notice
-from volucap_gs.io.media.audio import require_audio
+from volucap_gs.io.media.audio import is_whole_wav, require_audio
 from volucap_gs.runs.groups import write_sidecar
 from volucap_gs.runs.store import RunStore
 from volucap_gs.scene.sequence import Sound
@@ -36,8 +36,12 @@ def publish_sound(store: RunStore, frames: Sequence[int]) -> str | None:
     assert plan.first_frame is not None
     start = frames[0] if plan.sidecar_first_frame is None else plan.sidecar_first_frame
     ownership = folder.manifest().ownership(folder.sound_path)
+    if ownership is Ownership.CHANGED and not is_whole_wav(folder.sound_path):
+        set_aside(folder.sound_path, folder.path, "is damaged")
+        ownership = Ownership.ABSENT
     if ownership is Ownership.CHANGED:
-        notice(f"{folder.sound_path} has changed since it was written, so it is kept: delete it to have it cut again.")
+        remedy = ": delete it to have it cut again" * bool(master)
+        notice(f"{folder.sound_path} has changed since it was written, so it is kept{remedy}.")
         return f"{folder.sound_path.name} starts at frame {start}, not {frames[0]}." if start != frames[0] else None
     if not master:
         notice(f"{plan.audio} is gone or is another sound now, so it is not read: give --audio to use one.")

@@ -2,12 +2,16 @@
 
 import shutil
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Self
 
 import numpy as np
 
+from volucap_gs.codec.decoder import GroupDecoder
+from volucap_gs.codec.group import Group
+from volucap_gs.codec.streams import DamagedData
 from volucap_gs.core.choices import Mode
 from volucap_gs.core.errors import DiskFull, FrameError, UserError
 from volucap_gs.core.manifest import Ownership, set_aside
@@ -196,6 +200,10 @@ class RunStore:
             claim_take_files(folder, earlier)
         for record in folder.records().values():
             claim_frame_files(folder, with_checksums(folder, record))
+        if (gone := sorted(folder.records().keys() - self.config.take.shots)) and folder.vgs_path.is_file():
+            set_aside(
+                folder.vgs_path, folder.path, f"holds frames {frames_text(gone)}, which the take cannot give again"
+            )
         folder.clear()
         self.must_clear, self.finished = False, FinishedFrames(self.folder, self.inputs, None)
         self.finished.set_left_out(self.plan.left_out)
@@ -207,6 +215,10 @@ class RunStore:
             claim_frame_files(folder, stored := finished.stored_records.pop(frame))
             if ply_state(folder, stored) is PlyState.DAMAGED:
                 set_aside(folder.ply_path(frame), folder.path, "is damaged")
+            is_new_edit = frame in self.records and self.records[frame].edit_checksum and not stored.edit_checksum
+            if is_new_edit and (holder := finished.groups.holder(stored)):  # it may be damage that looks like an edit
+                with folder.publish(folder.original_path(frame)) as temp:
+                    temp.write_bytes(finished.groups.read(holder))
             if frame in finished.unsaved:
                 folder.write_inputs(frame, finished.inputs[frame])
                 finished.unsaved.remove(frame)
@@ -246,12 +258,22 @@ class RunStore:
         ]:
             notice(f"Frames {frames_text(decoded)} lack their footage, so their PLYs are decoded from the .vgs.")
         for frame in decoded:
-            record = self.files.write(self.records[frame], self.read(frame))
+            original = self._unedited(frame)
+            record = self.files.write(self.records[frame], original or self.read(frame))
+            record = record.model_copy(update={"coded_quality": None, "coded_checksum": None} if original else {})
             assert record.ply
             self.update(record, ply=record.ply.model_copy(update={"is_decoded": True}), edit_checksum=None)
         for record in list(self.records.values()):
             if not record.keeps_ply and self.has_ply(record.frame):
                 self.update(record, keeps_ply=True)
+
+    def _unedited(self, frame: int) -> FrameSplats | None:
+        with suppress(OSError, DamagedData, ValueError):
+            if self.records[frame].edit_checksum:
+                group = Group.unpacked(self.folder.original_path(frame).read_bytes())
+                decoded = GroupDecoder(group).frame(group.numbers.index(frame))
+                return FrameSplats(decoded.splats, decoded.ids, np.zeros_like(decoded.splats.means))
+        return None
 
     def read_delivered(self, frame: int) -> SplatFrame:
         """The cropped frame: from its PLY, or from its coded group once the PLY is gone."""

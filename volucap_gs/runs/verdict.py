@@ -52,6 +52,11 @@ class Verdict(BaseModel):
         return {Level.GOOD: "good", Level.LOOK: "warn", Level.FAILED: "bad"}[self.level]
 
 
+def lost_reason(frames: list[int]) -> list[Reason]:
+    text = "Lost: no file holds it intact. Run take with its footage."
+    return [Reason(text=text, frames=frames, is_failure=True)] * bool(frames)
+
+
 def _score_reasons(records: Sequence[FrameRecord]) -> Iterator[Reason]:
     psnrs = {record.frame: record.psnr for record in records if record.psnr is not None}
     flickers = {record.frame: record.flicker for record in records if record.flicker is not None}

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
+from volucap_gs.core.choices import ColourMatrix
 from volucap_gs.scene.camera import Rig
 from volucap_gs.scene.points import Points
 from volucap_gs.scene.stage import NO_HINTS, StageHints
@@ -14,9 +15,20 @@ from volucap_gs.scene.timing import DEFAULT_FPS
 class Layout(StrEnum):
     CAMERA_FOLDERS = "a folder a camera"
     FRAME_FOLDERS = "a folder a frame"
+    STILLS = "an image a camera"
     PATTERN = "by pattern"
     VIDEOS = "a video a camera"
     COLMAP = "a COLMAP folder a frame"
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """What a file does not settle about its own pixels."""
+
+    orientation: int = 1  # the EXIF orientation to apply
+    mask_orientation: int = 1
+    bit_depth: int = 16  # of the values in a 16-bit image
+    colour_matrix: ColourMatrix | None = None  # for a video that states none
 
 
 @dataclass(frozen=True)
@@ -27,6 +39,8 @@ class ImageFiles:
     mask: Path | None = None  # without one, the image's own alpha is the given mask
     video_index: int | None = None  # from 0, if `image` is a video
     override: Path | None = None  # an operator's corrected mask, used as it is
+    mask_index: int | None = None  # from 0, if `mask` is a video
+    decoding: Decoding = Decoding()
 
 
 @dataclass(frozen=True, eq=False)

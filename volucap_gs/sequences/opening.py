@@ -6,23 +6,22 @@ from dataclasses import replace
 from pathlib import Path
 
 from volucap_gs.codec.vgs_sequence import VgsSequence
-from volucap_gs.core.checksums import file_checksum
 from volucap_gs.core.choices import Axes
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.listing import listed
 from volucap_gs.core.names import absolute, children
-from volucap_gs.core.notices import notice
-from volucap_gs.core.parsing import frames_text, parse_rate
+from volucap_gs.core.parsing import parse_rate
 from volucap_gs.deformation.model_file import SUFFIX, ModelSequence
+from volucap_gs.io.splats import ply_sequence
 from volucap_gs.io.splats.ply_sequence import PlySequence, ply_files
 from volucap_gs.runs.folder import RunFolder
-from volucap_gs.runs.records import Plan
 from volucap_gs.runs.sequence import RunSequence, plan_of
+from volucap_gs.runs.staleness import warn_if_out_of_date
 from volucap_gs.scene.sequence import SplatSequence
 from volucap_gs.sequences.resampled import Resampled
 from volucap_gs.sequences.slicing import SequenceSlice
 
-_KINDS = "give a run's folder, a .vgs, a .4dgs, a PLY or a folder of PLYs"
+_KINDS = "give a run's folder, a .vgs, a .4dgs, a PLY, an SPZ or a folder of either"
 _MAX_UPSAMPLING = 100
 _READERS = {".vgs": VgsSequence, SUFFIX: ModelSequence}
 
@@ -33,7 +32,7 @@ def open_sequence(path: Path, ply_axes: Axes | None = None, fps: float | str | N
         raise UserError(f"{path} does not exist: {_KINDS}.")
     if ply_axes is Axes.CALIBRATION:
         raise UserError("--from-axes calibration does not say which way is up: choose y-down, y-up or z-up.")
-    sequence = _from_run(absolute(path)) or _from_files(path, ply_axes or Axes.Y_DOWN)
+    sequence = _from_run(absolute(path)) or _from_files(path, ply_axes)
     if (ply_axes or fps is not None) and not isinstance(sequence, PlySequence):
         raise UserError(f"{path} knows its own axes and frame rate: leave out --from-axes and --fps.")
     return sequence if fps is None else at_rate(sequence, path, fps)
@@ -62,30 +61,11 @@ def _frame_rate(typed: float | str) -> float:
     raise UserError(f"--fps {typed} is not a frame rate: give one such as 25, 29.97 or 30000/1001.")
 
 
-def _warn_of_unused_corrections(folder: RunFolder, plan: Plan) -> None:
-    records, stale = folder.records(), set()
-    for path in Path(plan.sources["overrides"]).glob("*/[0-9]*.png") if "overrides" in plan.sources else ():
-        record = records.get(int(path.stem)) if path.stem.isdigit() else None
-        if record and path.stat().st_mtime > folder.record_time(record.frame):
-            inputs = folder.inputs(record)
-            stale |= set() if inputs and file_checksum(path) in inputs.checksums.values() else {record.frame}
-    if stale:
-        notice(f"Frames {frames_text(sorted(stale))} have newer overrides than {folder.path} used: run take again.")
-    if folder.deformation_path.is_file():
-        plys = {folder.ply_path(n): record.ply.bytes for n, record in records.items() if record.ply}
-        if any(record.edit_checksum for record in records.values()) or any(
-            path.is_file() and path.stat().st_size != size for path, size in plys.items()
-        ):
-            notice(
-                f"Edits to the PLYs are not in {folder.deformation_path.name}: give {folder.ply_folder} to use them."
-            )
-
-
 def _from_run(path: Path) -> SplatSequence | None:
     """A run, its folder of PLYs, or one of them: only the run knows their axes and ids."""
     if plan := plan_of(path):
         folder = RunFolder(path, plan.take)
-        _warn_of_unused_corrections(folder, plan)
+        warn_if_out_of_date(folder, plan)
         return ModelSequence(folder.deformation_path) if folder.deformation_path.is_file() else RunSequence(path, plan)
     plys = path if path.is_dir() else path.parent
     if plys != RunFolder(plys.parent, "").ply_folder or not (plan := plan_of(plys.parent)):
@@ -97,11 +77,11 @@ def _from_run(path: Path) -> SplatSequence | None:
     return SequenceSlice(RunSequence(folder.path, plan), frames) if frames else None
 
 
-def _from_files(path: Path, ply_axes: Axes) -> SplatSequence:
+def _from_files(path: Path, ply_axes: Axes | None) -> SplatSequence:
     if path.is_file():
-        if (suffix := path.suffix.lower()) not in (".ply", *_READERS):
+        if (suffix := path.suffix.lower()) not in (*ply_sequence.SUFFIXES, *_READERS):
             raise UserError(f"{path} is neither a .vgs nor a PLY nor a .4dgs: {_KINDS}.")
-        return PlySequence(path, ply_axes) if suffix == ".ply" else _READERS[suffix](path)
+        return PlySequence(path, ply_axes) if suffix in ply_sequence.SUFFIXES else _READERS[suffix](path)
     if ply_files(path):
         return PlySequence(path, ply_axes)
     coded = [child for child in children(path) if child.suffix.lower() in _READERS and child.is_file()]

@@ -1,10 +1,12 @@
 """Reopens a run's take with the options that the run used."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict, fields, replace
 from pathlib import Path
+from typing import Any
 
 from volucap_gs.config.settings import InputSettings
+from volucap_gs.core.choices import ColourMatrix, Orientation
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.names import absolute
 from volucap_gs.core.sampling import sample_evenly
@@ -17,13 +19,20 @@ from volucap_gs.runs.records import Plan
 from volucap_gs.runs.sequence import plan_of
 from volucap_gs.scene.take import Take
 
-_SHARED = "shared_"  # prefix for sources from the studio's settings, which a take's own files override
+_TYPES = {
+    "calibration": Path,
+    "cleanplate": Path,
+    "orientation": Orientation,
+    "bit_depth": int,
+    "colour_matrix": ColourMatrix,
+}
+SHARED = "shared_"  # prefix for sources from the studio's settings, which a take's own files override
 
 
 def stored_sources(options: TakeOptions, take: Take) -> dict[str, str]:
     """For `Plan.sources`. Paths are absolute, so that they hold from any working folder."""
     stored = {"overrides": str(take.overrides)} if take.overrides else {}
-    for prefix, sources in (("", options.given), (_SHARED, options.shared)):
+    for prefix, sources in (("", options.given), (SHARED, options.shared)):
         for name, value in asdict(sources).items():
             if isinstance(value, Path) or (name == "mapping" and value and Path(value).is_file()):
                 value = absolute(Path(value))
@@ -32,17 +41,10 @@ def stored_sources(options: TakeOptions, take: Take) -> dict[str, str]:
     return stored
 
 
-def _sources(stored: Mapping[str, str], prefix: str, fps: float | None) -> TakeSources:
-    calibration, cleanplate = (stored.get(prefix + name) for name in ("calibration", "cleanplate"))
-    return TakeSources(
-        calibration=Path(calibration) if calibration else None,
-        mapping=stored.get(f"{prefix}mapping"),
-        cleanplate=Path(cleanplate) if cleanplate else None,
-        pattern=stored.get(f"{prefix}pattern"),
-        mask_pattern=stored.get(f"{prefix}mask_pattern"),
-        fps=fps,
-        frame_offset=stored.get(f"{prefix}frame_offset"),
-    )
+def sources_in(stored: Mapping[str, str], prefix: str = "") -> dict[str, Any]:
+    """`Plan.sources` with their types, by flag."""
+    names = (each.name for each in fields(TakeSources))
+    return {name: _TYPES.get(name, str)(stored[prefix + name]) for name in names if prefix + name in stored}
 
 
 def _options(plan: Plan) -> TakeOptions:
@@ -51,18 +53,19 @@ def _options(plan: Plan) -> TakeOptions:
     )
     return replace(
         settings.take_options(),
-        given=_sources(plan.sources, "", plan.fps),
-        shared=_sources(plan.sources, _SHARED, None),
+        given=replace(TakeSources(**sources_in(plan.sources)), fps=plan.fps),
+        shared=replace(TakeSources(**sources_in(plan.sources, SHARED)), fps=None),
         overrides=Path(plan.sources["overrides"]) if "overrides" in plan.sources else None,
     )
 
 
-def _is_the_runs(take: Take, folder: RunFolder) -> bool:
-    """Another day's take may lie at that path now. A few frames are compared."""
+def is_the_runs(take: Take, folder: RunFolder) -> bool | None:
+    """Another day's take may have the run's path or name. None if the few frames that are compared cannot tell."""
     inputs, records = TakeInputs(take, False, folder.checksums), folder.records()
     stored = {n: folder.inputs(records[n]) for n in sample_evenly(sorted(records.keys() & take.shots), 2)}
     diffs = [InputDiff.between(each.checksums, inputs.of(n), (), False) for n, each in stored.items() if each]
-    return not (diffs and all(diff.is_mostly_replaced(Kind.IMAGE) for diff in diffs))
+    found = {diff.is_replaced(Kind.IMAGE) for diff in diffs} - {None}
+    return False in found if found else None
 
 
 def open_run_dataset(run_folder: Path) -> Dataset | None:
@@ -71,6 +74,7 @@ def open_run_dataset(run_folder: Path) -> Dataset | None:
         return None
     try:
         take = open_take(Path(plan.source), _options(plan))
-        return Dataset.of(take).without(plan.left_out) if _is_the_runs(take, RunFolder(run_folder, plan.take)) else None
+        is_other = is_the_runs(take, RunFolder(run_folder, plan.take)) is False
+        return None if is_other else Dataset.of(take).without(plan.left_out)
     except (UserError, OSError):
         return None

@@ -30,7 +30,11 @@ def summarise(path: Path) -> SequenceSummary:
     facts, frames = sequence.facts, sequence.frames
     lines = {"Name": facts.name, "Frames": listed_ranges(frames)}
     if isinstance(sequence, PlySequence):
-        lines["Axes"] = "not stored; read as y-down, in metres"
+        lines["Axes"] = (
+            f"{sequence.stated_axes}, as the file states"
+            if sequence.stated_axes
+            else "not stored; read as y-down, in metres"
+        )
     else:
         lines["Frames"] += f" at {facts.fps:g} fps, {span_of(frames) / facts.fps:.2f} s"
         lines |= {"Timecode": facts.start_timecode or "none", "Axes": "y-up, in metres"}

@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 from tests.io.samples import save_image
-from volucap_gs.io.media.images import UnreadableImage, image_size, read_colour, read_matte, write_image
+from volucap_gs.io.media.images import UnreadableImage, image_size, read_colour, write_image
+from volucap_gs.io.media.mattes import read_matte
 from volucap_gs.scene.take import ImageFiles
 
 ROWS, COLUMNS = np.mgrid[:45, :67]

@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from volucap_gs.io.media.images import UnreadableImage, read_matte
+from volucap_gs.io.media.images import UnreadableImage
+from volucap_gs.io.media.mattes import read_matte
 from volucap_gs.io.media.png_masks import read_plain_mask
 from volucap_gs.scene.take import ImageFiles
 

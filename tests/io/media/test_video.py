@@ -62,7 +62,8 @@ def test_a_take_of_videos(tmp_path, where):
     for name in "ab":
         write_video(tmp_path / where.format(name), greys(4), 50, timecode="10:00:00:05")
     take = open_take(tmp_path, TakeOptions(shared=TakeSources(fps=30)))
-    assert (take.frames, take.fps, take.start_timecode, take.warnings) == ([1, 2, 3, 4], 50, "10:00:00:05", ())
+    assert (take.frames, take.fps, take.start_timecode) == ([1, 2, 3, 4], 50, "10:00:00:05")
+    assert take.warnings == ("The videos state no colour matrix, so BT.601 is assumed; --colour-matrix sets it.",)
     assert take.shots[1]["b"] == ImageFiles(tmp_path / where.format("b"), video_index=0)
     assert open_take(tmp_path, TakeOptions(TakeSources(fps=24))).fps == 24
 
@@ -74,8 +75,8 @@ def test_videos_that_do_not_belong_are_named(tmp_path):
     (tmp_path / "F.mov").write_bytes((tmp_path / "A.mov").read_bytes()[:300])
     take = open_take(tmp_path)
     assert ("".join(take.shots[3]), "".join(take.shots[5])) == ("ABCE", "ABE")
-    expected = "F is left out", "another rate than 25 fps: D", "E at 01:00:00:01", "frames 4-5, with no image: C"
-    assert [part in warning for part, warning in zip(expected, take.warnings, strict=True)] == [True] * 4
+    expected = "F is left out", "another rate than 25 fps: D", "frames 4-5, with no image: C", "E by -1", "matrix"
+    assert [part in warning for part, warning in zip(expected, take.warnings, strict=True)] == [True] * 5
 
 
 def test_two_videos_of_one_camera_are_refused(tmp_path):

@@ -65,7 +65,6 @@ def test_any_layout_by_pattern(tmp_path, image, pattern):
     ("pattern", "fault"),
     [
         ("all/{frame}.jpg", "no {camera}"),
-        ("all/{camera}.jpg", "need {frame}"),
         ("all/{cam}_{frame}.jpg", "{cam} is neither"),
         ("all/{camera}{frame}.jpg", "need a separator"),
         ("D:\\all\\{camera}_{frame}.jpg", "inside the take"),
@@ -164,7 +163,7 @@ def test_a_videos_masks_may_count_from_zero(tmp_path, first):
         write_video(tmp_path / f"{name}.mp4", greys(3))
     take = open_take(tmp_path)
     assert [int(take.shots[frame]["cam_2"].mask.stem) - first for frame in take.frames] == [0, 1, 2]
-    assert len(take.warnings) == 1 - first
+    assert sum("count from 0" in warning for warning in take.warnings) == 1 - first
 
 
 def test_a_studio_mapping_is_ignored_for_a_takes_own_calibration_in_another_format(tmp_path):

@@ -1,14 +1,24 @@
 """A COLMAP training folder, ours or another tool's: images/, sparse/ and perhaps masks/."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.listing import listed
-from volucap_gs.core.names import absolute, child_named, folded, is_image, unique_stems, without_image_suffix
-from volucap_gs.io.colmap.reader import read_model, sparse_model
-from volucap_gs.io.media.images import alpha_holds_mattes
+from volucap_gs.core.names import (
+    absolute,
+    child_named,
+    children_named,
+    folded,
+    is_image,
+    unique_stems,
+    without_image_suffix,
+)
+from volucap_gs.io.colmap.reader import model_suffix, read_model, sparse_model
+from volucap_gs.io.media.image_reader import ImageReader
+from volucap_gs.io.takes.layouts import MASK_FOLDERS, is_mask_name
 from volucap_gs.scene.camera import Camera, Rig
 from volucap_gs.scene.take import ImageFiles, Layout, Take
 
@@ -22,6 +32,11 @@ class ImageIndex:
         paths = sorted(filter(is_image, folder.rglob("*"))) if folder else []
         self.exact = {path.relative_to(folder).as_posix(): path for path in paths if folder}
         self.loose = {folded(name): path for name, path in self.exact.items()}
+
+    def masks(self, posed: Collection[str] = ()) -> set[str]:
+        """The files that are named as masks, unless they are among the `posed` images."""
+        siblings = {path.name for path in self.exact.values()}
+        return {name for name, path in self.exact.items() if name not in posed and is_mask_name(path, siblings)}
 
     def find(self, *names: str) -> Path | None:
         found = (self.exact.get(name) or self.loose.get(folded(name)) for name in names)
@@ -59,7 +74,7 @@ def colmap_rig(calibrated: tuple[Camera, ...], with_images: set[str]) -> Rig:
 
 
 def find_model(folder: Path) -> Path:
-    if model := sparse_model(folder):
+    if model := sparse_model(folder) or (model_suffix(folder) and folder):
         return model
     raise UserError(
         f"{folder} has no COLMAP model (cameras, images and points3D, as .bin or .txt, in sparse/0 or sparse): "
@@ -68,7 +83,7 @@ def find_model(folder: Path) -> Path:
 
 
 def _find_images(folder: Path, image_names: list[str], warnings: list[str]) -> dict[str, Path]:
-    index = ImageIndex(child_named(folder, "images"))
+    index = ImageIndex(child_named(folder, "images") or folder)
     images = {name: path for name in image_names if (path := index.find(name.removeprefix("./")))}
     if not images:
         raise UserError(f"{folder / 'images'} has none of the model's images ({listed(image_names)}): copy them there.")
@@ -80,19 +95,24 @@ def _find_images(folder: Path, image_names: list[str], warnings: list[str]) -> d
 def pair_with_masks(
     folder: Path, images: dict[str, Path], reads_masks: bool, warnings: list[str]
 ) -> tuple[dict[str, ImageFiles], bool]:
-    masks_folder = child_named(folder, "masks") if reads_masks else None
+    masks_folder = next(iter(children_named(folder, MASK_FOLDERS)), None) if reads_masks else None
     index = ImageIndex(masks_folder)
-    if not index.exact:
-        has_alpha_masks = reads_masks and alpha_holds_mattes(list(images.values()))
-        return {name: ImageFiles(path) for name, path in images.items()}, has_alpha_masks
+    if is_beside := reads_masks and not index.exact:
+        index = ImageIndex(masks_folder := child_named(folder, "images") or folder)
     views = {}
     for name, path in images.items():
         plain = name.removeprefix("./")
-        if mask := index.find(f"{plain}.png", f"{without_image_suffix(plain)}.png", plain):
+        stem = without_image_suffix(plain)
+        names = f"{plain}.png", f"{plain}.mask.png", f"{stem}.mask.png", f"{stem}_mask.png"
+        if mask := index.find(*names, *(() if is_beside else (f"{stem}.png", plain))):
             views[name] = ImageFiles(path, mask)
+    if not views and (not reads_masks or (is_beside and not index.masks(images))):
+        views = {name: ImageFiles(path) for name, path in images.items()}
+        return views, reads_masks and ImageReader().alpha_holds_mattes(list(views.values()))
     if not views:
         raise UserError(
-            f"No mask in {masks_folder} matches an image: name the mask of a.jpg either a.jpg.png or a.png."
+            f"No mask in {masks_folder} matches an image: "
+            "name the mask of a.jpg a.jpg.png, a.jpg.mask.png or a_mask.png."
         )
     if missing := [name for name in images if name not in views]:
         warnings.append(f"Left out, with no mask: {listed(missing)}.")

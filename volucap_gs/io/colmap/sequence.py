@@ -96,7 +96,8 @@ def _open_sequence(folder: Path, frame_folders: list[Path], reads_masks: bool) -
 
 def _views_in(folder: Path, frame: int, reads_masks: bool) -> tuple[dict[str, ImageFiles], bool]:
     """By the cameras' `folded` names. A view that lacks its mask is reported when its frame is read."""
-    images = ImageIndex(child_named(folder, "images")).exact
+    index = ImageIndex(child_named(folder, "images"))
+    images = {name: index.exact[name] for name in sorted(index.exact.keys() - index.masks())}
     if not images:
         raise UserError(f"{folder / 'images'} holds no images: export it again.")
     views, is_masked = pair_with_masks(folder, images, reads_masks, [])

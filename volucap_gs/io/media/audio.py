@@ -2,7 +2,7 @@
 
 import wave
 from collections.abc import Generator
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import chain
 from pathlib import Path
 
@@ -39,6 +39,13 @@ def _blocks(path: Path) -> Generator[tuple[int, NDArray]]:
 
 def require_audio(path: Path) -> None:
     next(_blocks(path))
+
+
+def is_whole_wav(path: Path) -> bool:
+    with suppress(UserError), path.open("rb") as file:
+        require_audio(path)
+        return int.from_bytes(file.read(8)[4:], "little") <= path.stat().st_size  # the length that its header states
+    return False
 
 
 def write_trimmed_wav(source: Path, target: Path, start_seconds: float, seconds: float) -> float:

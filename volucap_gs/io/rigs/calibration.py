@@ -12,9 +12,12 @@ from pathlib import Path
 
 from volucap_gs.core.errors import UserError
 from volucap_gs.io.colmap.reader import read_model
+from volucap_gs.io.rigs.actorshq import read_actorshq
 from volucap_gs.io.rigs.mapped_xml import read_mapped
 from volucap_gs.io.rigs.metashape import read_metashape
 from volucap_gs.io.rigs.opencv import read_opencv
+from volucap_gs.io.rigs.poses_bounds import read_poses_bounds
+from volucap_gs.io.rigs.realityscan import read_realityscan
 from volucap_gs.io.rigs.rig_mapping import built_in_mappings, load_mapping, mapping_file
 from volucap_gs.io.rigs.search import CalibrationSource, RigFormat, candidate_source, find_source, resolve_source
 from volucap_gs.io.rigs.transforms_json import read_transforms
@@ -66,11 +69,17 @@ def _read(source: CalibrationSource) -> Rig:
             return read_opencv(source.path, source.files)
         case RigFormat.TRANSFORMS:
             return read_transforms(source.path)
+        case RigFormat.ACTORSHQ:
+            return read_actorshq(source.path)
+        case RigFormat.POSES_BOUNDS:
+            return read_poses_bounds(source.path)
+        case RigFormat.REALITYSCAN:
+            return read_realityscan(source.path, source.files)
         case RigFormat.COLMAP:
             return Rig(tuple(read_model(source.path)[0]), format="COLMAP")
     mapped = ", ".join(each.name for each in built_in_mappings().values())
     raise UserError(
-        f"{source.path} is in none of the known formats (Metashape XML, OpenCV XML or YAML, COLMAP, transforms.json, "
-        f"{mapped}): export one of them, or describe your XML in a rig mapping and give it with --mapping "
-        "(see docs/rig-mappings.md)."
+        f"{source.path} is in none of the known formats (Metashape XML, OpenCV, COLMAP, transforms.json, Anipose, "
+        f"ActorsHQ, poses_bounds.npy, RealityScan XMP, {mapped}): export one of them, or describe your XML in a rig "
+        "mapping and give it with --mapping (see docs/rig-mappings.md)."
     )

@@ -1,4 +1,4 @@
-"""OpenCV calibrations: one file for all cameras, one per camera, or EasyMocap's intrinsics and extrinsics files.
+"""OpenCV calibrations: one file for all cameras, one per camera, EasyMocap's two files, or Anipose's TOML.
 
 OpenCV leaves the names of entries to each program, so many spellings are accepted.
 """
@@ -37,8 +37,8 @@ Fields = dict[str, Any]
 
 # Spelled in any letter case, and with or without the underscores.
 SPELLINGS = {
-    "camera matrix": "K M mtx camera_matrix camera_mat intrinsic intrinsics intrinsic_matrix",
-    "distortion": "D dist distortion dist_coeff dist_coeffs dist_coef dist_coefs distortion_coeffs "
+    "camera matrix": "K M mtx matrix camera_matrix camera_mat intrinsic intrinsics intrinsic_matrix",
+    "distortion": "D dist distortion distortions dist_coeff dist_coeffs dist_coef dist_coefs distortion_coeffs "
     "distortion_coefficients",
     "rotation": "R rvec rotation rotation_vector",
     "rotation matrix": "Rot rmat rotation_matrix",
@@ -46,7 +46,7 @@ SPELLINGS = {
     "pose": "RT extrinsic extrinsics extrinsic_matrix",
     "width": "W width image_width",
     "height": "H height image_height",
-    "size": "size image_size resolution",
+    "size": "size image_size img_size resolution",
     "model": "model camera_model distortion_model",
     "fisheye": "fisheye is_fisheye fisheye_model",
     "name": "name camera_name serial",
@@ -112,7 +112,9 @@ def _cameras_in(table: dict[str, Any], default_name: str) -> Iterator[tuple[str,
     """A table is one camera, or holds many: as K_cam1 and R_cam1, or as a table or list entry each."""
     own = _own_fields(table)
     if _holds_geometry(own):
-        yield str(own.get("name", default_name)).strip(), own
+        # Caliscope numbers its cameras, and names their videos so.
+        numbered = (f"{prefix}_{table[key]}" for key, prefix in (("cam_id", "cam"), ("port", "port")) if key in table)
+        yield str(own.get("name", next(numbered, default_name))).strip(), own
         return
     named: dict[str, Fields] = {}
     for key, value in table.items():
@@ -142,6 +144,8 @@ def _own_fields(table: dict[str, Any]) -> Fields:
 def _add(fields: Fields, field: str, value: Any) -> None:
     if isinstance(value, dict):
         value = next(inner for key, inner in value.items() if key.lower() == "data")
+    if field in _GEOMETRY and isinstance(value, int | float):  # EasyVolcap's time t_00, beside the translation T_00
+        return
     # OpenPose's CameraMatrix is the pose.
     is_pose = field == "camera matrix" and isinstance(value, list) and len(value) == 12
     fields["pose" if is_pose else field] = value

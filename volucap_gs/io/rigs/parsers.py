@@ -1,7 +1,8 @@
-"""Calibration files as trees: XML, JSON, and OpenCV's FileStorage in XML, YAML or JSON."""
+"""Calibration files as trees: XML, JSON, and OpenCV's FileStorage in XML, YAML, JSON or TOML."""
 
 import json
 import re
+import tomllib
 from pathlib import Path
 from typing import Any
 
@@ -73,6 +74,11 @@ def parse_opencv_storage(path: Path) -> dict[str, Any]:
     suffix = path.suffix.lower()
     if suffix in YAML_SUFFIXES:
         tree = _parse_yaml(path)
+    elif suffix == ".toml":
+        try:
+            tree = tomllib.loads(read_text(path))
+        except (ValueError, RecursionError) as error:
+            raise UserError(f"{path} is not valid TOML ({error}): fix it there, or export the cameras again.") from None
     else:
         # OpenCV's own XML parser neither reads UTF-16 nor refuses entities.
         tree = parse_json(path) if suffix == ".json" else _from_element(parse_xml(path))

@@ -15,15 +15,17 @@ from volucap_gs.core.errors import UserError
 from volucap_gs.core.listing import listed
 from volucap_gs.core.names import child_named, children, folded
 from volucap_gs.io.colmap.reader import is_model_file, model_files, model_suffix, sparse_model
+from volucap_gs.io.rigs.actorshq import is_actorshq
 from volucap_gs.io.rigs.mapped_xml import mapping_matches
 from volucap_gs.io.rigs.metashape import is_metashape
 from volucap_gs.io.rigs.opencv import Fields, cameras_of_file, has_lens, has_pose
 from volucap_gs.io.rigs.parsers import YAML_SUFFIXES, MalformedXml, parse_json, parse_xml, read_text, xml_parser
+from volucap_gs.io.rigs.realityscan import is_realityscan
 from volucap_gs.io.rigs.rig_mapping import RigMapping, built_in_mappings
 from volucap_gs.io.rigs.transforms_json import is_transforms
 
 _XML_SUFFIXES = (".xml", ".mcal", ".qca", ".qca.txt")
-_UTF8_SUFFIXES = (".json", *YAML_SUFFIXES)
+_UTF8_SUFFIXES = (".json", ".toml", *YAML_SUFFIXES)
 _FOLDER_NAMES = ("calibration", "calibrations", "calib")
 _KEYWORDS = re.compile(rb"calibrat|intrinsic|extrinsic|distortion|opencv|transform_matrix", re.IGNORECASE)
 _STANDARD_NAMES = ("transforms", "intri", "extri")
@@ -34,6 +36,9 @@ class RigFormat(Enum):
     OPENCV = auto()
     COLMAP = auto()
     TRANSFORMS = auto()
+    ACTORSHQ = auto()
+    POSES_BOUNDS = auto()
+    REALITYSCAN = auto()
     MAPPED = auto()
     UNKNOWN = auto()
 
@@ -55,6 +60,8 @@ def resolve_source(path: Path, mapping: RigMapping | None = None) -> Calibration
         raise UserError(f"{path} holds no calibration: give the calibration's own file or folder.")
     if is_model_file(path) and path.exists():
         return _colmap_source(path.parent)
+    if path.suffix.lower() == ".xmp" and is_realityscan(path) and (sidecars := _xmp_source(path.parent)):
+        return sidecars
     source = CalibrationSource(path, RigFormat.MAPPED, (path,), mapping) if mapping else _file_source(path)
     if source.kind is RigFormat.OPENCV and (partner := _companion_file(path)):
         return CalibrationSource(path, RigFormat.OPENCV, tuple(sorted((path, partner))))
@@ -70,15 +77,40 @@ def find_source(folder: Path, mapping: RigMapping | None = None) -> CalibrationS
     subfolders = [child for child in children(folder) if child.is_dir()]
     named = [source for source in sources if source.path != folder and folded(source.path.stem) == "calibration"]
     named += filter(None, (find_source(child, mapping) for child in subfolders if folded(child.name) in _FOLDER_NAMES))
-    sources = named or [source for source in sources if source.kind is not RigFormat.UNKNOWN] or sources
+    known = named or [source for source in sources if source.kind is not RigFormat.UNKNOWN]
+    # These come second, since other tools export them beside a calibration that says more.
+    known = known or list(
+        filter(None, [_secondary_source(folder, subfolders) or _joined_across_subfolders(folder, subfolders)])
+    )
+    sources = known or sources
     if len(sources) > 1:
         names = listed(source.files[0].relative_to(folder).as_posix() for source in sources)
         raise UserError(f"{folder} holds several calibrations ({names}): choose one with --calibration.")
-    return sources[0] if sources else _joined_across_subfolders(folder, subfolders)
+    return sources[0] if sources else None
+
+
+def _xmp_source(folder: Path) -> CalibrationSource | None:
+    files = tuple(path for path in children(folder) if path.suffix.lower() == ".xmp" and is_realityscan(path))
+    return CalibrationSource(folder, RigFormat.REALITYSCAN, files) if files else None
+
+
+def _secondary_source(folder: Path, subfolders: list[Path]) -> CalibrationSource | None:
+    if poses := child_named(folder, "poses_bounds.npy"):
+        return _file_source(poses)
+    for path in (each for each in children(folder) if each.suffix.lower() == ".csv" and each.is_file()):
+        with suppress(UserError):
+            if is_actorshq(path):
+                return _file_source(path)
+    places = [folder, *(each for each in subfolders if folded(each.name) == "images")]
+    return next(filter(None, map(_xmp_source, places)), None)
 
 
 def _file_source(path: Path) -> CalibrationSource:
     suffix, files = path.suffix.lower(), (path,)
+    if suffix == ".npy":
+        return CalibrationSource(path, RigFormat.POSES_BOUNDS, files)
+    if suffix == ".csv":
+        return CalibrationSource(path, RigFormat.ACTORSHQ if is_actorshq(path) else RigFormat.UNKNOWN, files)
     if suffix == ".json" and is_transforms(parse_json(path)):
         return CalibrationSource(path, RigFormat.TRANSFORMS, files)
     if suffix in _UTF8_SUFFIXES:
@@ -103,7 +135,10 @@ def candidate_source(path: Path, mapping: RigMapping | None) -> CalibrationSourc
         if mapping and mapping_matches(mapping, parse_xml(path)):
             return CalibrationSource(path, RigFormat.MAPPED, (path,), mapping)
     with suppress(UserError):
-        if (source := _file_source(path)).kind is not RigFormat.UNKNOWN:
+        source = _file_source(path)
+        if source.kind is RigFormat.OPENCV and not cameras_of_file(path) and folded(path.stem) != "calibration":
+            return None  # a chessboard's description, say
+        if source.kind is not RigFormat.UNKNOWN:
             return source
         if path.suffix.lower() in _UTF8_SUFFIXES and folded(path.stem) != "calibration":
             return None  # settings and reports; a mapping could not read it either
@@ -129,6 +164,7 @@ def _is_text(path: Path) -> bool:
 
 def _sources_among(folder: Path, paths: Iterable[Path], mapping: RigMapping | None) -> list[CalibrationSource]:
     files = [path for path in paths if path.name.lower().endswith(_XML_SUFFIXES + _UTF8_SUFFIXES) and path.is_file()]
+    files = [path for path in files if not folded(path.name).startswith("volucap-")]
     sources = [source for path in files if (source := candidate_source(path, mapping))]
     parts = [each.path for each in sources if each.kind is RigFormat.OPENCV and not _is_whole_rig(each.path)]
     # An unreadable file among the parts must be an error, not a rig with one camera fewer.

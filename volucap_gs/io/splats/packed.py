@@ -19,13 +19,13 @@ from volucap_gs.geometry.sh import DC
 from volucap_gs.scene.splats import Splats, sanitized
 
 CHUNK = 256
-_VECTOR_BITS = 11, 10, 11
+VECTOR_BITS = 11, 10, 11
 _LOG_SCALE_LIMIT = 20
-_RANGED = ("x", "y", "z"), ("scale_x", "scale_y", "scale_z"), ("r", "g", "b")
-_SPZ_VERSION = 3
+RANGED = ("x", "y", "z"), ("scale_x", "scale_y", "scale_z"), ("r", "g", "b")
+SPZ_MAGIC, SPZ_VERSION, SPZ_HEADER = b"NGSP", 3, struct.Struct("<4sII4B")
 _SPZ_MAX_POSITION = 2**23 - 1
 _SPZ_MAX_FRACTION_BITS = 16
-_SPZ_COLOUR_GAIN = 0.15
+SPZ_COLOUR_GAIN = 0.15
 
 
 def _quantize_chunks(values: NDArray, widths: tuple[int, ...]) -> tuple[NDArray, NDArray]:
@@ -38,7 +38,7 @@ def _quantize_chunks(values: NDArray, widths: tuple[int, ...]) -> tuple[NDArray,
 
 def _ply_header(count: int, rest_values: int) -> bytes:
     lines = ["ply", "format binary_little_endian 1.0", f"element chunk {-(-count // CHUNK)}"]
-    lines += [f"property float {end}_{name}" for names in _RANGED for end in ("min", "max") for name in names]
+    lines += [f"property float {end}_{name}" for names in RANGED for end in ("min", "max") for name in names]
     lines += [f"element vertex {count}"]
     lines += [f"property uint packed_{name}" for name in ("position", "rotation", "scale", "color")]
     if rest_values:
@@ -48,14 +48,14 @@ def _ply_header(count: int, rest_values: int) -> bytes:
 
 def write_compressed_ply(path: Path, splats: Splats) -> None:
     splats = sanitized(splats.rows(morton_order(splats.means)))  # neighbours in one chunk keep its ranges tight
-    position_ranges, positions = _quantize_chunks(splats.means, _VECTOR_BITS)
-    scale_ranges, scales = _quantize_chunks(splats.log_scales.clip(-_LOG_SCALE_LIMIT, _LOG_SCALE_LIMIT), _VECTOR_BITS)
+    position_ranges, positions = _quantize_chunks(splats.means, VECTOR_BITS)
+    scale_ranges, scales = _quantize_chunks(splats.log_scales.clip(-_LOG_SCALE_LIMIT, _LOG_SCALE_LIMIT), VECTOR_BITS)
     colour_ranges, colours = _quantize_chunks(0.5 + DC * splats.sh[:, 0], (8, 8, 8))
     largest, others = _smallest_three(splats.quats_wxyz)
     words = [
-        _pack_fields(positions, _VECTOR_BITS),
+        _pack_fields(positions, VECTOR_BITS),
         _pack_fields(np.column_stack([largest, np.rint((others + 1) * 511.5)]), (2, 10, 10, 10)),
-        _pack_fields(scales, _VECTOR_BITS),
+        _pack_fields(scales, VECTOR_BITS),
         _pack_fields(np.column_stack([colours, _as_bytes(255 * expit(splats.opacity_logits))]), (8, 8, 8, 8)),
     ]
     rest_by_channel = _as_bytes(32 * splats.sh[:, 1:] + 127.5).transpose(0, 2, 1)
@@ -77,13 +77,13 @@ def write_spz(path: Path, splats: Splats) -> None:
     blocks = [
         positions,
         _as_bytes(255 * expit(splats.opacity_logits)),
-        _as_bytes(255 * (0.5 + _SPZ_COLOUR_GAIN * splats.sh[:, 0])),
+        _as_bytes(255 * (0.5 + SPZ_COLOUR_GAIN * splats.sh[:, 0])),
         _as_bytes(16 * (splats.log_scales + 10)),
         _pack_fields(np.column_stack([largest, signed]), (2, 10, 10, 10)),
         _as_bytes(128 * (splats.sh[:, 1:] + 1)),
     ]
     with path.open("wb") as raw, gzip.GzipFile("", "wb", 6, raw, mtime=0) as file:
-        file.write(struct.pack("<4sII4B", b"NGSP", _SPZ_VERSION, len(splats), splats.sh_degree, fraction_bits, 0, 0))
+        file.write(SPZ_HEADER.pack(SPZ_MAGIC, SPZ_VERSION, len(splats), splats.sh_degree, fraction_bits, 0, 0))
         for block in blocks:
             file.write(block.tobytes())
 

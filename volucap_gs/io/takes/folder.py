@@ -7,19 +7,23 @@ from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
+from volucap_gs.core.choices import Orientation
 from volucap_gs.core.errors import MissingInput, UserError
 from volucap_gs.core.listing import listed, listed_ranges
-from volucap_gs.core.names import absolute, child_named, is_image, match_names
+from volucap_gs.core.names import absolute, match_names
 from volucap_gs.core.notices import Note
 from volucap_gs.io.colmap.sequence import open_colmap_take
 from volucap_gs.io.media.image_reader import ImageReader
-from volucap_gs.io.media.images import UnreadableImage, alpha_holds_mattes
+from volucap_gs.io.media.images import UnreadableImage
 from volucap_gs.io.rigs.calibration import find_calibration, is_in_another_format, read_calibration
 from volucap_gs.io.takes.cameras import CameraChoice, without_cameras
+from volucap_gs.io.takes.encoding import with_encoding
 from volucap_gs.io.takes.frame_offsets import with_frame_offsets
-from volucap_gs.io.takes.layouts import Footage, find_footage, index_by_frame, scan_folder
+from volucap_gs.io.takes.given_masks import with_masks
+from volucap_gs.io.takes.layouts import Footage, find_footage, index_by_frame
 from volucap_gs.io.takes.letterbox import letterboxed_lens
 from volucap_gs.io.takes.options import DEFAULT_OPTIONS, TakeOptions
+from volucap_gs.io.takes.orientation import with_orientation
 from volucap_gs.io.takes.overrides import with_overrides
 from volucap_gs.io.takes.pattern import EXAMPLE, scan_pattern
 from volucap_gs.io.takes.plates import with_plates
@@ -27,9 +31,6 @@ from volucap_gs.io.takes.videos import CameraViews, read_videos
 from volucap_gs.scene.camera import Camera, Rig
 from volucap_gs.scene.take import ImageFiles, Layout, Take
 from volucap_gs.scene.timing import DEFAULT_FPS
-
-ViewsByCamera = dict[str, dict[int, ImageFiles]]
-_FLAT_MASKS = "{camera}_{frame}.*", "{camera}_{frame}_mask.*"
 
 
 def open_take(folder: Path, options: TakeOptions = DEFAULT_OPTIONS) -> Take:
@@ -52,7 +53,9 @@ def apply_options(take: Take, options: TakeOptions) -> Take:
     if options.undistorted:
         rig = replace(rig, cameras=tuple(each.with_lens(each.lens.without_distortion()) for each in rig.cameras))
     fps = options.given.fps or (take.fps if take.layout is Layout.VIDEOS else options.shared.fps or DEFAULT_FPS)
-    return with_plates(replace(take, rig=rig, undistorted=options.undistorted, hints=options.hints, fps=fps), options)
+    take = with_plates(replace(take, rig=rig, undistorted=options.undistorted, hints=options.hints, fps=fps), options)
+    given, shared = options.given, options.shared
+    return with_encoding(take, given.bit_depth or shared.bit_depth, given.colour_matrix or shared.colour_matrix)
 
 
 def _open_footage(folder: Path, options: TakeOptions) -> Take:
@@ -61,10 +64,13 @@ def _open_footage(folder: Path, options: TakeOptions) -> Take:
     found, warnings = _footage_in(folder, [camera.name for camera in rig.cameras], options), list(rig.warnings)
     cameras, skipped = _cameras_with_images(rig, calibration, found, options.cameras, warnings)
     indexed = _camera_views(found, cameras, warnings)
-    warnings += _gap_warnings(indexed.views)
+    warnings += _gap_warnings(indexed.frames_by_camera())
     footage, masked = indexed.views, False
     if options.reads_masks:
-        footage, masked = _with_masks(folder, footage, found.layout, options, warnings)
+        described = _scan_by_pattern(folder, options.given.mask_pattern, options.shared.mask_pattern, "--mask-pattern")
+        footage, masked = with_masks(folder, footage, found, described, warnings)
+    orientation = options.given.orientation or options.shared.orientation or Orientation.AUTO
+    footage = with_orientation(replace(rig, cameras=tuple(cameras)), footage, orientation, warnings)
     frames = sorted({frame for views in footage.values() for frame in views})
     sized = (_with_image_size(camera, footage[camera.name], warnings) for camera in cameras if footage.get(camera.name))
     rig = replace(rig, cameras=tuple(filter(None, sized)))
@@ -82,6 +88,7 @@ def _open_footage(folder: Path, options: TakeOptions) -> Take:
         mapping=mapping,
         fps=indexed.fps or DEFAULT_FPS,
         start_timecode=indexed.start_timecode,
+        frame_offsets=indexed.offsets,
         warnings=tuple(warnings),
     )
     return without_cameras(take, skipped)
@@ -169,12 +176,12 @@ def _with_image_size(camera: Camera, views: Mapping[int, ImageFiles], warnings: 
     return None
 
 
-def _gap_warnings(footage: ViewsByCamera) -> list[str]:
+def _gap_warnings(footage: Mapping[str, set[int]]) -> list[str]:
     """Frames that no camera has, and cameras that lack more than a single frame."""
     frames = {frame for views in footage.values() for frame in views}
     gaps = [(before + 1, after - 1) for before, after in pairwise(sorted(frames)) if after - before > 1]
     spans = listed(str(first) if first == last else f"{first}-{last}" for first, last in gaps)
-    lacking = {name: frames - views.keys() for name, views in footage.items()}
+    lacking = {name: frames - views for name, views in footage.items()}
     short = _missing_warnings("image", {name: lacked for name, lacked in lacking.items() if len(lacked) > 1})
     return [f"No camera has an image for frames {spans}.", *short] if gaps else short
 
@@ -186,56 +193,6 @@ def _missing_warnings(what: str, lacking: Mapping[str, set[int]]) -> list[str]:
         if frames:
             cameras_by_frames[f"{'frames' if len(frames) > 1 else 'frame'} {listed_ranges(frames)}"].append(name)
     return [f"Left out of {frames}, with no {what}: {listed(names)}." for frames, names in cameras_by_frames.items()]
-
-
-def _with_masks(
-    folder: Path, footage: ViewsByCamera, layout: Layout, options: TakeOptions, warnings: list[str]
-) -> tuple[ViewsByCamera, bool]:
-    """The views with their mask files, and whether the take came with masks in any form."""
-    found = _scan_by_pattern(folder, options.given.mask_pattern, options.shared.mask_pattern, "--mask-pattern")
-    masks_folder = child_named(folder, "masks")
-    if not found and masks_folder and masks_folder.is_dir():
-        flat = (scan_pattern(masks_folder, pattern) for pattern in _FLAT_MASKS)
-        found = scan_folder(masks_folder, footage, layout) or next(filter(None, flat), None)
-        if not found and any(map(is_image, masks_folder.rglob("*"))):
-            raise _no_mask_matches(masks_folder)
-    if not found:
-        firsts = [views[min(views)].image for views in footage.values() if views]
-        return footage, layout is not Layout.VIDEOS and alpha_holds_mattes(firsts)
-    if found.layout is Layout.VIDEOS:
-        raise UserError(f"The masks in {found.folder} are videos: export them as masks/<camera>/000001.png and so on.")
-    name_of = match_names(footage, found.files)
-    masks = {name: index_by_frame(found.files[name_of[name]], warnings) if name in name_of else {} for name in footage}
-    if layout is Layout.VIDEOS and any(0 in each for each in masks.values()):
-        warnings.append(
-            Note(f"The masks in {found.folder} count from 0: mask 0 goes with each video's first frame, 1.")
-        )
-        masks = {name: {frame + 1: path for frame, path in each.items()} for name, each in masks.items()}
-    masked: ViewsByCamera = {}
-    for name, views in footage.items():
-        _require_same_numbering(name, sorted(masks[name]), sorted(views), found.folder)
-        masked[name] = {frame: replace(view, mask=masks[name].get(frame)) for frame, view in views.items()}
-    if not any(view.mask for views in masked.values() for view in views.values()):
-        raise _no_mask_matches(found.folder)
-    return masked, True
-
-
-def _no_mask_matches(folder: Path) -> UserError:
-    return MissingInput(
-        f"No mask in {folder} matches an image: use the frames' camera names and frame numbers, "
-        "or describe the masks with --mask-pattern."
-    )
-
-
-def _require_same_numbering(camera: str, masks: list[int], images: list[int], folder: Path) -> None:
-    """Masks that are offset by some frames agree with each other, so no later check would catch them."""
-    if len(masks) != len(images) or masks == images or set(masks).isdisjoint(images):
-        return
-    if len({mask - image for mask, image in zip(masks, images, strict=True)}) == 1:
-        raise UserError(
-            f"{camera}'s masks in {folder} are numbered {listed_ranges(masks)}, but its images "
-            f"{listed_ranges(images)}: number them alike or, if they are, remove the masks that have no image."
-        )
 
 
 def _drop_unmasked_views(take: Take) -> Take:

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,9 +13,11 @@ from volucap_gs.core.names import children, children_named, folded, is_image, ma
 from volucap_gs.io.media.video import is_video
 from volucap_gs.scene.take import Layout
 
-FOOTAGE_FOLDERS = "frames", "images", "videos"
+FOOTAGE_FOLDERS = "frames", "images", "videos", "rgbs", "rgb"
+MASK_FOLDERS = "masks", "mask", "mattes", "_mask"
 PLATE_FOLDERS = "cleanplate", "cleanplates", "clean_plate", "plates"
-_OTHER_FOLDERS = {*PLATE_FOLDERS, "masks", "overrides", "sparse"}
+OTHER_FOLDERS = {*PLATE_FOLDERS, *MASK_FOLDERS, "overrides", "sparse"}
+_MASK_WORD = re.compile(r"(?:^|[._ -])(?:mask|matte)(?:[._ -]|(?=[0-9])|$)", re.IGNORECASE)
 MAX_FILES = 2_000_000
 
 
@@ -31,6 +34,7 @@ class Footage:
     layout: Layout
     folder: Path
     files: CameraFiles
+    masks: "Footage | None" = None  # those that lie beside these images
 
     def match_score(self, labels: Collection[str]) -> tuple[float, int]:
         """How well its cameras match these labels: intersection over union, then the number of exact matches."""
@@ -45,8 +49,20 @@ def check_file_count(folder: Path, count: int) -> None:
 
 
 def base_name(path: Path) -> str:
-    """`A`, for A.jpg and for its masks A.png, A.jpg.png and Metashape's A_mask.png."""
-    return re.sub(r"_mask$", "", without_image_suffix(path.stem), flags=re.IGNORECASE)
+    """`A`, for A.jpg and for its masks A.png, A.jpg.png, Metashape's A_mask.png and RealityScan's A.jpg.mask.png."""
+    return without_image_suffix("_".join(filter(None, _MASK_WORD.split(path.stem))) or path.stem)
+
+
+def is_mask_name(path: Path, siblings: Collection[str]) -> bool:
+    """Whether a file among images is named as a mask. `siblings` are the names in its folder."""
+    return bool(_MASK_WORD.search(path.stem)) or path.stem in siblings
+
+
+def _split_masks(paths: list[Path]) -> tuple[list[Path], list[Path]]:
+    """Images, and the masks among them. Files that are all named as masks are in a folder of masks."""
+    names = {path.name for path in paths}
+    masks = {path for path in paths if is_mask_name(path, names)}
+    return ([path for path in paths if path not in masks], sorted(masks)) if len(masks) < len(paths) else (paths, [])
 
 
 def trailing_number(name: str) -> int | None:
@@ -62,22 +78,39 @@ def without_frame_number(names: Sequence[str], frame: int) -> list[str]:
     return list(names)
 
 
-def scan_folder(folder: Path, labels: Collection[str], expected: Layout | None = None) -> Footage | None:
-    """`expected` breaks the tie where cameras and frames are numbered alike."""
-    entries, contents, count = children(folder), {}, 0
-    for child in entries:
-        if child.is_dir() and folded(child.name) not in _OTHER_FOLDERS:
-            contents[child.name] = children(child)
-            count += len(contents[child.name])
-            check_file_count(folder, count)
-    images = {name: found for name, paths in contents.items() if (found := list(filter(is_image, paths)))}
-    videos = [(path.stem, None, path) for path in filter(is_video, entries)]
-    videos += [(name, None, path) for name, paths in contents.items() for path in filter(is_video, paths)]
-    candidates = [
+def _candidates(folder: Path, files: dict[str, list[Path]]) -> list[Footage]:
+    """Every layout's reading of these files, which are by subfolder; "" is the folder itself."""
+    images = {name: found for name, paths in files.items() if name and (found := list(filter(is_image, paths)))}
+    videos = [
+        (name or base_name(path), None, path) for name, paths in files.items() for path in filter(is_video, paths)
+    ]
+    stills = [(base_name(path), 1, path) for path in filter(is_image, files[""])]
+    return [
         Footage(Layout.CAMERA_FOLDERS, folder, {name: numbered_images(paths) for name, paths in images.items()}),
         Footage(Layout.FRAME_FOLDERS, folder, group_by_camera(_frame_folder_images(images))),
         Footage(Layout.VIDEOS, folder, group_by_camera(videos, key=str)),
+        Footage(Layout.STILLS, folder, group_by_camera(stills, key=str)),
     ]
+
+
+def scan_folder(folder: Path, labels: Collection[str], expected: Layout | None = None) -> Footage | None:
+    """`expected` breaks the tie where cameras and frames are numbered alike. Stills are found only if expected."""
+    stills = expected is Layout.STILLS
+    entries, contents, count = children(folder), {}, 0
+    for child in entries:
+        if child.is_dir() and folded(child.name) not in OTHER_FOLDERS:
+            contents[child.name] = children(child)
+            count += len(contents[child.name])
+            check_file_count(folder, count)
+    contents[""] = entries
+    split = {name: _split_masks([p for p in paths if is_image(p) or is_video(p)]) for name, paths in contents.items()}
+    for name, paths in contents.items():  # as in CAM01/mask/pha/000001.png
+        inner = (each for each in paths if name and folded(each.name) in MASK_FOLDERS)
+        split[name][1].extend(path for each in inner for path in sorted(each.rglob("*")) if is_image(path))
+    own, masks = (_candidates(folder, {name: each[side] for name, each in split.items()}) for side in (0, 1))
+    beside = {each.layout: each for each in masks if each.files}
+    candidates = [replace(each, masks=beside.get(each.layout) or next(iter(beside.values()), None)) for each in own]
+    candidates = [each for each in candidates if (each.layout is Layout.STILLS) == stills]
     scores = {each.layout: each.match_score(labels) for each in candidates if each.files}
     if not scores:
         return None
@@ -94,9 +127,10 @@ def scan_folder(folder: Path, labels: Collection[str], expected: Layout | None =
 
 def find_footage(take: Path, labels: Collection[str], expected: Layout | None = None) -> Footage | None:
     """In a folder of a usual name, or else in the take's own. Footage of other cameras is returned as a last resort."""
-    unmatched = None
-    for folder in (*children_named(take, FOOTAGE_FOLDERS), take):
-        found = scan_folder(folder, labels, expected) if folder.is_dir() else None
+    unmatched, folders = None, list(filter(Path.is_dir, (*children_named(take, FOOTAGE_FOLDERS), take)))
+    # Stills come last, since a take may also hold the photographs that it was calibrated from.
+    for layout, folder in product((None if expected is Layout.STILLS else expected, Layout.STILLS), folders):
+        found = scan_folder(folder, labels, layout)
         if found and found.match_score(labels)[0]:
             return found
         if found and (folder != take or found.layout is Layout.VIDEOS or len(found.files) > 1):

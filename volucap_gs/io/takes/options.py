@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from volucap_gs.core.choices import ColourMatrix, Orientation
 from volucap_gs.io.takes.cameras import CameraChoice
 from volucap_gs.scene.stage import NO_HINTS, StageHints
 
@@ -16,6 +17,9 @@ class TakeSources:
     mask_pattern: str | None = None
     fps: float | None = None
     frame_offset: str | None = None
+    orientation: Orientation | None = None
+    bit_depth: int | None = None
+    colour_matrix: ColourMatrix | None = None
 
 
 @dataclass(frozen=True)

@@ -136,3 +136,21 @@ def with_overrides(take: Take, options: TakeOptions) -> Take:
     if unused:
         warnings.append(f"Not used, in {folder} but matching no view: {listed(unused)}.")
     return replace(take, shots=views, overrides=folder, warnings=tuple(warnings))
+
+
+def claim_overrides(take: Take) -> None:
+    """Ties masks that were put in the folder by hand to this take, as `mask` does with its own."""
+    frames = {frame for frame, shots in take.shots.items() if any(shot.override for shot in shots.values())}
+    with suppress(OSError):  # the folder may be read-only
+        if take.overrides and (new := frames - frames_of_folder(take.overrides, take)):
+            write_owner(take, take.overrides, new)
+
+
+def frames_of_folder(folder: Path, take: Take) -> set[int]:
+    """The frames that this folder is known to be for. One inside the take is for all of them."""
+    if folder.is_relative_to(take.folder):
+        return set(take.frames) if folder.is_dir() else set()
+    with suppress(UserError):
+        if owner := _read_owner(folder):
+            return {frame for frame, _, _ in owner.images}
+    return set()

@@ -31,13 +31,15 @@ def scan_pattern(folder: Path, pattern: str) -> Footage | None:
         matches = {path: match for path, name in names.items() if (match := regex.fullmatch(name))}
         paths = list(matches)
     has_frames = "frame" in regex.groupindex
+    videos = [] if has_frames else list(filter(is_video, paths))
     files = group_by_camera(
-        (matches[path]["camera"], int(matches[path]["frame"]) if has_frames else None, path)
-        for path in filter(is_image if has_frames else is_video, paths)
+        (matches[path]["camera"], int(matches[path]["frame"]) if has_frames else None if videos else 1, path)
+        for path in videos or filter(is_image, paths)
     )
-    if not files and not has_frames and any(map(is_image, paths)):
-        raise _pattern_error(pattern, "images need {frame} as well")
-    return Footage(Layout.PATTERN if has_frames else Layout.VIDEOS, folder, files) if files else None
+    if not (has_frames or videos) and any(len(each) > 1 for each in files.values()):
+        raise _pattern_error(pattern, "images need {frame} as well, unless each camera has only one")
+    layout = Layout.PATTERN if has_frames else Layout.VIDEOS if videos else Layout.STILLS
+    return Footage(layout, folder, files) if files else None
 
 
 def _pattern_error(pattern: str, problem: str) -> UserError:

@@ -12,8 +12,9 @@ from volucap_gs.io.media.images import UnreadableImage
 from volucap_gs.io.media.video import is_video, probe_video
 from volucap_gs.io.takes.layouts import PLATE_FOLDERS, CameraFiles, NumberedFile, find_footage, group_by_camera
 from volucap_gs.io.takes.options import TakeOptions
+from volucap_gs.io.takes.orientation import flag_of
 from volucap_gs.io.takes.pattern import scan_pattern
-from volucap_gs.scene.take import ImageFiles, Layout, Take
+from volucap_gs.scene.take import Decoding, ImageFiles, Layout, Take
 
 MAX_PLATE_FRAMES = 9  # more would lower the noise too little to pay for reading them
 
@@ -28,6 +29,10 @@ def with_plates(take: Take, options: TakeOptions) -> Take:
     names, warnings = [camera.name for camera in take.rig.cameras], list(take.warnings)
     files = _plate_files(absolute(folder), names, options.given.pattern or options.shared.pattern, take.layout)
     views = {name: _plate_images(files[found], warnings) for name, found in match_names(names, files).items()}
+    # A plate may have a flag of its own, or none, and is treated as the camera's images are.
+    rotated = {name for each in take.shots.values() for name, view in each.items() if view.decoding.orientation != 1}
+    for name in rotated & views.keys():
+        views[name] = tuple(replace(each, decoding=Decoding(flag_of(each.image))) for each in views[name])
     plates = {name: views[name] for name in names if views.get(name)}
     if not plates:
         problem = (
@@ -55,7 +60,7 @@ def _plate_images(files: Sequence[NumberedFile], warnings: list[str]) -> tuple[I
     if not is_video(first):
         return tuple(ImageFiles(path) for _, path in sample_evenly(files, MAX_PLATE_FRAMES))
     try:
-        indices = sample_evenly(range(probe_video(first).length), MAX_PLATE_FRAMES)
+        indices = sample_evenly(probe_video(first).indices, MAX_PLATE_FRAMES)
     except UnreadableImage as error:
         warnings.append(str(error))
         return ()

@@ -8,7 +8,7 @@ from volucap_gs.core.names import children, folded
 from volucap_gs.io.media.video import is_video
 from volucap_gs.io.takes.layouts import FOOTAGE_FOLDERS
 
-_TAKE_PARTS = {*FOOTAGE_FOLDERS, "calibration.xml", "sparse"}
+_TAKE_PARTS = {*FOOTAGE_FOLDERS, "calibration.xml", "calibration.toml", "poses_bounds.npy", "sparse"}
 
 
 def find_take(name_or_path: str, root: Path | None) -> Path:

@@ -106,7 +106,12 @@ class Deformation(Reconstructor):
 
     def publish(self) -> None:
         store, (planned, trained) = self.store, self._trained()
-        if trained:
+        # A window that failed to train again is still in the earlier model.
+        is_behind = any(
+            not state and store.records.keys() & frames
+            for frames, state in zip(self._windows, self._states, strict=True)
+        )
+        if trained and not (is_behind and store.folder.deformation_path.is_file()):
             facts, blobs = run_facts(store.plan, trained[0][0]), map(self._files.read, planned)
             self._files.save_recovered()
             with store.folder.publish_result(store.folder.deformation_path) as temp:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from volucap_gs.core.errors import FrameError
 from volucap_gs.core.malloc import return_freed_memory
 from volucap_gs.dataset.frames import FrameData
 from volucap_gs.deformation.model import DeformingModel
@@ -71,6 +72,10 @@ class WindowTrainer:
                 with self._context.log.catch_failure(number):
                     frame = wait()
                     self._read[number] = bool(len(frame.points))
+                if number not in self._read and number in self._store.records.keys() - self._store.finished.redo:
+                    raise FrameError(
+                        f"its window would lose frame {number}, so it is kept as it is; --redo {number} allows that"
+                    )
                 if self._read.get(number):
                     yield frame
                 self._progress("tracking")(len(self._read) / len(outward))
