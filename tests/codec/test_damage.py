@@ -15,7 +15,7 @@ from tests.codec.decoding import decode
 from tests.codec.test_version_1 import VERSION_1_FILE
 from volucap_gs import UserError, open_sequence
 from volucap_gs.codec.layout import MAX_SPLATS
-from volucap_gs.runs.groups import group_frames
+from volucap_gs.runs.groups import coded_frames
 
 SEEDED = settings(max_examples=50, derandomize=True, deadline=None, database=None)
 WHOLE = VERSION_1_FILE.read_bytes()
@@ -122,4 +122,4 @@ def test_wrong_content_under_a_right_checksum_is_an_error_or_a_frame(index, edit
 
 def test_a_damaged_stored_group_lists_no_frames():
     blob = open_sequence(VERSION_1_FILE).group(1).packed()
-    assert (group_frames(blob), group_frames(blob[:-1]), group_frames(b"")) == ([5, 6], [], [])
+    assert [list(coded_frames(each)) for each in (blob, blob[:-1], b"")] == [[5, 6], [], []]
