@@ -28,14 +28,17 @@ def find_offsets(masks: CheckedMasks, diagnosis: Diagnosis) -> dict[str, int]:
         if camera.name not in costs or verdict is Verdict.SWAPPED:
             return 0
         is_suspect = camera.name in worst or verdict is not Verdict.FINE or best([every[len(every) // 2]])
-        return best(every) if is_suspect else 0
+        # In one frame alone, a rough mask may fit its neighbour's pose better by chance.
+        return best(every, 2 if verdict in (Verdict.FINE, Verdict.ROUGH) else 1) if is_suspect else 0
 
     offsets = zip(masks.cameras, in_parallel(offset_of, masks.cameras), strict=True)
     return {camera.name: offset for camera, offset in offsets if offset}
 
 
-def _best_offset(camera: Camera, masks: CheckedMasks, diagnosis: Diagnosis, noise: float, indices: list[int]) -> int:
-    """In these of the checked frames. It walks in each direction for as long as the fit improves."""
+def _best_offset(
+    camera: Camera, masks: CheckedMasks, diagnosis: Diagnosis, noise: float, indices: list[int], least: int = 1
+) -> int:
+    """In at least `least` of these checked frames. It walks in each direction for as long as the fit improves."""
 
     @cache
     def residuals(index: int, offset: int) -> SilhouetteResiduals:
@@ -52,7 +55,7 @@ def _best_offset(camera: Camera, masks: CheckedMasks, diagnosis: Diagnosis, nois
             before, after = (
                 SilhouetteResiduals.joined([residuals(i, at) for i in both]).cost(noise) for at in (0, offset)
             )
-            if not both or after >= last * before:
+            if len(both) < least or after >= last * before:
                 break
             last = after / before
             if before - after > _MIN_GAIN:
