@@ -38,8 +38,8 @@ def side_by_side(path: Path) -> Iterator[SplatFrame]:
 
 
 def measure(frames: Iterator[SplatFrame], folder: Path) -> None:
-    size = write_vgs(folder / "timed.vgs", SequenceFacts("timed"), [encode_group(frames)])
-    plays = []
+    write_vgs(folder / "timed.vgs", SequenceFacts("timed"), [encode_group(frames)])
+    size, plays = (folder / "timed.vgs").stat().st_size, []
     for _ in range(PLAYS):
         started = time.perf_counter(), time.process_time()
         sequence = open_sequence(folder / "timed.vgs")

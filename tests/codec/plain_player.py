@@ -4,6 +4,8 @@ import itertools
 import json
 import struct
 import zlib
+from bisect import bisect_right
+from collections import defaultdict
 
 import numpy as np
 import zstandard
@@ -12,8 +14,8 @@ from scipy.spatial.transform import Rotation
 from volucap_gs.geometry.sh import basis
 
 
-class Content:
-    def __init__(self, packed):
+class Version1:
+    def __init__(self, packed, contexts):
         self.bytes = iter(zstandard.decompress(packed))
 
     def number(self):
@@ -33,6 +35,104 @@ class Content:
             values[end - 1] = (folded >> 1) ^ -(folded & 1)
         return values.reshape(rows, columns)
 
+    def matrix(self, model, rows, columns):
+        return self.plane(rows, columns)
+
+    def deaths(self, table, count):
+        return np.flatnonzero(self.plane(len(table), 1)) if table else []
+
+    def changes(self, table, name, columns, levels):
+        return self.plane(len(table), columns)
+
+    def births(self, born, name, columns, levels):
+        return self.plane(len(born), columns)
+
+    def ids(self, count):
+        raw = bytes(itertools.islice(self.bytes, 8 * count))
+        return [int.from_bytes(raw[index::count], "little", signed=True) for index in range(count)]
+
+
+class Version2:
+    def __init__(self, packed, contexts):
+        self.bytes, self.contexts, self.changed = iter(packed[4:]), contexts, None
+        self.code, self.range = int.from_bytes(packed[:4], "big"), 2**32 - 1
+
+    def split(self, bound):
+        bit = int(self.code >= bound)
+        self.code, self.range = (self.code - bound, self.range - bound) if bit else (self.code, bound)
+        while self.range < 2**24:
+            self.code, self.range = self.code << 8 | next(self.bytes), self.range << 8
+        return bit
+
+    def bit(self, *context):
+        p, n = self.contexts[context]
+        bit, r = self.split((self.range >> 16) * p), int(np.log2(n + 2))
+        self.contexts[context] = p - (p >> r) if bit else p + ((65536 - p) >> r), min(n + 1, 127)
+        return bit
+
+    def value(self, *chosen):
+        if not self.bit(chosen, "nonzero"):
+            return 0
+        sign, e, m = 1 - 2 * self.bit(chosen, "sign"), 0, 1
+        while e < 31 and self.bit(chosen, "exponent", min(e, 9)):
+            e += 1
+        for _ in range(e):
+            m = 2 * m + (self.bit(chosen, "mantissa", min(e, 9), m) if m < 4 else self.split(self.range >> 1))
+        return sign * m
+
+    def plane(self, model, levels_and_classes, columns):
+        def magnitude(x):
+            return bisect_right([1, 4, 10, 24, 64, 192, 640], x)
+
+        values, recent = np.zeros((len(levels_and_classes), columns), np.int64), 0
+        for row, own in zip(values, levels_and_classes, strict=True):
+            largest = 0
+            if columns == 1 or self.bit((model, own, 0, magnitude(recent)), "row"):
+                for column in range(columns):
+                    place = 3 if largest else 0 if column == 0 else 2 if column == columns - 1 else 1
+                    row[column] = self.value(
+                        model, own, place, magnitude((recent + 16 * largest) >> 1 if largest else recent)
+                    )
+                    largest = min(255, max(largest, abs(row[column])))
+            recent += (16 * largest - recent) >> 2
+        return values
+
+    def matrix(self, model, rows, columns):
+        return self.plane(model, [(0, 0)] * rows, columns)
+
+    def rows(self, model, count):
+        return np.cumsum(self.matrix((model, "rows"), count, 1) + 1) - 1
+
+    def deaths(self, table, count):
+        return self.rows("deaths", count)
+
+    def changes(self, table, name, columns, levels):
+        values = np.zeros((len(table), columns), np.int64)
+        if not levels:
+            count = self.matrix("count", 1, 1)[0, 0]
+            rows = self.rows(name, count)
+            values[rows] = self.matrix(name, count, 1)
+            return values
+        if self.changed is None:
+            of_rows = [(level(splat, (0,)), min(splat["history"], 3)) for splat in table]
+            self.changed = np.flatnonzero(self.plane("changed", of_rows, 1))
+            for splat in table:
+                splat["earlier"], splat["history"] = splat["history"], 0
+        changed = [table[row] for row in self.changed]
+        of_rows = [(level(s, levels), bisect_right([2, 5, 10], 2 * s["history"] + s["earlier"])) for s in changed]
+        values[self.changed] = self.plane(name, of_rows, columns)
+        for splat, row in zip(table, values, strict=True):
+            splat["history"] += int(row.any())
+        return values
+
+    def births(self, born, name, columns, levels):
+        of_rows = [(level(splat, levels or (0,)) if "level0" in splat else 0, 0) for splat in born]
+        return self.plane((name, "births"), of_rows, columns)
+
+    def ids(self, count):
+        low, high = (np.cumsum(self.matrix(half, count, 1)) for half in ("low", "high"))
+        return (high << 32 | low % 2**32).tolist()
+
 
 def planes(degree):
     """Name, columns, the levels that add up to its step, follow."""
@@ -44,13 +144,17 @@ def planes(degree):
         yield f"chroma{band}", 4 * band + 2, (0, 3), int(band == 0)
 
 
+def level(splat, levels):
+    return min(max(sum(int(splat[f"level{index}"][0]) for index in levels), 0), 15)
+
+
 def step(splat, levels):
-    return 2 ** min(max(sum(int(splat[f"level{index}"][0]) for index in levels), 0), 15)
+    return 2 ** level(splat, levels)
 
 
 def change_survivors(content, table, nodes, degree, node_steps):
     for name, columns, levels, _ in planes(degree):
-        for splat, values in zip(table, content.plane(len(table), columns), strict=True):
+        for splat, values in zip(table, content.changes(table, name, columns, levels), strict=True):
             splat[name] += values * step(splat, levels)
         if name == "node":
             move(content, table, nodes, node_steps)
@@ -60,7 +164,7 @@ def move(content, table, nodes, node_steps):
     for (name, columns), size in zip(
         {"translation": 3, "strain": 9, "node_rotation": 4}.items(), (*node_steps, 1), strict=True
     ):
-        for node, values in zip(nodes, content.plane(len(nodes), columns), strict=True):
+        for node, values in zip(nodes, content.matrix(name + " of nodes", len(nodes), columns), strict=True):
             node[name] = node[name] + values * size
     for number, node in enumerate(nodes):
         members = [splat["position"] for splat in table if splat["node"][0] == number]
@@ -70,10 +174,10 @@ def move(content, table, nodes, node_steps):
 
 
 def read_births(content, count, degree):
-    born = [{} for _ in range(count)]
+    born = [{"history": 4} for _ in range(count)]
     for name, columns, levels, follow in planes(degree):
         prediction = 0
-        for splat, values in zip(born, content.plane(count, columns), strict=True):
+        for splat, values in zip(born, content.births(born, name, columns, levels), strict=True):
             splat[name] = prediction + values * step(splat, levels)
             prediction = prediction + (((splat[name] - prediction) * follow) >> 2)
     return born
@@ -107,21 +211,22 @@ def checked(stream, magic, length_type):
     prefix = struct.Struct(f"<4sI{length_type}I")
     found, version, length, checksum = prefix.unpack(stream.read(prefix.size))
     body = stream.read(length)
-    assert (found, version, zlib.crc32(body)) == (magic, 1, checksum)
-    return body
+    assert (found, version in (1, 2), zlib.crc32(body)) == (magic, True, checksum)
+    return version, body
 
 
-def play_group(body):
+def play_group(version, body):
     degree, id_kind, length, *origin, unit, log_size, translation_step, strain_step = struct.unpack_from(
         "<BBH5d2H", body
     )
     table, nodes, at = [], [], 48 + 20 * length
     entries = list(struct.iter_unpack("<5I", body[48:at]))
+    contexts = defaultdict(lambda: (32768, 0))
     counted_ids = itertools.count(2**32 * entries[0][0])
     for number, splats, births, node_count, size in entries:
-        content, at = Content(body[at : at + size]), at + size
-        if table:
-            table = [splat for splat, dies in zip(table, content.plane(len(table), 1), strict=True) if not dies[0]]
+        content, at = (Version1, Version2)[version - 1](body[at : at + size], contexts), at + size
+        dead = set(content.deaths(table, len(table) + births - splats))
+        table = [splat for row, splat in enumerate(table) if row not in dead]
         if table:
             change_survivors(content, table, nodes, degree, (translation_step, strain_step))
         if births:
@@ -130,14 +235,14 @@ def play_group(body):
                 for _ in range(len(nodes), node_count)
             ]
             table += read_births(content, births, degree)
-            raw = bytes(itertools.islice(content.bytes, 8 * births * (id_kind == 1)))
-            for index, splat in enumerate(table[-births:]):
-                splat["id"] = int.from_bytes(raw[index::births], "little", signed=True) if raw else next(counted_ids)
-        assert (len(table), next(content.bytes, None)) == (splats, None)
+            for splat, own in zip(table[-births:], content.ids(births) if id_kind == 1 else counted_ids, strict=False):
+                splat["id"] = own
+        assert len(table) == splats
+        assert next(content.bytes, None) is None or size == births
         yield number, [shown(splat, nodes, degree, origin, unit, log_size) for splat in table]
 
 
 def play(stream):
     """Each frame's number and splats. It only ever reads forwards."""
-    for _ in json.loads(checked(stream, b"VGSF", "I"))["groups"]:
-        yield from play_group(checked(stream, b"VGSG", "Q"))
+    for _ in json.loads(checked(stream, b"VGSF", "I")[1])["groups"]:
+        yield from play_group(*checked(stream, b"VGSG", "Q"))

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from tests.codec.decoding import decode
-from tests.codec.test_version_1 import VERSION_1_FILE
+from tests.codec.test_stored_versions import VERSION_1_FILE, VERSION_2_FILE
 from volucap_gs import UserError, open_sequence
 from volucap_gs.codec.layout import MAX_SPLATS
 from volucap_gs.runs.groups import coded_frames
@@ -72,8 +72,8 @@ def test_a_damaged_header_is_named(path, at, is_cut):
 
 
 def test_a_newer_version_asks_for_an_upgrade(path):
-    path.write_bytes(WHOLE[:4] + struct.pack("<I", 2) + WHOLE[8:])
-    with pytest.raises(UserError, match=r"version 2.*upgrade"):
+    path.write_bytes(WHOLE[:4] + struct.pack("<I", 3) + WHOLE[8:])
+    with pytest.raises(UserError, match=r"version 3.*upgrade"):
         open_sequence(path)
 
 
@@ -89,8 +89,9 @@ def test_a_header_that_contradicts_its_group_is_refused(path, wrong):
 
 
 @pytest.mark.parametrize(("count", "fault"), [(MAX_SPLATS, "ends too early"), (2**32 - 1, "counts are impossible")])
-def test_false_counts_allocate_nothing(path, count, fault):
-    group = open_sequence(VERSION_1_FILE).group(2)
+@pytest.mark.parametrize("stored", [VERSION_1_FILE, VERSION_2_FILE])
+def test_false_counts_allocate_nothing(path, stored, count, fault):
+    group = open_sequence(stored).group(2)
     blob = replace(group, entries=[group.entries[0]._replace(splats=count, births=count, nodes=count)]).packed()
     listed = {"frames": [9], "splats": [MAX_SPLATS], "bytes": len(blob)}
     write_with_header(path, json.loads(WHOLE[16:HEADER_END]) | {"groups": [listed]}, blob)
@@ -102,18 +103,20 @@ def test_false_counts_allocate_nothing(path, count, fault):
     assert peak < 1e6
 
 
-@settings(SEEDED, max_examples=120)
+@settings(SEEDED, max_examples=200)
 @given(
+    stored=st.sampled_from([VERSION_1_FILE, VERSION_2_FILE]),
     index=st.integers(0, 3),
     edits=st.lists(st.tuples(st.integers(0, 300) | st.integers(0), st.binary(max_size=6)), max_size=3),
 )
-def test_wrong_content_under_a_right_checksum_is_an_error_or_a_frame(index, edits):
-    group = open_sequence(VERSION_1_FILE).group(0)
-    content, frames, entries = bytearray(zstandard.decompress(group.frames[index])), group.frames[:], group.entries[:]
+def test_wrong_content_under_a_right_checksum_is_an_error_or_a_frame(stored, index, edits):
+    group = open_sequence(stored).group(0)
+    unpack, pack = (zstandard.decompress, zstandard.compress) if group.version == 1 else (bytes, bytes)
+    content, frames, entries = bytearray(unpack(group.frames[index])), group.frames[:], group.entries[:]
     for at, written in edits:
         start = at % (len(content) + 1)
         content[start : start + max(1, len(written))] = written
-    frames[index] = zstandard.compress(content)
+    frames[index] = pack(content)
     entries[index] = entries[index]._replace(size=len(frames[index]))
     with suppress(UserError):
         for frame, entry in zip(decode(replace(group, entries=entries, frames=frames).packed()), entries, strict=True):

@@ -9,9 +9,12 @@ from numpy.testing import assert_array_equal
 from tests.codec.decoding import decode
 from tests.support.moving_splats import assert_close, in_order_of, moving_frames
 from volucap_gs.codec import encoder
+from volucap_gs.codec.context_model import ContextModel
+from volucap_gs.codec.delta import FrameDelta, Sparse
 from volucap_gs.codec.fidelity import fidelity
-from volucap_gs.codec.group import Group
-from volucap_gs.codec.streams import PlaneReader, PlaneWriter
+from volucap_gs.codec.group import FrameEntry, Group, Ids
+from volucap_gs.codec.layout import NODE_PLANE, planes
+from volucap_gs.codec.plane_coder import PlaneCoder, new_contexts
 from volucap_gs.core.errors import UserError
 from volucap_gs.geometry.transforms import Similarity
 from volucap_gs.runs.groups import encode_group
@@ -31,13 +34,26 @@ def sizes_in(blob):
 
 @SEEDED
 @given(st.lists(st.lists(st.just(0) | st.integers(-(2**31), 2**31 - 1), max_size=300), max_size=4))
-def test_planes_are_lossless(planes):
-    writer = PlaneWriter()
-    for values in planes:
-        writer.plane(np.array(values, np.int32))
-    reader = PlaneReader(writer.finish(), 10_000)
-    assert [reader.plane(len(values)).dense(len(values), 1)[:, 0].tolist() for values in planes] == planes
-    reader.finish()
+def test_planes_are_lossless(columns):
+    writer, contexts = PlaneCoder.encoding(50_000), new_contexts()
+    for values in columns:
+        writer.matrix(contexts, len(values), 1, np.array(values, np.int32))
+    reader, contexts = PlaneCoder.decoding(packed := writer.bytes_written()), new_contexts()
+    assert [reader.matrix(contexts, len(values), 1, None)[:, 0].tolist() for values in columns] == columns
+    assert reader.bytes_read == len(packed)
+
+
+def test_skewed_values_take_little_more_than_their_entropy():
+    values = np.random.default_rng(0).choice([0, 1, -1, 5], (20_000, 3), p=(odds := np.array([0.9, 0.04, 0.04, 0.02])))
+    (writer := PlaneCoder.encoding(50_000)).matrix(new_contexts(), *values.shape, values)
+    assert 8 * len(writer.bytes_written()) == pytest.approx(-values.size * odds @ np.log2(odds), rel=0.04)
+
+
+def test_identical_splats_still_take_a_byte_each():
+    births, entry = dict.fromkeys([NODE_PLANE, *planes(0)], Sparse.of(np.zeros(1))), FrameEntry(1, 3000, 3000, 1, 0)
+    packed = ContextModel(0, Ids.NONE).encode(FrameDelta(births=births), entry)
+    assert len(packed) == 3000
+    assert ContextModel(0, Ids.NONE).decode(packed, entry).births.keys() == births.keys()
 
 
 @SEEDED

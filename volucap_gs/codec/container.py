@@ -120,7 +120,7 @@ def read_header(file: BinaryIO, path: Path) -> Header:
         if version > VERSION:
             raise UserError(f"{path} is of format version {version}, and this program reads {VERSION}: upgrade it.")
         text = file.read(min(size, _MAX_HEADER_BYTES))
-        if version == VERSION and len(text) == size and zlib.crc32(text) == checksum:
+        if version and len(text) == size and zlib.crc32(text) == checksum:
             with suppress(ValidationError):
                 return Header.model_validate_json(text)
     raise UserError(f"The header of {path} is damaged or cut short: copy or export the file again.")

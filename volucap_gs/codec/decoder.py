@@ -1,52 +1,17 @@
 """Decodes one closed group of frames."""
 
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
 
+from volucap_gs.codec import version_1
+from volucap_gs.codec.context_model import ContextModel
 from volucap_gs.codec.decoder_state import DecoderState
+from volucap_gs.codec.delta import FrameDelta
 from volucap_gs.codec.group import FrameEntry, Group, Ids
-from volucap_gs.codec.layout import NODE_PARTS, NODE_PLANE, NODE_ROTATION, Plane, attr_columns, planes
-from volucap_gs.codec.streams import VARINT_BYTES, DamagedData, PlaneReader, Sparse
+from volucap_gs.codec.layout import NODE_PARTS, NODE_PLANE
 from volucap_gs.codec.values import THREADS, decode_splats
 from volucap_gs.scene.splat_frame import SplatFrame
-
-
-@dataclass
-class FrameDelta:
-    """One parsed frame. Parsing needs no state, so it can run ahead while the previous frame is decoded."""
-
-    dead_rows: NDArray | None = None
-    reassignments: Sparse | None = None
-    node_parts: list[NDArray] = field(default_factory=list)
-    survivors: dict[Plane, Sparse] = field(default_factory=dict)
-    births: dict[Plane, Sparse] = field(default_factory=dict)
-    ids: NDArray | None = None
-
-
-def read_delta(group: Group, index: int) -> FrameDelta:
-    entry, before = group.entries[index], group.entries[index - 1] if index else FrameEntry(0, 0, 0, 0, 0)
-    max_values = before.splats + entry.splats * (attr_columns(group.sh_degree) + 5) + entry.nodes * NODE_ROTATION.stop
-    reader, delta = PlaneReader(group.frames[index], 2 * VARINT_BYTES * (max_values + 64)), FrameDelta()
-    survivors = entry.splats - entry.births
-    if before.splats:
-        delta.dead_rows = reader.plane(before.splats).dense(before.splats, 1)[:, 0].nonzero()[0]
-        if before.splats - len(delta.dead_rows) != survivors:
-            raise DamagedData("its births and deaths do not add up")
-    if survivors:
-        delta.reassignments = reader.plane(survivors)
-        for width in (part.stop - part.start for part in NODE_PARTS):
-            delta.node_parts.append(reader.plane(before.nodes * width).dense(before.nodes, width))
-        delta.survivors = {plane: reader.plane(survivors * plane.width) for plane in planes(group.sh_degree)}
-    if entry.births:
-        reader.require(entry.births)  # a byte a birth is guaranteed, so a false count allocates nothing
-        for plane in (NODE_PLANE, *planes(group.sh_degree)):
-            delta.births[plane] = reader.plane(entry.births * plane.width)
-        delta.ids = reader.ids(entry.births) if group.ids is Ids.STORED else None
-    reader.finish()
-    return delta
 
 
 class GroupDecoder:
@@ -56,6 +21,7 @@ class GroupDecoder:
 
     def _restart(self) -> None:
         self._state = DecoderState(self.group.sh_degree)
+        self._contexts = ContextModel(self.group.sh_degree, self.group.ids)
         self._decoded = self._born = 0
         self._read_ahead: Future[FrameDelta] | None = None
 
@@ -75,14 +41,18 @@ class GroupDecoder:
         ids = None if group.ids is Ids.NONE else self._state.ids.copy()
         return SplatFrame(group.entries[index].number, splats, ids, is_key=index == 0)
 
+    def _read(self, index: int) -> FrameDelta:
+        if self.group.version == 1:
+            return version_1.read_delta(self.group, index)
+        return self._contexts.decode(self.group.frames[index], self.group.entries[index])
+
     def _advance(self, pool: Executor) -> None:
         group, entry = self.group, self.group.entries[self._decoded]
-        delta = self._read_ahead.result() if self._read_ahead else read_delta(group, self._decoded)
+        delta = self._read_ahead.result() if self._read_ahead else self._read(self._decoded)
         self._decoded += 1
         if self._decoded < len(group.entries):
-            self._read_ahead = pool.submit(read_delta, group, self._decoded)
-        if delta.dead_rows is not None:
-            self._state.remove(delta.dead_rows)
+            self._read_ahead = pool.submit(self._read, self._decoded)
+        self._state.remove(delta.dead_rows)
         if delta.reassignments:
             self._state.change(NODE_PLANE, delta.reassignments)
             self._change_survivors(delta, pool)

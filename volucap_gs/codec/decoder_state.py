@@ -4,6 +4,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from volucap_gs.codec.delta import DamagedData, Sparse
 from volucap_gs.codec.layout import (
     MAX_LEVEL,
     NO_LEVEL,
@@ -15,7 +16,6 @@ from volucap_gs.codec.layout import (
     Plane,
     attr_columns,
 )
-from volucap_gs.codec.streams import DamagedData, Sparse
 
 _ALL = slice(None)
 _CHUNK_ROWS = 25_000

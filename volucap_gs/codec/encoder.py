@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from volucap_gs.codec import layout, nodes, quantization
+from volucap_gs.codec.context_model import ContextModel
 from volucap_gs.codec.decoder_state import DecoderState, next_prediction, step_of
+from volucap_gs.codec.delta import FrameDelta, Sparse
 from volucap_gs.codec.group import FrameEntry, Grid, Group, Ids, NodeSteps
 from volucap_gs.codec.layout import NODE, NODE_PLANE, POSITION_LEVEL, ROTATION, SHAPE_LEVEL, Plane
 from volucap_gs.codec.probe import BLUR, Sensitivity, SensitivityTracker, detail_size
-from volucap_gs.codec.streams import PlaneWriter
 from volucap_gs.codec.values import encode_attrs
 from volucap_gs.core.errors import UserError
 from volucap_gs.geometry import quaternions
@@ -24,7 +25,7 @@ from volucap_gs.scene.splats import Splats, is_finite, sanitized
 
 _MAX_POSITION_CODE = 1 << 29
 # In steps. Above a half, a value that sits between two codes does not flicker from one to the other.
-_CHANGE_DEAD_ZONE, _BIRTH_DEAD_ZONE = 0.65, 0.5
+_CHANGE_DEAD_ZONE, _BIRTH_DEAD_ZONE = 0.9, 0.6
 # Thresholds on a splat's keep score. The wide hysteresis stops splats from blinking.
 _PRUNE_BELOW, _ADD_LATE_ABOVE = 0.25, 2.0
 _NODE_TRANSLATION_STEP = 6  # pixels, for a tolerance of 1
@@ -48,7 +49,7 @@ class _Source(NamedTuple):
 
 
 @numba.njit(nogil=True, cache=True, error_model="numpy")
-def _residuals(codes: NDArray, target: NDArray, attrs: NDArray, plane: Plane, dead_zone: float) -> NDArray:
+def _residuals(codes: NDArray, target: NDArray, attrs: NDArray, plane: Plane, dead_zones: NDArray) -> NDArray:
     """Quantized residuals from `codes`, plus the running prediction if the plane has one, to `target`."""
     residuals, predictions = np.empty((len(codes), plane.width), np.int32), np.zeros(plane.width, np.int64)
     for row in range(len(codes)):
@@ -56,10 +57,18 @@ def _residuals(codes: NDArray, target: NDArray, attrs: NDArray, plane: Plane, de
         for offset in range(plane.width):
             prediction = codes[row, plane.column + offset] + predictions[offset]
             steps = (target[row, plane.column + offset] - prediction) / step
-            residual = round(steps) if abs(steps) > dead_zone else 0
+            residual = round(steps) if abs(steps) > dead_zones[row] else 0
             residuals[row, offset] = residual
             predictions[offset] = next_prediction(predictions[offset], prediction + residual * step, plane.follow)
     return residuals
+
+
+def _dead_zones(plane: Plane, current: NDArray, wanted: NDArray) -> NDArray:
+    """Steps are chosen for the logarithm of opacity, which the logit of a nearly opaque splat hardly changes."""
+    zones = np.full(len(current), _CHANGE_DEAD_ZONE)
+    if plane.column == layout.OPACITY:
+        zones *= 1 + np.exp(np.minimum(current[:, plane.column], wanted[:, plane.column]) / layout.ATTR_ONE)
+    return zones
 
 
 class _GroupEncoder:
@@ -68,6 +77,7 @@ class _GroupEncoder:
         self._sh_degree = first.splats.sh_degree
         self._ids = Ids.NONE if first.ids is None else Ids.COUNTED if options.prune else Ids.STORED
         self._state, self._sensitivity = DecoderState(self._sh_degree), SensitivityTracker()
+        self._contexts = ContextModel(self._sh_degree, self._ids)
         self._grid: Grid | None = None  # until a frame has splats
         translation = max(1, round(_NODE_TRANSLATION_STEP * quantization.UNITS_PER_PIXEL * self._tolerance))
         self._node_steps = NodeSteps(translation, (translation << layout.STRAIN_BITS) // _NODE_RADIUS)
@@ -82,21 +92,22 @@ class _GroupEncoder:
 
     def add(self, frame: SplatFrame) -> None:
         self._require_codable(frame)
-        state, writer, source = self._state, PlaneWriter(), self._analyse(frame)
+        state, delta, source = self._state, FrameDelta(), self._analyse(frame)
         rows, born = self._survivors_and_births(source)
         if state.count:
-            writer.plane(rows < 0)
-            state.remove(np.flatnonzero(rows < 0))
+            delta.dead_rows = np.flatnonzero(rows < 0)
+            state.remove(delta.dead_rows)
             rows, self._last_quats = rows[rows >= 0], self._last_quats[rows >= 0]
         if state.count:
             level_codes = quantization.level_codes(source.levels[rows], state.attrs[:, :ROTATION])
-            self._move_nodes(writer, source, rows, level_codes)
-            self._change_survivors(writer, source, rows, level_codes)
+            self._move_nodes(delta, source, rows, level_codes)
+            self._change_survivors(delta, source, rows, level_codes)
         if len(born):
-            born = self._add_births(writer, source, born)
+            born = self._add_births(delta, source, born)
         self._last_quats = source.splats.quats_wxyz[np.append(rows, born)]
-        self._frames.append(writer.finish())
-        self._entries.append(FrameEntry(frame.number, state.count, len(born), len(state.nodes), len(self._frames[-1])))
+        entry = FrameEntry(frame.number, state.count, len(born), len(state.nodes), 0)
+        self._frames.append(self._contexts.encode(delta, entry))
+        self._entries.append(entry._replace(size=len(self._frames[-1])))
 
     def _require_codable(self, frame: SplatFrame) -> None:
         if not is_finite(frame.splats).all():
@@ -135,34 +146,35 @@ class _GroupEncoder:
             rows[np.append(scores, 0)[rows] < _PRUNE_BELOW] = -1
         return rows, np.flatnonzero(is_born)
 
-    def _move_nodes(self, writer: PlaneWriter, source: _Source, rows: NDArray, level_codes: NDArray) -> None:
+    def _move_nodes(self, delta: FrameDelta, source: _Source, rows: NDArray, level_codes: NDArray) -> None:
         state, target = self._state, source.positions[rows]
         steps = 2.0 ** (level_codes[:, SHAPE_LEVEL] + level_codes[:, POSITION_LEVEL])
         quats, weights = source.splats.quats_wxyz[rows], source.sensitivity.opacity[rows]
         splat_rotations = nodes.weighted_rotations(self._last_quats, quats, weights)
         rotations, maps = nodes.fit_motion(state.coords, target, steps, splat_rotations, len(state.nodes))
-        reassignments = writer.plane(nodes.reassign_nodes(state.coords, target, steps, maps) - state.coords[:, NODE])
-        if len(reassignments.indices):
-            state.change(NODE_PLANE, reassignments)
+        delta.reassignments = Sparse.of(nodes.reassign_nodes(state.coords, target, steps, maps) - state.coords[:, NODE])
+        if len(delta.reassignments.indices):
+            state.change(NODE_PLANE, delta.reassignments)
             rotations, maps = nodes.fit_motion(state.coords, target, steps, splat_rotations, len(state.nodes))
         self._node_rotations = quaternions.multiply(rotations, self._node_rotations)
         strains = maps[:, :, :3].reshape(-1, 9) * 2**layout.STRAIN_BITS
         parts = maps[:, :, 3], strains, self._node_rotations * layout.NODE_ROTATION_ONE
         for part, step, exact in zip(layout.NODE_PARTS, self._node_steps.by_part, parts, strict=True):
             changes = np.rint((exact - state.nodes[:, part]) / step).astype(np.int32)
-            writer.plane(changes)
+            delta.node_parts.append(changes)
             state.nodes[:, part] += step * changes
         state.move()
 
-    def _change_survivors(self, writer: PlaneWriter, source: _Source, rows: NDArray, level_codes: NDArray) -> None:
+    def _change_survivors(self, delta: FrameDelta, source: _Source, rows: NDArray, level_codes: NDArray) -> None:
         state = self._state
         attrs = self._target_attrs(source, rows, state.coords[:, NODE], state.attrs, level_codes)
         for plane in layout.planes(self._sh_degree):
             target, alone = source.positions[rows] if plane.in_coords else attrs, plane._replace(follow=0)
-            changes = _residuals(state.codes(plane), target, state.attrs, alone, _CHANGE_DEAD_ZONE)
-            state.change(plane, writer.plane(changes))
+            changes = _residuals(state.codes(plane), target, state.attrs, alone, _dead_zones(plane, state.attrs, attrs))
+            delta.survivors[plane] = Sparse.of(changes)
+            state.change(plane, delta.survivors[plane])
 
-    def _add_births(self, writer: PlaneWriter, source: _Source, born: NDArray) -> NDArray:
+    def _add_births(self, delta: FrameDelta, source: _Source, born: NDArray) -> NDArray:
         """Returns `born` in the state's order: by node, then in Morton order, so that each predicts the next."""
         state, first = self._state, self._state.count
         born = born[morton_order(source.positions[born])]
@@ -178,12 +190,12 @@ class _GroupEncoder:
         attrs = self._target_attrs(source, born, node_ids, state.attrs[first:], level_codes)
         for plane in (NODE_PLANE, *layout.planes(self._sh_degree)):
             target = coords if plane.in_coords else attrs
-            changes = _residuals(state.codes(plane)[first:], target, state.attrs[first:], plane, _BIRTH_DEAD_ZONE)
-            # Dense positions keep the format's guarantee of at least a byte for each birth.
-            state.set_births(first, plane, writer.plane(changes, force_dense=plane.level == POSITION_LEVEL))
-        state.ids[first:] = source.ids[born]
-        if self._ids is Ids.STORED:
-            writer.ids(state.ids[first:])
+            changes = _residuals(
+                state.codes(plane)[first:], target, state.attrs[first:], plane, np.full(len(born), _BIRTH_DEAD_ZONE)
+            )
+            delta.births[plane] = Sparse.of(changes)
+            state.set_births(first, plane, delta.births[plane])
+        state.ids[first:] = delta.ids = source.ids[born]
         return born
 
     def _target_attrs(

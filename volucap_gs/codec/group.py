@@ -8,8 +8,8 @@ from enum import IntEnum
 from itertools import pairwise
 from typing import NamedTuple, Self
 
+from volucap_gs.codec.delta import DamagedData
 from volucap_gs.codec.layout import MAX_FRAME_NUMBER, MAX_GROUP_FRAMES, MAX_SPLATS, VERSION
-from volucap_gs.codec.streams import DamagedData
 from volucap_gs.geometry.sh import MAX_DEGREE
 
 MAGIC = b"VGSG"
@@ -48,6 +48,9 @@ class FrameEntry(NamedTuple):
     size: int
 
 
+NO_FRAME = FrameEntry(-1, 0, 0, 0, 0)  # what comes before a group's first
+
+
 @dataclass(frozen=True)
 class Group:
     sh_degree: int
@@ -56,6 +59,7 @@ class Group:
     node_steps: NodeSteps
     entries: list[FrameEntry]
     frames: list[bytes] | list[memoryview]
+    version: int = VERSION
 
     @property
     def numbers(self) -> list[int]:
@@ -65,12 +69,12 @@ class Group:
         grid = *self.grid.origin, self.grid.unit, self.grid.log_size
         header = _HEADER.pack(self.sh_degree, self.ids, len(self.entries), *grid, *self.node_steps)
         body = b"".join([header, *(_ENTRY.pack(*entry) for entry in self.entries), *self.frames])
-        return _PREFIX.pack(MAGIC, VERSION, len(body), zlib.crc32(body)) + body
+        return _PREFIX.pack(MAGIC, self.version, len(body), zlib.crc32(body)) + body
 
     @classmethod
     def unpacked(cls, blob: bytes) -> Self:
         """Every count is checked here, before a decoder allocates by it."""
-        body = _checked_body(blob)
+        version, body = _checked_body(blob)
         degree, ids, count, x, y, z, unit, log_size, *steps = _HEADER.unpack_from(body)
         at = _HEADER.size + count * _ENTRY.size
         if degree > MAX_DEGREE or ids > max(Ids) or not 0 < count <= MAX_GROUP_FRAMES or at > len(body):
@@ -84,21 +88,21 @@ class Group:
         for entry in entries:
             frames.append(body[at : at + entry.size])
             at += entry.size
-        return cls(degree, Ids(ids), Grid((x, y, z), unit, log_size), NodeSteps(*steps), entries, frames)
+        return cls(degree, Ids(ids), Grid((x, y, z), unit, log_size), NodeSteps(*steps), entries, frames, version)
 
 
-def _checked_body(blob: bytes) -> memoryview:
+def _checked_body(blob: bytes) -> tuple[int, memoryview]:
     if len(blob) < _PREFIX.size + _HEADER.size:
         raise DamagedData("it is cut short")
     magic, version, size, checksum = _PREFIX.unpack_from(blob)
     body = memoryview(blob)[_PREFIX.size :]
-    if magic != MAGIC or version != VERSION:
-        raise DamagedData(f"it is not a group of version {VERSION}")
+    if magic != MAGIC or not 1 <= version <= VERSION:
+        raise DamagedData(f"it is not a group of version 1 to {VERSION}")
     if len(body) < size:
         raise DamagedData("it is cut short")
     if len(body) > size or zlib.crc32(body) != checksum:
         raise DamagedData("its checksum is wrong")
-    return body
+    return version, body
 
 
 def _are_possible(entries: list[FrameEntry]) -> bool:
@@ -106,5 +110,5 @@ def _are_possible(entries: list[FrameEntry]) -> bool:
         before.number < now.number <= MAX_FRAME_NUMBER
         and now.births <= now.splats <= min(MAX_SPLATS, before.splats + now.births)
         and before.nodes <= now.nodes <= min(MAX_SPLATS, before.nodes + now.births)
-        for before, now in pairwise([FrameEntry(-1, 0, 0, 0, 0), *entries])
+        for before, now in pairwise([NO_FRAME, *entries])
     )

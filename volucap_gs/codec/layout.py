@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from volucap_gs.geometry.sh import coefficient_count
 
-VERSION = 1
+VERSION = 2
 MAX_SPLATS = 1 << 25
 MAX_FRAME_NUMBER = (1 << 31) - 1
 MAX_GROUP_FRAMES = 1024

@@ -6,8 +6,8 @@ from threading import Lock
 
 from volucap_gs.codec.container import GroupEntry, read_header
 from volucap_gs.codec.decoder import GroupDecoder
+from volucap_gs.codec.delta import DamagedData
 from volucap_gs.codec.group import Group
-from volucap_gs.codec.streams import DamagedData
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.listing import listed_ranges
 from volucap_gs.io.splats.stored_frames import find_sidecar, look_up_frame

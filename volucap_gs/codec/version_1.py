@@ -1,46 +1,15 @@
-"""A frame's integer planes, as one zstd frame of zigzag varints."""
-
-from typing import NamedTuple
+"""Parses the frames of a version 1 group: integer planes, as one zstd frame of zigzag varints."""
 
 import numba
 import numpy as np
 import zstandard
 from numpy.typing import NDArray
 
+from volucap_gs.codec.delta import DamagedData, FrameDelta, Sparse
+from volucap_gs.codec.group import NO_FRAME, Group, Ids
+from volucap_gs.codec.layout import NODE_PARTS, NODE_PLANE, NODE_ROTATION, attr_columns, planes
+
 VARINT_BYTES = 5
-_MIN_BLOCK_BYTES = 160  # bytes
-# The numbers are noise with a skewed histogram: zstd's Huffman stage gains, and its short matches only cost.
-_COMPRESSION = zstandard.ZstdCompressionParameters.from_level(1, min_match=7, hash_log=6)
-
-
-class DamagedData(Exception):
-    """Corrupt data. The text is a clause, which the caller puts in a message that names the file."""
-
-
-class Sparse(NamedTuple):
-    """The entries of a plane, counted row by row, that may differ from zero."""
-
-    indices: NDArray  # uint32, ascending
-    values: NDArray  # int32
-
-    def dense(self, rows: int, width: int) -> NDArray:
-        values = np.zeros(rows * width, np.int32)
-        values[self.indices] = self.values
-        return values.reshape(rows, width)
-
-
-@numba.njit(nogil=True, cache=True)
-def _varints(numbers: NDArray) -> NDArray:
-    data, at = np.empty(VARINT_BYTES * len(numbers), np.uint8), 0
-    for each in numbers:
-        number = np.int64(each)
-        while number > 127:
-            data[at] = number & 127 | 128
-            number >>= 7
-            at += 1
-        data[at] = number
-        at += 1
-    return data[:at].copy()
 
 
 @numba.njit(nogil=True, cache=True)
@@ -77,37 +46,6 @@ def _unzigzag(numbers: NDArray) -> NDArray:
     for index in range(len(numbers)):
         values[index] = (numbers[index] >> 1) ^ -(values[index] & 1)
     return values
-
-
-class PlaneWriter:
-    def __init__(self) -> None:
-        self._parts: list[NDArray] = []
-
-    def plane(self, values: NDArray, force_dense: bool = False) -> Sparse:
-        flat = values.astype(np.int32, copy=False).ravel()
-        indices = np.flatnonzero(flat)
-        sparse = Sparse(indices.astype(np.uint32), flat[indices])
-        # Huffman codes spend a whole bit on each zero, which only pays where zeros are the minority.
-        is_dense = force_dense or 2 * len(indices) > len(flat)
-        stored = flat if is_dense else sparse.values
-        self._parts.append(_varints(np.array([len(stored)], np.uint32)))
-        if not is_dense:
-            self._parts.append(_varints((np.diff(indices, prepend=-1) - 1).astype(np.uint32)))
-        self._parts.append(_varints((stored << 1 ^ stored >> 31).view(np.uint32)))
-        return sparse
-
-    def ids(self, ids: NDArray) -> None:
-        self._parts.extend(np.ascontiguousarray(ids.astype("<i8").view(np.uint8).reshape(-1, 8).T))
-
-    def finish(self) -> bytes:
-        size = sum(len(part) for part in self._parts)
-        stream = zstandard.ZstdCompressor(compression_params=_COMPRESSION).compressobj(size)
-        pieces = []
-        for part in self._parts:
-            pieces.append(stream.compress(part.data))
-            if len(part) >= _MIN_BLOCK_BYTES:  # each block gets a Huffman table of its own
-                pieces.append(stream.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK))
-        return b"".join([*pieces, stream.flush()])
 
 
 class PlaneReader:
@@ -149,3 +87,26 @@ class PlaneReader:
     def finish(self) -> None:
         if self._at != len(self._data):
             raise DamagedData("a frame holds more than its counts allow")
+
+
+def read_delta(group: Group, index: int) -> FrameDelta:
+    entry, before = group.entries[index], group.entries[index - 1] if index else NO_FRAME
+    max_values = before.splats + entry.splats * (attr_columns(group.sh_degree) + 5) + entry.nodes * NODE_ROTATION.stop
+    reader, delta = PlaneReader(group.frames[index], 2 * VARINT_BYTES * (max_values + 64)), FrameDelta()
+    survivors = entry.splats - entry.births
+    if before.splats:
+        delta.dead_rows = reader.plane(before.splats).dense(before.splats, 1)[:, 0].nonzero()[0]
+        if before.splats - len(delta.dead_rows) != survivors:
+            raise DamagedData("its births and deaths do not add up")
+    if survivors:
+        delta.reassignments = reader.plane(survivors)
+        for width in (part.stop - part.start for part in NODE_PARTS):
+            delta.node_parts.append(reader.plane(before.nodes * width).dense(before.nodes, width))
+        delta.survivors = {plane: reader.plane(survivors * plane.width) for plane in planes(group.sh_degree)}
+    if entry.births:
+        reader.require(entry.births)  # a byte a birth is guaranteed, so a false count allocates nothing
+        for plane in (NODE_PLANE, *planes(group.sh_degree)):
+            delta.births[plane] = reader.plane(entry.births * plane.width)
+        delta.ids = reader.ids(entry.births) if group.ids is Ids.STORED else None
+    reader.finish()
+    return delta
