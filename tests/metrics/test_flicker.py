@@ -1,6 +1,7 @@
 import cv2
 import numpy as np
 import pytest
+import torch
 
 from tests.support.twin import random_splats, side_camera
 from volucap_gs.geometry.lens import Lens
@@ -22,7 +23,8 @@ def still(error, shift=0, crop=0):
     lens = Lens(photograph.shape[1], 160, 100, 100, 60 - crop, 80)
     solid = np.zeros(photograph.shape[:2], bool)
     solid[10:-10, 15:-15] = True
-    return {"CAM01": FlickerSample(lens, photograph, error[:, columns], solid)}
+    planes = (torch.tensor(each).permute(2, 0, 1) for each in (photograph, error[:, columns]))
+    return {"CAM01": FlickerSample(lens, *planes, torch.tensor(solid))}
 
 
 def test_an_error_that_moves_with_the_subject_is_no_flicker():

@@ -80,6 +80,13 @@ def test_splats_turn_with_the_body_rather_than_change_colour(frame_at, scratch, 
     assert abs(np.degrees(np.median(np.angle(new / old)))) == pytest.approx(15, abs=4)
 
 
+def test_a_performer_who_stands_still_gets_few_steps(frame_at, scratch, cpu):
+    start = scratch("solo", 1)
+    still, moving = (made(frame, cpu, start) for frame in (replace(frame_at("solo", 1), number=2), frame_at("solo", 3)))
+    assert still.steps < moving.steps / 2
+    assert quality(still.state, frame_at("solo", 1), cpu) > quality(start, frame_at("solo", 1), cpu) - 0.3
+
+
 def test_a_prop_is_born_and_dies(frame_at, scratch, cpu):
     def outside_performer(state, number):
         return np.count_nonzero(~frame_at("solo", number).silhouettes.contain(state.splats.means, 0.04))
@@ -124,7 +131,7 @@ def test_the_budget_holds_and_a_key_frame_keeps_its_splats(frame_at, scratch, cp
 
 def test_a_key_frame_is_tracked_on_the_stand_in_as_on_the_cpu(frame_at, scratch, cpu, monkeypatch):
     start, frame = scratch("solo", 1), frame_at("solo", 2)
-    start = replace(start, reference_psnr=None)
+    start = replace(start, reference=None)
     with stand_in_gpu(cpu, monkeypatch) as (gpu, _):
         on_gpu = made(frame, gpu, start, True, steps=230).state
     assert quality(on_gpu, frame, cpu) == pytest.approx(
@@ -132,15 +139,14 @@ def test_a_key_frame_is_tracked_on_the_stand_in_as_on_the_cpu(frame_at, scratch,
     )
 
 
-def test_wide_splats_just_outside_the_hull_protrude_and_narrow_ones_do_not(frame_at):
+def test_wide_splats_just_outside_the_hull_protrude_and_narrow_ones_do_not(frame_at, cpu):
     frame = frame_at("solo", 1)
     places = frame.points.positions * (1.25, 1, 1.25)
     is_outside = ~frame.silhouettes.contain(places, 0.005)
     assert 0.1 < is_outside.mean() < 0.9
     splats = splats_from_points(Points(places, frame.points.colours), 0)
     for widths, expected in (((0.02, 0.02, 0.001), True), ((0.02, 0.001, 0.001), False)):
-        found = protruding(
-            replace(splats, log_scales=np.log(np.tile(widths, (len(places), 1)))), frame, 0.75, BirthOptions()
-        )
+        sized = replace(splats, log_scales=np.log(np.tile(widths, (len(places), 1))))
+        found = protruding(SplatTensors.of(sized, cpu.device), frame, 0.75, BirthOptions()).numpy()
         assert (found[is_outside] == expected).all()
         assert not found[frame.silhouettes.contain(places)].any()

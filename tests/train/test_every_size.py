@@ -10,9 +10,10 @@ from scipy.spatial.transform import Rotation
 from tests.support.takes import frame_of
 from volucap_gs.geometry.lens import Lens
 from volucap_gs.geometry.transforms import rigid
-from volucap_gs.metrics.scoring import mean_psnr, quarter_size_psnr
+from volucap_gs.metrics.scoring import mean_psnr
 from volucap_gs.render.backend import SplatTensors
 from volucap_gs.render.renderer import Renderer
+from volucap_gs.render.target_cache import TargetCache
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.points import Points
 from volucap_gs.scene.view import View, mean_subject_pixels
@@ -40,7 +41,7 @@ def test_the_smallest_level_shows_the_full_figure(pixels, is_masked, levels):
 
 
 def test_tracked_frames_keep_their_minified_steps(cpu, monkeypatch, small_frame):
-    targets = ShuffledViews(small_frame.views, cpu.device, np.random.default_rng(0))
+    targets = ShuffledViews(small_frame.views, TargetCache(cpu), np.random.default_rng(0))
     monkeypatch.setattr(schedule, "FULL_FIGURE_PX", targets.subject_pixels / 64)
     refinement = TrainOptions(1000, 1000).refinement(targets, 60)
     assert Counter(map(refinement.shrink_at, range(60))) == {1: 40, 4: 10, 8: 10}
@@ -54,7 +55,7 @@ def test_a_frame_still_looks_right_at_a_quarter_of_its_size(cpu, monkeypatch, tm
         splats = SplatTensors.of(
             trained(cpu, frame.views[2:], frame.points, TrainOptions(400, frame.splats)), cpu.device
         )
-        return mean_psnr(splats, frame.views[:2], cpu), quarter_size_psnr(splats, frame.views[:2], cpu)
+        return mean_psnr(splats, frame.views[:2], cpu), mean_psnr(splats, frame.views[:2], cpu, shrink=4)
 
     full_alone, small_alone = scores()
     monkeypatch.setattr(schedule, "FULL_FIGURE_PX", mean_subject_pixels(frame.views) / 16)

@@ -43,8 +43,8 @@ def test_rates_fall_to_nearly_nothing_at_the_end():
 
 
 def test_the_count_follows_the_subjects_pixels_up_to_the_ceiling():
-    assert splat_count(10_000, 1, 10**6, False) == 22_000
-    assert splat_count(160_000, 0.5, 10**6, False) == 88_000
+    assert splat_count(8000, 1, 10**6, False) == 16_000
+    assert splat_count(216_000, 0.5, 10**6, False) == 72_000
     assert splat_count(160_000, 1, 50_000, False) == 50_000
     assert splat_count(10, 1, 50_000, True) == 50_000
 

@@ -1,17 +1,18 @@
 """How many splats and training steps a frame gets by default."""
 
-SPLATS_PER_DETAIL = 22
-DETAIL_EXPONENT = 0.75  # each doubling of resolution finds less new detail than the last
+SPLATS_PER_DETAIL = 40
+DETAIL_EXPONENT = 2 / 3  # each doubling of resolution finds less new detail than the last
 MIN_SPLATS = 500
-INITIAL_SPLAT_FRACTION = 0.7  # of the final count
+INITIAL_SPLAT_FRACTION = 0.7  # of the count before pruning
 
 
 def splat_count(subject_pixels: float, density: float, max_splats: int, fill: bool) -> int:
+    """The count to which a frame grows. Pruning then decides how many stay."""
     wanted = max(MIN_SPLATS, round(density * SPLATS_PER_DETAIL * subject_pixels**DETAIL_EXPONENT))
     return max_splats if fill else min(wanted, max_splats)
 
 
 def automatic_steps(splats: int, on_gpu: bool) -> int:
     """More splats take longer to converge, and a GPU can afford more steps."""
-    steps = (8000 if on_gpu else 4000) * min(1.0, splats / 30_000) ** 0.5 * max(1.0, splats / 300_000) ** 0.2
+    steps = (8000 if on_gpu else 3000) * min(1.0, splats / 30_000) ** 0.5 * max(1.0, splats / 300_000) ** 0.2
     return max(1000, int(round(steps, -2)))

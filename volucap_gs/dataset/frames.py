@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain, pairwise
-from typing import Self, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,6 +36,9 @@ from volucap_gs.scene.points import Points
 from volucap_gs.scene.stage import StageSpace
 from volucap_gs.scene.view import View, mean_subject_pixels
 
+if TYPE_CHECKING:  # loading needs no torch
+    from volucap_gs.render.target_cache import TargetCache
+
 MIN_POINTS = 20
 _STRAY_SLACK = 0.03  # of the cameras' distance
 _HAIR_SEED_SLACK = 0.01  # likewise
@@ -62,6 +65,7 @@ class FrameData:
     mattes: dict[str, Matte]  # by camera, on the stored images
     mask_images: dict[str, NDArray]  # overlays of faulty masks, by folder
     levels: dict[str, CellLevels]  # by camera, before any correction
+    targets: "TargetCache | None" = None  # its views, laid out for the device
 
     @property
     def lenses(self) -> dict[str, Lens]:
@@ -81,7 +85,8 @@ class FrameData:
             return self
         started, correct = time.perf_counter(), partial(correct_view, corrections=corrections)
         views, held_out = in_parallel(correct, self.views), in_parallel(correct, self.held_out)
-        return replace(self, views=views, held_out=held_out, seconds=self.seconds + time.perf_counter() - started)
+        seconds = self.seconds + time.perf_counter() - started
+        return replace(self, views=views, held_out=held_out, seconds=seconds, targets=None)
 
     def record(self, fingerprint: str) -> FrameRecord:
         """The part of a frame's record that describes its input."""

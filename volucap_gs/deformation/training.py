@@ -22,6 +22,7 @@ from volucap_gs.train.callbacks import Callbacks, Every
 from volucap_gs.train.from_scratch import TrainOptions, prune
 from volucap_gs.train.loop import fit
 from volucap_gs.train.mcmc import add_by_relocation
+from volucap_gs.train.pruning import PruningOptions
 from volucap_gs.train.schedule import rate_gain
 from volucap_gs.train.strategy import DensifySchedule
 
@@ -54,7 +55,7 @@ class WindowOptions:
     @property
     def warm_up(self) -> TrainOptions:
         splats = round(WARM_UP_SPLATS * self.frame.splats)
-        return replace(self.frame, steps=self.coarse_steps, splats=splats, exact_count=False)
+        return replace(self.frame, steps=self.coarse_steps, splats=splats, exact_count=False, pruning=PruningOptions(0))
 
 
 @dataclass(frozen=True)

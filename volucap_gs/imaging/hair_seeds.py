@@ -58,27 +58,34 @@ def are_near(positions: NDArray, hair_seeds: Points, radius: float) -> NDArray:
 def _search(starts: NDArray, steps: NDArray, projections: NDArray, layouts: NDArray, traces: NDArray) -> tuple:
     """The point on each ray that most cameras agree on, and their fraction."""
     points, agreements = starts.copy(), np.zeros(len(starts))
+    distances, seen, unseen = np.empty((3, 2 * _DEPTH_PX), np.int32)
     for ray in range(len(starts)):
-        for distance in range(-_DEPTH_PX, _DEPTH_PX):
-            x = starts[ray, 0] + distance * steps[ray, 0]
-            y = starts[ray, 1] + distance * steps[ray, 1]
-            z = starts[ray, 2] + distance * steps[ray, 2]
-            agreement = _agreement(x, y, z, projections, layouts, traces)
-            if agreement > agreements[ray]:
-                agreements[ray], points[ray, 0], points[ray, 1], points[ray, 2] = agreement, x, y, z
+        distances[:], seen[:], unseen[:], count = np.arange(-_DEPTH_PX, _DEPTH_PX), 0, 0, 2 * _DEPTH_PX
+        for index, (first, height, width) in enumerate(layouts):
+            start, step = _projected(projections[index], starts[ray], 1), _projected(projections[index], steps[ray], 0)
+            needed, kept = int(3 * (index + 1) >= len(layouts)), 0  # a third of the cameras would have seen it by now
+            for each in range(count):
+                depth = start[2] + distances[each] * step[2]
+                u, v = (start[0] + distances[each] * step[0]) / depth, (start[1] + distances[each] * step[1]) / depth
+                trace = 0
+                if depth > 0 and 0 <= u < width and 0 <= v < height:
+                    trace = traces[np.uint64(first + int(v) * width + int(u))]
+                ayes, noes, at = seen[each] + (trace > 0), unseen[each] + (trace < 0), np.uint64(kept)
+                distances[at], seen[at], unseen[at] = distances[each], ayes, noes
+                kept += (noes <= 3 + 2 * ayes) & (ayes >= needed)
+            count = kept
+        for each in range(count):
+            agreement = seen[each] / (seen[each] + unseen[each] + 1)
+            if seen[each] >= MIN_CAMERAS and agreement > agreements[ray]:
+                agreements[ray], points[ray] = agreement, starts[ray] + distances[each] * steps[ray]
     return points, agreements
 
 
 @njit(inline="always")
-def _agreement(x: float, y: float, z: float, p: NDArray, layouts: NDArray, traces: NDArray) -> float:
-    seen = unseen = 0
-    for index in range(len(p)):
-        inverse_depth = 1 / (p[index, 2, 0] * x + p[index, 2, 1] * y + p[index, 2, 2] * z + p[index, 2, 3])
-        u = (p[index, 0, 0] * x + p[index, 0, 1] * y + p[index, 0, 2] * z + p[index, 0, 3]) * inverse_depth
-        v = (p[index, 1, 0] * x + p[index, 1, 1] * y + p[index, 1, 2] * z + p[index, 1, 3]) * inverse_depth
-        if inverse_depth > 0 and 0 <= u < layouts[index, 2] and 0 <= v < layouts[index, 1]:
-            trace = traces[layouts[index, 0] + int(v) * layouts[index, 2] + int(u)]
-            seen, unseen = seen + (trace > 0), unseen + (trace < 0)
-            if unseen > 3 + 2 * seen:
-                return 0.0
-    return seen / (seen + unseen + 1) if seen >= MIN_CAMERAS else 0.0
+def _projected(p: NDArray, vector: NDArray, w: float) -> tuple[float, float, float]:
+    x, y, z = vector
+    return (
+        p[0, 0] * x + p[0, 1] * y + p[0, 2] * z + p[0, 3] * w,
+        p[1, 0] * x + p[1, 1] * y + p[1, 2] * z + p[1, 3] * w,
+        p[2, 0] * x + p[2, 1] * y + p[2, 2] * z + p[2, 3] * w,
+    )

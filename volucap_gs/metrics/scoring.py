@@ -1,24 +1,24 @@
 """PSNR and SSIM on the subject, over mid grey."""
 
 import math
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 import torch
+from torch import Tensor
 
-from volucap_gs.core.parallel import in_parallel
 from volucap_gs.imaging.plate_background import FIRM_WEIGHT
-from volucap_gs.imaging.views import downscale
 from volucap_gs.render.backend import Backend, SplatTensors
+from volucap_gs.render.filters import dilated
 from volucap_gs.render.loss import MATTE_PLANES, composite_for_comparison, over_plate_background
 from volucap_gs.render.ssim import WINDOW_RADIUS, ssim_map
 from volucap_gs.render.target import Target
+from volucap_gs.render.target_cache import TargetCache
 from volucap_gs.scene.view import View
 
 MARGIN_PX = 4  # the mask is grown by this, so that a halo counts and the empty image does not flatter
+QUARTER = 4
 _BAND_PIXELS = 2_000_000  # a whole 6K view would need gigabytes of floats
 
 
@@ -27,9 +27,8 @@ class Score(NamedTuple):
     ssim: float
 
 
-def scored_region(view: View) -> np.ndarray:
-    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * MARGIN_PX + 1,) * 2)
-    return (cv2.dilate(view.matte, disc) > 0) & view.valid
+def scored_region(target: Target) -> Tensor:
+    return dilated(target.pixels[3] > 0, MARGIN_PX) & (target.pixels[4] > 0)
 
 
 def decibels(mean_square: float) -> float:
@@ -37,67 +36,66 @@ def decibels(mean_square: float) -> float:
 
 
 @torch.no_grad()
-def render_and_photograph(splats: SplatTensors, view: View, backend: Backend) -> tuple[torch.Tensor, torch.Tensor]:
+def rendered(splats: SplatTensors, target: Target, backend: Backend) -> Tensor:
+    return backend.rasterize(splats, target.camera, splats.sh_degree).rgba
+
+
+def render_and_photograph(splats: SplatTensors, view: View, backend: Backend) -> tuple[Tensor, Tensor]:
     """The render and the photograph, each [3, H, W] over grey; over black if there is no mask."""
-    return as_scored(splats, view.without_plate, backend)
+    return as_scored(splats, Target.of(view.without_plate, backend.device), backend)
 
 
-@torch.no_grad()
-def as_scored(splats: SplatTensors, view: View, backend: Backend) -> tuple[torch.Tensor, torch.Tensor]:
-    return _paired(*_rendered(splats, view, backend), view)
+def as_scored(splats: SplatTensors, target: Target, backend: Backend) -> tuple[Tensor, Tensor]:
+    return _paired(rendered(splats, target, backend), target.pixels, target.is_masked)
 
 
-def _rendered(splats: SplatTensors, view: View, backend: Backend) -> tuple[torch.Tensor, torch.Tensor]:
-    target = Target.of(view, backend.device)
-    return backend.rasterize(splats, target.camera, splats.sh_degree).rgba, target.pixels
-
-
-def _paired(rgba: torch.Tensor, pixels: torch.Tensor, view: View) -> tuple[torch.Tensor, torch.Tensor]:
+def _paired(rgba: Tensor, pixels: Tensor, is_masked: bool) -> tuple[Tensor, Tensor]:
     """Where the plate may overrule the matte, the error is the one over the plate: clear glass is no fault."""
-    render, photograph = composite_for_comparison(rgba, pixels[:MATTE_PLANES], view.is_masked)
-    if view.plate:
+    render, photograph = composite_for_comparison(rgba, pixels[:MATTE_PLANES], is_masked)
+    if len(pixels) > MATTE_PLANES:
         render = torch.where(
             pixels[-1] < FIRM_WEIGHT, photograph + torch.sub(*over_plate_background(rgba, pixels)), render
         )
     return render.clamp(0, 1), photograph
 
 
-def _region_on(view: View, backend: Backend) -> torch.Tensor:
-    return torch.from_numpy(scored_region(view)).to(backend.device)
+def _targets(views: Sequence[View], backend: Backend, cache: TargetCache | None, shrink: int = 1) -> Iterator[Target]:
+    """Of the views that see the subject. Without a cache, one is held at a time."""
+    for view in views:
+        if view.subject_pixels:
+            yield from (cache or TargetCache(backend)).at([view], shrink)
 
 
-def _psnr(render: torch.Tensor, photograph: torch.Tensor, region: torch.Tensor) -> float:
-    return decibels((((render - photograph).square().mean(0) * region).sum() / region.sum()).item())
-
-
-@torch.no_grad()
-def _view_score(splats: SplatTensors, view: View, backend: Backend) -> Score:
-    (rgba, pixels), region = _rendered(splats, view, backend), _region_on(view, backend)
+def _view_score(splats: SplatTensors, target: Target, backend: Backend) -> Score:
+    rgba, pixels, region = rendered(splats, target, backend), target.pixels, scored_region(target)
     sums, rows = torch.zeros(2, device=backend.device), max(1, _BAND_PIXELS // region.shape[1])
     for top in range(0, len(region), rows):
         wider = slice(max(0, top - WINDOW_RADIUS), top + rows + WINDOW_RADIUS)
-        render, photograph = _paired(rgba[:, wider], pixels[:, wider], view)
+        render, photograph = _paired(rgba[:, wider], pixels[:, wider], target.is_masked)
         maps = torch.stack([(render - photograph).square().mean(0), ssim_map(render, photograph).mean(0)])
         sums += (maps[:, top - wider.start :][:, :rows] * region[top : top + rows]).sum((1, 2))
-    mean_square, ssim = (sums / region.sum()).tolist()
+    mean_square, ssim = (sums / region.sum().clamp_min(1)).tolist()
     return Score(decibels(mean_square), ssim)
 
 
-def score(splats: SplatTensors, views: Sequence[View], backend: Backend) -> Score | None:
+def score(
+    splats: SplatTensors, views: Sequence[View], backend: Backend, cache: TargetCache | None = None
+) -> Score | None:
     """The mean over the views that see the subject."""
-    scores = [_view_score(splats, view, backend) for view in views if view.subject_pixels]
+    scores = [_view_score(splats, target, backend) for target in _targets(views, backend, cache)]
     return Score(*np.mean(scores, 0).tolist()) if scores else None
 
 
-def mean_psnr(splats: SplatTensors, views: Sequence[View], backend: Backend) -> float:
-    """`score`'s PSNR alone, which takes a fraction of the time. Every view must see the subject."""
-    return float(np.mean([_psnr(*as_scored(splats, view, backend), _region_on(view, backend)) for view in views]))
-
-
-def quarter_size_psnr(splats: SplatTensors, views: Sequence[View], backend: Backend) -> float | None:
-    """Viewers widen every splat to about a pixel, so a result can be right at full size and wrong at a smaller one."""
-    small = [view for view in in_parallel(partial(downscale, factor=4), views) if view.subject_pixels]
-    return mean_psnr(splats, small, backend) if small else None
+def mean_psnr(
+    splats: SplatTensors, views: Sequence[View], backend: Backend, cache: TargetCache | None = None, shrink: int = 1
+) -> float:
+    """`score`'s PSNR alone, which takes a fraction of the time. A view must see the subject."""
+    squares = []
+    for target in _targets(views, backend, cache, shrink):
+        region = scored_region(target)
+        errors = torch.sub(*as_scored(splats, target, backend)).square().mean(0)
+        squares.append((errors * region).sum() / region.sum().clamp_min(1))
+    return float(np.mean(list(map(decibels, torch.stack(squares).tolist()))))
 
 
 def sample_views(views: Sequence[View], count: int) -> list[View]:

@@ -2,19 +2,36 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 
 from volucap_gs.core.choices import Mode
 from volucap_gs.core.errors import FrameError
 from volucap_gs.dataset.frames import FrameData
 from volucap_gs.metrics.flicker import FlickerSample, flicker, flicker_samples
-from volucap_gs.metrics.scoring import quarter_size_psnr, sample_views, score
+from volucap_gs.metrics.scoring import QUARTER, mean_psnr, sample_views, score
 from volucap_gs.pipeline.reconstructors.interface import Context, FrameResult
-from volucap_gs.render.backend import SplatTensors
+from volucap_gs.render.backend import Backend, SplatTensors
 from volucap_gs.render.devices import open_backend
+from volucap_gs.render.target_cache import TargetCache
 from volucap_gs.runs.records import FrameRecord
 from volucap_gs.runs.store import RunStore
+from volucap_gs.scene.view import View
+from volucap_gs.train.view_sampler import targets_of
 
 SCORED_TRAINING_VIEWS, FLICKER_VIEWS = 8, 4
+
+
+def scored_views(store: RunStore, frame: FrameData) -> list[View]:
+    return frame.held_out if store.plan.scoring_cameras else sample_views(frame.views, SCORED_TRAINING_VIEWS)
+
+
+def with_targets(store: RunStore, backend: Backend, frame: FrameData) -> FrameData:
+    """Lays out the images that training and scoring will ask for, so that the device need not wait for that."""
+    targets, seeing = targets_of(frame, backend), [view for view in frame.views if view.subject_pixels]
+    scored = [view for view in scored_views(store, frame) if view.subject_pixels]
+    for views, shrink in *((seeing, level) for level in targets.levels), (scored, 1), (scored, QUARTER):
+        targets.prepare(views, shrink)
+    return replace(frame, targets=targets)
 
 
 def stored_psnr(store: RunStore, frame: FrameData) -> float:
@@ -38,26 +55,28 @@ class Evaluator:
     def evaluate(self, result: FrameResult) -> FrameRecord:
         store, backend, frame, splats = self._store, self._backend, result.frame, result.output.splats
         before = self._stills_of(result.neighbour)
-        views = frame.held_out if store.plan.scoring_cameras else sample_views(frame.views, SCORED_TRAINING_VIEWS)
+        views, targets = scored_views(store, frame), targets_of(frame, backend)
         tensors = SplatTensors.of(splats, backend.device)
-        quality = score(tensors, views, backend) if len(splats) else None
-        now = self._stills(frame, tensors) if len(splats) else {}
+        quality = score(tensors, views, backend, targets) if len(splats) else None
+        now = self._stills(frame, tensors, targets) if len(splats) else {}
         self._last_stills = {frame.number: now}
         scores = {
             "steps": result.steps,
             "train_seconds": round(result.seconds, 2),
             "device": backend.description,
             "psnr": round(quality.psnr, 3) if quality else None,
-            "quarter_size_psnr": _rounded(quarter_size_psnr(tensors, views, backend)) if quality else None,
+            "quarter_size_psnr": round(mean_psnr(tensors, views, backend, targets, QUARTER), 3) if quality else None,
             "ssim": round(quality.ssim, 4) if quality else None,
             "flicker": _rounded(flicker(now, before)),
             "corrections": self._source.corrections_to_store(frame.number),
         }
         return frame.record(store.fingerprint(frame.number)).model_copy(update=scores | vars(result.lineage))
 
-    def _stills(self, frame: FrameData, splats: SplatTensors) -> Mapping[str, FlickerSample]:
+    def _stills(
+        self, frame: FrameData, splats: SplatTensors, targets: TargetCache | None = None
+    ) -> Mapping[str, FlickerSample]:
         views = [view for view in (*frame.held_out, *frame.views) if view.camera.name in self._flicker_cameras]
-        return flicker_samples(splats, views, self._backend)
+        return flicker_samples(splats, views, self._backend, targets)
 
     def _stills_of(self, number: int | None) -> Mapping[str, FlickerSample]:
         """A frame that an earlier command finished is read again."""

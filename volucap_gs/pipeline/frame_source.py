@@ -17,6 +17,7 @@ from volucap_gs.train.camera_refiner import CameraRefiner
 
 _NOTABLE_GAIN = 0.04
 Load = Callable[[int], FrameData]  # without corrections; it may be called on a thread
+Prepare = Callable[[FrameData], FrameData]
 
 
 class FrameSource:
@@ -33,21 +34,30 @@ class FrameSource:
         return self._load(number).corrected(self.corrections)
 
     def prefetch(
-        self, numbers: Sequence[int], retried: Container[int] = ()
+        self, numbers: Sequence[int], retried: Container[int] = (), prepare: Prepare = lambda frame: frame
     ) -> Generator[tuple[int, Callable[[], FrameData]]]:
-        """Nothing loads ahead until past the `retried` frames, so that another crash points to one frame."""
+        """Nothing loads ahead until past the `retried` frames, so that another crash points to one frame.
+
+        Once the corrections are known, they and `prepare` are applied on the loading thread too.
+        """
+        is_corrected = not self._store.config.settings.correct_cameras or bool(self.corrections)
+
+        def load(number: int) -> tuple[FrameData, bool]:
+            frame, corrections = self._load(number), self._corrections
+            return (prepare(frame.corrected(corrections)), True) if is_corrected or corrections else (frame, False)
+
         serial = max((index + 2 for index, number in enumerate(numbers) if number in retried), default=0)
         for number in numbers[:serial]:
-            yield number, partial(self._receive, partial(self._load, number))
-        with closing(prefetch(numbers[serial:], self._load)) as loading:
+            yield number, partial(self._receive, partial(load, number))
+        with closing(prefetch(numbers[serial:], load)) as loading:
             for number, wait in loading:
                 yield number, partial(self._receive, wait)
 
-    def _receive(self, wait: Callable[[], FrameData]) -> FrameData:
-        frame = wait()
+    def _receive(self, wait: Callable[[], tuple[FrameData, bool]]) -> FrameData:
+        frame, is_corrected = wait()
         self._store.require_as_many_views(frame.number, len(frame.views))
         self._on_loaded(frame)
-        return frame.corrected(self.corrections)
+        return frame if is_corrected else frame.corrected(self.corrections)
 
     @property
     def corrections(self) -> Corrections:

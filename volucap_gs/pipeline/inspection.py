@@ -122,8 +122,8 @@ def _estimate_from_a_frame(dataset: Dataset, settings: Settings, frames: Sequenc
     on_cpu, on_gpu = (settings.steps or automatic_steps(splats, is_gpu) for is_gpu in (False, True))
     views = area_ratio * _BYTES_PER_PIXEL * sum(view.matte.size for view in frame.views)
     inspection.lines |= {
-        "Splats": f"about {int(float(f'{splats:.2g}')):,} a frame, estimated from frame {frame.number}",
+        "Splats": f"about {int(float(f'{splats:.2g}')):,} a frame before pruning, estimated from frame {frame.number}",
         "Training": f"{on_cpu:,} steps on a CPU or {on_gpu:,} on a GPU, for a frame trained from scratch",
         "Memory": f"about {size_text(views)} for a frame's views",
-        "Disk": f"about {size_text(len(frames) * splats * bytes_per_splat(settings.sh_degree))} of PLY files",
+        "Disk": f"up to about {size_text(len(frames) * splats * bytes_per_splat(settings.sh_degree))} of PLY files",
     }

@@ -37,6 +37,16 @@ class SplatTensors(NamedTuple):
     def sh_degree(self) -> int:
         return math.isqrt(self.sh_rest.shape[1] + 1) - 1
 
+    @classmethod
+    def joined(cls, *parts: "SplatTensors") -> Self:
+        return cls(*map(torch.cat, zip(*parts, strict=True)))
+
+    def rows(self, indices: Tensor) -> Self:
+        return type(self)(*(part.index_select(0, indices) for part in self))
+
+    def detached(self) -> Self:
+        return type(self)(*(part.detach() for part in self))
+
     def to_splats(self) -> Splats:
         means, log_scales, quats, logits, dc, rest = (part.detach().cpu().numpy().copy() for part in self)
         return Splats(means, log_scales, quats, logits, np.concatenate([dc, rest], 1))
@@ -102,3 +112,9 @@ class Backend(Protocol):
         """The sum of `image_loss` over crops, batched where that is quicker."""
 
     def adam_step(self, updates: Sequence[AdamUpdate]) -> None: ...
+
+    def nearest(self, points: Tensor, among: Tensor, count: int = 1) -> tuple[Tensor, Tensor]:
+        """[N, count] distances and rows of `among`, nearest first. If `among` is too short, there are fewer columns."""
+
+    def host_buffer(self, shape: tuple[int, ...]) -> Tensor:
+        """Uninitialised bytes that the device can read without stopping the host."""

@@ -1,4 +1,4 @@
-"""The CUDA back end: gsplat's rasterizer, torch's loss and torch's fused Adam."""
+"""The CUDA back end: gsplat's rasterizer, the compiled loss and torch's fused Adam."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,6 +15,8 @@ from volucap_gs.render import loss
 from volucap_gs.render.backend import ADAM_BETAS, ADAM_EPSILON, AdamUpdate, DeviceCamera, SplatTensors
 from volucap_gs.render.gsplat_constants import NEAR_PLANE
 from volucap_gs.render.ssim import WINDOW_RADIUS
+
+_DISTANCES_AT_ONCE = 2**27
 
 
 @dataclass(frozen=True)
@@ -54,8 +56,13 @@ def _blank_renderings(splats: SplatTensors, lenses: Sequence[Lens]) -> list[_Cud
 
 
 class CudaBackend:
-    def __init__(self, device: torch.device, description: str) -> None:
+    def __init__(self, device: torch.device, description: str, compiler: str | None = None) -> None:
+        """`compiler` is the back end of `torch.compile` that fuses the loss."""
         self.device = device
+        self._image_loss = loss.image_loss
+        if compiler:
+            torch._dynamo.config.suppress_errors = True  # Triton needs a C compiler; without one the loss runs unfused
+            self._image_loss = torch.compile(loss.image_loss, backend=compiler, dynamic=True)
         self.description = description
         # SSIM subtracts nearly equal blurs, which TF32's ten bits would turn into noise.
         torch.backends.cudnn.allow_tf32 = False
@@ -100,7 +107,7 @@ class CudaBackend:
         ]
 
     def image_loss(self, rgba: Tensor, pixels: Tensor, background: Tensor, ssim_weight: float) -> Tensor:
-        return loss.image_loss(rgba, pixels, background, ssim_weight)
+        return self._image_loss(rgba, pixels, background, ssim_weight)
 
     def crops_loss(
         self, rgbas: Sequence[Tensor], pixels: Sequence[Tensor], background: Tensor, ssim_weight: float
@@ -110,7 +117,7 @@ class CudaBackend:
         for planes in sorted(set(map(len, pixels))):
             alike = [pair for pair in zip(rgbas, pixels, strict=True) if len(pair[1]) == planes]
             renders, images = map(_side_by_side, zip(*alike, strict=True))
-            losses.append(loss.image_loss(renders, images, background, ssim_weight))
+            losses.append(self._image_loss(renders, images, background, ssim_weight))
         return sum(losses[1:], losses[0])
 
     @torch.no_grad()
@@ -136,3 +143,14 @@ class CudaBackend:
             )
             if row_gains is not None:
                 values.lerp_(before, (1 - row_gains).reshape(-1, *[1] * (values.dim() - 1)))
+
+    def nearest(self, points: Tensor, among: Tensor, count: int = 1) -> tuple[Tensor, Tensor]:
+        """By brute force. `cdist` subtracts squared lengths, so both sets are centred first."""
+        centre, count = among.mean(0), min(count, len(among))
+        among = among - centre
+        chunks = (points - centre).split(max(1, _DISTANCES_AT_ONCE // len(among)))
+        distances, rows = zip(*(torch.cdist(each, among).topk(count, largest=False) for each in chunks), strict=True)
+        return torch.cat(distances), torch.cat(rows)
+
+    def host_buffer(self, shape: tuple[int, ...]) -> Tensor:
+        return torch.empty(shape, dtype=torch.uint8, pin_memory=torch.cuda.is_initialized())

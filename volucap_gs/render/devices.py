@@ -4,6 +4,7 @@ import logging
 import platform
 import shutil
 import sys
+from importlib.util import find_spec
 
 import numpy as np
 import torch
@@ -72,7 +73,8 @@ def _open_cuda(index: int, on_build: OnProgress) -> Backend:
     torch.cuda.set_device(index)
     if _SPILLS_TO_HOST:
         _limit_to_free_memory(index)
-    return CudaBackend(torch.device("cuda", index), torch.cuda.get_device_name(index))
+    compiler = "inductor" if find_spec("triton") else None  # on Windows it is the separate triton-windows
+    return CudaBackend(torch.device("cuda", index), torch.cuda.get_device_name(index), compiler)
 
 
 def render_one_splat(backend: Backend) -> None:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from volucap_gs.metrics.scoring import as_scored, render_and_photograph
 from volucap_gs.render.renderer import Renderer
+from volucap_gs.render.target import Target
 from volucap_gs.report.framing import orbit_cameras
 from volucap_gs.report.images import EmbeddedImage, embed, heatmap, limit_size, on_background, upright
 from volucap_gs.scene.camera import Camera
@@ -31,9 +32,9 @@ class ImageComparison(NamedTuple):
     @classmethod
     def of(cls, frame: int, view: View, renderer: Renderer, psnr: float) -> Self:
         """The error is the scored one, so glass that is correctly clear over the clean plate shows none."""
-        drawing = renderer.splats, view, renderer.backend
-        render, photograph = render_and_photograph(*drawing)
-        errors = torch.sub(*as_scored(*drawing)) if view.plate else render - photograph
+        splats, backend = renderer.splats, renderer.backend
+        render, photograph = scored = render_and_photograph(splats, view, backend)
+        errors = torch.sub(*(as_scored(splats, Target.of(view, backend.device), backend) if view.plate else scored))
         pair = (cv2.convertScaleAbs(cv2.merge(list(each.cpu().numpy())), alpha=255) for each in (photograph, render))
         shown = *pair, errors.square().mean(0).sqrt().cpu().numpy() * view.valid
         *pixels, difference = (upright(limit_size(each, _SIDE), view.camera) for each in shown)

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from volucap_gs.codec import encoder
 from volucap_gs.codec.container import write_container
+from volucap_gs.codec.delta import DamagedData
 from volucap_gs.codec.group import Group
 from volucap_gs.codec.quantization import DEFAULT_QUALITY
-from volucap_gs.codec.streams import DamagedData
 from volucap_gs.core.checksums import checksum
 from volucap_gs.core.errors import UserError
 from volucap_gs.geometry.transforms import Similarity

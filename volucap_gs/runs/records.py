@@ -144,6 +144,7 @@ class FrameRecord(_Stored):
     parent: Parent | None = None  # none if it was trained from scratch
     token: str = ""  # names this very result
     standard: float | None = None  # the PSNR on training cameras that frames tracked from it should hold
+    psnr_deviation: float | None = None  # how far recent frames were from that, in dB
     births: int = 0
     deaths: int = 0
     extra_work: list[str] = []

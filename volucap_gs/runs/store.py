@@ -10,8 +10,8 @@ from typing import Self
 import numpy as np
 
 from volucap_gs.codec.decoder import GroupDecoder
+from volucap_gs.codec.delta import DamagedData
 from volucap_gs.codec.group import Group
-from volucap_gs.codec.streams import DamagedData
 from volucap_gs.core.choices import Mode
 from volucap_gs.core.errors import DiskFull, FrameError, UserError
 from volucap_gs.core.manifest import Ownership, set_aside

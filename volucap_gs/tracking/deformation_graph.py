@@ -1,187 +1,131 @@
 """An embedded deformation graph (Sumner et al., 2007), with a robust as-rigid-as-possible regulariser."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-from numba import njit
-from numpy.typing import NDArray
-from scipy import sparse
-from scipy.sparse.linalg import cg
-from scipy.spatial import KDTree
-from scipy.spatial.transform import Rotation
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
 
-from volucap_gs.core.parallel import in_parallel
 from volucap_gs.geometry import quaternions, sh
-from volucap_gs.scene.splats import Splats
+from volucap_gs.render.backend import Backend, SplatTensors
+from volucap_gs.tracking.normal_equations import DataTerm, NormalEquations
+from volucap_gs.train.strategy import rotation_matrices
 
 NODES_PER_POINT, EDGES_PER_NODE = 4, 8
 _TEAR_STRAIN = 0.25  # of the nodes' spacing: an edge strained this much has half its weight, so that limbs can part
 _TEAR_GAP = 0.6  # likewise: nodes that put a point this far apart are on two sides of a tear
-_DAMPING = 1e-3
-_SOLVER_STEPS = 60
-_BLOCK_ROWS = 16384
-_product_terms = njit(inline="always")(quaternions.product_terms)
 
 
 class SkinWeights(NamedTuple):
     """Points, and the nodes that each is skinned to, nearest first."""
 
-    points: NDArray  # [N, 3], before the move
-    nodes: NDArray  # [N, K]
-    weights: NDArray  # [N, K]
+    points: Tensor  # [N, 3], before the move
+    nodes: Tensor  # [N, K]
+    weights: Tensor  # [N, K]
+
+    def rows(self, chosen: Tensor | slice) -> "SkinWeights":
+        return SkinWeights(*(part[chosen] for part in self))
 
 
-class DataTerm(NamedTuple):
-    """A quadratic cost d'Ad - 2b'd on each point's displacement d. A well-observed point has A near 1."""
-
-    information: NDArray  # [N, 3, 3]: A
-    rhs: NDArray  # [N, 3]: b
-
-
-def farthest_points(points: NDArray, count: int) -> NDArray:
+def farthest_points(points: Tensor, count: int) -> Tensor:
     """Farthest-point sampling, so that fingers and props get nodes too."""
-    columns = np.ascontiguousarray(points.T, np.float32)
-    rows, gaps = [0], np.full(len(points), np.inf, np.float32)
-    while len(rows) < count:
-        np.minimum(gaps, np.square(columns - columns[:, rows[-1], None]).sum(0), out=gaps)
-        if not gaps.any():
-            break
-        rows.append(int(gaps.argmax()))
-    return np.array(rows)
+    columns, gaps = points.T.contiguous(), torch.full_like(points[:, 0], torch.inf)
+    rows = [torch.zeros(1, dtype=torch.long, device=points.device)]
+    for _ in range(count - 1):
+        gaps = torch.minimum(gaps, (columns - columns.index_select(1, rows[-1])).square_().sum(0))
+        rows.append(gaps.max(0, keepdim=True).indices)
+    return torch.cat(rows).unique()
+
+
+def displacement_term(steps: Tensor, weights: Tensor) -> DataTerm:
+    return DataTerm(torch.diag_embed(weights[:, None].expand(-1, 3)), weights[:, None] * steps)
+
+
+def _product(a: Tensor, b: Tensor) -> Tensor:
+    return normalize(torch.stack(quaternions.product_terms(a.unbind(1), b.unbind(1)), 1))
 
 
 class DeformationGraph:
-    def __init__(self, centres: NDArray, features: NDArray) -> None:
+    def __init__(self, centres: Tensor, features: Tensor, backend: Backend) -> None:
         """`features` are further coordinates, such as velocity, that tell touching limbs apart."""
-        self.centres = centres.astype(np.float64)
-        self.translations, self.rotations = np.zeros_like(self.centres), Rotation.identity(len(centres))
-        self._tree = KDTree(np.hstack([centres, features]))
-        gaps, neighbours = self._tree.query(self._tree.data, range(2, min(len(centres), EDGES_PER_NODE + 1) + 1))
-        self.spacing = float(np.median(gaps[:, 0]))
-        self._from, self._to = np.arange(len(centres)).repeat(gaps.shape[1]), neighbours.ravel()
+        self.centres, self.translations = centres, torch.zeros_like(centres)
+        self.quats_wxyz = torch.eye(1, 4, device=backend.device).repeat(len(centres), 1)
+        self._backend, self._keys = backend, torch.cat([centres, features], 1)
+        gaps, neighbours = (part[:, 1:] for part in backend.nearest(self._keys, self._keys, EDGES_PER_NODE + 1))
+        self.spacing = float(gaps[:, 0].median())
+        own = torch.arange(len(centres), device=backend.device)[:, None].expand_as(neighbours)
+        self._edges = torch.stack([own, neighbours], 2).flatten(0, 1)
         # A prop in mid air still has nearest neighbours, but should not be tied to them.
-        self._edge_weights = np.exp(-np.square(gaps.ravel() / (2.5 * self.spacing)))
+        self._edge_weights = (-(gaps.flatten() / (2.5 * self.spacing)).square()).exp()
 
-    def skin(self, points: NDArray, features: NDArray) -> SkinWeights:
-        gaps, nodes = self._tree.query(
-            np.hstack([points, features]), min(len(self.centres), NODES_PER_POINT), workers=-1
-        )
-        weights = np.exp((gaps[:, :1] ** 2 - gaps**2) / (0.8 * self.spacing) ** 2)
-        return SkinWeights(points, nodes, weights / weights.sum(1, keepdims=True))
+    def skin(self, points: Tensor, features: Tensor) -> SkinWeights:
+        gaps, nodes = self._backend.nearest(torch.cat([points, features], 1), self._keys, NODES_PER_POINT)
+        return SkinWeights(points, nodes, (-(gaps / (0.8 * self.spacing)).square()).softmax(1))
 
-    def _arms(self, points: NDArray, nodes: NDArray) -> NDArray:
-        """[N, K, 3]: from each moved node to where it puts its point."""
-        return np.einsum("nkij,nkj->nki", self.rotations.as_matrix()[nodes], points[:, None] - self.centres[nodes])
+    def _proposals(self, points: Tensor, nodes: Tensor) -> Tensor:
+        """[3, K, N]: where each of its nodes puts each point. The long axis is last, which a CPU vectorises."""
+        rotations = rotation_matrices(self.quats_wxyz)
+        offsets = self.centres + self.translations - (rotations * self.centres[:, None]).sum(2)
+        maps = torch.cat([rotations, offsets[..., None]], 2).permute(2, 1, 0).reshape(12, -1)
+        x, y, z, offset = maps.gather(1, nodes.T.flatten().expand(12, -1)).view(4, 3, -1, len(points))
+        columns = points.T.contiguous()
+        return offset.addcmul_(x, columns[0]).addcmul_(y, columns[1]).addcmul_(z, columns[2])
 
-    def _deformed(self, skin: SkinWeights) -> tuple[NDArray, NDArray, NDArray]:
-        """Positions, arms and weights. Across a tear, a point goes with its nearest node and not half way."""
-        arms = self._arms(skin.points, skin.nodes)
-        proposals = arms + (self.centres + self.translations)[skin.nodes]
-        disagreement = np.square(proposals - proposals[:, :1]).sum(2) / (_TEAR_GAP * self.spacing) ** 2
-        weights = skin.weights * np.exp(-disagreement)
-        weights /= weights.sum(1, keepdims=True)
-        return np.einsum("nk,nki->ni", weights, proposals), arms, weights
+    def _deformed(self, skin: SkinWeights) -> tuple[Tensor, Tensor]:
+        """Proposals and their [K, N] weights. Across a tear, a point goes with its nearest node and not half way."""
+        proposals = self._proposals(skin.points, skin.nodes)
+        disagreement = (proposals - proposals[:, :1]).square_().sum(0) / (_TEAR_GAP * self.spacing) ** 2
+        weights = (-disagreement.clamp_max(50)).exp() * skin.weights.T
+        return proposals, weights / weights.sum(0)
 
-    def positions(self, skin: SkinWeights) -> NDArray:
-        return self._deformed(skin)[0]
+    def positions(self, skin: SkinWeights) -> Tensor:
+        proposals, weights = self._deformed(skin)
+        return (proposals * weights).sum(1).T.contiguous()
 
-    def deform(self, splats: Splats, skin: SkinWeights) -> Splats:
-        """SH coefficients rotate with their splat."""
-        rotations = self.rotations.as_matrix()
-        offsets = self.centres + self.translations - np.einsum("nij,nj->ni", rotations, self.centres)
-        sh_rotations = sh.rotation_matrices(rotations, splats.sh.shape[1]).astype(np.float32)
-        nodes = np.dstack([rotations, offsets]), self.rotations.as_quat(canonical=True, scalar_first=True), sh_rotations
-        moved = [np.empty(part.shape, np.float32) for part in (splats.means, splats.quats_wxyz, splats.sh)]
-
-        def deform_block(start: int) -> None:
-            rows = slice(start, start + _BLOCK_ROWS)
-            own, results = (tuple(part[rows] for part in parts) for parts in (skin, moved))
-            deform_rows(own, nodes, _TEAR_GAP * self.spacing, splats.quats_wxyz[rows], splats.sh[rows], results)
-
-        in_parallel(deform_block, range(0, len(splats), _BLOCK_ROWS))
-        return replace(splats, means=moved[0], quats_wxyz=moved[1], sh=moved[2])
-
-    def _jacobian(self, nodes: NDArray, translation_weights: NDArray, arms: NDArray) -> sparse.bsr_array:
-        """How points move with their nodes' translations and rotations. Rotations are scaled by the spacing."""
-        blocks = np.zeros((*nodes.shape, 3, 6))
-        for axis in range(3):
-            after, before = (axis + 1) % 3, (axis + 2) % 3
-            blocks[..., axis, axis] = translation_weights
-            blocks[..., axis, 3 + after] = arms[..., before] / self.spacing
-            blocks[..., axis, 3 + before] = -arms[..., after] / self.spacing
-        starts = np.arange(len(nodes) + 1) * nodes.shape[1]
-        return sparse.bsr_array(
-            (blocks.reshape(-1, 3, 6), nodes.ravel(), starts), (3 * len(nodes), 6 * len(self.centres))
+    def moved(self, splats: SplatTensors, skin: SkinWeights) -> SplatTensors:
+        """Positions and orientations alone."""
+        proposals, weights = self._deformed(skin)
+        quats = self.quats_wxyz.T.gather(1, skin.nodes.T.flatten().expand(4, -1)).view(4, *weights.shape)
+        return splats._replace(
+            means=(proposals * weights).sum(1).T.contiguous(),
+            quats_wxyz=_product((quats * weights).sum(1).T, splats.quats_wxyz),
         )
 
-    def _rigidity(self, stiffness: float) -> tuple[sparse.bsr_array, DataTerm]:
+    def deform(self, splats: SplatTensors, skin: SkinWeights) -> SplatTensors:
+        """SH coefficients rotate too, with the nearest node."""
+        by_node = sh.rotation_matrices(rotation_matrices(self.quats_wxyz).cpu().numpy(), splats.sh_rest.shape[1] + 1)
+        matrices = torch.tensor(by_node[:, 1:, 1:], dtype=torch.float32, device=self._backend.device)
+        return self.moved(splats, skin)._replace(sh_rest=matrices[skin.nodes[:, 0]] @ splats.sh_rest)
+
+    def _jacobians(self, translation_weights: Tensor, arms: Tensor) -> Tensor:
+        """[N, 3, 6K], from [K, N] weights and [3, K, N] arms. Rotations are scaled by the spacing."""
+        (x, y, z), weight = arms / self.spacing, translation_weights.expand_as(arms[0])
+        zero = torch.zeros_like(x)
+        terms = weight, zero, zero, zero, z, -y, zero, weight, zero, -z, zero, x, zero, zero, weight, y, -x, zero
+        return torch.stack(terms).view(3, 6, *x.shape).permute(3, 0, 2, 1).flatten(2)
+
+    def _arms(self, proposals: Tensor, nodes: Tensor) -> Tensor:
+        return proposals - (self.centres + self.translations)[nodes].permute(2, 1, 0)
+
+    def _rigidity(self, stiffness: float) -> tuple[Tensor, DataTerm]:
         """Each edge's residual is its far node's distance from where the near node's transform puts it."""
-        ends, moved = np.stack([self._from, self._to], 1), self.centres + self.translations
-        arms = self._arms(self.centres[self._to], ends)
-        strains = moved[self._to] - moved[self._from] - arms[:, 0]
+        proposals = self._proposals(self.centres[self._edges[:, 1]], self._edges)
+        strains = proposals[:, 1] - proposals[:, 0]
         weights = stiffness / EDGES_PER_NODE * self._edge_weights
-        weights /= 1 + np.square(strains).sum(1) / (_TEAR_STRAIN * self.spacing) ** 2
-        jacobian = self._jacobian(ends, np.array([1.0, -1.0]), arms)
-        return jacobian, DataTerm(weights[:, None, None] * np.eye(3), weights[:, None] * strains)
+        weights = weights / (1 + strains.square().sum(0) / (_TEAR_STRAIN * self.spacing) ** 2)
+        signs = 1.0 - 2 * torch.arange(2, device=strains.device)[:, None]
+        return self._jacobians(signs, self._arms(proposals, self._edges)), displacement_term(strains.T, weights)
 
-    def gauss_newton_step(self, skin: SkinWeights, term: DataTerm, stiffness: float) -> None:
+    def equations_for(self, skin: SkinWeights) -> NormalEquations:
+        return NormalEquations(len(self.centres), [skin.nodes, self._edges])
+
+    def gauss_newton_step(
+        self, equations: NormalEquations, skin: SkinWeights, term: DataTerm, stiffness: float
+    ) -> None:
         """At a stiffness of 1, the regulariser weighs as much as a well-observed data term."""
-        count = len(self.centres)
-        _, arms, weights = self._deformed(skin)
-        scale = count / len(skin.points)
-        data = self._jacobian(skin.nodes, weights, arms * weights[..., None]), DataTerm(*(scale * p for p in term))
-        system, rhs = _block_diagonal(np.tile(_DAMPING * np.eye(6), (count, 1, 1))), np.zeros(6 * count)
-        for jacobian, (information, gradients) in (data, self._rigidity(stiffness)):
-            transposed = jacobian.T
-            system = system + transposed @ (_block_diagonal(information) @ jacobian)
-            rhs += transposed @ gradients.ravel()
-        rows = np.arange(count).repeat(np.diff(system.indptr))
-        own = np.zeros((count, 6, 6))
-        own[rows[rows == system.indices]] = system.data[rows == system.indices]
-        step = cg(system, rhs, rtol=1e-3, maxiter=_SOLVER_STEPS, M=_block_diagonal(np.linalg.inv(own)))[0]
-        step = step.reshape(count, 6)
-        self.translations += step[:, :3]
-        self.rotations = Rotation.from_rotvec(step[:, 3:] / self.spacing) * self.rotations
-
-
-def _block_diagonal(blocks: NDArray) -> sparse.bsr_array:
-    return sparse.bsr_array((blocks, np.arange(len(blocks)), np.arange(len(blocks) + 1)))
-
-
-@njit(nogil=True, cache=True, error_model="numpy")
-def deform_rows(skin: tuple, nodes: tuple, tear: float, quats: NDArray, sh: NDArray, moved: tuple) -> None:
-    """Fills `moved`'s means, quaternions and SH. Each node has a [3, 4] transform, a quaternion and an SH matrix.
-
-    A node that would put a point `tear` from where its nearest does gets little weight.
-    """
-    (points, skin_nodes, weights), (transforms, node_quats, sh_rotations), (means, new_quats, new_sh) = (
-        skin,
-        nodes,
-        moved,
-    )
-    proposals, sums = np.empty((skin_nodes.shape[1], 3)), np.empty(7)
-    for row in range(len(points)):
-        sums[:], total = 0, 0.0
-        for rank, node in enumerate(skin_nodes[row]):
-            disagreement = 0.0
-            for axis in range(3):
-                proposals[rank, axis] = transforms[node, axis, 3]
-                for other in range(3):
-                    proposals[rank, axis] += transforms[node, axis, other] * points[row, other]
-                disagreement += (proposals[rank, axis] - proposals[0, axis]) ** 2
-            weight = weights[row, rank] * np.exp(-disagreement / tear**2)
-            total += weight
-            for part in range(7):
-                sums[part] += weight * (proposals[rank, part] if part < 3 else node_quats[node, part - 3])
-        own = quats[row, 0], quats[row, 1], quats[row, 2], quats[row, 3]
-        w, x, y, z = _product_terms((sums[3], sums[4], sums[5], sums[6]), own)
-        for part, value in enumerate((w, x, y, z)):
-            new_quats[row, part] = value / np.sqrt(w * w + x * x + y * y + z * z)
-        for axis in range(3):
-            means[row, axis] = sums[axis] / total
-            for term in range(sh.shape[1]):
-                rotated = np.float32(0)
-                for other in range(sh.shape[1]):
-                    rotated += sh_rotations[skin_nodes[row, 0], term, other] * sh[row, other, axis]
-                new_sh[row, term, axis] = rotated
+        (proposals, weights), scale = self._deformed(skin), len(self.centres) / len(skin.points)
+        jacobians = self._jacobians(weights, self._arms(proposals, skin.nodes) * weights)
+        step = equations.solve([(jacobians, DataTerm(*(scale * part for part in term))), self._rigidity(stiffness)])
+        self.translations = self.translations + step[:, :3]
+        turns = torch.cat([torch.ones_like(step[:, :1]), step[:, 3:] / (2 * self.spacing)], 1)
+        self.quats_wxyz = _product(turns, self.quats_wxyz)

@@ -4,13 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from volucap_gs.render.backend import Backend
-from volucap_gs.scene.splats import Splats
+from volucap_gs.render.backend import Backend, SplatTensors
 from volucap_gs.scene.view import View
 from volucap_gs.tracking.options import TemporalRegularization
 from volucap_gs.train.from_scratch import TrainOptions
@@ -22,22 +19,22 @@ _L1_INTERVAL = 4  # steps
 
 @dataclass(frozen=True, eq=False)
 class TrackedSplats:
-    splats: Splats
-    parent_rows: NDArray  # [N]: each splat's row in the previous frame, or NEWBORN
+    splats: SplatTensors
+    parent_rows: Tensor  # [N]: each splat's row in the previous frame, or NEWBORN
 
-    def rows(self, chosen: NDArray) -> Self:
+    def rows(self, chosen: Tensor) -> Self:
         return type(self)(self.splats.rows(chosen), self.parent_rows[chosen])
 
     @property
     def births(self) -> int:
-        return int(np.count_nonzero(self.parent_rows == NEWBORN))
+        return int((self.parent_rows == NEWBORN).sum())
 
 
 class TrackedModel(StaticModel):
     def __init__(
         self,
         tracked: TrackedSplats,
-        freedom: NDArray,
+        freedom: Tensor,
         views: Sequence[View],
         training: TrainOptions,
         size: float,
@@ -48,12 +45,12 @@ class TrackedModel(StaticModel):
         thinnest, widest = training.thinnest(views, size), training.widest(views[0].is_masked, size)
         super().__init__(tracked.splats, backend, options.rates, size, thinnest=thinnest, widest=widest)
         self._options, self._steps = options, 0
-        self._parent_rows = torch.tensor(tracked.parent_rows, device=self.device)
-        self._lr_scales = 1 + (options.max_lr_scale - 1) * torch.tensor(freedom.astype(np.float32), device=self.device)
+        self._parent_rows = tracked.parent_rows
+        self._lr_scales = 1 + (options.max_lr_scale - 1) * freedom
         self._before = {name: part.detach().clone() for name, part in self.splats()._asdict().items()}
 
     def result(self) -> TrackedSplats:
-        return TrackedSplats(self.splats().to_splats(), self._parent_rows.cpu().numpy())
+        return TrackedSplats(self.splats().detached(), self._parent_rows)
 
     def step(self, progress: float) -> None:
         warm_up = min(1.0, 0.05 + progress / self._options.warm_up)

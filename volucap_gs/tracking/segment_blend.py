@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 from volucap_gs.dataset.frames import FrameData
 from volucap_gs.geometry.transforms import Similarity, normalized
 from volucap_gs.render.backend import Backend, DeviceCamera, SplatTensors
+from volucap_gs.render.target_cache import TargetCache
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.splats import Splats
 from volucap_gs.scene.view import View, subject_size
@@ -60,16 +61,19 @@ def blend_towards(
         return result
     own, theirs = (SplatTensors.of(each, backend.device) for each in (state.splats, other))
     views = [_blend(own, theirs, weight, camera, backend) for camera in _cameras(frame, options.orbit_degrees, rng)]
-    size, freedom = subject_size(frame.views, frame.points.positions), np.full(count, options.freedom)
-    start = TrackedSplats(state.splats, np.arange(count))
+    size, freedom = (
+        subject_size(frame.views, frame.points.positions),
+        torch.full_like(own.opacity_logits, options.freedom),
+    )
+    start = TrackedSplats(own, torch.arange(count, device=backend.device))
     model = TrackedModel(start, freedom, frame.views, training, size, backend, TemporalRegularization(l1_weight=0))
-    sampler = ShuffledViews(views, backend.device, rng)
+    sampler = ShuffledViews(views, TargetCache(backend), rng)
     schedule = training.refinement(sampler, fraction_of(training.steps, options.step_fraction))
     fit(model, sampler, schedule, NoDensification(), backend, rng, callbacks)
     if not training.exact_count:
         prune(model, frame.belongs)
     blended = model.result()
-    rows = blended.parent_rows
+    rows = blended.parent_rows.cpu().numpy()
     # No reference PSNR, or the next frame would get extra work that undoes the blend.
-    state = TrackState(state.number, blended.splats, state.ids[rows], state.velocities[rows], None)
+    state = TrackState(state.number, blended.splats.to_splats(), state.ids[rows], state.velocities[rows], None)
     return replace(result, state=state, steps=result.steps + schedule.steps, deaths=result.deaths + count - len(rows))

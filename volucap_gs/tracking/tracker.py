@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
+from torch import Tensor
 
 from volucap_gs.dataset.frames import FrameData
 from volucap_gs.metrics.scoring import mean_psnr, sample_views
@@ -20,13 +20,15 @@ from volucap_gs.tracking.births import protruding, survivors, with_births
 from volucap_gs.tracking.model import NEWBORN, TrackedModel, TrackedSplats
 from volucap_gs.tracking.motion import MIN_SPLATS, solve_motion
 from volucap_gs.tracking.options import TrackingOptions, fraction_of
+from volucap_gs.tracking.reference import Reference
 from volucap_gs.train.callbacks import Callbacks
 from volucap_gs.train.camera_refiner import CameraRefiner
 from volucap_gs.train.from_scratch import TrainOptions, prune, train_frame
 from volucap_gs.train.loop import fit
 from volucap_gs.train.mcmc import add_by_relocation
+from volucap_gs.train.pruning import Pruner
 from volucap_gs.train.strategy import DensifySchedule, NoDensification, Strategy
-from volucap_gs.train.view_sampler import ShuffledViews
+from volucap_gs.train.view_sampler import ShuffledViews, targets_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +37,7 @@ class TrackState:
     splats: Splats
     ids: NDArray  # [N] int64
     velocities: NDArray  # [N, 3], per frame number, forward in time
-    reference_psnr: float | None  # on training cameras: what the next frame should reach
+    reference: Reference | None  # for the next frame
 
 
 class Reason(Enum):
@@ -99,7 +101,7 @@ class _Step:
     ) -> None:
         self._start, self._backend, self._options = tracker.state, tracker.backend, tracker.options
         self._frame, self._training, self._callbacks, self._refiner = frame, training, callbacks, refiner
-        self._max_splats = min(training.max_splats, round(tracker.options.births.headroom * training.splats))
+        self._targets = targets_of(frame, tracker.backend)
         self._rng = np.random.default_rng([tracker.seed, frame.number])
         self._steps = 0
         self._extra_work: list[ExtraWork] = []
@@ -110,68 +112,80 @@ class _Step:
             return self._from_scratch()
         self._size = size = subject_size(frame.views, frame.points.positions)
         gap = frame.number - start.number
-        moved = solve_motion(
-            start.splats, gap * start.velocities, frame, size, self._backend, self._rng, options.motion
-        )
-        velocities = (moved.means - start.splats.means) / gap
-        rows = survivors(moved, frame, size, options.births)
-        if len(rows) < max(MIN_SPLATS, options.min_survivor_fraction * self._training.splats):
+        before = SplatTensors.of(start.splats, self._backend.device)
+        expected = gap * torch.tensor(start.velocities, dtype=torch.float32, device=self._backend.device)
+        moved = solve_motion(before, expected, frame, self._targets, size, self._backend, self._rng, options.motion)
+        velocities = (moved.means - before.means) / gap
+        rows = survivors(moved.means, frame, size, options.births)
+        if len(rows) < max(MIN_SPLATS, options.min_survivor_fraction * len(start.splats)):
             self._extra_work.append(ExtraWork(Reason.FEW_SURVIVORS))
             return self._from_scratch()
 
         tracked, freedom = self._with_births(TrackedSplats(moved.rows(rows), rows))
-        if not is_key and tracked.births > options.key_birth_fraction * len(tracked.splats):
+        if not is_key and tracked.births > options.key_birth_fraction * len(freedom):
             self._extra_work.append(ExtraWork(Reason.MANY_BIRTHS, tracked.births))
             is_key = True
-        tracked = self._refine(tracked, freedom, is_key)
+        effort = 1 if is_key or not start.reference else self._effort(moved, freedom, start.reference)
+        tracked = self._refine(tracked, freedom, is_key, effort)
         psnr = self._psnr(tracked.splats)
-        reference = psnr if start.reference_psnr is None else start.reference_psnr
+        reference = start.reference or Reference(psnr)
+        expected_psnr = reference.psnr - reference.slack(options)
         for limit, reason in ((options.second_round_db, Reason.SECOND_ROUND), (options.key_frame_db, Reason.KEY_FRAME)):
-            if psnr < reference - limit:
-                self._extra_work.append(ExtraWork(reason, reference - psnr))
+            if psnr < expected_psnr - limit:
+                self._extra_work.append(ExtraWork(reason, reference.psnr - psnr))
                 tracked = self._refine(*self._with_births(tracked), as_key=reason is Reason.KEY_FRAME)
                 psnr, is_key = self._psnr(tracked.splats), is_key or reason is Reason.KEY_FRAME
-        if psnr < reference - options.restart_db:
-            fresh = self._from_scratch()
-            if (fresh.state.reference_psnr or 0) > psnr + options.key_frame_db:
-                return replace(fresh, extra_work=[*self._extra_work, ExtraWork(Reason.RESTART, reference - psnr)])
-        reference += options.reference_gain * max(0.0, psnr - reference)
-        if self._extra_work:  # what is still missing is due to a harder pose, so later frames must not chase it
-            reference = min(reference, psnr + options.second_round_db / 2)
-        state = self._next_state(start, tracked, velocities, reference)
+        if psnr < expected_psnr - options.restart_db:
+            fresh, restart = self._from_scratch(), ExtraWork(Reason.RESTART, reference.psnr - psnr)
+            if fresh.state.reference and fresh.state.reference.psnr > psnr + options.key_frame_db:
+                return replace(fresh, extra_work=[*self._extra_work, restart])
+        state = self._next_state(start, tracked, velocities, reference.updated(psnr, effort == 1, options))
         deaths = len(start.ids) - len(state.ids) + tracked.births
         return TrackResult(state, is_key, False, self._steps, tracked.births, deaths, self._extra_work)
 
-    def _psnr(self, splats: Splats) -> float:
+    def _effort(self, moved: SplatTensors, freedom: Tensor, reference: Reference) -> float:
+        """The fraction of the usual steps that the error left by motion calls for."""
+        options = self._options
+        overall = (reference.psnr - self._psnr(moved)) / options.full_effort_db
+        local = float(freedom.mean()) / options.full_effort_fraction
+        return min(1, max(overall, local, options.min_effort))
+
+    def _psnr(self, splats: SplatTensors) -> float:
         views = sample_views(self._frame.views, self._options.scored_views)
         if self._refiner:
             views = [self._refiner.corrected(view) for view in views]
-        return mean_psnr(SplatTensors.of(splats, self._backend.device), views, self._backend)
+        return mean_psnr(splats, views, self._backend, self._targets)
 
-    def _with_births(self, tracked: TrackedSplats) -> tuple[TrackedSplats, NDArray]:
-        return with_births(tracked, self._frame, self._size, self._max_splats, self._backend, self._options.births)
+    def _with_births(self, tracked: TrackedSplats) -> tuple[TrackedSplats, Tensor]:
+        training, options = self._training, self._options.births
+        most = min(training.max_splats, max(round(options.headroom * training.splats), len(tracked.parent_rows)))
+        return with_births(tracked, self._frame, self._targets, self._size, most, self._backend, options)
 
-    def _refine(self, tracked: TrackedSplats, freedom: NDArray, as_key: bool) -> TrackedSplats:
-        """A key frame also runs the densification strategy, which relocates dead splats and fills the budget."""
+    def _refine(self, tracked: TrackedSplats, freedom: Tensor, as_key: bool, effort: float = 1) -> TrackedSplats:
+        """A key frame also prunes, and runs the densification strategy, which relocates dead splats."""
         frame, backend, training, options = self._frame, self._backend, self._training, self._options
-        steps = fraction_of(training.steps, options.key_step_fraction if as_key else options.step_fraction)
-        sampler = ShuffledViews(frame.views, backend.device, self._rng)
+        steps = fraction_of(training.steps, options.key_step_fraction if as_key else effort * options.step_fraction)
+        sampler, callbacks = ShuffledViews(frame.views, self._targets, self._rng), self._callbacks
         generator = backend.generator(int(self._rng.integers(2**62)))
         model = TrackedModel(tracked, freedom, frame.views, training, self._size, backend, options.regularization)
         schedule = training.refinement(sampler, steps)
         strategy: Strategy = NoDensification()
         if as_key:
-            densify = DensifySchedule(len(model), training.splats, steps, training.exact_count, 0.1, 0.5)
+            count = training.splats if training.exact_count else len(model)
+            densify = DensifySchedule(len(model), count, steps, training.exact_count, 0.1, 0.4)
             without_resets = replace(training, adc=replace(training.adc, reset_at=()))  # a reset would show as a pop
             strategy = without_resets.strategy_for(model, densify, generator, sampler)
-        else:  # applied to every frame, the solidity loss would fill the gaps that rough masks close
-            schedule = replace(schedule, solid_from=math.inf)
-        fit(model, sampler, schedule, strategy, backend, self._rng, self._callbacks)
+            if training.prunes:
+                pruner = Pruner(model, sampler, backend, generator, training.pruning.for_key_frames())
+                callbacks = [*pruner.rounds(steps, 0.45), *callbacks]
+        else:
+            # On every frame, the solidity loss would fill the gaps that rough masks close. SSIM gains nothing here.
+            schedule = replace(schedule, solid_from=math.inf, ssim_weight=0)
+        fit(model, sampler, schedule, strategy, backend, self._rng, callbacks)
         prune(model, frame.belongs)
-        is_outside = protruding(model.splats().to_splats(), frame, self._size, options.births)
-        model.keep(torch.from_numpy(~is_outside).to(backend.device))
+        model.keep(~protruding(model.splats().detached(), frame, self._size, options.births))
         if training.exact_count:
-            add_by_relocation(model, self._max_splats - len(model), generator)
+            add_by_relocation(model, training.splats - len(model), generator)
         self._steps += steps
         return model.result()
 
@@ -179,19 +193,25 @@ class _Step:
         frame, training, reference = self._frame, self._training, None
         splats = train_frame(frame, training, self._backend, self._rng, self._callbacks, self._refiner)
         if len(splats):
-            reference = self._psnr(splats) - self._options.overfit_db
+            reference = Reference(self._psnr(SplatTensors.of(splats, self._backend.device)) - self._options.overfit_db)
             self._steps += training.steps
         ids = new_ids(splats, frame.number, len(splats))
         state = TrackState(frame.number, splats, ids, np.zeros_like(splats.means), reference)
         deaths = len(self._start.ids) if self._start else 0
         return TrackResult(state, True, True, self._steps, len(splats), deaths, self._extra_work)
 
-    def _next_state(self, start: TrackState, tracked: TrackedSplats, velocities: NDArray, psnr: float) -> TrackState:
+    def _next_state(
+        self, start: TrackState, tracked: TrackedSplats, velocities: Tensor, reference: Reference
+    ) -> TrackState:
         """A new splat moves like its nearest old one. With none near, it stands still."""
-        splats, rows, number = tracked.splats, tracked.parent_rows, self._frame.number
-        ids, velocities, is_new = start.ids[rows], velocities[rows], rows == NEWBORN
-        ids[is_new] = new_ids(splats, number, tracked.births)
-        old = KDTree(splats.means[~is_new], balanced_tree=False)
-        nearest = old.query(splats.means[is_new], distance_upper_bound=self._options.velocity_radius * self._size)[1]
-        velocities[is_new] = np.vstack([velocities[~is_new], np.zeros(3)])[nearest]
-        return TrackState(number, splats, ids, velocities, psnr)
+        means, is_new, number = tracked.splats.means, tracked.parent_rows == NEWBORN, self._frame.number
+        velocities = velocities[tracked.parent_rows] * ~is_new[:, None]
+        if 0 < tracked.births < len(means):
+            gaps, nearest = self._backend.nearest(means[is_new], means[~is_new])
+            velocities[is_new] = velocities[~is_new][nearest[:, 0]] * (
+                gaps < self._options.velocity_radius * self._size
+            )
+        splats, rows = tracked.splats.to_splats(), tracked.parent_rows.cpu().numpy()
+        ids = start.ids[rows]
+        ids[rows == NEWBORN] = new_ids(splats, number, tracked.births)
+        return TrackState(number, splats, ids, velocities.cpu().numpy(), reference)

@@ -20,7 +20,7 @@ class AdcOptions:
     prune_size: float = 0.3
     split_shrink: float = 1.6
     reset_opacity: float = 0.01
-    reset_at: tuple[float, ...] = (0.2, 0.4)  # progress
+    reset_at: tuple[float, ...] = (0.25, 0.5)  # of the steps that densify
     min_recovery_steps: int = 150  # a shorter wait would leave the image faded, so the reset is skipped
 
 
@@ -29,7 +29,7 @@ class Adc:
         self, model: StaticModel, schedule: DensifySchedule, generator: torch.Generator, options: AdcOptions
     ) -> None:
         self._model, self._schedule, self._generator, self._options = model, schedule, generator, options
-        resets = (round(progress * schedule.steps) for progress in options.reset_at)
+        resets = (round(progress * schedule.stop_at * schedule.steps) for progress in options.reset_at)
         self._resets = {step for step in resets if step >= options.min_recovery_steps}
         self._clear_statistics()
 

@@ -21,7 +21,7 @@ MAX_GAIN, MAX_ROTATION = np.log(1.35), np.radians(0.5)  # beyond these a camera 
 # Less than this is the subject's own specularity, or the splats' own error.
 _MIN_GAIN, _MIN_SHIFT_PX = 0.012, 0.12
 _SUBJECT_PIXELS = 2e5
-_SAMPLES = 12_000
+_SAMPLES = 7000
 _MIN_SAMPLES = 200
 _PATCHES = 300
 _OUTLIER = 0.05  # of full scale

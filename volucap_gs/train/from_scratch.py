@@ -12,8 +12,9 @@ from volucap_gs.config.settings import MAX_SPLATS
 from volucap_gs.core.choices import StrategyName
 from volucap_gs.core.errors import FrameError
 from volucap_gs.dataset.frames import FrameData
+from volucap_gs.geometry.morton import morton_order
 from volucap_gs.imaging.plate_background import SUBJECT_SIDE
-from volucap_gs.metrics.scoring import sample_views, score
+from volucap_gs.metrics.scoring import mean_psnr, sample_views
 from volucap_gs.render.backend import Backend
 from volucap_gs.scene.points import Points
 from volucap_gs.scene.splats import Splats
@@ -31,15 +32,16 @@ from volucap_gs.train.model import (
     splats_from_hair_seeds,
     splats_from_points,
 )
+from volucap_gs.train.pruning import Pruner, PruningOptions
 from volucap_gs.train.schedule import Schedule
 from volucap_gs.train.specularity import specularity_of
 from volucap_gs.train.strategy import DEAD_OPACITY, DensifySchedule, Strategy
-from volucap_gs.train.view_sampler import ShuffledViews, ViewSampler
+from volucap_gs.train.view_sampler import ShuffledViews, ViewSampler, targets_of
 
 MAX_LOGIT = 15.0
 _MIN_STEPS_TO_IMPROVE = 200
 _MIN_STEPS_TO_REFINE = 500  # before, the splats are too rough to judge a camera or a surface by
-_REFINE_CAMERAS_AT = 0.03, 0.06, 0.1, 0.14, 0.2, 0.4  # progress
+_REFINE_CAMERAS_AT = 0.03, 0.07, 0.12, 0.19, 0.4  # progress
 _SPECULARITY_VIEWS = 21
 _OPACITY_GAIN = 3  # on the paper's regulariser: it clears the hull's concavities, where few cameras object
 _THINNEST_PX, _THINNEST_MINIFIED_PX = (0.25, 0.7), 0.175
@@ -50,8 +52,8 @@ _WIDEST_IN_WIDTHS = 5  # or, when splats are few, this many of the width at whic
 @dataclass(frozen=True)
 class TrainOptions:
     steps: int
-    splats: int  # the target count
-    max_splats: int = MAX_SPLATS  # tracked frames may exceed the target, but never this
+    splats: int  # the count before pruning
+    max_splats: int = MAX_SPLATS  # tracked frames may exceed `splats`, but never this
     exact_count: bool = False
     strategy: StrategyName = StrategyName.MCMC
     sh_degree: int = 1
@@ -62,6 +64,7 @@ class TrainOptions:
     rates: LearningRates = field(default_factory=LearningRates)
     mcmc: McmcOptions = field(default_factory=McmcOptions)
     adc: AdcOptions = field(default_factory=AdcOptions)
+    pruning: PruningOptions = field(default_factory=PruningOptions)
 
     def schedule(self, subject_pixels: float, is_masked: bool) -> Schedule:
         coarse = schedules.coarse_levels(subject_pixels) if self.coarse_to_fine else ()
@@ -81,6 +84,11 @@ class TrainOptions:
         whole = self.schedule(sampler.subject_pixels, sampler.are_masked)
         solid_from = 0.0 if whole.solid_from < 1 else math.inf
         return replace(whole, steps=steps, coarse=(), sh_complete=0.0, solid_from=solid_from)
+
+    @property
+    def prunes(self) -> bool:
+        is_wanted = bool(self.pruning.min_sensitivity) and not (self.exact_count or self.as_published)
+        return is_wanted and self.steps >= _MIN_STEPS_TO_REFINE
 
     def thinnest(self, views: Sequence[View], size: float) -> float:
         """A splat's least standard deviation. The thinner it is, the more a minified view's dilation enlarges it."""
@@ -125,7 +133,8 @@ def train_frame(
     views, points, hair_seeds = frame.views, frame.points, frame.hair_seeds
     if not len(points):
         return Splats.empty(options.sh_degree)
-    chosen = np.sort(rng.permutation(len(points))[: max(1, round(INITIAL_SPLAT_FRACTION * options.splats))])
+    chosen = rng.permutation(len(points))[: max(1, round(INITIAL_SPLAT_FRACTION * options.splats))]
+    chosen = chosen[morton_order(points.positions[chosen])]  # neighbours then share the processor's cache
     start = splats_from_points(Points(points.positions[chosen], points.colours[chosen]), options.sh_degree)
     size = subject_size(views, points.positions)
     thinnest = options.thinnest(views, size)
@@ -135,11 +144,16 @@ def train_frame(
     model = StaticModel(start, backend, rates, size, gain, thinnest, options.widest(views[0].is_masked, size))
     generator = backend.generator(int(rng.integers(2**62)))
     densify = DensifySchedule(len(model), options.splats, options.steps, options.exact_count)
-    sampler, scored_views = ShuffledViews(views, backend.device, rng), sample_views(views, 2)
+    sampler, scored_views = ShuffledViews(views, targets_of(frame, backend), rng), sample_views(views, 2)
+    schedule = options.schedule(sampler.subject_pixels, sampler.are_masked)
+    if options.prunes:
+        grown_at = max([options.pruning.start, *(until for until, _ in schedule.coarse)])
+        densify = replace(densify, full_at=0.75 * grown_at, stop_at=grown_at)
+        pruner = Pruner(model, sampler, backend, generator, options.pruning)
+        callbacks = [*pruner.rounds(options.steps, grown_at), *callbacks]
     strategy = options.strategy_for(model, densify, generator, sampler)
 
-    before = score(model.splats(), scored_views, backend)
-    schedule = options.schedule(sampler.subject_pixels, sampler.are_masked)
+    before = mean_psnr(model.splats(), scored_views, backend, sampler.targets)
     if options.steps >= _MIN_STEPS_TO_REFINE and not options.as_published:
         callbacks = [*_refinements(model, sampler, schedule, refiner, backend), *callbacks]
     fit(model, sampler, schedule, strategy, backend, rng, callbacks)
@@ -148,11 +162,11 @@ def train_frame(
         add_by_relocation(model, options.splats - len(model), generator)
     if refiner:
         refiner.finish(model.splats(), backend)
-    after = score(model.splats(), sample_views(sampler.views, 2), backend)
-    assert before and after
-    if not len(model) or (options.steps >= _MIN_STEPS_TO_IMPROVE and after.psnr < before.psnr + 0.1):
+    after = mean_psnr(model.splats(), sample_views(sampler.views, 2), backend, sampler.targets)
+    if not len(model) or (options.steps >= _MIN_STEPS_TO_IMPROVE and after < before + 0.1):
         raise FrameError("training did not improve on the starting points; check that the calibration is this take's")
-    return model.splats().to_splats()
+    splats = model.splats().to_splats()
+    return splats.rows(morton_order(splats.means))  # ids follow the rows, and take fewer bits in this order
 
 
 def _refinements(

@@ -21,9 +21,8 @@ _BINOMIALS = [
 @dataclass(frozen=True)
 class McmcOptions:
     opacity_weight: float = 0.01
-    scale_weight: float = (
-        0.007  # on scales over the mean spacing, so that neither units nor the count change its effect
-    )
+    # On scales over the mean spacing, so that neither units nor the count change its effect.
+    scale_weight: float = 0.007
     noise: float = 1.0  # at first, a dead splat of the usual size moves this many of its widths in a step
     noise_interval: int = 8  # noise is added this seldom, and scaled up to match
 
@@ -65,7 +64,8 @@ class Mcmc:
     def penalty(self) -> Tensor:
         splats, options = self._model.splats(), self._options
         sizes = splats.log_scales.exp().mean() * (options.scale_weight / self._model.mean_spacing)
-        return splats.opacity_logits.sigmoid().mean() * options.opacity_weight + sizes
+        # Not the mean, which would press harder on each splat as others are pruned.
+        return splats.opacity_logits.sigmoid().sum() * (options.opacity_weight / self._schedule.last_count) + sizes
 
     @torch.no_grad()
     def after_step(self, step: int, renderings: Sequence[Rendering], loss_scale: float) -> None:

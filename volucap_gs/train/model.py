@@ -6,6 +6,7 @@ from typing import Protocol
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from scipy.spatial import KDTree
 from torch import Tensor
 
@@ -15,7 +16,8 @@ from volucap_gs.scene.points import Points
 from volucap_gs.scene.splats import Splats
 from volucap_gs.train.parameters import Parameters
 
-_SPECULAR_LR_SCALES = {"sh_rest": 35.0, "means": 10.0, "opacity_logits": 2.0, "log_scales": 1.5, "quats_wxyz": 1.5}
+NEIGHBOURS = 3
+_SPECULAR_LR_SCALES = {"sh_rest": 10.0, "means": 10.0, "opacity_logits": 2.0, "log_scales": 1.5, "quats_wxyz": 1.5}
 _SPECULAR_OPACITY_WEIGHT = 0.1  # thins out the skin that hides the reflection
 
 
@@ -34,11 +36,11 @@ class LearningRates:
     """Adam's first learning rates, and the fraction of them that is left at the end."""
 
     means: float = 1.3e-3  # of the subject's size
-    log_scales: float = 4e-2
-    quats_wxyz: float = 2e-2
+    log_scales: float = 2.5e-2
+    quats_wxyz: float = 1.2e-2
     opacity_logits: float = 6e-2
-    sh_dc: float = 1.5e-2
-    sh_rest: float = 6e-4
+    sh_dc: float = 1e-2
+    sh_rest: float = 2e-3
     means_decay: float = 1 / 30
     others_decay: float = 1 / 5
     # Over this last fraction of the steps they also fall to nearly nothing, or the last few views would count the most.
@@ -58,7 +60,7 @@ PUBLISHED_RATES = LearningRates(7e-4, 5e-3, 1e-3, 5e-2, 2.5e-3, 1.25e-4, means_d
 class StaticModel:
     def __init__(
         self,
-        splats: Splats,
+        splats: Splats | SplatTensors,
         backend: Backend,
         rates: LearningRates,
         subject_size: float,
@@ -66,7 +68,8 @@ class StaticModel:
         thinnest: float = 0,
         widest: float = math.inf,
     ) -> None:
-        self.parameters = Parameters(SplatTensors.of(splats, backend.device)._asdict(), backend)
+        tensors = SplatTensors.of(splats, backend.device) if isinstance(splats, Splats) else splats
+        self.parameters = Parameters(tensors._asdict(), backend)
         self.device, self.subject_size = backend.device, subject_size
         self._rates, self._gain = rates, gain
         self._specularity: Tensor | None = None
@@ -130,12 +133,16 @@ class StaticModel:
 
 
 def splats_from_points(
-    points: Points, sh_degree: int, among: Points | None = None, opacity: float = 0.6, size: float = 0.5
+    points: Points, sh_degree: int, distances: NDArray | None = None, opacity: float = 0.6, size: float = 0.5
 ) -> Splats:
-    """Round splats that just reach their neighbours, `among` a larger cloud if they were picked from one."""
-    count, among = len(points), among or points
-    gaps = KDTree(among.positions).query(points.positions, [2, 3, 4])[0].mean(1)
-    median = np.median(gaps[np.isfinite(gaps) & (gaps > 0)]) if len(among) > 3 and gaps.any() else 0.01
+    """Round splats that just reach their neighbours.
+
+    For points that were picked from a larger cloud, give each one's `distances` to itself and its `NEIGHBOURS` there.
+    """
+    if distances is None:
+        distances = KDTree(points.positions).query(points.positions, NEIGHBOURS + 1)[0]
+    count, gaps = len(points), distances[:, 1:].mean(1)
+    median = np.median(usable) if len(usable := gaps[np.isfinite(gaps) & (gaps > 0)]) else 0.01
     scales = size * np.clip(gaps, 0.3 * median, 10 * median)
     dc_only = Splats(
         points.positions.astype(np.float32),

@@ -1,19 +1,22 @@
 """Views on the device, at each resolution of a schedule."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
-from itertools import repeat
 from typing import Protocol
 
 import numpy as np
-import torch
 
-from volucap_gs.core.parallel import in_parallel
-from volucap_gs.imaging.views import downscale
-from volucap_gs.render.target import Target, target_planes
+from volucap_gs.dataset.frames import FrameData
+from volucap_gs.render.backend import Backend
+from volucap_gs.render.target import Target
+from volucap_gs.render.target_cache import TargetCache
 from volucap_gs.scene.view import View, mean_subject_pixels
+from volucap_gs.train.schedule import minified_levels
 
-_AT_ONCE = 16  # views, laid out on the host before they go to the device
+
+def targets_of(frame: FrameData, backend: Backend) -> TargetCache:
+    """Those that were prepared with it, or else an empty cache."""
+    is_masked = all(view.is_masked for view in frame.views)
+    return frame.targets or TargetCache(backend, minified_levels(mean_subject_pixels(frame.views), is_masked))
 
 
 class ViewSampler(Protocol):
@@ -28,13 +31,12 @@ class ViewSampler(Protocol):
 class ShuffledViews:
     """Samples a frame's views in shuffled epochs, so that each is used equally often."""
 
-    def __init__(self, views: Sequence[View], device: torch.device, rng: np.random.Generator) -> None:
+    def __init__(self, views: Sequence[View], targets: TargetCache, rng: np.random.Generator) -> None:
         self.views = [view for view in views if view.subject_pixels]
         self.subject_pixels = mean_subject_pixels(views)
         self.are_masked = all(view.is_masked for view in views)
-        self._device = device
+        self.targets = targets
         self._order = self._rounds(rng)
-        self._levels: dict[int, list[Target]] = {}
 
     def _rounds(self, rng: np.random.Generator) -> Iterator[int]:
         while True:
@@ -42,15 +44,8 @@ class ShuffledViews:
 
     def replace_views(self, views: Sequence[View]) -> None:
         """By the same cameras' views, in the same order."""
-        self.views, self._levels = list(views), {}
-
-    def at(self, shrink: int) -> list[Target]:
-        if shrink not in self._levels:
-            self._levels[shrink] = []
-            for batch in range(0, len(self.views), _AT_ONCE):
-                views = in_parallel(partial(downscale, factor=shrink), self.views[batch : batch + _AT_ONCE])
-                self._levels[shrink] += map(Target.of, views, repeat(self._device), in_parallel(target_planes, views))
-        return self._levels[shrink]
+        self.views = list(views)
+        self.targets.clear()
 
     def next(self, shrink: int) -> Target:
-        return self.at(shrink)[next(self._order)]
+        return self.targets.at([self.views[next(self._order)]], shrink)[0]

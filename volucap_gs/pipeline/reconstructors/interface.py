@@ -20,6 +20,7 @@ from volucap_gs.runs.records import Parent
 from volucap_gs.runs.store import RunStore
 from volucap_gs.train.callbacks import Callbacks, Progress
 from volucap_gs.train.from_scratch import TrainOptions
+from volucap_gs.train.pruning import PruningOptions
 
 _TRACK_BYTES = 14  # per splat
 _CODED_BYTES = {Mode.TRACKED: 5, Mode.INDEPENDENT: 20, Mode.FOUR_D: 8}  # per splat, generously; stored twice
@@ -51,6 +52,7 @@ class Context:
             coarse_to_fine=settings.coarse_to_fine,
             as_published=settings.as_published,
             on_gpu=on_gpu,
+            pruning=PruningOptions(PruningOptions.min_sensitivity / settings.splat_density**2),
         )
 
 
@@ -62,6 +64,7 @@ class Lineage:
     parent: Parent | None = None
     token: str = ""
     standard: float | None = None
+    psnr_deviation: float | None = None
     births: int = 0
     deaths: int = 0
     extra_work: list[str] = field(default_factory=list)

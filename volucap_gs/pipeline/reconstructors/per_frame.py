@@ -5,17 +5,21 @@ from abc import abstractmethod
 from collections import ChainMap
 from collections.abc import Container, Generator, Sequence
 from contextlib import closing
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from volucap_gs.dataset.frames import FrameData
+from volucap_gs.pipeline.evaluation import with_targets
 from volucap_gs.pipeline.reconstructors.interface import Estimate, FrameResult, Lineage, Reconstructor, disk_needed
 from volucap_gs.runs.events import FrameStarted
 from volucap_gs.runs.frame_files import FrameSplats
 from volucap_gs.runs.frame_plan import FramePlan, MissingRange
 from volucap_gs.train.callbacks import Callbacks
 from volucap_gs.train.from_scratch import train_frame
+from volucap_gs.train.view_sampler import targets_of
 
 
 class Reconstructed(NamedTuple):
@@ -27,10 +31,11 @@ class Reconstructed(NamedTuple):
 
 class PerFrame(Reconstructor):
     def estimate(self, frame: FrameData, to_do: Sequence[int]) -> Estimate:
-        settings, steps = self.store.config.settings, self.context.train_options(frame).steps
+        settings, options = self.store.config.settings, self.context.train_options(frame)
+        steps, pruned = options.steps, " before pruning" * options.prunes
         count = frame.splats if frame.splats == settings.max_splats else int(float(f"{frame.splats:.2g}"))
         lines = {
-            "Splats": f"about {count:,} splats, at most {settings.max_splats:,}",
+            "Splats": f"about {count:,} splats{pruned}, at most {settings.max_splats:,}",
             "Training": f"{settings.strategy.upper()}, {steps:,} steps from scratch, SH degree {settings.sh_degree}",
         }
         return Estimate(lines, disk_needed(self.store, to_do, frame))
@@ -38,10 +43,11 @@ class PerFrame(Reconstructor):
     def run(self, plan: FramePlan) -> Generator[FrameResult]:
         costs = {number: cost for each in plan.ranges for number, cost in self._costs(each).items()}
         total, kept = sum(costs.values()), set[int]()
+        prepare = partial(with_targets, self.store, self.context.backend)
         for index, missing in enumerate(plan.ranges):
             last, numbers = missing.chain
             starts = {start: 0.0 for start, _ in (each.chain for each in plan.ranges[index + 1 :]) if start is not None}
-            with closing(self.source.prefetch(numbers, plan.retried)) as frames:
+            with closing(self.source.prefetch(numbers, plan.retried, prepare)) as frames:
                 for number, wait in frames:
                     cost = costs.pop(number) / total
                     if self._follows_kept_frame(number, kept) and number not in plan.repairs:
@@ -70,6 +76,7 @@ class PerFrame(Reconstructor):
             furthest = max(furthest, fraction)  # a second round of training does not move the bar back
             self.log.progress(f"frame {frame.number}", furthest * cost)
 
+        frame = replace(frame, targets=targets_of(frame, self.context.backend))  # for scoring too
         made = self._reconstruct(frame, neighbour, missing, self.context.with_progress(show))
         seconds = time.perf_counter() - started
         return FrameResult(made.frame, made.output, made.steps, seconds, neighbour, pending, made.lineage)

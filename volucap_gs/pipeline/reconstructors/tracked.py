@@ -17,6 +17,7 @@ from volucap_gs.runs.store import RunStore
 from volucap_gs.scene.splat_frame import content_hash
 from volucap_gs.scene.splats import Splats
 from volucap_gs.tracking.options import fraction_of
+from volucap_gs.tracking.reference import FIRST_DEVIATION_DB, Reference
 from volucap_gs.tracking.segment_blend import blend_towards
 from volucap_gs.tracking.tracker import ExtraWork, Reason, Tracker, TrackResult, TrackState
 from volucap_gs.train.callbacks import Callbacks
@@ -42,7 +43,7 @@ class Tracked(PerFrame):
         if len(self.store.frames) > 1:
             steps = fraction_of(self.context.train_options(frame).steps, self._tracker.options.step_fraction)
             estimate.lines["Tracking"] = (
-                f"motion and {steps:,} steps a frame; a key frame at least every {GROUP_LENGTH}"
+                f"motion and up to {steps:,} steps a frame; a key frame at least every {GROUP_LENGTH}"
             )
         return estimate
 
@@ -67,30 +68,36 @@ class Tracked(PerFrame):
             result = self._blend.apply(frame, result)
         state = result.state
         output = FrameSplats(state.splats, state.ids, state.velocities)
-        tracker.state = _state(frame.number, store.files.round_trip(output), state.reference_psnr)
+        tracker.state = _state(frame.number, store.files.round_trip(output), state.reference)
         frame = self.source.learn_corrections(frame, refiner)
         return Reconstructed(frame, output, result.steps, self._lineage(result, neighbour))
 
     def _lineage(self, result: TrackResult, neighbour: int | None) -> Lineage:
         parent = None if neighbour is None or result.from_scratch else self.store.records[neighbour]
+        reference = result.state.reference
         return Lineage(
             is_key=result.is_key,
             parent=Parent(frame=parent.frame, token=parent.token) if parent else None,
             token=content_hash(result.state.splats),
-            standard=result.state.reference_psnr,
+            standard=reference and reference.psnr,
+            psnr_deviation=reference and reference.deviation,
             births=result.births,
             deaths=result.deaths,
             extra_work=[_REASONS[reason].format(amount) for reason, amount in result.extra_work],
         )
 
 
-def _state(number: int, frame: FrameSplats, reference_psnr: float | None) -> TrackState:
+def _state(number: int, frame: FrameSplats, reference: Reference | None) -> TrackState:
     assert frame.ids is not None and frame.velocities is not None
-    return TrackState(number, frame.splats, frame.ids, frame.velocities, reference_psnr)
+    return TrackState(number, frame.splats, frame.ids, frame.velocities, reference)
 
 
 def _stored_state(store: RunStore, number: int) -> TrackState:
-    return _state(number, store.read(number), store.records[number].standard)
+    record = store.records[number]
+    deviation = FIRST_DEVIATION_DB if record.psnr_deviation is None else record.psnr_deviation
+    return _state(
+        number, store.read(number), None if record.standard is None else Reference(record.standard, deviation)
+    )
 
 
 class SegmentBlend:

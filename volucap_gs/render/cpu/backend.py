@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy.spatial import KDTree
 from torch import Tensor
 
 from volucap_gs.geometry.sh import coefficient_count
@@ -100,7 +101,7 @@ class CpuBackend:
     def __init__(self, threads: int) -> None:
         self.device = torch.device("cpu")
         self.description = f"CPU, {threads} thread{'s' * (threads > 1)}"
-        self._pool = KernelPool(threads)
+        self._pool, self._threads = KernelPool(threads), threads
         # torch's idle threads spin on the cores that the kernels need.
         torch.set_num_threads(1)
         # oneDNN keeps a compiled convolution for every image size, and each frame's crops have new ones.
@@ -138,3 +139,11 @@ class CpuBackend:
             flat = (tensor.detach().view(-1).numpy() for tensor in (values, grads.contiguous(), means, squares))
             gains = np.empty(0, np.float32) if row_gains is None else row_gains.numpy()
             self._pool.run(adam_step, *flat, gains, float(rate), step)
+
+    def nearest(self, points: Tensor, among: Tensor, count: int = 1) -> tuple[Tensor, Tensor]:
+        tree = KDTree(among.numpy(), balanced_tree=False)
+        distances, rows = tree.query(points.numpy(), range(1, min(count, len(among)) + 1), workers=self._threads)
+        return torch.from_numpy(distances).float(), torch.from_numpy(rows)
+
+    def host_buffer(self, shape: tuple[int, ...]) -> Tensor:
+        return torch.empty(shape, dtype=torch.uint8)
