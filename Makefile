@@ -56,6 +56,8 @@ benchmark: $(READY)
 	$(BIN)/python -m benchmarks.full_size
 	$(BIN)/python -m benchmarks.time_to_quality
 	$(BIN)/python -m benchmarks.long_take
+	$(BIN)/python -m benchmarks.studio_group
+	$(BIN)/python -m benchmarks.against_release
 
 gpu-kit:
 	rm -rf $(KIT)

@@ -34,28 +34,28 @@ def chosen_folder(description: str | None) -> Iterator[Path]:
         yield folder or Path(temporary)
 
 
-def studio_take(folder: Path) -> Path:
+def studio_take(folder: Path, size: tuple[int, int] = SIZE, frames: int = FRAMES) -> Path:
     """Made once, and reused if it is there."""
-    take = folder / "studio"
+    take = folder / f"studio_{size[1]}_{frames}"
     if (take / "calibration.xml").is_file():
         return take
     with tempfile.TemporaryDirectory() as small:
-        write_take(Path(small), DemoOptions(SIZE[1] // _ENLARGEMENT, FRAMES))
+        write_take(Path(small), DemoOptions(size[1] // _ENLARGEMENT, frames))
         shutil.rmtree(take, ignore_errors=True)
-        _enlarge(Path(small), take)
-    cameras = tuple(each.with_lens(each.lens.resized(*SIZE)) for each in build_rig(DemoOptions(SIZE[1])).cameras)
+        _enlarge(Path(small), take, size)
+    cameras = tuple(each.with_lens(each.lens.resized(*size)) for each in build_rig(DemoOptions(size[1])).cameras)
     write_calibration(take / "calibration.xml", Rig(cameras), 1.0)
     return take
 
 
-def _enlarge(small: Path, take: Path) -> None:
-    shape = SIZE[1] + _GRAIN_SHIFTS, SIZE[0] + _GRAIN_SHIFTS, 3
+def _enlarge(small: Path, take: Path, size: tuple[int, int]) -> None:
+    shape = size[1] + _GRAIN_SHIFTS, size[0] + _GRAIN_SHIFTS, 3
     grain = np.rint(_GRAIN_LEVELS * np.random.default_rng(0).standard_normal(shape, np.float32)).astype(np.int8)
 
     def enlarge(numbered: tuple[int, Path]) -> None:
         seed, source = numbered
         image = cv2.imdecode(np.fromfile(source, np.uint8), cv2.IMREAD_UNCHANGED)
-        large = cv2.resize(image, SIZE, interpolation=cv2.INTER_CUBIC)
+        large = cv2.resize(image, size, interpolation=cv2.INTER_CUBIC)
         if source.suffix == ".png":
             data = cv2.imencode(".png", cv2.threshold(large, 127, 255, cv2.THRESH_BINARY)[1])[1]
         else:
@@ -69,4 +69,4 @@ def _enlarge(small: Path, take: Path) -> None:
 
 def _part_of(grain: NDArray, seed: int) -> NDArray:
     left, top = np.random.default_rng(seed).integers(_GRAIN_SHIFTS, size=2)
-    return grain[top : top + SIZE[1], left : left + SIZE[0]]
+    return grain[top : top - _GRAIN_SHIFTS, left : left - _GRAIN_SHIFTS]
