@@ -81,12 +81,13 @@ class Header(_Stored):
 
 def write_container(path: Path, facts: SequenceFacts, blobs: Iterable[bytes]) -> None:
     """Groups are spooled to a temp file, so that the header can come first and a player can stream."""
-    entries, sh_degrees, transform = [], set(), facts.stage_from_calibration
+    entries, sh_degrees, version, transform = [], set(), 1, facts.stage_from_calibration
     with tempfile.TemporaryFile(dir=path.parent) as spool, path.open("wb") as file:
         for blob in blobs:
             group = Group.unpacked(blob)
             entries.append(GroupEntry.of(group, spool.write(blob)))
             sh_degrees.add(group.sh_degree)
+            version = max(version, group.version)  # a resumed run of old groups keeps its bytes
         (sh_degree,) = sh_degrees
         header = Header(
             name=facts.name,
@@ -101,7 +102,7 @@ def write_container(path: Path, facts: SequenceFacts, blobs: Iterable[bytes]) ->
             groups=entries,
         )
         text = header.model_dump_json().encode()
-        file.write(_PREFIX.pack(MAGIC, VERSION, len(text), zlib.crc32(text)) + text)
+        file.write(_PREFIX.pack(MAGIC, version, len(text), zlib.crc32(text)) + text)
         spool.seek(0)
         shutil.copyfileobj(spool, file)
 
