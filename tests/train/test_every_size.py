@@ -26,7 +26,7 @@ from volucap_gs.train.view_sampler import ShuffledViews
 
 def trained(cpu, views, points, options):
     frame = SimpleNamespace(
-        views=views, points=points, hair_seeds=None, belongs=lambda means: np.ones(len(means), bool)
+        views=views, points=points, hair_seeds=None, targets=None, belongs=lambda means: np.ones(len(means), bool)
     )
     return train_frame(frame, options, cpu, np.random.default_rng(0))
 

@@ -91,7 +91,7 @@ def test_adc_gives_scarce_room_to_the_largest_gradients(cpu):
 def test_adc_resets_opacity(cpu):
     model = model_of(cpu, [0.9, 0.007], [0.001] * 2)
     Adc(model, DensifySchedule(2, 2, 1000), cpu.generator(0), AdcOptions(reset_at=(0.25,))).after_step(
-        250, [pulled(0, 0)], 1
+        200, [pulled(0, 0)], 1
     )
     assert model.splats().opacity_logits.sigmoid().tolist() == pytest.approx([0.01, 0.007])
 

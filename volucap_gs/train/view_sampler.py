@@ -37,6 +37,7 @@ class ShuffledViews:
         self.are_masked = all(view.is_masked for view in views)
         self.targets = targets
         self._order = self._rounds(rng)
+        self._by_shrink: dict[int, list[Target]] = {}
 
     def _rounds(self, rng: np.random.Generator) -> Iterator[int]:
         while True:
@@ -45,7 +46,10 @@ class ShuffledViews:
     def replace_views(self, views: Sequence[View]) -> None:
         """By the same cameras' views, in the same order."""
         self.views = list(views)
+        self._by_shrink = {}
         self.targets.clear()
 
     def next(self, shrink: int) -> Target:
-        return self.targets.at([self.views[next(self._order)]], shrink)[0]
+        if shrink not in self._by_shrink:  # all at once, so that no later step waits for an upload
+            self._by_shrink[shrink] = self.targets.at(self.views, shrink)
+        return self._by_shrink[shrink][next(self._order)]
