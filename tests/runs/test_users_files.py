@@ -44,8 +44,8 @@ def test_an_edited_ply_is_used_everywhere_and_replaced_only_when_asked(studio):
     assert studio.take().trained == [1]
     assert Path("run/ply/R_000002.ply").read_bytes() == edited
     Path("run/ply/R_000002.ply").write_bytes(original)
-    studio.take()
-    assert len(open_sequence("run/R.vgs").at(2).splats) >= 2 * counts[1]
+    assert studio.take().trained == [2, 3]  # no longer an edit, so it follows the new frame 1
+    assert len(open_sequence("run/R.vgs").at(2).splats) == len(open_sequence("run").at(2).splats) != counts[1]
     edited = clean_by_hand("run/ply/R_000003.ply")
     assert studio.take("--redo", 3).trained == [3]
     assert edited in files_of("run/set-aside").values()
