@@ -20,8 +20,9 @@ REAL_TAKES = Path(os.environ.get("VOLUCAP_GS_REAL_TAKES", REFERENCE / "takes")).
 
 def measure(checkout: Path, take: Path, out: Path) -> dict:
     command = "-m", "volucap_gs", "take", take, "--device", "cpu"
+    first_frames = () if FLAGS[take.name] else ("--frames", "1-3")
     with chdir(checkout):  # `-m` then finds that checkout's package
-        usage_of(*command, "--out", out / "compiling", "--steps", 20, "--res", 400)
+        usage_of(*command, "--out", out / "compiling", "--steps", 20, "--res", 400, *first_frames)
         seconds = usage_of(*command, "--out", out / "run", *FLAGS[take.name]).cpu_seconds
     coded = out / "run" / f"{take.name}.vgs"
     timed("export", coded, "--format", "ply", "--axes", "calibration", "--out", out / "ply")
