@@ -1,0 +1,37 @@
+/** The script of `view` and `--live`: the player, with the studio's tools beside it. */
+
+import "../element/player.ts";
+import { element } from "../element/dom.ts";
+import type { VolucapPlayer } from "../element/player.ts";
+import type { SceneView } from "../scene/scene-view.ts";
+import { VolucapTake } from "../scene/take.ts";
+import { VgsSource } from "../streaming/vgs-source.ts";
+import { type Placed, requestJson, type Session } from "./api.ts";
+import { CropTool } from "./crop.ts";
+import { followTraining } from "./live.ts";
+import { pathTool } from "./path.ts";
+import { RigTool } from "./rig.ts";
+import { ServedSource } from "./served-source.ts";
+import { stillTool } from "./still.ts";
+
+declare const STUDIO_STYLE: string; // studio.css, bundled by build.mjs
+
+async function showTake(player: VolucapPlayer, view: SceneView, panel: HTMLElement): Promise<void> {
+  const [session, placed] = await Promise.all([requestJson<Session>("session"), requestJson<Placed>("placed")]);
+  const source = session.isCoded
+    ? VgsSource.open("take.vgs", session.frames)
+    : Promise.resolve(new ServedSource(session));
+  const opening = source.then((each) => new VolucapTake(each, session.soundStart));
+  void player.open(opening, async () => (session.soundStart === null ? undefined : "sound"));
+  const studio = { player, view, session, take: await opening };
+  await player.settled(); // the tools need the performer's size
+  const tools = [new RigTool(studio).section, new CropTool(studio, placed.crop).section, stillTool(studio)];
+  panel.append(...tools, pathTool(studio, placed));
+}
+
+const player = document.querySelector("volucap-player") as VolucapPlayer;
+const panel = element("aside");
+document.body.append(element("style", {}, STUDIO_STYLE), panel);
+player.focus();
+if (player.view && "live" in player.dataset) void followTraining(player.view, panel);
+else if (player.view) showTake(player, player.view, panel).catch((error: Error) => panel.append(error.message));

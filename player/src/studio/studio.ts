@@ -1,0 +1,49 @@
+/** What the viewer's tools share. */
+
+import type { Box3 } from "three";
+import { element } from "../element/dom.ts";
+import type { VolucapPlayer } from "../element/player.ts";
+import type { SceneView } from "../scene/scene-view.ts";
+import type { VolucapTake } from "../scene/take.ts";
+import type { Session } from "./api.ts";
+
+export const AMBER = 0xffbe46;
+export const BLUE = 0x78aff0;
+export const GREEN = 0x6edc96;
+
+export interface Studio {
+  player: VolucapPlayer;
+  view: SceneView;
+  take: VolucapTake;
+  session: Session;
+  /** While cropping is on. */
+  crop?: Box3;
+}
+
+export const boxNumbers = (box: Box3): number[] => [...box.min.toArray(), ...box.max.toArray()];
+
+/** What the server needs to render what the page shows. */
+export function shownContent({ take, view, crop }: Studio) {
+  return { frame: take.playback.frame, background: view.background, crop: crop && boxNumbers(crop) };
+}
+
+export function section(title: string, ...children: (Node | string)[]): HTMLElement {
+  return element("section", {}, element("h2", {}, title), ...children);
+}
+
+/** A failure is shown on the page, and the button waits until the action has ended. */
+export function button(studio: Studio, text: string, action: () => Promise<void> | void): HTMLButtonElement {
+  const made = element("button", {}, text);
+  made.onclick = async () => {
+    made.inert = true;
+    await Promise.resolve(action()).catch((error: Error) => studio.player.notify(error.message));
+    made.inert = false;
+  };
+  return made;
+}
+
+export function save(file: Blob, download: string): void {
+  const href = URL.createObjectURL(file);
+  element("a", { href, download }).click();
+  URL.revokeObjectURL(href);
+}
