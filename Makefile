@@ -4,6 +4,8 @@ ifeq ($(OS),Windows_NT)
 BIN := .venv/Scripts
 endif
 READY := .venv/.installed
+PLAYER := volucap_gs/web/static/page.js.gz
+NPM := PATH="$(CURDIR)/$(BIN):$$PATH" npm --prefix player
 
 # What gpu-check needs that a machine with CUDA torch and the usual scientific packages lacks; see docs/install.md.
 KIT := gpu-kit
@@ -16,17 +18,20 @@ GPU_PYTHON ?= $(if $(wildcard $(READY)),$(BIN)/python,$(if $(wildcard $(KIT)/*.w
 
 .PHONY: setup demo test lint reference acceptance benchmark gpu-kit gpu-check
 
-setup: $(READY)
+setup: $(PLAYER)
 
-$(READY): pyproject.toml constraints.txt
+$(READY): pyproject.toml constraints.txt setup.py player/package-lock.json
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[dev]"
 	touch $@
 
-demo: $(READY)
+$(PLAYER): $(READY) player/build.mjs $(wildcard player/src/*.* player/src/*/*.*)
+	$(NPM) run --silent pages
+
+demo: $(PLAYER)
 	$(BIN)/volucap-gs demo
 
-test: $(READY)
+test: $(PLAYER)
 	$(BIN)/python -m tests.support.find_browser
 	$(BIN)/python -m pytest -q -n 2 --dist loadfile
 
@@ -35,19 +40,21 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(NPM) run --silent check
 
-reference: $(READY)
+reference: $(PLAYER)
 	$(BIN)/python -m pytest -q -n 2 --dist loadfile -m reference
 
-acceptance: $(READY)
+acceptance: $(PLAYER)
 	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[sam]"
 	$(BIN)/python -m pytest -v -s -m "reference or acceptance"
 
-benchmark: $(READY)
+benchmark: $(PLAYER)
 	$(BIN)/python -m benchmarks.step
 	$(BIN)/python -m benchmarks.frame
 	$(BIN)/python -m benchmarks.tracking
 	$(BIN)/python -m benchmarks.decode
+	$(BIN)/python -m benchmarks.player
 	$(BIN)/python -m benchmarks.wardrobe
 	$(BIN)/python -m benchmarks.input
 	$(BIN)/python -m benchmarks.video_input

@@ -1,40 +1,22 @@
 """Frames a second that a `.vgs` of 200k splats decodes at, into whole arrays, with its key frames."""
 
 import argparse
-import math
 import tempfile
 import time
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks.copies import side_by_side
 from tests.support.moving_splats import moving_frames
 from volucap_gs import open_sequence
 from volucap_gs.codec.values import THREADS
-from volucap_gs.geometry.transforms import Similarity
 from volucap_gs.runs.groups import encode_group, write_vgs
 from volucap_gs.scene.sequence import SequenceFacts
 from volucap_gs.scene.splat_frame import SplatFrame
-from volucap_gs.scene.splats import Splats
 
 SPLATS, FRAMES, PLAYS = 200_000, 12, 7
-
-
-def side_by_side(path: Path) -> Iterator[SplatFrame]:
-    """Copies of a tracked sequence's performer, enough for the count."""
-    sequence = open_sequence(path)
-    frames = sequence.frames[:FRAMES]
-    share = SPLATS / np.mean([len(sequence.at(frame).splats) for frame in frames])
-    for frame in map(sequence.at, frames):
-        assert frame.ids is not None, f"{path} is not tracked"
-        parts, ids = [], []
-        for copy in range(math.ceil(share)):
-            kept = frame.ids % 101 < 101 * (share - copy)  # the last copy is thinned
-            parts.append(frame.splats.rows(kept).moved(Similarity(translation=np.array([2.0 * copy, 0, 0]))))
-            ids.append(frame.ids[kept] + (copy << 56))
-        yield replace(frame, splats=Splats.joined(*parts), ids=np.concatenate(ids))
 
 
 def measure(frames: Iterator[SplatFrame], folder: Path) -> None:
@@ -56,7 +38,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("run", nargs="?", type=Path, help="a tracked run to repeat; default: a generated figure")
 with tempfile.TemporaryDirectory() as scratch:
     if run := parser.parse_args().run:
-        measure(side_by_side(run), Path(scratch))
+        measure(side_by_side(run, SPLATS, FRAMES), Path(scratch))
     else:
         for degree in (1, 3):
             measure(moving_frames(SPLATS, FRAMES, degree, turnover=0.01), Path(scratch))

@@ -109,13 +109,15 @@ def test_demo_runs_without_pycolmap_and_keeps_its_take(tmp_path):
 
 def test_the_wheel_runs_outside_the_checkout_with_its_profiles(small_take, tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
-    for name in ("volucap_gs", "profiles"):
-        shutil.copytree(CHECKOUT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "README.md"):
+    for name in ("volucap_gs", "profiles", "player"):  # with the player's node_modules, so that it needs no network
+        ignored = shutil.ignore_patterns("__pycache__", "static", "@biomejs", "@typescript", "@types", "*.map")
+        shutil.copytree(CHECKOUT / name, source / name, ignore=ignored, symlinks=True)
+    for name in ("pyproject.toml", "setup.py", "README.md"):
         shutil.copy(CHECKOUT / name, source)
     pip = sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--no-index"
     assert run("--target", site, source, cwd=tmp_path, command=pip).returncode == 0
     assert set(contents(site / "volucap_gs")) >= set(contents(source / "volucap_gs"))
+    assert {path.name for path in site.glob("volucap_gs/web/static/*")} == {"page.js.gz", "studio.js.gz"}
     # -S skips the editable install's hook, so nothing can come from the checkout.
     path = os.pathsep.join([str(site), sysconfig.get_path("purelib")])
     alone = sys.executable, "-S", "-m", "volucap_gs"

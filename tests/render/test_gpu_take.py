@@ -7,7 +7,7 @@ import sys
 import sysconfig
 from pathlib import Path
 
-LEFT_OUT = "av", "loky", "pycolmap", "trimesh", "viser"
+LEFT_OUT = "av", "flask", "loky", "pycolmap"
 
 
 def test_doctor_and_the_timed_take_need_only_the_kit(small_take, tmp_path):

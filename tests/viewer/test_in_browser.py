@@ -1,65 +1,128 @@
-import time
-from dataclasses import replace
-from urllib.request import urlopen
+"""The viewer's tools in Chromium."""
+
+import io
+import shlex
+import shutil
+from contextlib import contextmanager
 
 import numpy as np
+import pytest
+from numpy.testing import assert_allclose
 from PIL import Image
 
-from tests.support.browser import TIMEOUT_MS, browser_page
+from tests.support.browser import browser_page
 from tests.support.figures import BLUE, GREEN, RED, figure_frames, place_of, shown_frame, write_run_of
+from tests.support.player import message, opened, picture, player, wait_until, write_groups
+from tests.support.stored_runs import write_counting_wav, write_run
 from volucap_gs import open_sequence
+from volucap_gs.runs.events import FrameFailed, Previewed
+from volucap_gs.scene.box import parse_box
 from volucap_gs.sequences.with_rig import SequenceWithRig
+from volucap_gs.video.path_file import read_path
+from volucap_gs.viewer.live import LiveView
 from volucap_gs.viewer.server import serving
 from volucap_gs.viewer.session import Viewer
 
-NAME = "<img src=x> *REC* [a](b)"
+
+@pytest.fixture(scope="module")
+def page():
+    with browser_page(900, 400) as page:
+        yield page
 
 
-def image_when(page, holds):
-    """The 3D view, once it shows the whole figure and this holds of it."""
-    end = time.monotonic() + TIMEOUT_MS / 1000
-    while True:
-        url = page.evaluate("document.querySelector('canvas[data-engine]').toDataURL()")
-        image = np.asarray(Image.open(urlopen(url)).convert("RGB"))
-        if all(place_of(image, colour) is not None for colour in (RED, GREEN, BLUE)) and holds(image):
-            return image
-        assert time.monotonic() < end
-        page.wait_for_timeout(300)
+@contextmanager
+def viewing(page, source, **options):
+    viewer = Viewer(SequenceWithRig(open_sequence(source), source), device="cpu", **options)
+    with serving("127.0.0.1", 0, viewer.app) as address:
+        opened(page, f"{address.url}#floor=0").get_by_text("Camera path").wait_for()
+        yield
 
 
-def test_the_figure_stands_upright_plays_and_matches_its_still_with_no_outside_request(small_take, tmp_path):
-    run = write_run_of(small_take, tmp_path / "run", figure_frames())
-    sequence = open_sequence(run)
-    sequence.facts = replace(sequence.facts, name=NAME)
-    viewer = Viewer(SequenceWithRig(sequence, run), background="102030", device="cpu")
-    with serving("127.0.0.1", 0, viewer.serve_page) as address, browser_page(700, 400) as page:
+def saved(page, button):
+    with page.expect_download() as download:
+        page.get_by_role("button", name=button).click()
+    return download.value
+
+
+def test_a_still_matches_the_view_and_a_saved_path_is_one_that_render_reads(page, tmp_path):
+    with viewing(page, write_run(tmp_path / "run", figure_frames()).path, background="102030"):
+        assert page.get_by_text("No rig").count() == 1
+        page.get_by_role("button", name="Add key 1").click()
+        page.get_by_role("button", name="Add key 2").wait_for()
+        player(page, "p.seek(3)")
+        page.get_by_label("Seconds").fill("1.5")
+        page.get_by_role("button", name="Add key 2").click()
+        page.get_by_role("button", name="Add key 3").wait_for()
+        page.get_by_label("Take", exact=True).select_option("keyed")
+        keys = read_path(saved(page, "Save the path").path()).keys
+        assert [(key.seconds, key.frame) for key in keys] == [(0, 1), (1.5, 3)]
+        assert_allclose(keys[1].viewpoint.position, player(page, "p.viewpoint.position"), atol=0.02)
+
+        shown = picture(page)
+        assert shown_frame(shown) == pytest.approx(3, abs=0.2) and tuple(shown[0, 0]) == (0x10, 0x20, 0x30)
+        page.get_by_label("Size").select_option("0")
+        page.get_by_label("Transparent").check()
+        page.get_by_role("button", name="Render a still").click()
+        download = saved(page, "Save PNG")
+        still = np.asarray(Image.open(download.path()))
+        assert (download.suggested_filename, still.shape, still[0, 0, 3]) == ("REC001_000003.png", (400, 630, 4), 0)
+        for colour in RED, GREEN, BLUE:
+            assert np.abs(place_of(still, colour) - place_of(shown, colour)).max() < 1
+
+
+def test_a_vgs_plays_with_its_sound_and_the_crop_box_outlasts_a_reload(page, tmp_path):
+    vgs = write_groups(tmp_path / "take.vgs", [figure_frames()])
+    write_counting_wav(tmp_path / "take.wav", 1)
+    with viewing(page, vgs, frames="2-4"):
+        wait_until(page, "p.take.playback.sound?.audio.duration === 1")
+        assert player(page, "p.take.frame") == 2
+        page.get_by_label("Crop", exact=True).check()
+        page.get_by_label("Bottom").fill("0.3")
+        flag, numbers = shlex.split(page.get_by_label("For export").input_value())
+        assert (flag, parse_box(flag, numbers).holds(open_sequence(vgs).at(2).splats.means).sum()) == ("--crop", 2)
+        assert [place_of(picture(page), colour) is None for colour in (GREEN, BLUE)] == [False, True]
+        with page.expect_response(lambda response: "-1;1" in (response.request.post_data or "")):
+            page.get_by_label("For export").fill('--crop "-1;1,5;-1;1;2;1"')
+        opened(page, page.url).get_by_text("Camera path").wait_for()
+        assert [place_of(picture(page), colour) is None for colour in (RED, GREEN)] == [False, True]
+
+
+def test_a_jump_to_a_camera_shows_its_photograph_and_faults_are_named(page, small_take, tmp_path):
+    take = shutil.copytree(small_take, tmp_path / "take")
+    run = write_run_of(take, tmp_path / "run", figure_frames(3), held_out=["CAM02"])
+    cameras = SequenceWithRig(open_sequence(run), run).cameras
+    next((take / "frames" / "CAM02").glob("*2.*")).write_bytes(b"damaged")
+    with viewing(page, run):
+        page.get_by_label("Show rig").check()
+        player(page, "p.settled()")
+        centre = cameras["CAM02"].centre.tolist()
+        x, y, _ = player(
+            page, f"p.view.stage.position.clone().fromArray({centre}).project(p.view.orbit.camera).toArray()"
+        )
+        page.mouse.click(315 * (1 + x), 200 * (1 - y))
+        assert_allclose(player(page, "p.viewpoint.position"), centre)
+        page.get_by_alt_text("CAM02, held out of training, frame 1: photograph left, render right").wait_for()
+        player(page, "p.seek(2)")
+        assert "CAM02" in page.get_by_text("damaged").text_content()
+
+
+def test_a_frame_that_has_gone_is_named_and_the_others_still_show(page, tmp_path):
+    folder = write_run(tmp_path / "run", figure_frames(3))
+    viewer = Viewer(SequenceWithRig(open_sequence(folder.path), folder.path))
+    folder.ply_path(2).unlink()
+    with serving("127.0.0.1", 0, viewer.app) as address:
+        assert folder.ply_path(2).name in message(opened(page, f"{address.url}#frame=2"))
+        player(page, "p.seek(3)")
+        assert (message(page), player(page, "p.take.frame")) == ("", 3)
+
+
+def test_the_live_page_shows_the_latest_splats_and_a_file_name_as_text(page):
+    live = LiveView("REC001")
+    live.on_event(FrameFailed(3, "<img src=x>.jpg is damaged"))
+    with serving("127.0.0.1", 0, live.app) as address:
         page.goto(address.url)
-        page.get_by_role("checkbox", name="Floor").dispatch_event("click")  # it takes a CPU long to draw
-        first = image_when(page, lambda image: abs(shown_frame(image) - 1) < 0.3)
-        head, hand, feet = (place_of(first, colour) for colour in (RED, GREEN, BLUE))
-        assert head[1] < 0.2 * len(first) and feet[1] > 0.8 * len(first) and abs(head[0] - feet[0]) < 10
-        assert hand[0] > head[0] + 40  # not mirrored
-        assert np.abs(first[0, 0] - np.array([0x10, 0x20, 0x30])).max() <= 1
-        assert page.get_by_text(NAME, exact=True).count() == 1 and page.locator("img[src=x]").count() == 0
-        assert page.locator(".tabler-icon-share").count() == 0
-
-        page.get_by_role("checkbox", name="Loop").dispatch_event("click")
-        page.get_by_role("button", name="Play").dispatch_event("click")
-        last = image_when(page, lambda image: abs(shown_frame(image) - 4) < 0.3)
-
-        page.get_by_role("button", name="Render a still").dispatch_event("click")
-        with page.expect_download() as download:
-            page.get_by_role("button", name="Save PNG").dispatch_event("click")
-        still = Image.open(download.value.path())
-        assert max(still.size) == 2048
-        still = np.asarray(still.resize(last.shape[1::-1], Image.Resampling.BOX))
-        for colour in (RED, GREEN, BLUE):
-            assert np.abs(place_of(still, colour) - place_of(last, colour)).max() < 1.5
-        areas = [np.count_nonzero(each[..., 1] > 140) for each in (still, last)]
-        assert abs(areas[0] / areas[1] - 1) < 0.15
-
-        page.mouse.move(320, 300)
-        page.mouse.down()
-        page.mouse.move(120, 300)  # half the view's height is half a turn
-        page.mouse.up()
-        image_when(page, lambda image: place_of(image, GREEN)[0] < place_of(image, RED)[0] - 20)
+        page.get_by_text("Frame 3 failed: <img src=x>.jpg").wait_for()
+        live.on_event(Previewed(figure_frames(4)[-1].splats))
+        wait_until(page, "!p.view.orbit.bounds.isEmpty() && p.view.isSettled")
+        image = np.asarray(Image.open(io.BytesIO(page.locator("volucap-player").screenshot())))
+        assert shown_frame(image) == pytest.approx(4, abs=0.3)

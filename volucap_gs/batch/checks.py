@@ -14,7 +14,7 @@ from volucap_gs.batch.workers.dispatch import Dispatcher, WorkerJob
 from volucap_gs.batch.workers.executor import Worker
 from volucap_gs.batch.workers.results import DeviceInfo, TakeDigest, TimingProbe
 from volucap_gs.core.errors import UserError
-from volucap_gs.report.page import printable
+from volucap_gs.core.names import printable
 
 _EXTERNAL_FAULTS = JobFault.STOPPED, JobFault.STORAGE_LOST, JobFault.DISK_FULL
 

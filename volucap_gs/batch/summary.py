@@ -17,8 +17,9 @@ from pydantic import BaseModel
 from volucap_gs.batch.batch_dir import BatchDir
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.lock import is_held
+from volucap_gs.core.names import printable
 from volucap_gs.core.parsing import size_text
-from volucap_gs.report.page import duration_text, printable, render_page, write_page
+from volucap_gs.report.page import duration_text, render_page, write_page
 from volucap_gs.report.plots import bar_plot
 from volucap_gs.runs.verdict import Level, Verdict
 

@@ -16,7 +16,7 @@ from volucap_gs.batch.summary import TakeRow, TakeState
 from volucap_gs.batch.take_spec import QueueEntry, TakeSpec
 from volucap_gs.batch.workers.channel import JobFault, JobResult
 from volucap_gs.batch.workers.results import Preflight, TakeDigest, TimingProbe
-from volucap_gs.report.page import printable
+from volucap_gs.core.names import printable
 from volucap_gs.runs.folder import RunFolder
 from volucap_gs.runs.report import mean_of_known
 from volucap_gs.runs.verdict import Verdict

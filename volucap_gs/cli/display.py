@@ -179,6 +179,8 @@ class Display:
         self.say(f"The results and report.json are in {folder}")
         if (page := RunFolder(folder, report.take).page_path).is_file():
             self.say(f"For images and plots, open {page}")
+        if (page := RunFolder(folder, report.take).player_path).is_file():
+            self.say(f"To play the take, open {page}")
 
     def show_verdict(self, verdict: Verdict, title: str = "Verdict") -> None:
         self.say(f"{title}: {verdict.headline}.", verdict.tone)

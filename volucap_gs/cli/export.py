@@ -27,7 +27,7 @@ Remove = Annotated[list[str] | None, option(INPUT, "Cut this box out. May be rep
 @app.command()
 def export(
     source: Source,
-    out: Annotated[Path, option(OUTPUT, "A file for vgs, usd or one frame; otherwise a folder.")],
+    out: Annotated[Path, option(OUTPUT, "A file for vgs, usd, one page or one frame; otherwise a folder.")],
     format: Annotated[Format | None, option(OUTPUT, "Default: what --for needs, or the ending of --out.")] = None,
     importer: Annotated[
         Importer | None, option(OUTPUT, "Set format, axes and units for this importer.", name="--for")
@@ -42,10 +42,10 @@ def export(
     sh_degree: Annotated[int | None, option(OUTPUT, "View-dependent colour, 0 to 3. Default: the sequence's.")] = None,
     pad_sh: flags.PadSh = None,
     quality: flags.Quality = None,
-    target_mb: Annotated[float | None, option(OUTPUT, "The .vgs's size in MB; drops the least useful splats.")] = None,
+    target_mb: Annotated[float | None, option(OUTPUT, "A size for vgs or web; drops the least useful splats.")] = None,
     overwrite: Annotated[bool, option(OUTPUT, "Replace an earlier export.", name="--overwrite")] = False,
 ) -> None:
-    """Write a sequence as one small .vgs, or as PLY, SPZ or USD for another tool."""
+    """Write a sequence as a web page that plays, as one small .vgs, or as PLY, SPZ or USD for another tool."""
     from volucap_gs.cli.display import Display
     from volucap_gs.export.exporter import export_sequence
     from volucap_gs.export.options import ExportOptions

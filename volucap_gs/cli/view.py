@@ -62,7 +62,7 @@ def with_live_view(name: str, viewer: LiveArguments, listener: "Listener") -> It
         live.on_event(event)
 
     live = LiveView(name)
-    with serving(viewer.host, viewer.port, live.serve_page) as address:
+    with serving(viewer.host, viewer.port, live.app) as address:
         announce(*address, viewer.browser)
         yield notify_both
 
@@ -86,7 +86,7 @@ def view(
     from volucap_gs.viewer.session import Viewer
 
     viewer = Viewer(SequenceWithRig(open_sequence(source, from_axes, fps), source), frames, background, device)
-    with serving(server.host, server.port, viewer.serve_page) as address, suppress(KeyboardInterrupt):
+    with serving(server.host, server.port, viewer.app) as address, suppress(KeyboardInterrupt):
         announce(*address, server.browser)
         print("Press Ctrl+C to stop.", flush=True)
         while True:

@@ -47,6 +47,11 @@ class Format(StrEnum):
     COMPRESSED_PLY = "compressed-ply"
     SPZ = "spz"
     USD = "usd"
+    WEB = "web"
+
+    @property
+    def is_coded(self) -> bool:
+        return self in (Format.VGS, Format.WEB)
 
 
 class Importer(StrEnum):
@@ -55,6 +60,7 @@ class Importer(StrEnum):
     UNREAL = "unreal"
     HOUDINI = "houdini"
     NUKE = "nuke"
+    WEB = "web"
 
 
 class ImporterPreset(NamedTuple):
@@ -62,7 +68,7 @@ class ImporterPreset(NamedTuple):
 
     format: Format
     axes: Axes
-    advice: str
+    advice: str = ""
     is_left_handed: bool = False  # and does not convert right-handed input
     assumes_sh_3: bool = False
 
@@ -85,6 +91,7 @@ IMPORTER_PRESETS = {
     Importer.NUKE: ImporterPreset(
         Format.USD, Axes.Y_UP, "Import it into the USD 3D system, and render it with SplatRender."
     ),
+    Importer.WEB: ImporterPreset(Format.WEB, Axes.Y_UP),
 }
 
 # The first suffix of each format is the default.
@@ -94,6 +101,7 @@ SUFFIXES = {
     Format.SPZ: (".spz",),
     Format.VGS: (".vgs",),
     Format.USD: (".usd", ".usdc", ".usda"),
+    Format.WEB: (".html", ".htm"),
 }
 
 

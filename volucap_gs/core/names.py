@@ -114,3 +114,10 @@ def profile_folder() -> Path:
     """In the package once it is installed, and beside it in a checkout."""
     inside = _PACKAGE / "profiles"
     return inside if inside.is_dir() else _PACKAGE.parent / "profiles"
+
+
+def printable(text: str) -> str:
+    """Without control characters, bidirectional overrides, and surrogates from file names that were not Unicode."""
+    return re.sub(
+        "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]", "\N{REPLACEMENT CHARACTER}", text
+    )

@@ -1,6 +1,7 @@
 """`export`: writes a sequence in another tool's format."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from volucap_gs.core.listing import listed_ranges
 from volucap_gs.core.names import absolute, children, safe_file_name
 from volucap_gs.core.outputs import OutputSet
 from volucap_gs.core.parsing import select_frames, size_text
-from volucap_gs.export import vgs
+from volucap_gs.export import vgs, web
 from volucap_gs.export.options import ExportOptions, format_from_suffix
 from volucap_gs.geometry import sh
 from volucap_gs.geometry.sh import MAX_DEGREE
@@ -33,9 +34,10 @@ from volucap_gs.runs.sequence import plan_of
 from volucap_gs.scene.sequence import SplatSequence
 from volucap_gs.scene.splat_frame import SplatFrame
 from volucap_gs.scene.splats import Splats
-from volucap_gs.sequences.opening import at_rate
+from volucap_gs.sequences.opening import at_rate, coded_form
 from volucap_gs.sequences.resampled import Resampled
 from volucap_gs.sequences.slicing import SequenceSlice
+from volucap_gs.web.page import script_path
 
 _MAX_FLOAT32_OFFSET = 300  # in subject sizes: beyond it, float32's step exceeds a tenth of a 4K pixel
 
@@ -44,8 +46,9 @@ def export_sequence(full: SplatSequence, source: Path, options: ExportOptions, l
     """`source` is where the sequence came from, which is never written to. Returns the file or folder made."""
     source_fps, (full, frames) = full.fps, _resample(full, source, options)
     sequence = SequenceSlice.from_flags(full, frames, options.crop, options.remove, options.sh_degree)
-    outputs = export_outputs(options.out, options.chosen_format, full.facts.name, sequence.frames)
-    sound, sidecar = sequence.sound, sidecar_path(outputs.out, is_folder=outputs.out not in outputs.files)
+    outputs = export_outputs(options.out, options.chosen_format, sequence)
+    sound = None if options.chosen_format is Format.WEB else sequence.sound  # a page holds its own
+    sidecar = sidecar_path(outputs.out, is_folder=outputs.out not in outputs.files)
     if sound and sidecar.resolve() == sound.path.resolve():
         if (sequence.frames[0], sequence.frames[-1]) != (sound.first_frame, full.frames[-1]):
             raise UserError(f"The trimmed sound would replace the input's {sound.path}: choose another --out.")
@@ -59,8 +62,10 @@ def export_sequence(full: SplatSequence, source: Path, options: ExportOptions, l
         require_audio(sound.path)
     if options.chosen_format is Format.USD:
         load_usd()
+    if options.chosen_format is Format.WEB:
+        script_path("page")
     with outputs.publish() as temp_files:
-        lines = _Exporter(sequence, options, listener).write(temp_files)
+        lines = _Exporter(full, sequence, options, listener).write(temp_files)
     size = size_text(sum(path.stat().st_size for path in outputs.files))
     lines = {"Wrote": f"{outputs.out}: {options.chosen_format}, {size}, frames {listed_ranges(frames)}", **lines}
     if sound:
@@ -70,7 +75,7 @@ def export_sequence(full: SplatSequence, source: Path, options: ExportOptions, l
         lines["Sound"] = str(sidecar)
     if sequence.is_continuous and sequence.fps > source_fps:
         lines["Speed"] = f"{sequence.fps / source_fps:.3g} times slower when played at {source_fps:g} fps"
-    if options.preset and options.chosen_format is options.preset.format:
+    if options.preset and options.preset.advice and options.chosen_format is options.preset.format:
         lines["To open"] = options.preset.advice
     listener(Planned(lines))
     return outputs.out
@@ -96,8 +101,10 @@ def mirrored_in_z(splats: Splats) -> Splats:
 
 
 class _Exporter:
-    def __init__(self, sequence: SequenceSlice, options: ExportOptions, listener: Listener) -> None:
-        self._sequence, self._options, self._listener = sequence, options, listener
+    def __init__(
+        self, full: SplatSequence, sequence: SequenceSlice, options: ExportOptions, listener: Listener
+    ) -> None:
+        self._full, self._sequence, self._options, self._listener = full, sequence, options, listener
         self._from_stage = Similarity(options.scale or 1) @ sequence.facts.export_from_stage(options.chosen_axes)
         self._sh_degree = MAX_DEGREE if options.pads_sh else sequence.sh_degree
         self._passes = self._splats_seen = 0
@@ -107,7 +114,10 @@ class _Exporter:
     def write(self, temp_files: list[Path]) -> dict[str, str]:
         options = self._options
         if options.chosen_format is Format.VGS:
-            return self._write_vgs(temp_files[0])
+            return self._write_vgs(temp_files[0], options.target_mb and options.target_mb * 1e6)
+        if options.chosen_format is Format.WEB:
+            mp3, name = self._mp3(temp_files[0].with_name("sound.wav")), self._sequence.facts.name
+            return web.write_web(temp_files, name, mp3, options.target_mb, self._write_for_web)
         if options.chosen_format is Format.USD:
             self._write_usd(temp_files[0])
         else:
@@ -163,27 +173,47 @@ class _Exporter:
         counts = row_counts(self._with_progress(self._sequence))
         write_usd(path, usd_rows(self._in_export_space(), counts), self._sequence.facts, self._sh_degree, world)
 
-    def _write_vgs(self, path: Path) -> dict[str, str]:
+    def _mp3(self, scratch: Path) -> bytes:
+        if not (sound := self._sequence.sound):
+            return b""
+        from volucap_gs.io.media.mp4 import mp3_of  # late, so that a take without sound needs no PyAV
+
+        if warning := write_sidecar(sound, scratch, self._sequence.frames, self._sequence.fps):
+            self._listener(Warned(warning))
+        return mp3_of(scratch)
+
+    def _write_for_web(self, path: Path, target: float | None) -> dict[str, str]:
+        """A take that is coded already is not coded again, which would cost time and quality."""
+        coded = coded_form(self._full) if self._sequence.is_whole and self._options.quality is None else None
+        if not coded or coded.path.stat().st_size > (target or math.inf):
+            return self._write_vgs(path, target)
+        web.copy_whole(coded, path)
+        return {"Quality": f"that of {coded.path.name}"}
+
+    def _write_vgs(self, path: Path, target: float | None) -> dict[str, str]:
         sequence, target_mb = self._sequence, self._options.target_mb
-        if target_mb is None:
+        if target is None:
             quality = require_quality(self._options.quality)
             vgs.write_at_quality(path, sequence, EncodeOptions(quality), self._with_progress)
         else:
-            quality = vgs.write_to_size(path, sequence, target_mb * 1e6, self._with_progress)
-            if path.stat().st_size < vgs.MIN_SIZE_FRACTION * target_mb * 1e6:
+            quality = vgs.write_to_size(path, sequence, target, self._with_progress)
+            if path.stat().st_size < vgs.MIN_SIZE_FRACTION * target:
                 self._listener(Warned(f"The file is well under {target_mb:g} MB: no higher quality found fits."))
         loss = vgs.loss_lines(sequence, VgsSequence(path), self._splats_seen)
         return {"Quality": f"{quality:.0f}" if quality > -0.5 else "below 0", **loss}
 
 
-def export_outputs(out: Path, format: Format, name: str, frames: Sequence[int]) -> OutputSet:
-    suffix, is_one_file = SUFFIXES[format][0], format in (Format.VGS, Format.USD)
+def export_outputs(out: Path, format: Format, sequence: SplatSequence) -> OutputSet:
+    name, frames = sequence.facts.name, sequence.frames
+    suffix, is_one_file = SUFFIXES[format][0], format.is_coded or format is Format.USD
     if format_from_suffix(out) and not out.is_dir():
         if not out.name.lower().endswith(SUFFIXES[format] + (".ply",) * (format is Format.COMPRESSED_PLY)):
             raise UserError(f"{out} is not a name for a {format} file: end it in {suffix}.")
         if not is_one_file and len(frames) > 1:
             raise UserError(f"{out} can hold one frame only: give a folder as --out, or one frame as --frames.")
         return OutputSet.single(out)
+    if format is Format.WEB:
+        return web.site_outputs(out, sequence.sound is not None)
     if not is_one_file:
         return OutputSet.numbered(out, name, frames, suffix)
     if out.suffix.lower() == ".usdz":

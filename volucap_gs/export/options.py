@@ -41,11 +41,12 @@ class ExportOptions:
             raise UserError(f"--sh-degree {self.sh_degree} is out of range: choose from 0 to {MAX_DEGREE}.")
         if self.quality is not None and self.target_mb is not None:
             raise UserError("--quality and --target-mb both set the size: give one of them.")
-        if self.chosen_format is not Format.VGS and (self.quality, self.target_mb) != (None, None):
-            raise UserError(f"--quality and --target-mb are for --format vgs: leave them out for {self.chosen_format}.")
-        if self.chosen_format is Format.VGS and (self.axes not in (None, Axes.Y_UP) or self.scale not in (None, 1)):
+        if not self.chosen_format.is_coded and (self.quality, self.target_mb) != (None, None):
+            raise UserError(f"--quality and --target-mb are for vgs and web: leave them out for {self.chosen_format}.")
+        if self.chosen_format.is_coded and (self.axes not in (None, Axes.Y_UP) or self.scale not in (None, 1)):
             raise UserError("A .vgs is always Y up and in metres: give --axes and --scale when you export from it.")
-        if self.preset and self.chosen_format not in (self.preset.format, Format.PLY):
+        opens_ply = self.chosen_format is Format.PLY and self.importer is not Importer.WEB
+        if self.preset and self.chosen_format is not self.preset.format and not opens_ply:
             raise UserError(f"--for {self.importer} does not write {self.chosen_format}: leave out --format or --for.")
 
     @property
@@ -60,7 +61,7 @@ class ExportOptions:
 
     @property
     def chosen_axes(self) -> Axes:
-        default = Axes.Y_UP if self.chosen_format in (Format.USD, Format.VGS) else Axes.Y_DOWN
+        default = Axes.Y_UP if self.chosen_format is Format.USD or self.chosen_format.is_coded else Axes.Y_DOWN
         return self.axes or (self.preset.axes if self.preset else default)
 
     @property

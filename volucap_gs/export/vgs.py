@@ -79,7 +79,7 @@ def write_to_size(path: Path, sequence: SplatSequence, target: float, with_progr
             sizes_of(sequence)(best)
         if best == _MAX_QUALITY or any(any(group.splats) for group in VgsSequence(path).groups):
             return best
-    raise UserError(f"--target-mb {target / 1e6:g} leaves no room for any splats: raise it, or choose fewer --frames.")
+    raise UserError("--target-mb leaves no room for any splats: raise it, or choose fewer --frames.")
 
 
 def loss_lines(source: SplatSequence, coded: VgsSequence, source_splats: int) -> dict[str, str]:

@@ -36,6 +36,7 @@ from volucap_gs.runs.verdict import Reason
 from volucap_gs.runs.vgs_writer import VgsWriter
 from volucap_gs.train.callbacks import LivePreview
 from volucap_gs.train.device_memory import expected_bytes
+from volucap_gs.web.run_player import publish_player
 
 RECONSTRUCTORS: dict[Mode, Callable[[Context], Reconstructor]] = {
     Mode.INDEPENDENT: Independent,
@@ -206,6 +207,7 @@ class Driver:
         if self._has_begun and store.records:
             self.reconstructor.publish()
             self._vgs_bytes = self._vgs.publish()
+            publish_player(store.folder)
             log.warn(*map(str, [*store.finished.reasons(), *self._footage_faults()]))
         self._write_report()
         if len(store.records) == len(take.frames) and not any(record.splats for record in store.records.values()):

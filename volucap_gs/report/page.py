@@ -10,17 +10,12 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from volucap_gs.core.checksums import checksum
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.manifest import set_aside
+from volucap_gs.core.names import printable
 from volucap_gs.core.publish import atomic_write
 
-# Control characters, bidirectional overrides, and surrogates from file names that were not Unicode.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _GENERATOR_TAG = b'<meta name="generator" content="volucap-gs">'
 _CHECKSUM = re.compile(rb'(?<=<meta name="checksum" content=")[0-9a-f]*')
 _HEAD_BYTES = 2000
-
-
-def printable(text: str) -> str:
-    return _UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", text)
 
 
 def figure_text(value: float | None, digits: int = 0) -> str:

@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
-from volucap_gs.report.page import printable
+from volucap_gs.core.names import printable
 
 COLOURS = "#2f7ed8", "#e8792b", "#2ca089", "#c4519a", "#8a6fe0", "#b39b1a"  # legible on white and on black
 _TEXT = "#010203"  # a placeholder, replaced by currentColor

@@ -75,7 +75,13 @@ def _is_current(page: Path, report: Report, has_footage: bool) -> bool:
     return _fingerprints(report)[0 if has_footage else 1].encode() in read_head(page) and not is_foreign(page)
 
 
-def _html(run: StoredRun, images: RunImages) -> str:
+def _has_right_link(folder: RunFolder) -> bool:
+    return (
+        f'href="{folder.player_path.name}"'.encode() in folder.page_path.read_bytes()
+    ) == folder.player_path.is_file()
+
+
+def _html(run: StoredRun, images: RunImages, page: Path) -> str:
     """A page that lacks images has no fingerprint, so that the next run tries again."""
     report = run.report
     values = {
@@ -84,6 +90,8 @@ def _html(run: StoredRun, images: RunImages) -> str:
         "fingerprint": "" if images.problem else " ".join(_fingerprints(report)),
     }
     values |= {"folder": run.folder.path.resolve().name, "max_error": HEATMAP_MAX_ERROR}
+    player = run.folder.player_path
+    values["player"] = player.name if player.is_file() and player.resolve().parent == page.resolve().parent else None
     return render_page("volucap_gs.report", "run.html", title=report.take, **values, **TEMPLATE_HELPERS)
 
 
@@ -95,14 +103,14 @@ def publish_run_page(run: StoredRun, dataset: Dataset | None, backend: Backend, 
             "`report --out` writes the page elsewhere."
         )
         return
-    if _is_current(page, run.report, has_footage):
+    if _is_current(page, run.report, has_footage) and (not has_footage or _has_right_link(run.folder)):
         return
     images = draw_images(run, dataset, backend)
     if images.problem:
         notice(f"{images.problem} `report` tries again.")
     try:
         run.folder.require_ticket()
-        write_page(page, _html(run, images), run.folder.scratch)
+        write_page(page, _html(run, images, page), run.folder.scratch)
     except OSError as error:
         notice(f"{page} could not be written ({error.strerror or error}): `report` tries again.")
 
@@ -114,5 +122,5 @@ def rebuild_run_page(run: StoredRun, out: Path | None, device: str, overwrite: b
     images = draw_images(run, open_run_dataset(run.folder.path), open_backend(device))
     if images.problem and _is_current(page, run.report, False) and not overwrite:
         return page, f"{images.problem} The earlier page is up to date and has them, so it is kept."
-    write_page(page, _html(run, images))
+    write_page(page, _html(run, images, page))
     return page, images.problem

@@ -30,6 +30,7 @@ class RunFolder:
         self.mask_checks = path / MASK_CHECKS
         self.report_path = path / "report.json"
         self.page_path = path / "report.html"
+        self.player_path = path / "play.html"
         self.vgs_path = path / f"{take_name}.vgs"
         self.deformation_path = path / f"{take_name}.4dgs"
         self.sound_path = path / f"{take_name}.wav"

@@ -12,7 +12,7 @@ from volucap_gs.runs.groups import coded_frames, first_frames, group_path, store
 from volucap_gs.runs.records import FrameRecord
 
 
-def _delivered_groups(path: Path) -> Iterator[bytes]:
+def delivered_groups(path: Path) -> Iterator[bytes]:
     with suppress(UserError, OSError):
         vgs = VgsSequence(path)
         for number in range(len(vgs.groups)):
@@ -25,7 +25,7 @@ class GroupStore:
         self._folder, self._held = folder, stored_groups(folder.path)
         self.recovered: dict[Path, bytes] = {}  # from the `.vgs`, until `save_recovered`
         lost = [record for record in records if record.coded_quality is not None and not self._exact(record)]
-        for blob in _delivered_groups(folder.vgs_path) if lost else ():
+        for blob in delivered_groups(folder.vgs_path) if lost else ():
             held = coded_frames(blob)
             if (path := group_path(folder.path, min(held))) not in self._held and any(_holds(held, r) for r in lost):
                 self._held[path], self.recovered[path] = held, blob

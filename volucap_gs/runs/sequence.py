@@ -14,8 +14,8 @@ from volucap_gs.core.parsing import frames_text
 from volucap_gs.io.splats.stored_frames import look_up_frame
 from volucap_gs.runs.folder import RunFolder
 from volucap_gs.runs.frame_files import frame_from_ply
-from volucap_gs.runs.group_store import GroupStore
-from volucap_gs.runs.groups import report_damage, run_facts
+from volucap_gs.runs.group_store import GroupStore, delivered_groups
+from volucap_gs.runs.groups import coded_frames, report_damage, run_facts
 from volucap_gs.runs.ply_state import PlyState, edit_notice, ply_state
 from volucap_gs.runs.records import Plan
 from volucap_gs.scene.sequence import Sound, SplatSequence
@@ -63,6 +63,19 @@ class RunSequence(SplatSequence):
             if not self._records:
                 raise
             return None  # it is only a copy of what the run still has
+
+    def current_vgs(self) -> VgsSequence | None:
+        """The run's `.vgs`, unless a frame has been trained or edited since it was written."""
+        if not (self._vgs and self._vgs.frames == self.frames):
+            return None
+        held = {frame: each for blob in delivered_groups(self._vgs.path) for frame, each in coded_frames(blob).items()}
+        for frame, record in self._records.items():
+            content = self._folder.checksums.of(self._folder.ply_path(frame))
+            is_edit = content != record.edit_checksum and ply_state(self._folder, record) is PlyState.EDITED
+            is_undone = record.edit_checksum and content not in (None, record.edit_checksum)
+            if is_edit or is_undone or held.get(frame, "") != self._groups.checksum(record):
+                return None
+        return self._vgs
 
     def at(self, frame: float) -> SplatFrame:
         found = self._read(look_up_frame(frame, {each: each for each in self.frames}, self._folder.path))

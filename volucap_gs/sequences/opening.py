@@ -54,6 +54,13 @@ def at_rate(sequence: SplatSequence, path: Path, fps: float | str) -> SplatSeque
     return sequence
 
 
+def coded_form(sequence: SplatSequence) -> VgsSequence | None:
+    """The `.vgs` that holds these very frames, if there is one."""
+    if isinstance(sequence, RunSequence):
+        return sequence.current_vgs()
+    return sequence if isinstance(sequence, VgsSequence) else None
+
+
 def _frame_rate(typed: float | str) -> float:
     with suppress(ValueError):
         if 0 < (fps := float(parse_rate(typed))) < math.inf:

@@ -41,6 +41,12 @@ class SequenceSlice(SplatSequence):
         crop_boxes = [parse_box("--crop", text) for text in crop]
         return cls(source, frames, sh_degree, crop_boxes, [parse_box("--remove", text) for text in remove])
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether it leaves its source as it is."""
+        is_same = list(self.frames) == list(self._source.frames) and self.sh_degree == self._source.sh_degree
+        return is_same and not (self._crop or self._remove)
+
     def require_splats(self) -> None:
         """Call it after reading the frames: boxes that leave nothing of any are a mistake."""
         if (self._crop or self._remove) and not self._has_splats:

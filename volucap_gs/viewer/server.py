@@ -1,24 +1,24 @@
-"""A private viser server. Each page has its own scene and thread, and nothing is broadcast."""
+"""A private web server for the viewer's page. It answers that page alone."""
 
-import io
 import ipaddress
-import queue
 import socket
 import threading
-import warnings
-from collections.abc import Callable, Coroutine, Iterator
-from contextlib import contextmanager, redirect_stdout, suppress
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
-import viser
-from numpy.typing import NDArray
+import numpy as np
+from flask import Flask, Response, request
+from pydantic import ValidationError
+from werkzeug.serving import WSGIRequestHandler, make_server
 
 from volucap_gs.core.errors import UserError
-from volucap_gs.core.parsing import Colour
+from volucap_gs.scene.splats import Splats, drawable, sanitized
+from volucap_gs.web.page import page_parts
 
-_JOIN_SECONDS = 10  # for a page's thread to finish its frame or still, when the server stops
+_MAX_REQUEST_BYTES = 1 << 20
+_MAX_PORT, _PORTS_TRIED = 65535, 100
 
 
 class Address(NamedTuple):
@@ -26,47 +26,27 @@ class Address(NamedTuple):
     is_public: bool
 
 
-class ClientSession:
-    """One open page. Its UI events are queued, and handled in order on the page's own thread."""
-
-    def __init__(self, client: viser.ClientHandle) -> None:
-        self.client, self.is_closed = client, False
-        self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-
-    def callback(self, job: Callable[[Any], None]) -> Callable[[Any], Coroutine]:
-        """Wraps `job` as a viser callback that passes it the control's value. Values set by the server are ignored."""
-
-        async def enqueue(event: Any) -> None:
-            if event.client is not None:
-                self._jobs.put(partial(job, getattr(event.target, "value", None)))
-
-        return enqueue
-
-    def run_jobs(self, timeout: float | None) -> None:
-        """Runs the queued jobs, waiting up to `timeout` seconds for the first."""
-        with suppress(queue.Empty):
-            job = self._jobs.get(timeout=timeout)
-            while not self.is_closed:
-                job()
-                job = self._jobs.get_nowait()
-
-    def wake(self) -> None:
-        self._jobs.put(lambda: None)
-
-    def end(self) -> None:
-        self.is_closed = True
-        self.wake()
-
-    def add_lines(self, name: str, segments: NDArray, colour: Colour, pixels: float) -> viser.LineSegmentsHandle:
-        return self.client.scene.add_line_segments(name, segments, colour, thickness=pixels, thickness_units="screen")
-
-    def warn(self, error: Exception) -> None:
-        self.client.add_notification("This cannot be shown", str(error), color="red", auto_close_seconds=12)
+def _refusal(text: str, status: int) -> Response:
+    return Response(text.encode(errors="replace"), status, mimetype="text/plain")
 
 
-def set_value(control: Any, value: object) -> None:
-    """mypy treats the value of viser's controls as read-only."""
-    control.value = value
+def page_app(title: str, attributes: Mapping[str, str]) -> Flask:
+    """It serves the page, and gives an error as a sentence for the page to show."""
+    app, page = Flask(__name__, static_folder=None), "".join(page_parts("studio", title, attributes))
+    app.config["MAX_CONTENT_LENGTH"] = _MAX_REQUEST_BYTES
+    app.add_url_rule("/", "page", lambda: page)
+    for kind in (UserError, OSError):
+        app.register_error_handler(kind, lambda error: _refusal(str(error), 422))
+    app.register_error_handler(ValidationError, lambda _: _refusal("The viewer cannot use this request.", 400))
+    return app
+
+
+def splats_response(splats: Splats) -> Response:
+    """The count and the SH degree, then each array, all in 32 bits."""
+    splats = sanitized(drawable(splats))  # training may be diverging
+    arrays = splats.means, splats.log_scales, splats.quats_wxyz, splats.opacity_logits, splats.sh
+    parts = [np.array([len(splats), splats.sh_degree], "<u4"), *(np.asarray(each, "<f4") for each in arrays)]
+    return Response([part.tobytes() for part in parts], mimetype="application/octet-stream")
 
 
 def _is_loopback(host: str | None) -> bool:
@@ -76,71 +56,48 @@ def _is_loopback(host: str | None) -> bool:
         return False
 
 
-class _Server(viser.ViserServer):
-    def request_share_url(self, verbose: bool = True) -> None:
-        """Security override: viser would open a public tunnel for any page that asked, even with its button hidden."""
+def _keep_private(app: Flask, is_public: bool) -> None:
+    """Any site can send requests to this computer, also under a name of its own, by DNS rebinding."""
 
-    def is_own_page(self, client: viser.ClientHandle) -> bool:
-        """Checks Origin and Host: any site can open a WebSocket to this computer, also by DNS rebinding."""
-        if (connection := self._websock_server._live_connections.get(client.client_id)) is None:
-            return False
-        assert connection.request
-        host, origin = (connection.request.headers.get(name, "") for name in ("Host", "Origin"))
-        is_by_own_name = _is_loopback(urlsplit(f"//{host}").hostname) or not _is_loopback(self.get_host())
-        return urlsplit(origin).netloc == host and is_by_own_name
+    @app.before_request
+    def refuse_other_sites() -> Response | None:
+        is_own_origin = urlsplit(request.origin or request.host_url).netloc == request.host
+        is_own_name = is_public or _is_loopback(urlsplit(request.host_url).hostname)
+        return None if is_own_origin and is_own_name else _refusal("The viewer answers its own page alone.", 403)
+
+    @app.after_request
+    def forbid_embedding(response: Response) -> Response:
+        response.headers.update({"Cross-Origin-Resource-Policy": "same-origin", "X-Content-Type-Options": "nosniff"})
+        response.headers.update({"Cache-Control": "no-store", "X-Frame-Options": "DENY"})
+        return response
 
 
-def _usable_address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
-    """viser would hang on an address that it cannot listen on."""
-    try:
+def _listener(host: str, port: int) -> socket.socket:
+    """On the first free port from this one."""
+    with suppress(ValueError):
         address = ipaddress.ip_address("127.0.0.1" if host.strip().lower() == "localhost" else host.strip(" []"))
         family = socket.AF_INET6 if address.version == 6 else socket.AF_INET
-        socket.create_server((str(address), 0), family=family).close()
-    except (ValueError, OSError):
-        raise UserError(f"--host {host} is not an IP address of this computer: give one, or 0.0.0.0 for all.") from None
-    return address
+        for tried in (*range(port, min(port + _PORTS_TRIED, _MAX_PORT + 1)), 0):
+            with suppress(OSError):
+                return socket.create_server((str(address), tried), family=family)
+    raise UserError(f"--host {host} is not an IP address of this computer: give one, or 0.0.0.0 for all.")
 
 
-def _run_session(session: ClientSession, serve_page: Callable[[ClientSession], None]) -> None:
-    try:
-        serve_page(session)
-    except RuntimeError:
-        if not session.is_closed:  # viser raises this when the page has closed
-            raise
+class _QuietHandler(WSGIRequestHandler):
+    def log(self, *_: object) -> None:
+        """The terminal is the job's."""
 
 
 @contextmanager
-def serving(host: str, port: int, serve_page: Callable[[ClientSession], None]) -> Iterator[Address]:
-    """`serve_page` runs on a new thread for each page, and returns once the session is closed."""
-    address = _usable_address(host)
-    warnings.filterwarnings("ignore", "Queued a .* on a closed connection")  # a page may close at any moment
-    with redirect_stdout(io.StringIO()):  # its banner
-        server = _Server(str(address), port, verbose=False)
-    server.gui.configure_theme(dark_mode=True, show_logo=False, show_share_button=False, brand_color=(70, 140, 220))
-    server.scene.set_up_direction("+y")
-    server.scene.configure_environment_map(None)
-    server.scene.configure_default_lights(enabled=False, cast_shadow=False)
-    sessions: dict[int, tuple[ClientSession, threading.Thread]] = {}
-
-    @server.on_client_connect
-    async def _(client: viser.ClientHandle) -> None:
-        if server.is_own_page(client):
-            session = ClientSession(client)
-            thread = threading.Thread(target=_run_session, args=(session, serve_page), daemon=True)
-            sessions[client.client_id] = session, thread
-            thread.start()
-
-    @server.on_client_disconnect
-    async def _(client: viser.ClientHandle) -> None:
-        if client.client_id in sessions:
-            sessions.pop(client.client_id)[0].end()
-
-    name = socket.gethostname() if address.is_unspecified else f"[{address}]" if address.version == 6 else address
-    try:
-        yield Address(f"http://{name}:{server.get_port()}", not address.is_loopback)
-    finally:
-        for session, thread in list(sessions.values()):
-            session.end()
-            thread.join(_JOIN_SECONDS)
-        with redirect_stdout(io.StringIO()):
-            server.stop()
+def serving(host: str, port: int, app: Flask) -> Iterator[Address]:
+    with _listener(host, port) as listener:
+        ip, port = listener.getsockname()[:2]
+        address = ipaddress.ip_address(ip)
+        _keep_private(app, not address.is_loopback)
+        server = make_server(ip, port, app, threaded=True, request_handler=_QuietHandler, fd=listener.fileno())
+        threading.Thread(target=server.serve_forever, args=[0.1], daemon=True).start()
+        name = socket.gethostname() if address.is_unspecified else f"[{address}]" if address.version == 6 else address
+        try:
+            yield Address(f"http://{name}:{port}", not address.is_loopback)
+        finally:
+            server.shutdown()

@@ -20,7 +20,7 @@ from pydantic import BaseModel
 
 from volucap_gs.batch.batch_dir import STORAGE_WAIT_SECONDS, BatchDir, is_reachable
 from volucap_gs.core.errors import DeviceMemoryError, DiskFull, UserError
-from volucap_gs.report.page import printable
+from volucap_gs.core.names import printable
 from volucap_gs.runs.events import Event, FrameFailed, FrameFinished, Planned, Progressed, Warned
 from volucap_gs.runs.records import FrameRecord
 

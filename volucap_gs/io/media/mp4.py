@@ -1,5 +1,7 @@
-"""Writes H.264 and AAC into an MP4."""
+"""Writes H.264 and AAC into an MP4, or sound alone as MP3."""
 
+import io
+import sys
 from collections.abc import Generator, Iterable
 from contextlib import closing
 from fractions import Fraction
@@ -10,9 +12,11 @@ import av
 from av.video.reformatter import Interpolation
 from numpy.typing import NDArray
 
+from volucap_gs.io.media.audio import require_audio
+
 _X264 = {"crf": "16", "preset": "medium"}
 _BT709, _SRGB_CURVE, _VIDEO_RANGE = 1, 13, 1  # as H.273 and FFmpeg number them
-_SAMPLE_RATE, _AUDIO_BIT_RATE = 48_000, 192_000
+_SAMPLE_RATE, _AUDIO_BIT_RATE, _MP3_BIT_RATE = 48_000, 192_000, 128_000
 _INTERPOLATION = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INP
 
 
@@ -86,3 +90,14 @@ def write_mp4(
         container.mux(video.encode())
         if audio:
             container.mux(audio.encode())
+
+
+def mp3_of(wav: Path) -> bytes:
+    """For web pages: every browser plays MP3, and its header states the encoder's delay, so it stays in sync."""
+    require_audio(wav)
+    with av.open(data := io.BytesIO(), "w", "mp3") as container:
+        audio = container.add_stream("libmp3lame", _SAMPLE_RATE, layout="stereo", bit_rate=_MP3_BIT_RATE)
+        assert isinstance(audio, av.AudioStream)
+        for frame in chain(_audio_frames(wav, 1, Fraction(sys.maxsize)), [None]):
+            container.mux(audio.encode(frame))
+    return data.getvalue()
