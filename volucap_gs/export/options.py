@@ -42,7 +42,7 @@ class ExportOptions:
         if self.quality is not None and self.target_mb is not None:
             raise UserError("--quality and --target-mb both set the size: give one of them.")
         if not self.chosen_format.is_coded and (self.quality, self.target_mb) != (None, None):
-            raise UserError(f"--quality and --target-mb are for vgs and web: leave them out for {self.chosen_format}.")
+            raise UserError(f"--quality and --target-mb are for --format vgs or web, not {self.chosen_format}.")
         if self.chosen_format.is_coded and (self.axes not in (None, Axes.Y_UP) or self.scale not in (None, 1)):
             raise UserError("A .vgs is always Y up and in metres: give --axes and --scale when you export from it.")
         opens_ply = self.chosen_format is Format.PLY and self.importer is not Importer.WEB
