@@ -31,6 +31,9 @@ $(PLAYER): $(READY) player/build.mjs $(wildcard player/src/*.* player/src/*/*.*)
 demo: $(PLAYER)
 	$(BIN)/volucap-gs demo
 
+# The two workers fill both cores, so threads that spin would only take time from the other.
+test: export OMP_WAIT_POLICY := PASSIVE
+test: export OPENBLAS_NUM_THREADS := 1
 test: $(PLAYER)
 	$(BIN)/python -m tests.support.find_browser
 	$(BIN)/python -m pytest -q -n 2 --dist loadfile
