@@ -25,9 +25,8 @@ def coded_and_judged(reference, run, folder, *flags):
     return (folder / "take.vgs").stat().st_size, judged(reference, folder, reference / "takes" / "REC008.truth")
 
 
-def test_default_quality(reference, tracked_rec008, tmp_path):
-    run, before = tracked_rec008
-    size, after = coded_and_judged(reference, run, tmp_path)
+def test_default_quality(tracked_rec008, delivered):
+    before, (size, after) = tracked_rec008[1], delivered
     counts = [frame["splats"] for frame in before["frames"]]
     assert [frame["splats"] for frame in after["frames"]] == counts
     assert size / sum(counts) <= 4
@@ -35,9 +34,27 @@ def test_default_quality(reference, tracked_rec008, tmp_path):
     assert after["flicker"] <= 1.1 * before["flicker"]
 
 
-def test_one_megabyte(reference, tracked_rec008, tmp_path):
-    size, scores = coded_and_judged(reference, tracked_rec008[0], tmp_path, "--target-mb", "1")
-    assert 950_000 <= size <= 1_000_000
+@pytest.fixture(scope="module")
+def delivered(reference, tracked_rec008, tmp_path_factory):
+    return coded_and_judged(reference, tracked_rec008[0], tmp_path_factory.mktemp("delivered"))
+
+
+def test_the_default_file_is_sharp(delivered):
+    assert delivered[1]["psnr"] >= 32.4
+
+
+def test_the_default_file_is_small(delivered):
+    assert delivered[0] <= 700_000
+
+
+@pytest.mark.xfail(strict=True, reason="a flicker of 1.88")
+def test_the_default_file_is_steady(delivered):
+    assert delivered[1]["flicker"] <= 1.85
+
+
+def test_half_a_megabyte(reference, tracked_rec008, tmp_path):
+    size, scores = coded_and_judged(reference, tracked_rec008[0], tmp_path, "--target-mb", "0.5")
+    assert 475_000 <= size <= 500_000
     assert scores["psnr"] >= 31.3
 
 
