@@ -24,21 +24,19 @@ SPLATS, LENGTH, PART = 200_000, 1250, 125
 OPEN = """async (url) => {
   const { VolucapTake } = await import("./standalone.js");
   const take = await VolucapTake.load(url);
-  window.reach = async (frame) => {
+  const { playback } = take;
+  window.secondsUntil = async (frame) => {
     const started = performance.now();
-    take.playback.seek(frame);
-    for (take.playback.update(0); take.playback.shown !== frame; take.playback.update(0)) {
+    for (playback.update(started); playback.shown !== frame; playback.update(performance.now())) {
       if (take.error) throw take.error;
       await new Promise((go) => setTimeout(go, 4));
     }
     return (performance.now() - started) / 1000;
   };
+  window.playback = Object.assign(playback, { showsEveryFrame: true, speed: 1000 });
 }"""
-PLAY = """async ([first, count]) => {
-  const started = performance.now();
-  for (let frame = first; frame < first + count; frame++) await reach(frame);
-  return (performance.now() - started) / 1000;
-}"""
+PLAY = "(last) => (playback.play(), secondsUntil(last))"
+SEEK = "(frame) => (playback.pause(), playback.seek(frame), secondsUntil(frame))"
 
 
 def write_long_take(path: Path, group: Group) -> None:
@@ -60,14 +58,14 @@ def time_decoding(site: Path, length: int, has_ranges: bool) -> None:
     with hosting(site, has_ranges) as url, browser_page(320, 400) as page:
         page.goto(f"{url}empty.html")
         page.evaluate(OPEN, "take.vgs")
-        parts = [(page.evaluate(PLAY, [first, PART]), browser_megabytes()) for first in range(1, LENGTH, PART)]
+        parts = [(page.evaluate(PLAY, last), browser_megabytes()) for last in range(PART, LENGTH + 1, PART)]
         seconds, memory = zip(*parts, strict=True)
         print(f"{'With' if has_ranges else 'Without'} ranges: {LENGTH / sum(seconds):.1f} frames a second")
         print(f"  MB after every {PART} frames:", *(f"{each:.0f}" for each in memory))
         seeks = []
         for index in range(length):  # to each place in a group, far from what is cached
             page.wait_for_timeout(1000)
-            seeks.append(page.evaluate("(frame) => reach(frame)", 1 + index + length * (10 + 17 * index % 30)))
+            seeks.append(page.evaluate(SEEK, 1 + index + length * (10 + 17 * index % 30)))
         print(f"  a seek: {fmean(seeks):.2f} s on average, {max(seeks):.2f} s at worst")
 
 

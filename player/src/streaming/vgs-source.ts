@@ -83,7 +83,8 @@ export class VgsSource extends FrameSource {
   protected work(): void {
     const needed = this.neededByGroup();
     this.download(needed);
-    const groups = [...needed.keys()].slice(0, this.workers.length);
+    const isSeeking = !this.isPlaying && !this.cache.has(this.wanted[0]); // other workers would slow the one that counts
+    const groups = [...needed.keys()].slice(0, isSeeking ? 1 : this.workers.length);
     for (const group of groups) {
       const worker =
         this.workers.find((each) => each.group === group) ?? this.workers.find((each) => !groups.includes(each.group));
