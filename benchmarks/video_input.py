@@ -18,8 +18,8 @@ from volucap_gs.synthetic.generate import DemoOptions, write_take
 
 SIZE, GRAIN_LEVELS, BITS_A_SECOND = (2880, 3840), 2.0, 100_000_000
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--cameras", type=int, default=8)
-parser.add_argument("--frames", type=int, default=50)
+parser.add_argument("--cameras", type=int, default=2)
+parser.add_argument("--frames", type=int, default=125)
 arguments = parser.parse_args()
 
 

@@ -51,6 +51,14 @@ def srgb_from_video(codes: NDArray, transfer: int, primaries: int) -> NDArray:
     return srgb_from_linear(cv2.transform(linear, _BT709_FROM_BT2020) if primaries == BT2020 else linear)
 
 
+def _enlarged(chroma: NDArray, width: int, step: int) -> NDArray:
+    if (width, step) != (2 * chroma.shape[1], 2):
+        return cv2.resize(chroma, (width, step * len(chroma)))
+    # For 4:2:0, repeating and blurring is the same bilinear filter in half the time.
+    repeated = cv2.merge([chroma, chroma]).reshape(len(chroma), width).repeat(2, 0)
+    return cv2.GaussianBlur(repeated, (3, 3), 0, borderType=cv2.BORDER_REPLICATE)
+
+
 def rgb_from_planes(planes: list[NDArray], matrix: int, is_full_range: bool) -> NDArray:
     """From 8-bit Y, Cb and Cr. FFmpeg's quick conversion is up to three levels dark, and its exact one is slow."""
     red, blue = LUMA_WEIGHTS[matrix]
@@ -65,9 +73,7 @@ def rgb_from_planes(planes: list[NDArray], matrix: int, is_full_range: bool) -> 
     for top in range(0, height, _BAND_ROWS):  # a band stays in the processor's cache
         rows, first = slice(top, top + _BAND_ROWS), max(0, top // step - 1)
         chroma = (each[first : (top + _BAND_ROWS) // step + 1] for each in planes[1:])
-        enlarged = (
-            cv2.resize(each, (width, step * len(each)))[top - step * first :][: len(luma[rows])] for each in chroma
-        )
+        enlarged = (_enlarged(each, width, step)[top - step * first :][: len(luma[rows])] for each in chroma)
         cv2.transform(cv2.merge([luma[rows], *enlarged]), affine, pixels[rows])
     return pixels
 

@@ -48,6 +48,7 @@ class VideoInfo:
     transfer: int
     assumed_matrix: ColourMatrix | None  # none if it states one
     has_alpha: bool
+    is_reordered: bool  # an AVI with B-frames
 
     @property
     def length(self) -> int:
@@ -85,6 +86,11 @@ def _open(path: Path, **codec_options: str) -> InputContainer:
     return av.open(str(path.absolute()), options=codec_options, container_options=options, metadata_errors="replace")
 
 
+def _reopen(path: Path) -> InputContainer:
+    """FFmpeg would otherwise decode some frames to describe the stream. The option ends with that."""
+    return _open(path, skip_frame="all")
+
+
 def _is_avi(container: InputContainer) -> bool:
     """An AVI stores only the order of decoding. FFmpeg makes up presentation times, and often wrongly."""
     return container.format.name == "avi"
@@ -96,7 +102,7 @@ def _frame_ticks(path: Path, container: InputContainer, stream: VideoStream) -> 
     has_times = _is_avi(container) or ("mov" in container.format.name and not stream.codec_context.has_b_frames)
     if has_times and len(entries) >= stream.frames > 0:
         return sorted({entry.timestamp for entry in entries if entry.size and not entry.is_discard})
-    with _open(path, skip_frame="all") as again:  # or FFmpeg would decode some frames to describe the stream
+    with _reopen(path) as again:
         packets = (packet for packet in again.demux(video=0) if packet.size and not packet.is_discard)
         times = (packet.dts if _is_avi(container) or packet.pts is None else packet.pts for packet in packets)
         return sorted({time for time in times if time is not None})
@@ -148,6 +154,7 @@ def _probe(path: Path, *stamp: int) -> VideoInfo:
         tags = [stream.metadata, container.metadata, *(each.metadata for each in container.streams)]
         timecodes = (value for each in tags for key, value in each.items() if key.lower() == "timecode")
         timecode, codec = next(timecodes, None), stream.codec_context.name
+        is_reordered = _is_avi(container) and stream.codec_context.has_b_frames
         if not (rate and ticks and first):
             raise _damaged(path)
     is_sd = max(first.width, first.height) <= _MAX_SD_SIDE or codec in _BT601_CODECS
@@ -163,6 +170,7 @@ def _probe(path: Path, *stamp: int) -> VideoInfo:
         transfer=first.color_trc,
         assumed_matrix=(ColourMatrix.BT601 if is_sd else ColourMatrix.BT709) if is_unstated else None,
         has_alpha=any(component.is_alpha for component in first.format.components),
+        is_reordered=is_reordered,
     )
 
 
@@ -243,20 +251,19 @@ class VideoReader:
                 yield known[frame.pts], frame
 
     def _seek(self, index: int) -> None:
-        container = self._container = self._container or _open(self._path)
-        stream, info = container.streams.video[0], self.info
-        is_reordered = _is_avi(container) and stream.codec_context.has_b_frames
+        info, is_reordered = self.info, self.info.is_reordered
         # Only decoding tells such a frame's place, so a seek stays within what has been decoded.
         at = min(bisect_left(info.indices, index), len(self._reordered if is_reordered else info.ticks) - 1)
         # With B-frames, the key frame that a seek finds can come after the wanted frame.
         for earlier in (at - _MAX_DECODE_AHEAD * is_reordered, at - _MAX_DECODE_AHEAD):
             if earlier > 0:
-                container.seek(info.ticks[earlier], stream=stream)
+                container = self._container = self._container or _reopen(self._path)
+                container.seek(info.ticks[earlier], stream=container.streams.video[0])
                 self._frames = self._numbered(container, is_reordered)
                 self._last = next(self._frames, None)
                 if self._last and self._last[0] <= index:
                     return
         self._close()
-        self._container = _open(self._path)
+        self._container = _reopen(self._path)
         self._frames = self._numbered(self._container, is_reordered)
         self._last = next(self._frames, None)
