@@ -35,7 +35,7 @@ export function framed(box: Box3, aspect: number): Viewpoint {
   const [centre, size] = [box.getCenter(new Vector3()), box.getSize(new Vector3())];
   centre.y -= LIFT * size.y;
   const reach = FILL * Math.tan(MathUtils.degToRad(DEFAULT_FOV) / 2);
-  const distance = Math.max(Math.max(size.x / aspect, size.y) / 2 / reach + size.z / 4, sizeOf(box));
+  const distance = Math.max(Math.max(size.x / aspect, size.y) / 2 / reach + size.z / 2, sizeOf(box));
   const position = new Vector3(0, Math.sin(ELEVATION), Math.cos(ELEVATION)).multiplyScalar(distance).add(centre);
   return { position: position.toArray(), lookAt: centre.toArray(), fov: DEFAULT_FOV };
 }
