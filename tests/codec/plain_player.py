@@ -5,7 +5,6 @@ import json
 import struct
 import zlib
 from bisect import bisect_right
-from collections import defaultdict
 
 import numpy as np
 import zstandard
@@ -16,12 +15,12 @@ from volucap_gs.geometry.sh import basis
 
 class Version1:
     def __init__(self, packed, contexts):
-        self.bytes = iter(zstandard.decompress(packed))
+        self.unread = iter(zstandard.decompress(packed))
 
     def number(self):
         total = 0
         for shift in range(0, 35, 7):
-            byte = next(self.bytes)
+            byte = next(self.unread)
             total += (byte & 127) << shift
             if byte < 128:
                 return total % 2**32
@@ -48,53 +47,69 @@ class Version1:
         return self.plane(len(born), columns)
 
     def ids(self, count):
-        raw = bytes(itertools.islice(self.bytes, 8 * count))
+        raw = bytes(itertools.islice(self.unread, 8 * count))
         return [int.from_bytes(raw[index::count], "little", signed=True) for index in range(count)]
+
+
+BOUNDS = [*range(13), 14, 16, 20, 24, 28, 32, 40, 48, 64, 96, *(2**bits for bits in range(7, 17))]
+
+
+class Context:
+    def __init__(self, before):
+        self.counts = [1 + (width >> 8) for width in np.diff(before.starts).tolist()] if before else [1] * 64
+        self.left = self.interval = 0
+
+    def rebuild(self):
+        total = sum(self.counts)
+        sums = itertools.accumulate(self.counts[:-1], initial=0)
+        self.starts = [s + (below * (32704 * 32768 // total) >> 15) for s, below in enumerate(sums)] + [32768]
+        self.counts = [count - (count >> 1) * (total > 16384) for count in self.counts]
+        self.left = self.interval = min(self.interval + 1 + (self.interval >> 1), 512)
 
 
 class Version2:
     def __init__(self, packed, contexts):
-        self.bytes, self.contexts, self.changed = iter(packed[4:]), contexts, None
-        self.code, self.range = int.from_bytes(packed[:4], "big"), 2**32 - 1
+        self.unread, self.contexts = iter(struct.unpack_from(f"<{len(packed) // 2}H", packed)), contexts
+        self.state, self.flags = next(self.unread) + (next(self.unread) << 16), None
 
-    def split(self, bound):
-        bit = int(self.code >= bound)
-        self.code, self.range = (self.code - bound, self.range - bound) if bit else (self.code, bound)
-        while self.range < 2**24:
-            self.code, self.range = self.code << 8 | next(self.bytes), self.range << 8
-        return bit
+    def take(self, start, width):
+        self.state = width * (self.state >> 15) + self.state % 32768 - start
+        if self.state < 2**16:
+            self.state = self.state << 16 | next(self.unread)
 
-    def bit(self, *context):
-        p, n = self.contexts[context]
-        bit, r = self.split((self.range >> 16) * p), int(np.log2(n + 2))
-        self.contexts[context] = p - (p >> r) if bit else p + ((65536 - p) >> r), min(n + 1, 127)
-        return bit
+    def raw(self, count):
+        bits = self.state % 32768 >> 15 - count
+        self.take(bits << 15 - count, 1 << 15 - count)
+        return bits
 
-    def value(self, *chosen):
-        if not self.bit(chosen, "nonzero"):
-            return 0
-        sign, e, m = 1 - 2 * self.bit(chosen, "sign"), 0, 1
-        while e < 31 and self.bit(chosen, "exponent", min(e, 9)):
-            e += 1
-        for _ in range(e):
-            m = 2 * m + (self.bit(chosen, "mantissa", min(e, 9), m) if m < 4 else self.split(self.range >> 1))
-        return sign * m
+    def symbol(self, context):
+        if not context.left:
+            context.rebuild()
+        symbol = bisect_right(context.starts, self.state % 32768) - 1
+        self.take(context.starts[symbol], context.starts[symbol + 1] - context.starts[symbol])
+        context.left -= 1
+        context.counts[symbol] += 16
+        return symbol
 
-    def plane(self, model, levels_and_classes, columns):
-        def magnitude(x):
-            return bisect_right([1, 4, 10, 24, 64, 192, 640], x)
+    def value(self, symbol):
+        if symbol == 63:
+            return int.from_bytes(bytes(self.raw(8) for _ in range(4)), "little", signed=True)
+        low, high = BOUNDS[(symbol + 1) // 2 :][:2]
+        return (low + self.raw((high - low).bit_length() - 1)) * (1 if symbol % 2 else -1)
 
-        values, recent = np.zeros((len(levels_and_classes), columns), np.int64), 0
+    def plane(self, model, levels_and_classes, columns, is_mask=False):
+        values, recent, context = np.zeros((len(levels_and_classes), columns), np.int64), 0, None
         for row, own in zip(values, levels_and_classes, strict=True):
             largest = 0
-            if columns == 1 or self.bit((model, own, 0, magnitude(recent)), "row"):
-                for column in range(columns):
-                    place = 3 if largest else 0 if column == 0 else 2 if column == columns - 1 else 1
-                    row[column] = self.value(
-                        model, own, place, magnitude((recent + 16 * largest) >> 1 if largest else recent)
-                    )
-                    largest = min(255, max(largest, abs(row[column])))
-            recent += (16 * largest - recent) >> 2
+            for column in range(columns):
+                place = 3 if largest else 0 if column == 0 else 2 if column == columns - 1 else 1
+                magnitude = bisect_right([24, 48, 128, 272], (recent + 16 * largest) >> 1 if largest else recent)
+                key = model, own, place, magnitude
+                context = self.contexts[key] = self.contexts.get(key) or Context(context)
+                symbol = self.symbol(context)
+                row[column] = symbol if is_mask else self.value(symbol)
+                largest = max(largest, 3 * symbol.bit_count() if is_mask else (symbol + 1) // 2)
+            recent += (16 * largest - recent) >> 3
         return values
 
     def matrix(self, model, rows, columns):
@@ -113,17 +128,22 @@ class Version2:
             rows = self.rows(name, count)
             values[rows] = self.matrix(name, count, 1)
             return values
-        if self.changed is None:
-            of_rows = [(level(splat, (0,)), min(splat["history"], 3)) for splat in table]
-            self.changed = np.flatnonzero(self.plane("changed", of_rows, 1))
-            for splat in table:
-                splat["earlier"], splat["history"] = splat["history"], 0
-        changed = [table[row] for row in self.changed]
-        of_rows = [(level(s, levels), bisect_right([2, 5, 10], 2 * s["history"] + s["earlier"])) for s in changed]
-        values[self.changed] = self.plane(name, of_rows, columns)
-        for splat, row in zip(table, values, strict=True):
-            splat["history"] += int(row.any())
+        self.flags = self.flags or iter(self.masks(table))
+        rows = np.flatnonzero(next(self.flags))
+        values[rows] = self.plane(name, [(level(table[row], levels), table[row]["class"]) for row in rows], columns)
         return values
+
+    def masks(self, table):
+        """Which splats each plane changes."""
+        of_rows = [(level(splat, (0,)), bisect_right([1, 2, 4], splat["history"])) for splat in table]
+        shape, colour = self.plane("shape", of_rows, 1, True)[:, 0], np.zeros(len(table), np.int64)
+        rows, history = np.flatnonzero(shape & 16), np.array([splat["history"] for splat in table])
+        activities = 2 * np.bitwise_count(shape & 15) + history
+        of_rows = [(level(table[row], (0, 3)), bisect_right([3, 6, 10], activities[row])) for row in rows]
+        colour[rows] = self.plane("colour", of_rows, 1, True)[:, 0]
+        for splat, changes in zip(table, np.bitwise_count(shape & 15) + np.bitwise_count(colour), strict=True):
+            splat["class"], splat["history"] = bisect_right([5, 9, 14], 2 * changes + splat["history"]), int(changes)
+        return [shape >> bit & 1 for bit in range(4)] + [colour >> bit & 1 for bit in (0, 1, 2, 3, 4, 5, 4, 5)]
 
     def births(self, born, name, columns, levels):
         of_rows = [(level(splat, levels or (0,)) if "level0" in splat else 0, 0) for splat in born]
@@ -221,7 +241,7 @@ def play_group(version, body):
     )
     table, nodes, at = [], [], 48 + 20 * length
     entries = list(struct.iter_unpack("<5I", body[48:at]))
-    contexts = defaultdict(lambda: (32768, 0))
+    contexts = {}
     counted_ids = itertools.count(2**32 * entries[0][0])
     for number, splats, births, node_count, size in entries:
         content, at = (Version1, Version2)[version - 1](body[at : at + size], contexts), at + size
@@ -238,7 +258,7 @@ def play_group(version, body):
             for splat, own in zip(table[-births:], content.ids(births) if id_kind == 1 else counted_ids, strict=False):
                 splat["id"] = own
         assert len(table) == splats
-        assert next(content.bytes, None) is None or size == births
+        assert next(content.unread, None) is None or size == births
         yield number, [shown(splat, nodes, degree, origin, unit, log_size) for splat in table]
 
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from volucap_gs.codec.delta import DamagedData, FrameDelta, Sparse
 from volucap_gs.codec.group import NO_FRAME, FrameEntry, Ids
 from volucap_gs.codec.layout import (
+    COLOUR_LEVEL,
     MAX_LEVEL,
     NO_LEVEL,
     NODE_PARTS,
@@ -21,17 +22,31 @@ from volucap_gs.codec.layout import (
 )
 from volucap_gs.codec.plane_coder import CLASSES, PlaneCoder, RowContexts, new_contexts
 
-_MOST_BYTES_A_VALUE = 24
-# A splat's class, by its activity: twice the planes that have changed it in this frame, plus its history.
-_CLASS_OF_ACTIVITY = np.digitize(np.arange(256), [2, 5, 10]).astype(np.uint8)
+_SHAPE_PLANES = 4  # position, rotation, size and opacity
+_ANY_COLOUR = 1 << _SHAPE_PLANES
+_COLOUR_BITS = 0, 1, 2, 3, 4, 5, 4, 5  # of each colour plane in the colour mask: the two highest bands share theirs
+_SHAPE_CLASSES, _COLOUR_CLASSES, _VALUE_CLASSES = (1, 2, 4), (3, 6, 10), (5, 9, 14)  # the bounds between them
 
 
 def _levels_for(levels: NDArray, plane: Plane) -> NDArray:
     """The exponent of each splat's step in this plane. A plane that has no step gets the first level."""
-    exponents = levels[SHAPE_LEVEL].astype(np.int32)
+    exponents = levels[SHAPE_LEVEL]
     if plane.level > SHAPE_LEVEL:
-        exponents += levels[plane.level]
-    return exponents.clip(0, MAX_LEVEL, exponents).astype(np.uint8)
+        exponents = np.add(exponents, levels[plane.level], dtype=np.int32)
+    return exponents.clip(0, MAX_LEVEL).astype(np.uint8)
+
+
+def _classes(activities: NDArray, bounds: tuple[int, ...]) -> NDArray:
+    """A splat's activity is twice its planes that are known to change in this frame, plus its history."""
+    return np.sum([activities >= bound for bound in bounds], 0, np.uint8)
+
+
+def _mask_of(given: dict[Plane, Sparse], bits: dict[Plane, int], count: int) -> NDArray:
+    """For each splat, the bits of the planes that change it. It is all zeros if nothing is given."""
+    mask = np.zeros(count, np.uint8)
+    for plane, bit in bits.items() if given else ():
+        mask[given[plane].indices // plane.width] |= 1 << bit
+    return mask
 
 
 class ContextModel:
@@ -42,8 +57,8 @@ class ContextModel:
         self._history = np.zeros(0, np.uint8)  # how many planes changed each splat in the frame before
 
     def encode(self, delta: FrameDelta, entry: FrameEntry) -> bytes:
-        values = self._before.splats + entry.splats * (attr_columns(self._sh_degree) + 8)
-        coder = PlaneCoder.encoding(_MOST_BYTES_A_VALUE * (values + entry.nodes * NODE_ROTATION.stop + 64))
+        values = self._before.splats + entry.splats * (attr_columns(self._sh_degree) + 12)
+        coder = PlaneCoder.encoding(values + entry.nodes * NODE_ROTATION.stop + 64)
         self._code(coder, entry, delta)
         return coder.bytes_written().ljust(entry.births, b"\0")
 
@@ -60,7 +75,7 @@ class ContextModel:
         delta, survivors = FrameDelta(), entry.splats - entry.births
         if deaths := self._before.splats - survivors:
             delta.dead_rows = self._rows(coder, "deaths", deaths, given.dead_rows if coder.is_encoding else None)
-            self._levels = np.delete(self._levels, delta.dead_rows, 1)
+            self._levels = np.stack([np.delete(levels, delta.dead_rows) for levels in self._levels])
             self._history = np.delete(self._history, delta.dead_rows)
         if survivors:
             delta.reassignments = self._listed(coder, NODE_PLANE, given.reassignments)
@@ -99,19 +114,28 @@ class ContextModel:
         for plane in every[:ROTATION]:
             found[plane] = changes = self._listed(coder, plane, given.get(plane))
             self._levels[plane.column, changes.indices] += changes.values.astype(np.int16)
-        is_changed = np.zeros(count, bool)
-        for plane in every[ROTATION:] if given else ():
-            is_changed[given[plane].indices // plane.width] = True
-        of_rows = RowContexts(np.arange(count), _levels_for(self._levels, every[0]), self._history.clip(0, CLASSES - 1))
-        rows = coder.plane(self._contexts["changed"], of_rows, 1, Sparse.of(is_changed) if given else None).indices
-        rows, changes_now = rows.astype(np.int64), np.zeros(count, np.uint8)
-        for plane in every[ROTATION:]:
-            of_rows = RowContexts(
-                rows, _levels_for(self._levels, plane), _CLASS_OF_ACTIVITY.take(2 * changes_now + self._history)
-            )
-            found[plane] = coder.plane(self._contexts[plane], of_rows, plane.width, given.get(plane))
-            changes_now[found[plane].indices // plane.width] += 1  # once for a row, however often it is listed
-        self._history = changes_now
+        shape, colour = every[ROTATION:][:_SHAPE_PLANES], every[ROTATION:][_SHAPE_PLANES:]
+        colour_mask = _mask_of(given, dict(zip(colour, _COLOUR_BITS, strict=False)), count)
+        shape_mask = _mask_of(given, {plane: bit for bit, plane in enumerate(shape)}, count)
+        shape_mask |= np.uint8(_ANY_COLOUR) * (colour_mask > 0)
+        levels = {plane.level: _levels_for(self._levels, plane) for plane in (*shape[:-1], colour[0])}
+
+        def code_mask(name: str, of_rows: RowContexts, mask: NDArray) -> None:
+            coded = coder.plane(self._contexts[name], of_rows, 1, Sparse.of(mask) if given else None, is_mask=True)
+            mask.put(coded.indices, coded.values.astype(np.uint8))
+
+        of_rows = RowContexts(np.arange(count), levels[SHAPE_LEVEL], _classes(self._history, _SHAPE_CLASSES))
+        code_mask("shape mask", of_rows, shape_mask)
+        changes, rows = np.bitwise_count(shape_mask & _ANY_COLOUR - 1), np.flatnonzero(shape_mask & _ANY_COLOUR > 0)
+        of_rows = RowContexts(rows, levels[COLOUR_LEVEL], _classes(2 * changes + self._history, _COLOUR_CLASSES))
+        code_mask("colour mask", of_rows, colour_mask)
+        changes += np.bitwise_count(colour_mask)
+        classes = _classes(2 * changes + self._history, _VALUE_CLASSES)
+        for part, mask, bits in (shape, shape_mask, range(_SHAPE_PLANES)), (colour, colour_mask, _COLOUR_BITS):
+            for plane, bit in zip(part, bits, strict=False):
+                of_rows = RowContexts(np.flatnonzero(mask & 1 << bit > 0), levels[plane.level], classes)
+                found[plane] = coder.plane(self._contexts[plane], of_rows, plane.width, given.get(plane))
+        self._history = changes
         return found
 
     def _births(self, coder: PlaneCoder, count: int, given: dict[Plane, Sparse]) -> dict[Plane, Sparse]:

@@ -13,7 +13,7 @@ from volucap_gs.scene.splats import Splats
 
 DEFAULT_QUALITY = 50.0
 UNITS_PER_PIXEL = 128
-_DEFAULT_TOLERANCE = 0.0036  # the image error allowed for one step, as the root of the summed squares
+_DEFAULT_TOLERANCE = 0.00375  # the image error allowed for one step, as the root of the summed squares
 _POINTS_TO_HALVE_STEPS = 15
 # Floors: a splat that is hidden, or matches what is behind it, may show once its neighbours are quantized.
 _MIN_EXPOSURE, _MIN_CONTRAST = 0.03, 0.06
