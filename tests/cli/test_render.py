@@ -14,6 +14,7 @@ from tests.support.stored_runs import write_run
 from tests.support.takes import contents
 from volucap_gs import UserError
 from volucap_gs.cli.view import app
+from volucap_gs.edits.options import Edit
 from volucap_gs.geometry.transforms import rigid
 from volucap_gs.io.splats.ply import write_ply
 from volucap_gs.scene.sequence import SequenceFacts, SplatSequence
@@ -112,7 +113,7 @@ def test_a_continuous_sequence_is_sampled_between_its_frames(tmp_path):
             return SplatFrame(int(frame), figure(frame))
 
     options = VideoOptions(out=tmp_path / "out", size="192x256", fps=50, degrees=0, elevation=0, device="cpu")
-    render_video(SequenceWithRig(Smooth(), tmp_path), options, lambda event: None)
+    render_video(SequenceWithRig(Smooth(), tmp_path), Edit(), options, lambda event: None)
     assert_allclose([shown_frame(each) for each in images_in(tmp_path / "out")], [1, 1.5, 2, 2], atol=0.06)
 
 

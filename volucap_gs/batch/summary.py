@@ -16,6 +16,7 @@ from pydantic import BaseModel
 
 from volucap_gs.batch.batch_dir import BatchDir
 from volucap_gs.core.errors import UserError
+from volucap_gs.core.exit_codes import ExitCode
 from volucap_gs.core.lock import is_held
 from volucap_gs.core.names import printable
 from volucap_gs.core.parsing import size_text
@@ -24,7 +25,6 @@ from volucap_gs.report.plots import bar_plot
 from volucap_gs.runs.verdict import Level, Verdict
 
 VERSION = 1
-ALL_DONE, SOME_FAILED, UNFINISHED = 0, 1, 3  # exit codes; 2 is a mistyped command
 _LEASE_WATCH_SECONDS = 5
 # Where the list separator is a semicolon, Excel also starts a cell after one, or on a new line, despite the quotes.
 _FORMULA_START = re.compile(r'(?:^|(?<=[;\t\r\n]))(?=[ "]*[=+@-])')
@@ -121,14 +121,14 @@ class BatchSummary(BaseModel):
     @property
     def exit_code(self) -> int:
         if self.count(TakeState.FAILED):
-            return SOME_FAILED
-        return ALL_DONE if self.count(TakeState.DONE) == len(self.takes) else UNFINISHED
+            return ExitCode.FAILED
+        return ExitCode.DONE if self.count(TakeState.DONE) == len(self.takes) else ExitCode.UNFINISHED
 
     @property
     def dry_run_exit_code(self) -> int:
         if self.reason or self.count(TakeState.FAILED) or any(worker.fault for worker in self.workers):
-            return SOME_FAILED
-        return UNFINISHED if self.count(TakeState.HELD) else ALL_DONE
+            return ExitCode.FAILED
+        return ExitCode.UNFINISHED if self.count(TakeState.HELD) else ExitCode.DONE
 
 
 def _read(path: Path) -> BatchSummary:

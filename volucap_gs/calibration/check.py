@@ -156,8 +156,8 @@ def _retry_single_frames(refused: Check) -> Check:
     return refused
 
 
-def write_check(check: Check, folder: Path, listener: Listener) -> dict[str, str]:
-    """Writes the findings and the overlays, and returns the lines that describe the check, by heading."""
+def write_check(check: Check, folder: Path, listener: Listener) -> tuple[dict[str, str], dict[str, Any]]:
+    """Writes the findings and the overlays. Returns the lines that describe the check, by heading, and the findings."""
     take, masks, findings = check.take, check.masks, check.findings
     # The stage comes from the calibration as read, so a convention error makes it meaningless.
     world = StageSummary.of(take.rig, take.hints) if findings and not check.convention_error else None
@@ -178,4 +178,4 @@ def write_check(check: Check, folder: Path, listener: Listener) -> dict[str, str
     return {
         "Take": f"{take.name}: {len(masks.cameras)} cameras, frames {frames_text(masks.frames)}, {masks.source} masks",
         "Rig": f"{take.calibration} ({take.rig.format})",
-    } | (world.lines() if world else {})
+    } | (world.lines() if world else {}), report

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from volucap_gs.cli import batch, bench, calib, export, report, take, view
-from volucap_gs.core.errors import UserError
+from volucap_gs.core.errors import error_text
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -37,18 +37,9 @@ def main() -> None:
             stream.reconfigure(errors="backslashreplace")
     try:
         app()
-    except UserError as error:
-        _exit_with(str(error))
-    except OSError as error:
-        where = f"{error.filename}: " if error.filename else ""
-        _exit_with(
-            f"{where}{error.strerror or error}; check the path, its permissions and free space, then run this again."
-        )
-    except MemoryError:
-        _exit_with("There is not enough memory: lower --res or --max-splats.")
+    except Exception as error:
+        if (text := error_text(error)) is None:
+            raise
+        from volucap_gs.cli.display import plain
 
-
-def _exit_with(message: str) -> None:
-    from volucap_gs.cli.display import plain
-
-    sys.exit(f"Error: {plain(message)}")
+        sys.exit(f"Error: {plain(text)}")

@@ -1,6 +1,5 @@
 """`batch`, `status` and `doctor`."""
 
-import json
 import re
 import signal
 from dataclasses import replace
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from volucap_gs.cli.flags import DEVICE_PATTERN, OPENING, TRAINING_A_TAKE, option, with_flags
+from volucap_gs.cli.json_output import add_result, with_json
 from volucap_gs.config.arguments import DEFAULT_OUT_ROOT, OUTPUT, DaskArguments, OutputArguments, TakeArguments
 from volucap_gs.core.errors import UserError
 
@@ -64,6 +64,7 @@ Out = Annotated[Path | None, option(OUTPUT, "Where the runs and the summary go. 
 
 
 @app.command()
+@with_json("batch")
 @with_flags("frames", "redo", *TRAINING_A_TAKE, *OPENING, OutputArguments)
 def batch(
     takes: Takes,
@@ -97,36 +98,38 @@ def batch(
             display.show_dry_run_end(summary)
         else:
             display.show_results(summary, BatchDir(out))
+    add_result(**summary.model_dump(mode="json"))
     raise typer.Exit(summary.dry_run_exit_code if dry_run else summary.exit_code)
 
 
 @app.command()
+@with_json("status")
 def status(
     out: Annotated[
         Path, typer.Argument(metavar="OUT", help="The batch's --out, or its out root.", envvar="VOLUCAP_GS_OUT")
     ] = DEFAULT_OUT_ROOT,
-    as_json: Annotated[bool, typer.Option("--json", help="Print every figure, for a script.")] = False,
 ) -> None:
     """Show a batch's progress, and when it should end."""
     from volucap_gs.batch.summary import read_status
     from volucap_gs.cli.batch_display import BatchDisplay
 
     summary, batch_dir = read_status(out)
-    if as_json:
-        print(json.dumps(summary.model_dump(mode="json"), indent=1))
-    else:
-        BatchDisplay().show_results(summary, batch_dir)
+    add_result(**summary.model_dump(mode="json"))
+    BatchDisplay().show_results(summary, batch_dir)
     raise typer.Exit(summary.exit_code)
 
 
 @app.command()
+@with_json("doctor")
 def doctor() -> None:
     """Check torch, the driver, nvcc and the compiler, and build gsplat ahead of time."""
     from volucap_gs.cli.display import Display
     from volucap_gs.render.doctor import run_diagnostics
 
-    display, has_faults = Display(), False
+    display, has_faults, checks = Display(), False, list[dict]()
+    add_result(checks=checks)
     for finding in run_diagnostics(display.say):
+        checks.append(vars(finding))
         display.say(f"{finding.subject:<11}{finding.found}", "bad" if finding.remedy else None)
         if finding.remedy:
             has_faults = True

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from volucap_gs.cli.flags import OPENING, TRAINING_A_TAKE, option, with_flags
+from volucap_gs.cli.json_output import add_result, with_json
 from volucap_gs.config.arguments import INPUT, OUTPUT, TRAINING, TakeArguments
 from volucap_gs.core.errors import UserError
 
@@ -26,6 +27,7 @@ Out = Annotated[Path | None, option(OUTPUT, "For tables and runs. Default: <out 
 
 
 @app.command()
+@with_json("bench")
 @with_flags(*TRAINING_A_TAKE, *OPENING)
 def bench(
     name: Name = None,
@@ -56,6 +58,12 @@ def bench(
     config = configure_run(take, arguments if name else replace(arguments, root=None))
     with Display() as display:
         results = run_bench(config, resolutions, limits, display.show, None if name else STUDIO_FRAMES)
+    rows = [
+        {"res": row.combination.res, "max_splats": row.combination.max_splats, "failure": row.failure}
+        | {"measurement": row.measurement and vars(row.measurement)}
+        for row in results.rows
+    ]
+    add_result(folder=results.folder, take=results.take, device=results.device, frames=results.frames, rows=rows)
     columns = results.table()
     if any(row.same_as for row in results.rows):
         columns["Same run as"] = [row.same_as.label if row.same_as else "" for row in results.rows]

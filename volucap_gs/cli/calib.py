@@ -1,19 +1,18 @@
 """`calib`: show, export and check a calibration."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from volucap_gs.cli.flags import OPENING, TakeName, option, with_flags
+from volucap_gs.cli.json_output import add_result, with_json
 from volucap_gs.config.arguments import INPUT, OUTPUT, TakeArguments
 from volucap_gs.core.errors import UserError
 
 app = typer.Typer(no_args_is_help=True, help="Show, export or check a calibration.")
 
 File = Annotated[Path, typer.Argument(metavar="FILE", help="A calibration's file or folder, or a take that holds one.")]
-AsJson = Annotated[bool, option(OUTPUT, "Print every number, for a script.", name="--json")]
 ModelFolder = Annotated[Path, option(OUTPUT, "Where the model goes.", "FOLDER")]
 Size = Annotated[str | None, option(INPUT, "The images' size, if the file states none.", "WxH")]
 Frames = Annotated[str | None, option(INPUT, "Like 7 or 1-12; up to 8 are used. Default: 3.", "RANGE")]
@@ -21,17 +20,16 @@ Out = Annotated[Path | None, option(OUTPUT, "For overlays. Default: <out root>/<
 
 
 @app.command()
+@with_json("calib show")
 @with_flags("root", "mapping", "up", "metres_per_unit", "floor")
-def show(path: File, arguments: TakeArguments, as_json: AsJson = False) -> None:
+def show(path: File, arguments: TakeArguments) -> None:
     """List a calibration's cameras, and its up, scale and floor."""
     from volucap_gs.calibration.summary import point_text, summarise
     from volucap_gs.cli.display import Display
     from volucap_gs.pipeline.configure import locate_calibration
 
     summary = summarise(*locate_calibration(path, arguments))
-    if as_json:
-        print(json.dumps(summary.described(), indent=1))
-        return
+    add_result(**summary.described())
     display, rows = Display(), []
     for camera in summary.rig.cameras:
         lens, position = camera.lens, point_text(camera.centre, 3)[1:-1]
@@ -42,6 +40,7 @@ def show(path: File, arguments: TakeArguments, as_json: AsJson = False) -> None:
 
 
 @app.command()
+@with_json("calib export")
 @with_flags("root", "mapping", "text", "overwrite")
 def export(path: File, out: ModelFolder, arguments: TakeArguments, size: Size = None) -> None:
     """Write a calibration as a COLMAP model, in its own world and with its lenses."""
@@ -53,10 +52,12 @@ def export(path: File, out: ModelFolder, arguments: TakeArguments, size: Size = 
         path, mapping, _ = locate_calibration(path, arguments)
         count, warnings = export_calibration(path, mapping, out, size, bool(arguments.text), arguments.overwrite)
         display.warn(*warnings)
+        add_result(folder=out, cameras=count)
         display.say(f"A COLMAP model of {count} camera{'s' * (count > 1)} is in {out}")
 
 
 @app.command()
+@with_json("calib check")
 @with_flags(*OPENING, "device", "out_root")
 def check(name: TakeName, frames: Frames = None, out: Out = None, *, arguments: TakeArguments) -> None:
     """Check a calibration against a take, and name cameras that were bumped or swapped."""
@@ -73,7 +74,8 @@ def check(name: TakeName, frames: Frames = None, out: Out = None, *, arguments: 
     with Display() as display:
         display.warn(*take.warnings)
         checked = check_take(take, opened.settings, numbers, arguments.device, display.show)
-        lines = write_check(checked, folder, display.show)
+        lines, findings = write_check(checked, folder, display.show)
+    add_result(**findings, folder=folder)
     rows = [
         (camera, "-", "-", each.verdict)
         if each.error is None

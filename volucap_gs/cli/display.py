@@ -7,7 +7,6 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
-import typer
 from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
@@ -15,6 +14,7 @@ from rich.table import Table
 from rich.theme import Theme
 from tqdm import tqdm
 
+from volucap_gs.cli.json_output import add_warning
 from volucap_gs.core.notices import relay_notices
 from volucap_gs.core.parsing import size_text
 from volucap_gs.runs.events import Event, FrameFailed, FrameFinished, Planned, Progressed, Warned
@@ -78,9 +78,7 @@ class Display:
         self._stop_bar()
         self._notices.close()
         if kind is KeyboardInterrupt:
-            if not self._can_resume:
-                raise typer.Abort from None
-            self.say("Stopped. Finished frames are kept: run the same command to resume.")
+            self.say("Stopped." + " Finished frames are kept: run the same command to resume." * self._can_resume)
 
     def _stop_bar(self) -> None:
         if self._bar.live.is_started:
@@ -97,6 +95,7 @@ class Display:
 
     def warn(self, *warnings: str) -> None:
         for text in warnings:
+            add_warning(text)
             self.say(f"Warning: {text}", "warn")
 
     def show_facts(self, lines: Mapping[str, str], warnings: Iterable[str] = ()) -> None:
@@ -146,6 +145,7 @@ class Display:
         for warning in record.warnings:
             if warning not in self._shown_warnings:  # the report lists it for every frame
                 self._shown_warnings.add(warning)
+                add_warning(f"Frame {record.frame}: {warning}")
                 self.say(f"Warning, frame {record.frame}: {warning}", "warn")
         for remark in record.extra_work:
             self.say(f"Frame {record.frame}: {remark}.")

@@ -72,7 +72,6 @@ def with_flags(*shared: type | str) -> Callable[[Command], Command]:
 
 TakeName = Annotated[str, typer.Argument(metavar="TAKE", help="A take's folder, or its name under --root.")]
 # For the commands that work on a finished sequence.
-Frames = Annotated[str | None, _option_of(_SHARED["frames"])]
 Fps = Annotated[str | None, _option_of(_SHARED["fps"])]
 Device = Annotated[str, _option_of(_SHARED["device"])]
 PadSh = Annotated[bool | None, _option_of(_SHARED["pad_sh"])]

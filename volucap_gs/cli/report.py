@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from volucap_gs.cli.flags import OPENING, TRAINING_A_FRAME, option, with_flags
+from volucap_gs.cli.json_output import add_result, with_json
 from volucap_gs.config.arguments import INPUT, OUTPUT, TakeArguments
 from volucap_gs.core.errors import UserError
 
@@ -25,6 +26,7 @@ ReportPage = Annotated[
 
 
 @app.command()
+@with_json("wardrobe")
 @with_flags(*TRAINING_A_FRAME, *OPENING)
 def wardrobe(names: Outfits, frame: Frame = None, out: WardrobePage = None, *, arguments: TakeArguments) -> None:
     """Try outfits before a shoot: one frame of each, and one page of measured findings for the client.
@@ -45,11 +47,18 @@ def wardrobe(names: Outfits, frame: Frame = None, out: WardrobePage = None, *, a
             display.say(f"{name} failed: {reason}.", "bad")
         if result.outfits:
             display.say(f"The page for the client is {result.page}")
+    outfits = [
+        outfit.facts._asdict()
+        | {"findings": [{"kind": f.kind, "outcome": f.outcome, "text": f.text} for f in outfit.findings]}
+        for outfit in result.outfits
+    ]
+    add_result(page=result.page if outfits else None, outfits=outfits, failures=result.failures)
     if failed := ", ".join(result.failures):
         raise UserError(f"{failed} failed: fix what is named above, then run the same command again.")
 
 
 @app.command()
+@with_json("report")
 @with_flags("device", "out_root", "overwrite")
 def report(runs: Runs, out: ReportPage = None, *, arguments: TakeArguments) -> None:
     """Rebuild a run's report.html, or compare several runs on one page."""
@@ -69,3 +78,4 @@ def report(runs: Runs, out: ReportPage = None, *, arguments: TakeArguments) -> N
             compare_runs(stored, page, arguments.device, arguments.overwrite)
             display.show_comparison({label: run.report for label, run in stored.items()})
         display.say(f"The report is {page}")
+    add_result(page=page, reports={label: run.report.model_dump(mode="json") for label, run in stored.items()})

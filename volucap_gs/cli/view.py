@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from volucap_gs.cli import flags
-from volucap_gs.cli.export import Crop, FromAxes, Remove, Source
+from volucap_gs.cli.edit_flags import EditArguments
+from volucap_gs.cli.export import FromAxes, Source
 from volucap_gs.cli.flags import option, with_flags
+from volucap_gs.cli.json_output import add_result, with_json
 from volucap_gs.config.arguments import OUTPUT, flag
 
 if TYPE_CHECKING:
@@ -71,21 +73,24 @@ def with_live_view(name: str, viewer: LiveArguments, listener: "Listener") -> It
 @with_flags()
 def view(
     source: Source,
-    frames: flags.Frames = None,
     from_axes: FromAxes = None,
     fps: flags.Fps = None,
     background: Background = None,
     device: flags.Device = "auto",
     *,
     server: ServerArguments,
+    edits: EditArguments,
 ) -> None:
-    """Look at a sequence in the browser: play it, compare it with the photographs, set a crop box or a camera path."""
+    """Look at a sequence in the browser: play it, edit it, compare it with the photographs, set a camera path."""
+    from volucap_gs.cli.display import Display
     from volucap_gs.sequences.opening import open_sequence
     from volucap_gs.sequences.with_rig import SequenceWithRig
     from volucap_gs.viewer.server import serving
     from volucap_gs.viewer.session import Viewer
 
-    viewer = Viewer(SequenceWithRig(open_sequence(source, from_axes, fps), source), frames, background, device)
+    with Display(can_resume=False) as display:
+        edit, opened = edits.resolved(), SequenceWithRig(open_sequence(source, from_axes, fps), source)
+        viewer = Viewer(opened, edit, background, device, display.show)
     with serving(server.host, server.port, viewer.app) as address, suppress(KeyboardInterrupt):
         announce(*address, server.browser)
         print("Press Ctrl+C to stop.", flush=True)
@@ -94,13 +99,12 @@ def view(
 
 
 @app.command()
+@with_json("render")
+@with_flags()
 def render(
     context: typer.Context,
     source: Source,
     out: Annotated[Path, option(OUTPUT, "An .mp4, a .png for one still, or a folder for RGBA PNGs.")],
-    frames: flags.Frames = None,
-    crop: Crop = None,
-    remove: Remove = None,
     from_axes: FromAxes = None,
     camera: Annotated[str | None, option(CAMERA, "A camera of the rig, like CAM07 or 7.", "NAME")] = None,
     as_shot: Annotated[bool, option(CAMERA, "Do not rotate a sideways --camera upright.", name="--as-shot")] = False,
@@ -117,8 +121,8 @@ def render(
     seconds: Annotated[
         str | None, option(TIME, "The length. Default: the path's or the take's; 5 if frozen.", "NUMBER")
     ] = None,
-    loop: Annotated[
-        bool, option(TIME, "Repeat a take that ends early, instead of holding its last frame.", name="--loop")
+    repeat: Annotated[
+        bool, option(TIME, "Repeat a take that ends early, instead of holding its last frame.", name="--repeat")
     ] = False,
     size: Annotated[str | None, option(OUTPUT, "Or the long side. Default: 1920x1080, or a --camera's.", "WxH")] = None,
     fps: Annotated[str | None, option(OUTPUT, "Images a second. Default: the take's frame rate.", "NUMBER")] = None,
@@ -130,12 +134,14 @@ def render(
     silent: Annotated[bool, option(OUTPUT, "Leave the sound out.", name="--silent")] = False,
     device: flags.Device = "auto",
     overwrite: Annotated[bool, option(OUTPUT, "Replace an earlier render.", name="--overwrite")] = False,
+    *,
+    edits: EditArguments,
 ) -> None:
     """Render a sequence as an MP4 or PNGs, from an orbit (default), a camera of the rig or a path."""
     from volucap_gs.cli.display import Display
     from volucap_gs.video.options import VideoOptions
     from volucap_gs.video.renderer import open_with_rig, render_video
 
-    options = VideoOptions.of(context.params)
+    options, edit = VideoOptions.of(context.params), edits.resolved()
     with Display(can_resume=False) as display:
-        render_video(open_with_rig(source, from_axes, options.fps), options, display.show)
+        add_result(**render_video(open_with_rig(source, from_axes, options.fps), edit, options, display.show)._asdict())

@@ -38,7 +38,7 @@ def _levels_for(levels: NDArray, plane: Plane) -> NDArray:
 
 def _classes(activities: NDArray, bounds: tuple[int, ...]) -> NDArray:
     """A splat's activity is twice its planes that are known to change in this frame, plus its history."""
-    return np.sum([activities >= bound for bound in bounds], 0, np.uint8)
+    return np.add.reduce([activities >= bound for bound in bounds], dtype=np.uint8)
 
 
 def _mask_of(given: dict[Plane, Sparse], bits: dict[Plane, int], count: int) -> NDArray:

@@ -92,13 +92,13 @@ def _project(arrays: tuple, axes: NDArray, corner: NDArray, pixel: float, basis:
     return projected
 
 
-def _projected(splats: Splats, camera: OrthoCamera) -> NDArray:
+def project(splats: Splats, camera: OrthoCamera) -> NDArray:
     return _project(tuple(vars(splats).values()), camera.axes, camera.corner, camera.pixel, sh.basis(camera.axes[2]))
 
 
 def render(splats: Splats, camera: OrthoCamera) -> NDArray:
     """Premultiplied RGBA. Quaternions must be unit."""
-    return blend_image(_projected(splats, camera), camera.shape)
+    return blend_image(project(splats, camera), camera.shape)
 
 
 class Sensitivity(NamedTuple):
@@ -116,7 +116,7 @@ def measure_sensitivity(splats: Splats, pixel: float, forwards: NDArray) -> NDAr
 
     def seen(forward: NDArray) -> NDArray:
         camera = OrthoCamera.around(splats, forward, pixel)
-        sensitivity = blend_sensitivity(_projected(splats, camera), camera.shape)
+        sensitivity = blend_sensitivity(project(splats, camera), camera.shape)
         if camera.pixel != pixel:
             sensitivity[:, :2] *= (camera.pixel / pixel) ** 2
         return sensitivity

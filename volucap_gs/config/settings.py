@@ -39,7 +39,7 @@ _Decimal = BeforeValidator(parse_decimal)
 _BACKSLASH_ADVICE = r"put a path with backslashes in single quotes, like 'D:\takes'"
 
 
-def _checked_text(text: str) -> str:
+def checked_text(text: str) -> str:
     """TOML reads the \\n and \\t of "D:\\new\\takes" as control characters."""
     if re.search(r"[\x00-\x1f]", text):
         raise ValueError(_BACKSLASH_ADVICE)
@@ -64,7 +64,8 @@ def _camera_texts(value: Any, default_word: str) -> tuple[str, ...]:
     return tuple(text for item in items if (text := str(item).strip()).lower() not in ("", "-", default_word))
 
 
-Text = Annotated[str, AfterValidator(_checked_text)]
+Text = Annotated[str, AfterValidator(checked_text)]
+Number = Annotated[float, _Decimal]
 Rate = Annotated[float, BeforeValidator(parse_rate), Field(gt=0, le=10_000)]
 
 
@@ -193,11 +194,16 @@ def read_toml(file: Path, kind: str) -> dict[str, Any]:
             f'{file} is not valid TOML ({error}): write lines like up = "z", {_BACKSLASH_ADVICE}, '
             "and retype a pasted line, which may hold no-break spaces."
         ) from None
-    values = {key.strip().lower().replace("-", "_"): value for key, value in table.items()}
-    if len(values) < len(table):
-        raise UserError(f"{file} has one setting twice, in two spellings: remove one.")
+    values = with_plain_keys(table, str(file))
     if values.pop("version", FILE_VERSION) not in (FILE_VERSION, str(FILE_VERSION)):
         raise UserError(f"{file} is not a version {FILE_VERSION} {kind}: upgrade volucap-gs, or fix its version.")
+    return values
+
+
+def with_plain_keys(table: Mapping[str, Any], where: str) -> dict[str, Any]:
+    values = {key.strip().lower().replace("-", "_"): value for key, value in table.items()}
+    if len(values) < len(table):
+        raise UserError(f"{where} has the same setting twice, in two spellings: remove one.")
     return values
 
 

@@ -48,10 +48,16 @@ class Format(StrEnum):
     SPZ = "spz"
     USD = "usd"
     WEB = "web"
+    GLTF = "gltf"
 
     @property
     def is_coded(self) -> bool:
         return self in (Format.VGS, Format.WEB)
+
+    @property
+    def is_on_stage(self) -> bool:
+        """Always Y up and in metres."""
+        return self.is_coded or self is Format.GLTF
 
 
 class Importer(StrEnum):
@@ -102,6 +108,7 @@ SUFFIXES = {
     Format.VGS: (".vgs",),
     Format.USD: (".usd", ".usdc", ".usda"),
     Format.WEB: (".html", ".htm"),
+    Format.GLTF: (".glb",),
 }
 
 

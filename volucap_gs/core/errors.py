@@ -19,3 +19,16 @@ class DeviceMemoryError(UserError):
 
 class DiskFull(UserError):
     """The output disk is full, so other work that writes to it will fail too."""
+
+
+def error_text(error: BaseException) -> str | None:
+    """What to tell the operator; None for a fault of the program's own."""
+    match error:
+        case UserError():
+            return str(error)
+        case OSError(filename=name, strerror=cause):
+            advice = "check the path, its permissions and free space, then run this again"
+            return f"{f'{name}: ' if name else ''}{cause or error}; {advice}."
+        case MemoryError():
+            return "There is not enough memory: lower --res or --max-splats."
+    return None

@@ -1,7 +1,9 @@
 """Parses and formats the counts, resolutions, rates, colours and frame ranges of flags and profiles."""
 
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -42,8 +44,20 @@ def parse_decimal(value: Any) -> Any:
     """A decimal comma is read where it cannot be a thousands separator."""
     if isinstance(value, bool):
         raise ValueError("write a number")
-    is_decimal = isinstance(value, str) and re.fullmatch(r"-?(0,\d+|\d+,(\d{1,2}|\d{4,}))", value.strip())
+    is_decimal = isinstance(value, str) and re.fullmatch(r"[-+]?(0,\d+|\d+,(\d{1,2}|\d{4,}))", value.strip())
     return value.replace(",", ".") if is_decimal else value
+
+
+def parse_numbers(value: Any, count: int) -> tuple[float, ...] | None:
+    """From a list or a text, in which a comma is a decimal mark if spaces or semicolons separate the numbers."""
+    text = value if isinstance(value, str) else ";".join(map(str, value)) if isinstance(value, Iterable) else ""
+    bare = text.strip(" ()[]").replace("\N{MINUS SIGN}", "-")
+    for parts in (re.split(r"\s*,\s*", bare), re.split(r"\s*;\s*|,?\s+", bare)):
+        with suppress(ValueError):
+            numbers = tuple(float(part.replace(",", ".")) for part in parts)
+            if len(numbers) == count and not any(map(math.isnan, numbers)):
+                return numbers
+    return None
 
 
 def parse_rate(value: Any) -> Any:
@@ -87,7 +101,7 @@ def select_frames(text: str | None, available: Sequence[int], flag: str = "--fra
     return sorted(chosen)
 
 
-def parse_colour(text: str) -> Colour:
+def parse_colour(text: str, flag: str = "--background") -> Colour:
     """Hex needs no #, which starts a comment in most shells."""
     from PIL import ImageColor  # slow to import, and only rendering needs it
 
@@ -102,4 +116,4 @@ def parse_colour(text: str) -> Colour:
             return red, green, blue
     except ValueError:
         pass
-    raise UserError(f"--background {text!r} is not a colour: give one like white, 00b140 or 0,177,64.")
+    raise UserError(f"{flag} {text!r} is not a colour: give one like white, 00b140 or 0,177,64.")

@@ -7,18 +7,16 @@ from typing import Self
 import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
-from scipy.special import log_expit
 
 from volucap_gs.deformation import kernels
 from volucap_gs.deformation.shape import CHANNELS, HEADS, HIDDEN, PLANES, SPACE_PLANES, TIME_PLANES, row_times
 from volucap_gs.geometry import quaternions
 from volucap_gs.geometry.sh import MAX_DEGREE, coefficient_count
 from volucap_gs.geometry.transforms import normalized
-from volucap_gs.scene.splats import Splats
+from volucap_gs.scene.splats import Splats, faded
 
 FIELDS = "motion", "detail"
 _HEAD_ENDS = np.cumsum(list(HEADS.values()))
-_MIN_OPACITY = 1e-30  # keeps a faded splat's logit finite
 
 
 class StoredField:
@@ -97,7 +95,7 @@ class Window:
             splats.means + translations,
             splats.log_scales + scales,
             normalized(quaternions.multiply(rotations, splats.quats_wxyz)),
-            _faded(splats.opacity_logits + opacities[:, 0], weight),
+            faded(splats.opacity_logits + opacities[:, 0], weight),
             np.concatenate([splats.sh[:, :1] + colours[:, None], splats.sh[:, 1:]], 1),
         )
 
@@ -132,11 +130,3 @@ def _shapes_match(splats: Splats) -> bool:
     count, shapes = len(splats), [values.shape for values in vars(splats).values()]
     sh_shapes = [(count, coefficient_count(degree), 3) for degree in range(MAX_DEGREE + 1)]
     return shapes[:-1] == [(count, 3), (count, 3), (count, 4), (count,)] and shapes[-1] in sh_shapes
-
-
-def _faded(logits: NDArray, weight: float) -> NDArray:
-    """Raises each splat's transmittance to the power of `weight`."""
-    if weight == 1:
-        return logits
-    log_clear = weight * log_expit(-logits)
-    return np.log(np.maximum(-np.expm1(log_clear), _MIN_OPACITY)) - log_clear

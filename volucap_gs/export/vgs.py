@@ -10,7 +10,7 @@ from volucap_gs.codec.encoder import EncodeOptions, encode_group
 from volucap_gs.codec.fidelity import fidelity
 from volucap_gs.codec.quantization import DEFAULT_QUALITY
 from volucap_gs.codec.vgs_sequence import VgsSequence
-from volucap_gs.core.errors import UserError
+from volucap_gs.export.options import SizeLimit
 from volucap_gs.scene.sequence import SplatSequence
 from volucap_gs.scene.splat_frame import SplatFrame
 from volucap_gs.sequences.slicing import SequenceSlice
@@ -63,13 +63,13 @@ def _search_quality(size_at: Callable[[float], int], target: float, quality: flo
     return sizes
 
 
-def write_to_size(path: Path, sequence: SplatSequence, target: float, with_progress: ProgressPass) -> float:
+def write_to_size(path: Path, sequence: SplatSequence, limit: SizeLimit, with_progress: ProgressPass) -> float:
     """Returns the quality found. One serves the whole sequence, so that quality does not vary over time."""
 
     def sizes_of(part: SplatSequence) -> Callable[[float], int]:
         return lambda quality: write_at_quality(path, part, EncodeOptions(quality, prune=True), with_progress)
 
-    quality = DEFAULT_QUALITY
+    quality, target = DEFAULT_QUALITY, limit.bytes
     if len(sequence) >= 3 * _PILOT_FRAMES:  # a start close to the answer saves whole passes
         pilot = SequenceSlice(sequence, sequence.frames[len(sequence) // 2 :][:_PILOT_FRAMES])
         *_, quality = _search_quality(sizes_of(pilot), target * len(pilot) / len(sequence), quality)
@@ -79,7 +79,7 @@ def write_to_size(path: Path, sequence: SplatSequence, target: float, with_progr
             sizes_of(sequence)(best)
         if best == _MAX_QUALITY or any(any(group.splats) for group in VgsSequence(path).groups):
             return best
-    raise UserError("--target-mb leaves no room for any splats: raise it, or choose fewer --frames.")
+    raise limit.too_small()
 
 
 def loss_lines(source: SplatSequence, coded: VgsSequence, source_splats: int) -> dict[str, str]:

@@ -8,6 +8,7 @@ from volucap_gs.codec.vgs_sequence import VgsSequence
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.outputs import OutputSet
 from volucap_gs.core.parsing import size_text
+from volucap_gs.export.options import SizeLimit
 from volucap_gs.web.page import (
     MAX_EMBEDDED_BYTES,
     SITE_PAGE,
@@ -21,7 +22,7 @@ from volucap_gs.web.page import (
 _BASE64_GROWTH = 4 / 3 + 2e-4  # with each piece's tags
 _ATTRIBUTE_BYTES = 500
 
-WriteVgs = Callable[[Path, float | None], dict[str, str]]  # to a path and a size; returns the summary's lines
+WriteVgs = Callable[[Path, SizeLimit | None], dict[str, str]]  # to a path and a size; returns the summary's lines
 
 
 def site_outputs(folder: Path, has_sound: bool) -> OutputSet:
@@ -36,18 +37,20 @@ def copy_whole(coded: VgsSequence, path: Path) -> None:
     shutil.copyfile(coded.path, path)
 
 
-def _vgs_target(target_mb: float, name: str, mp3: bytes, is_single: bool) -> float:
+def _vgs_target(limit: SizeLimit, name: str, mp3: bytes, is_single: bool) -> SizeLimit:
     growth = _BASE64_GROWTH if is_single else 1
     fixed = empty_page_bytes(name) + _ATTRIBUTE_BYTES + growth * len(mp3)
-    if fixed >= target_mb * 1e6:
-        raise UserError(f"--target-mb {target_mb:g} is under the {size_text(fixed)} of player and sound: raise it.")
-    return (target_mb * 1e6 - fixed) / growth
+    if fixed >= limit.bytes:
+        raise UserError(
+            f"{limit.flag} {limit.asked_mb:g} is under the {size_text(fixed)} of player and sound: raise it."
+        )
+    return limit._replace(bytes=(limit.bytes - fixed) / growth)
 
 
-def write_web(files: Sequence[Path], name: str, mp3: bytes, target_mb: float | None, write: WriteVgs) -> dict[str, str]:
+def write_web(files: Sequence[Path], name: str, mp3: bytes, limit: SizeLimit | None, write: WriteVgs) -> dict[str, str]:
     """`files` are one page, or those of `site_outputs`."""
     page, vgs, is_single = files[-1], files[-1].with_name(SITE_VGS), len(files) == 1
-    lines = write(vgs, target_mb and _vgs_target(target_mb, name, mp3, is_single))
+    lines = write(vgs, limit and _vgs_target(limit, name, mp3, is_single))
     if not is_single:
         if sound := page.with_name(SITE_SOUND) if mp3 else None:
             sound.write_bytes(mp3)

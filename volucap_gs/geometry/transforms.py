@@ -44,7 +44,9 @@ class Similarity:
     translation: NDArray = field(default_factory=lambda: np.zeros(3))
 
     def apply(self, points: NDArray) -> NDArray:
-        return self.scale * (np.asarray(points, np.float64) @ self.rotation.T) + self.translation
+        moved = np.asarray(points, np.float64) @ (self.scale * self.rotation.T)
+        moved += self.translation
+        return moved
 
     def inverse(self) -> Self:
         return type(self)(1 / self.scale, self.rotation.T, -self.rotation.T @ self.translation / self.scale)

@@ -1,13 +1,13 @@
 """An axis-aligned box on the stage."""
 
-import re
-from contextlib import suppress
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from volucap_gs.core.errors import UserError
+from volucap_gs.core.parsing import parse_numbers
 
 
 class Box(NamedTuple):
@@ -17,13 +17,14 @@ class Box(NamedTuple):
     def holds(self, points: NDArray) -> NDArray:
         return np.all((points >= self.low) & (points <= self.high), axis=1)
 
+    @classmethod
+    def between(cls, corners: Sequence[float]) -> "Box":
+        """Two opposite corners, one after the other."""
+        points = np.reshape(corners, (2, 3)).astype(float)
+        return cls(points.min(0), points.max(0))
 
-def parse_box(flag: str, text: str) -> Box:
-    """Two opposite corners. A comma is a decimal mark if spaces or semicolons separate the numbers."""
-    bare = text.strip(" ()[]").replace("\N{MINUS SIGN}", "-")
-    for parts in (re.split(r"\s*,\s*", bare), re.split(r"\s*;\s*|,?\s+", bare)):
-        with suppress(ValueError):
-            corners = np.array([float(part.replace(",", ".")) for part in parts]).reshape(2, 3)
-            if (corners.min(0) < corners.max(0)).all():
-                return Box(corners.min(0), corners.max(0))
-    raise UserError(f"{flag} {text!r} is not a box: give two opposite corners in metres, Y up, like -1,0,-1,1,2,1.")
+
+def parse_box(flag: str, typed: Any) -> Box:
+    if (corners := parse_numbers(typed, 6)) and np.less(*(box := Box.between(corners))).all():
+        return box
+    raise UserError(f"{flag} {typed!r} is not a box: give two opposite corners in metres, Y up, like -1,0,-1,1,2,1.")

@@ -41,6 +41,7 @@ class SplatSequence(Protocol):
     sh_degree: int
     sound: Sound | None = None
     is_continuous: bool = False  # whether `at` also accepts fractional frames
+    paths: Sequence[Path] = ()  # what it is read from, which no export may replace
 
     def at(self, frame: float) -> SplatFrame:
         """`frame` is one of `frames`; a continuous sequence also accepts any value from its first to its last."""

@@ -1,7 +1,8 @@
 """One frame of a sequence, and matching splats between frames by id."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,10 @@ class SplatFrame:
     splats: Splats
     ids: NDArray | None = None  # [N] int64: one splat keeps one id, never reused; None if frames are unrelated
     is_key: bool = True  # a group of frames starts here
+
+    def rows(self, chosen: NDArray) -> Self:
+        """By index or by mask."""
+        return replace(self, splats=self.splats.rows(chosen), ids=None if self.ids is None else self.ids[chosen])
 
 
 def rows_of(wanted_ids: NDArray, ids: NDArray) -> NDArray:

@@ -6,11 +6,13 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import expit, log_expit
 
 from volucap_gs.geometry import quaternions, sh
 from volucap_gs.geometry.transforms import Similarity
 
 _MAX_LOGIT = 30
+_MIN_OPACITY = 1e-30  # keeps a faded splat's logit finite
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,15 +51,37 @@ class Splats:
 
     def moved(self, new_from_world: Similarity) -> Self:
         """The same splats in another world, SH included. Means are float64, for worlds far from their origin."""
-        rotation = quaternions.from_matrix(new_from_world.rotation).astype(np.float32)
-        sh_rotation = sh.rotation_matrices(new_from_world.rotation, self.sh.shape[1]).astype(np.float32)
+        # Each array takes one matrix product, which is several times faster than one for each splat.
+        rotation = quaternions.multiply(quaternions.from_matrix(new_from_world.rotation), np.eye(4))
+        sh_rotation = np.kron(sh.rotation_matrices(new_from_world.rotation, self.sh.shape[1]).T, np.eye(3))
         return type(self)(
             new_from_world.apply(self.means),
             self.log_scales + np.float32(math.log(new_from_world.scale)),
-            quaternions.multiply(rotation, self.quats_wxyz),
+            self.quats_wxyz @ rotation.astype(np.float32),
             self.opacity_logits,
-            sh_rotation @ self.sh,
+            (self.sh.reshape(len(self), len(sh_rotation)) @ sh_rotation.astype(np.float32)).reshape(self.sh.shape),
         )
+
+    @property
+    def base_colours(self) -> NDArray:
+        """[N, 3] sRGB from 0 to 1, averaged over all directions."""
+        return (0.5 + np.float32(sh.DC) * self.sh[:, 0]).clip(0, 1)
+
+    @property
+    def areas(self) -> NDArray:
+        """[N], in proportion to the surface that each covers. Sums of these hardly depend on the splats' density."""
+        x, y, z = self.log_scales.T
+        areas = np.exp(np.minimum(x + y + z - np.minimum(np.minimum(x, y), z), _MAX_LOGIT)) * expit(self.opacity_logits)
+        # A few huge splats, which mostly lie hidden, must not outweigh the rest.
+        return np.minimum(areas, 4 * np.quantile(areas[:: 1 + len(areas) // 1000], 0.9)) if len(areas) else areas
+
+
+def faded(logits: NDArray, weight: float) -> NDArray:
+    """Raises each splat's transmittance to the power of `weight`, so that two faded copies add up to a solid one."""
+    if weight == 1:
+        return logits
+    log_clear = weight * log_expit(-logits)
+    return np.log(np.maximum(-np.expm1(log_clear), _MIN_OPACITY)) - log_clear
 
 
 def is_finite(splats: Splats) -> NDArray:

@@ -35,10 +35,11 @@ def open_sequence(path: Path, ply_axes: Axes | None = None, fps: float | str | N
     sequence = _from_run(absolute(path)) or _from_files(path, ply_axes)
     if (ply_axes or fps is not None) and not isinstance(sequence, PlySequence):
         raise UserError(f"{path} knows its own axes and frame rate: leave out --from-axes and --fps.")
-    return sequence if fps is None else at_rate(sequence, path, fps)
+    sequence.paths = [path]
+    return sequence if fps is None else at_rate(sequence, fps)
 
 
-def at_rate(sequence: SplatSequence, path: Path, fps: float | str) -> SplatSequence:
+def at_rate(sequence: SplatSequence, fps: float | str) -> SplatSequence:
     """The sequence at `fps`: a continuous model is resampled, and plain PLYs are only relabelled."""
     rate = _frame_rate(fps)
     if sequence.is_continuous:
@@ -47,7 +48,8 @@ def at_rate(sequence: SplatSequence, path: Path, fps: float | str) -> SplatSeque
         return Resampled(sequence, rate)
     if not isinstance(sequence, PlySequence):
         raise UserError(
-            f"{path} knows its own axes and frame rate, and has nothing between its frames: "
+            f"{sequence.paths[0] if sequence.paths else sequence.facts.name} knows its own axes and frame rate, "
+            "and has nothing between its frames: "
             "leave out --fps, or give the run or .4dgs of a take with --mode 4dgs."
         )
     sequence.facts = replace(sequence.facts, fps=rate)
@@ -56,6 +58,8 @@ def at_rate(sequence: SplatSequence, path: Path, fps: float | str) -> SplatSeque
 
 def coded_form(sequence: SplatSequence) -> VgsSequence | None:
     """The `.vgs` that holds these very frames, if there is one."""
+    if isinstance(sequence, SequenceSlice) and sequence.keeps_splats and len(sequence) == len(sequence.source):
+        return coded_form(sequence.source)
     if isinstance(sequence, RunSequence):
         return sequence.current_vgs()
     return sequence if isinstance(sequence, VgsSequence) else None

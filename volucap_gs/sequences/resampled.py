@@ -7,19 +7,19 @@ from dataclasses import replace
 
 from volucap_gs.scene.sequence import SplatSequence
 from volucap_gs.scene.splat_frame import SplatFrame
+from volucap_gs.sequences.derived import DerivedSequence
 
 _DIGITS = 6  # 2.9999999 is frame 3
 
 
-class Resampled(SplatSequence):
+class Resampled(DerivedSequence):
     """It lasts as long as its source. The first frame keeps its number, and the rest are numbered consecutively."""
 
-    is_continuous = True
-
     def __init__(self, source: SplatSequence, fps: float) -> None:
-        self._source, self._first, self._step = source, source.frames[0], source.fps / fps
+        super().__init__(source)
+        self._first, self._step = source.frames[0], source.fps / fps
         timecode = _at_rate(source.facts.start_timecode, source.fps, fps)
-        self.facts, self.sh_degree = replace(source.facts, fps=fps, start_timecode=timecode), source.sh_degree
+        self.facts = replace(source.facts, fps=fps, start_timecode=timecode)
         self.frames = self.frames_within(source.frames)
         sound = source.sound
         self.sound = sound and sound._replace(first_frame=round(self._number_at(sound.first_frame)))
@@ -38,8 +38,8 @@ class Resampled(SplatSequence):
     def at(self, frame: float) -> SplatFrame:
         time = round(self._first + (frame - self._first) * self._step, _DIGITS)
         if self.frames[0] <= frame <= self.frames[-1]:  # rounding must not carry the last frame past the source's
-            time = min(time, self._source.frames[-1])
-        return replace(self._source.at(time), number=math.floor(frame))
+            time = min(time, self.source.frames[-1])
+        return replace(self.source.at(time), number=math.floor(frame))
 
 
 def _at_rate(timecode: str | None, old_fps: float, fps: float) -> str | None:

@@ -1,7 +1,7 @@
 """The summary that `inspect` prints for a sequence."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,7 @@ _IDS = {Ids.NONE: "none: frames are unrelated", Ids.STORED: "kept", Ids.COUNTED:
 class SequenceSummary(NamedTuple):
     lines: dict[str, str]  # by heading
     faults: list[str]
+    fields: dict[str, Any]  # for scripts
 
 
 def summarise(path: Path) -> SequenceSummary:
@@ -39,7 +40,14 @@ def summarise(path: Path) -> SequenceSummary:
         lines["Frames"] += f" at {facts.fps:g} fps, {span_of(frames) / facts.fps:.2f} s"
         lines |= {"Timecode": facts.start_timecode or "none", "Axes": "y-up, in metres"}
     lines |= {"SH degree": str(sequence.sh_degree), "Sound": str(sequence.sound.path) if sequence.sound else "none"}
-    summary, intact = SequenceSummary(lines, []), list(frames)
+    fields = {"name": facts.name, "frames": list(frames), "fps": facts.fps, "start_timecode": facts.start_timecode}
+    fields |= {
+        "sh_degree": sequence.sh_degree,
+        "sound": sequence.sound and sequence.sound.path,
+        "splats": None,
+        "bounds": None,
+    }
+    summary, intact = SequenceSummary(lines, [], fields), list(frames)
     if isinstance(sequence, VgsSequence):
         intact = _add_groups(summary, sequence)
     if isinstance(sequence, model_file.ModelSequence):
@@ -47,7 +55,7 @@ def summarise(path: Path) -> SequenceSummary:
     if "Format" in lines:
         lines["Checksums"] = f"right for frames {listed_ranges(intact)}" if intact else "none is right"
     if intact:
-        lines["Bounds"] = _bounds(sequence, intact[0])
+        _add_bounds(summary, sequence, intact[0])
     return summary
 
 
@@ -90,10 +98,10 @@ def _add_windows(summary: SequenceSummary, sequence: model_file.ModelSequence) -
     return [frame for frame in sequence.frames if frame not in lost]
 
 
-def _bounds(sequence: SplatSequence, frame: int) -> str:
+def _add_bounds(summary: SequenceSummary, sequence: SplatSequence, frame: int) -> None:
     means = sequence.at(frame).splats.means
-    if not len(means):
-        return f"frame {frame} is empty"
-    corners = np.concatenate([np.floor(100 * means.min(0)), np.ceil(100 * means.max(0))]) / 100 + 0.0
-    box = ",".join(f"{value:.2f}" for value in corners)
-    return f"{box} round the {len(means):,} splats of frame {frame}, as --crop takes it"
+    summary.lines["Bounds"], summary.fields["splats"] = f"frame {frame} is empty", len(means)
+    if len(means):
+        corners = np.concatenate([np.floor(100 * means.min(0)), np.ceil(100 * means.max(0))]) / 100 + 0.0
+        box, summary.fields["bounds"] = ",".join(f"{value:.2f}" for value in corners), corners.tolist()
+        summary.lines["Bounds"] = f"{box} round the {len(means):,} splats of frame {frame}, as --crop takes it"

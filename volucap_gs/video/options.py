@@ -1,23 +1,23 @@
 """The options of `render`, validated."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field
 
-from volucap_gs.config.settings import StrictModel, validate_values
+from volucap_gs.config.settings import Number, StrictModel, validate_values
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.parsing import parse_rate, parse_resolution
 from volucap_gs.scene.viewpoint import DEFAULT_ELEVATION, Size
-from volucap_gs.video.path_file import MAX_SECONDS, Number
+from volucap_gs.video.path_file import MAX_SECONDS
 
 SIDE_LIMITS = 16, 16384  # H.264's encoder takes no more
 _ORBIT = "degrees", "angle", "elevation", "distance"
-_TIME = "frames", "freeze", "speed", "loop"
+_TIME = "freeze", "speed", "repeat"
 # Each flag, and those that cannot be combined with it.
-_EXCLUDES = {"camera": ("path", *_ORBIT), "path": _ORBIT, "freeze": ("frames", "speed", "loop"), "audio": ("silent",)}
+_EXCLUDES = {"camera": ("path", *_ORBIT), "path": _ORBIT, "freeze": ("frames", "speed", "repeat"), "audio": ("silent",)}
 
 
 def _parse_size(text: str) -> Size | int:
@@ -51,14 +51,11 @@ class VideoOptions(StrictModel):
     silent: bool = False
     overwrite: bool = False
     device: str = "auto"
-    crop: Sequence[str] = ()
-    remove: Sequence[str] = ()
 
-    frames: str | None = None
     freeze: Number | None = None
     speed: Number = Field(1.0, ge=0.001, le=1000)
     seconds: Number | None = Field(None, gt=0, le=MAX_SECONDS)
-    loop: bool = False
+    repeat: bool = False
 
     camera: str | None = None
     as_shot: bool = False
@@ -72,7 +69,7 @@ class VideoOptions(StrictModel):
     def of(cls, flags: Mapping[str, Any]) -> Self:
         given = {name: flags[name] for name in cls.model_fields if _is_given(flags.get(name))}
         for name, others in _EXCLUDES.items():
-            if name in given and (clashes := [other for other in others if other in given]):
+            if name in given and (clashes := [other for other in others if _is_given(flags.get(other))]):
                 raise UserError(f"--{name} and --{clashes[0]} do not go together: leave one out.")
         if "as_shot" in given and "camera" not in given:
             raise UserError("--as-shot is for a camera of the rig: add --camera, or leave it out.")

@@ -8,9 +8,8 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from volucap_gs.config.settings import FILE_VERSION, StrictModel, read_toml, validate_values
+from volucap_gs.config.settings import FILE_VERSION, Number, StrictModel, read_toml, validate_values, with_plain_keys
 from volucap_gs.core.errors import UserError
-from volucap_gs.core.parsing import parse_decimal
 from volucap_gs.scene.camera_path import CameraPath, Keyframe
 from volucap_gs.scene.viewpoint import DEFAULT_FOV, Viewpoint
 
@@ -23,7 +22,6 @@ def _require_three(value: Any) -> Any:
     return value
 
 
-Number = Annotated[float, BeforeValidator(parse_decimal)]
 _Metres = Annotated[Number, Field(ge=-1e6, le=1e6)]
 _Point = Annotated[list[_Metres], BeforeValidator(_require_three)]
 
@@ -38,10 +36,7 @@ class _KeyTable(StrictModel):
 
 def _parse_key(table: dict[str, Any], where: str, before: Keyframe | None) -> Keyframe:
     """Viewpoint fields that the key omits are inherited from the key before."""
-    values = {name.strip().lower().replace("-", "_"): value for name, value in table.items()}
-    if len(values) < len(table):
-        raise UserError(f"{where} has the same setting twice, in two spellings: remove one.")
-    given = validate_values(_KeyTable, values, where)
+    given = validate_values(_KeyTable, with_plain_keys(table, where), where)
     fields = (vars(before.viewpoint) if before else {"fov": DEFAULT_FOV}) | given.model_dump(exclude_none=True)
     if missing := [name for name in ("seconds", "position", "look_at") if name not in fields]:
         raise UserError(f"{where} lacks {' and '.join(missing)}: add a line for it, as in docs/viewing.md.")

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from enum import Enum
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from numpy.typing import NDArray
 
@@ -12,6 +13,8 @@ from volucap_gs.core.choices import Axes
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.outputs import OutputSet
 from volucap_gs.core.parsing import DEFAULT_BACKGROUND, Colour, parse_colour, size_text
+from volucap_gs.edits.editor import Editor
+from volucap_gs.edits.options import Edit
 from volucap_gs.imaging.captions import captioned
 from volucap_gs.io.media.audio import require_audio
 from volucap_gs.io.media.images import write_image
@@ -24,7 +27,6 @@ from volucap_gs.runs.events import Listener, Planned, Progressed, Warned
 from volucap_gs.runs.groups import write_sidecar
 from volucap_gs.scene.sequence import Sound
 from volucap_gs.sequences.opening import at_rate, open_sequence
-from volucap_gs.sequences.slicing import SequenceSlice
 from volucap_gs.sequences.with_rig import SequenceWithRig
 from volucap_gs.video import cameras
 from volucap_gs.video.options import VideoOptions
@@ -38,12 +40,23 @@ def open_with_rig(source: Path, ply_axes: Axes | None, fps: float | None) -> Seq
     """As in `export`, plain PLYs are assumed to have been shot at `fps`."""
     sequence = open_sequence(source, ply_axes)
     if fps and isinstance(sequence, PlySequence):
-        sequence = at_rate(sequence, source, fps)
+        sequence = at_rate(sequence, fps)
     return SequenceWithRig(sequence, source)
 
 
-def render_video(source: SequenceWithRig, options: VideoOptions, listener: Listener) -> None:
-    _VideoRenderer(source, options, listener).render()
+class Rendered(NamedTuple):
+    out: Path
+    files: Sequence[Path]
+    bytes: int
+    images: int
+    size: tuple[int, int]
+    fps: float
+
+
+def render_video(source: SequenceWithRig, edit: Edit, options: VideoOptions, listener: Listener) -> Rendered:
+    return _VideoRenderer(
+        source, edit, options.model_copy(update={"repeat": True} if edit.loop else {}), listener
+    ).render()
 
 
 def _background(given: str | None, is_movie: bool) -> Colour | None:
@@ -56,8 +69,8 @@ def _background(given: str | None, is_movie: bool) -> Colour | None:
     return None
 
 
-def _first_image(timeline: Timeline, options: VideoOptions) -> Timeline:
-    if options.seconds or (options.frames and len(set(timeline.moments)) > 1):
+def _first_image(timeline: Timeline, edit: Edit, options: VideoOptions) -> Timeline:
+    if options.seconds or (edit.frames and len(set(timeline.moments)) > 1):
         raise UserError(f"{options.out} can hold one image only: give a folder as --out, or one frame as --freeze.")
     return Timeline(timeline.fps, timeline.moments[:1], timeline.path_seconds[:1], f"frame {timeline.moments[0]:g}")
 
@@ -65,18 +78,18 @@ def _first_image(timeline: Timeline, options: VideoOptions) -> Timeline:
 class _VideoRenderer:
     """The constructor validates everything, so that bad input fails before any image is rendered."""
 
-    def __init__(self, source: SequenceWithRig, options: VideoOptions, listener: Listener) -> None:
-        self._source, self._options, self._listener = source, options, listener
-        full, output = source.sequence, output_kind(options.out)
+    def __init__(self, source: SequenceWithRig, edit: Edit, options: VideoOptions, listener: Listener) -> None:
+        self._source, self._edit, self._options, self._listener = source, edit, options, listener
+        output = output_kind(options.out)
         self._is_movie = is_movie = output is OutputKind.MOVIE
         self._background = _background(options.background, is_movie)
-        self._sequence = SequenceSlice.from_flags(full, full.frames, options.crop, options.remove)
         path = read_path(options.path) if options.path else None
-        timeline = plan_timeline(full, options, path, is_movie)
-        self._timeline = timeline = _first_image(timeline, options) if output is OutputKind.STILL else timeline
+        self._sequence = Editor(source.sequence, listener).apply(edit)
+        timeline = plan_timeline(self._sequence, options, path, is_movie)
+        self._timeline = timeline = _first_image(timeline, edit, options) if output is OutputKind.STILL else timeline
         self._is_between_frames = any(moment % 1 for moment in timeline.moments)
         self._sound = self._chosen_sound()
-        self._outputs = video_outputs(options.out, full.facts.name, timeline.moments)
+        self._outputs = video_outputs(options.out, self._sequence.facts.name, timeline.moments)
         self._outputs.require_apart_from(each for each in (source.take_folder, options.audio) if each)
         self._outputs.require_free(options.overwrite)
         if options.camera is not None:
@@ -94,14 +107,14 @@ class _VideoRenderer:
             if options.audio:
                 raise UserError("Only an MP4 at normal speed has sound: leave out --audio.")
             return None
-        sound = source.sequence.sound
+        sound = self._sequence.sound
         if options.audio:
             sound = Sound(options.audio, (source.dataset.take if source.dataset else source.sequence).frames[0])
         if sound:
             require_audio(sound.path)
         return sound
 
-    def render(self) -> None:
+    def render(self) -> Rendered:
         backend, files = open_backend(self._options.device), self._outputs.files
         self._listener(Planned(self._plan_lines() | {"Device": backend.description}))
         with self._outputs.publish() as temp_files:
@@ -110,8 +123,9 @@ class _VideoRenderer:
             else:
                 for image, temp_file in zip(self._images(backend), temp_files, strict=True):
                     write_image(temp_file, image)
-        size = size_text(sum(path.stat().st_size for path in files))
-        self._listener(Planned({"Wrote": f"{self._options.out}: {size}"}))
+        size = sum(path.stat().st_size for path in files)
+        self._listener(Planned({"Wrote": f"{self._options.out}: {size_text(size)}"}))
+        return Rendered(self._options.out, files, size, len(self._timeline.moments), self._size, self._timeline.fps)
 
     def _plan_lines(self) -> dict[str, str]:
         timeline, (width, height) = self._timeline, self._size
@@ -127,13 +141,18 @@ class _VideoRenderer:
         return lines
 
     def _images(self, backend: Backend) -> Iterator[NDArray]:
-        renderer_at = lru_cache(1)(lambda moment: Renderer(self._sequence.at(moment).splats, backend))
-        moments = self._timeline.moments
+        moments, counts = self._timeline.moments, []
+
+        @lru_cache(1)
+        def renderer_at(moment: float) -> Renderer:
+            counts.append(len(splats := self._sequence.at(moment).splats))
+            return Renderer(splats, backend)
+
         for index, moment in enumerate(moments):
             self._listener(Progressed(f"image {index + 1}", index / len(moments)))
             image = renderer_at(moment).image(self._cameras.at(index), self._background)
             yield self._burn_in(image, moment) if self._options.burn_in else image
-        self._sequence.require_splats()
+        self._edit.require_splats(sum(counts))
 
     def _burn_in(self, image: NDArray, moment: float) -> NDArray:
         sequence = self._sequence

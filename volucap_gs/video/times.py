@@ -9,7 +9,6 @@ import numpy as np
 
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.listing import listed_ranges
-from volucap_gs.core.parsing import select_frames
 from volucap_gs.scene.camera_path import CameraPath
 from volucap_gs.scene.sequence import SplatSequence
 from volucap_gs.scene.timing import frame_at_position, looped, span_of
@@ -29,7 +28,7 @@ class Timeline(NamedTuple):
 
 def _select_frames(sequence: SplatSequence, options: VideoOptions) -> tuple[list[int], float | None]:
     """The selected frames, and the frozen time if there is one."""
-    frames, freeze = select_frames(options.frames, sequence.frames), options.freeze
+    frames, freeze = list(sequence.frames), options.freeze
     if freeze is None:
         return frames, frames[0] if len(frames) == 1 else None
     if (moment := frame_at_position(freeze, frames, sequence.is_continuous)) != round(freeze, 6):
@@ -70,11 +69,11 @@ def plan_timeline(sequence: SplatSequence, options: VideoOptions, path: CameraPa
         return Timeline(fps, [frozen] * count, along, f"frozen at frame {frozen:g}")
     positions = [frames[0] + index * options.speed * sequence.fps / fps for index in range(count)]
     plays = math.floor((positions[-1] - frames[0]) / span_of(frames) + 1e-9) + 1
-    if options.loop:
+    if options.repeat:
         positions = [looped(position, frames) for position in positions]
     moments = [frame_at_position(position, frames, sequence.is_continuous) for position in positions]
     description = f"frames {listed_ranges(frames[: bisect_right(frames, max(moments))])}"
     description += f" at {options.speed:g} times their speed" * (options.speed != 1)
-    description += (", looped" if options.loop else ", and then the last one held") * (plays > 1)
+    description += (", looped" if options.repeat else ", and then the last one held") * (plays > 1)
     sound_frames = frames if options.speed == 1 else ()
-    return Timeline(fps, moments, along, description, sound_frames, plays if options.loop else 1)
+    return Timeline(fps, moments, along, description, sound_frames, plays if options.repeat else 1)

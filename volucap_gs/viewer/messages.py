@@ -1,6 +1,6 @@
 """What the viewer's page sends. `player/src/studio/api.ts` is the other side."""
 
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -53,6 +53,17 @@ class StillRequest(Content):
 
 class CropText(Message):
     text: str | None
+
+
+class EditMessage(Message):
+    values: dict[str, Any]  # by the edit file's keys
+    is_as_shot: bool = False
+
+
+class PickRequest(Message):
+    frame: int
+    origin: Point
+    direction: Point
 
 
 class Key(Message):

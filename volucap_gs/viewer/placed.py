@@ -13,7 +13,7 @@ _SAMPLES_PER_KEY = 24
 
 class Placed:
     def __init__(self, app: Flask) -> None:
-        self._crop: Box | None = None
+        self.crop: Box | None = None
         self._keys: list[Key] = []
         app.get("/placed")(self._described)
         app.put("/crop")(self._set_crop)
@@ -27,11 +27,11 @@ class Placed:
             times = np.linspace(0, path.seconds, _SAMPLES_PER_KEY * len(self._keys))
             points = [path.at(seconds).position.tolist() for seconds in times]
         keys = [key.model_dump(by_alias=True) for key in self._keys]
-        return {"crop": self._crop and np.concatenate(self._crop).tolist(), "keys": keys, "path": points}
+        return {"crop": self.crop and np.concatenate(self.crop).tolist(), "keys": keys, "path": points}
 
     def _set_crop(self) -> dict:
         text = CropText.model_validate(request.json).text
-        self._crop = None if text is None else parse_box("--crop", text.strip().removeprefix("--crop").strip("= \"'"))
+        self.crop = None if text is None else parse_box("--crop", text.strip().removeprefix("--crop").strip("= \"'"))
         return self._described()
 
     def _set_keys(self) -> dict:

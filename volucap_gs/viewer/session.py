@@ -6,20 +6,21 @@ from threading import Lock
 from typing import TYPE_CHECKING
 
 import numpy as np
-from flask import Response, request, send_file
+from flask import Response, abort, request, send_file
 from numpy.typing import NDArray
 from PIL import Image
 
-from volucap_gs.core.errors import UserError
 from volucap_gs.core.names import safe_file_name
-from volucap_gs.core.parsing import DEFAULT_BACKGROUND, parse_colour, select_frames
+from volucap_gs.core.parsing import DEFAULT_BACKGROUND, parse_colour
+from volucap_gs.edits.options import Edit
+from volucap_gs.runs.events import Listener
 from volucap_gs.scene.box import Box
 from volucap_gs.scene.camera import Camera
 from volucap_gs.sequences.opening import coded_form
 from volucap_gs.sequences.slicing import SequenceSlice
 from volucap_gs.sequences.with_rig import SequenceWithRig, extent_of
+from volucap_gs.viewer.editing import Editing
 from volucap_gs.viewer.messages import Content, PhotographRequest, StillRequest
-from volucap_gs.viewer.placed import Placed
 from volucap_gs.viewer.rig import described_cameras, side_by_side
 from volucap_gs.viewer.server import page_app, splats_response
 
@@ -34,46 +35,55 @@ def _png(image: NDArray) -> Response:
 
 class Viewer:
     def __init__(
-        self, source: SequenceWithRig, frames: str | None = None, background: str | None = None, device: str = "auto"
+        self,
+        source: SequenceWithRig,
+        edit: Edit | None = None,
+        background: str | None = None,
+        device: str = "auto",
+        listener: Listener = lambda _: None,
     ) -> None:
-        self._source, self._device, sequence = source, device, source.sequence
-        self._frames = select_frames(frames, sequence.frames)
+        self._source, self._device = source, device
         self._backend: Backend | None = None
         self._lock = Lock()  # a model and a back end each do one thing at a time
         colour = bytes(DEFAULT_BACKGROUND if background is None else parse_colour(background)).hex()
-        self.app = page_app(sequence.facts.name, {"follows-link": "", "background": f"#{colour}"})
-        coded, sound = coded_form(sequence), sequence.sound
-        subject = extent_of(sequence, self._frames[:1], 1).centre if source.cameras else np.zeros(3)
-        session = {
-            "name": sequence.facts.name,
-            "fileName": safe_file_name(sequence.facts.name),
-            "fps": sequence.fps,
-            "frames": list(self._frames),
-            "isContinuous": sequence.is_continuous,
-            "isCoded": coded is not None,
-            "soundStart": sound and sound.first_frame,
-            "cameras": described_cameras(source, subject),
-            "whyNoCameras": source.why_no_cameras,
-        }
-        self.app.add_url_rule("/session", "session", lambda: session)
-        for name, file in {"take.vgs": coded, "sound": sound}.items():
-            if file:
-                self.app.add_url_rule(f"/{name}", name, partial(send_file, file.path.absolute()))
+        self.app = page_app(source.sequence.facts.name, {"follows-link": "", "background": f"#{colour}"})
+        self._editing = Editing(self.app, source.sequence, edit or Edit(), self._lock, listener)
+        self._coded = coded_form(source.sequence)
+        subject = extent_of(source.sequence, source.sequence.frames[:1], 1).centre if source.cameras else np.zeros(3)
+        self._cameras = described_cameras(source, subject)
+        if self._coded:
+            self.app.add_url_rule("/take.vgs", "take", partial(send_file, self._coded.path.absolute()))
+        self.app.get("/session")(self._session)
+        self.app.get("/sound")(self._sound)
         self.app.get("/splats")(self._splats)
         self.app.post("/photograph")(self._photograph)
         self.app.post("/still")(self._still)
-        Placed(self.app)
 
-    def _require_shown(self, frame: float) -> float:
-        is_between = self._source.sequence.is_continuous and self._frames[0] < frame < self._frames[-1]
-        if not (frame in self._frames or is_between):
-            raise UserError(f"The viewer has no frame {frame:g}.")
-        return frame
+    def _session(self) -> dict:
+        shown = self._editing.shown
+        is_trimmed_only = (
+            isinstance(shown, SequenceSlice) and shown.source is self._source.sequence and shown.keeps_splats
+        )
+        return {
+            "name": shown.facts.name,
+            "fileName": safe_file_name(shown.facts.name),
+            "fps": shown.fps,
+            "frames": list(shown.frames),
+            "isContinuous": shown.is_continuous,
+            "isCoded": bool(self._coded and is_trimmed_only),
+            "soundStart": shown.sound and shown.sound.first_frame,
+            "cameras": self._cameras,
+            "whyNoCameras": self._source.why_no_cameras,
+            "edit": self._editing.described(),
+        }
+
+    def _sound(self) -> Response:
+        sound = self._editing.shown.sound
+        return send_file(sound.path.absolute()) if sound else abort(404)
 
     def _splats(self) -> Response:
-        frame = self._require_shown(request.args.get("frame", -1.0, float))
         with self._lock:
-            return splats_response(self._source.sequence.at(frame).splats)
+            return splats_response(self._editing.shown.at(request.args.get("frame", -1.0, float)).splats)
 
     def _photograph(self) -> Response:
         asked = PhotographRequest.model_validate(request.json)
@@ -88,9 +98,10 @@ class Viewer:
         from volucap_gs.render.devices import open_backend
         from volucap_gs.render.renderer import Renderer
 
-        crop = [Box(*np.reshape(content.crop, (2, 3)))] if content.crop else []
+        crop = [Box.between(content.crop)] if content.crop else []
         background = None if content.background is None else parse_colour(content.background)
         with self._lock:
-            frame = SequenceSlice(self._source.sequence, self._frames, crop=crop).at(self._require_shown(content.frame))
+            shown = self._editing.shown
+            frame = SequenceSlice(shown, shown.frames, crop=crop).at(content.frame)
             self._backend = self._backend or open_backend(self._device)
             return Renderer(frame.splats, self._backend).image(camera, background)

@@ -22,7 +22,17 @@ export interface Session extends TakeFacts {
   soundStart: number | null;
   cameras: RigCamera[];
   whyNoCameras: string;
+  edit: {
+    values: EditValues;
+    notes: string[];
+    /** Whether the edits move the take in space or time, and whether that is shown. */
+    canStage: boolean;
+    isStaged: boolean;
+  };
 }
+
+/** By the keys of the edit file. */
+export type EditValues = Record<string, unknown>;
 
 export interface PathKey {
   seconds: number;

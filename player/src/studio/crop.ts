@@ -4,7 +4,7 @@ import { Box3, Box3Helper } from "three";
 import { checkbox, element, labelled } from "../element/dom.ts";
 import { sizeOf } from "../scene/framing.ts";
 import { type Placed, requestJson } from "./api.ts";
-import { AMBER, boxNumbers, type Studio, section } from "./studio.ts";
+import { AMBER, boxNumbers, type Studio, section, shownCrop } from "./studio.ts";
 
 const LABELS = ["Left", "Bottom", "Back", "Right", "Top", "Front"];
 const MARGIN = 0.1; // in subject sizes: of the first box, and of the sliders' ends
@@ -77,9 +77,17 @@ export class CropTool {
       const [min, max] = [Math.min(reach[low], numbers[low]), Math.max(reach[high], numbers[high])];
       Object.assign(slider, { min, max, step: 10 ** -this.digits, value: numbers[index] });
     }
-    [this.details.hidden, this.outline.visible] = [!isOn, isOn];
+    this.details.hidden = !isOn;
     studio.crop = isOn ? box : undefined;
-    studio.take.setCrop(studio.crop);
+    this.update();
+  }
+
+  /** Also after an edit. */
+  update(): void {
+    const crop = shownCrop(this.studio);
+    const { isStaged, values } = this.studio.session.edit;
+    [this.section.hidden, this.outline.visible] = [isStaged || "crop" in values, crop !== undefined]; // several boxes
+    this.studio.take.setCrop(crop);
   }
 
   /** In order. The server reads the text as the command line would, and refuses one that is still being typed. */

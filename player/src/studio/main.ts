@@ -8,6 +8,7 @@ import { VolucapTake } from "../scene/take.ts";
 import { VgsSource } from "../streaming/vgs-source.ts";
 import { type Placed, requestJson, type Session } from "./api.ts";
 import { CropTool } from "./crop.ts";
+import { EditTool } from "./edit.ts";
 import { followTraining } from "./live.ts";
 import { pathTool } from "./path.ts";
 import { RigTool } from "./rig.ts";
@@ -16,17 +17,31 @@ import { stillTool } from "./still.ts";
 
 declare const STUDIO_STYLE: string; // studio.css, bundled by build.mjs
 
-async function showTake(player: VolucapPlayer, view: SceneView, panel: HTMLElement): Promise<void> {
-  const [session, placed] = await Promise.all([requestJson<Session>("session"), requestJson<Placed>("placed")]);
+async function openTake(player: VolucapPlayer): Promise<{ session: Session; take: VolucapTake }> {
+  const session = await requestJson<Session>("session");
   const source = session.isCoded
     ? VgsSource.open("take.vgs", session.frames)
     : Promise.resolve(new ServedSource(session));
   const opening = source.then((each) => new VolucapTake(each, session.soundStart));
   void player.open(opening, async () => (session.soundStart === null ? undefined : "sound"));
-  const studio = { player, view, session, take: await opening };
+  return { session, take: await opening };
+}
+
+async function showTake(player: VolucapPlayer, view: SceneView, panel: HTMLElement): Promise<void> {
+  const [opened, placed] = await Promise.all([openTake(player), requestJson<Placed>("placed")]);
+  const studio = { player, view, ...opened };
   await player.settled(); // the tools need the performer's size
-  const tools = [new RigTool(studio).section, new CropTool(studio, placed.crop).section, stillTool(studio)];
-  panel.append(...tools, pathTool(studio, placed));
+  const onStage = [new RigTool(studio), new CropTool(studio, placed.crop)];
+  const edit = new EditTool(studio, async () => {
+    const [{ frame, isPlaying }, { viewpoint }] = [studio.take.playback, player];
+    Object.assign(studio, await openTake(player));
+    for (const tool of onStage) tool.update();
+    player.viewpoint = viewpoint;
+    await player.seek(frame);
+    if (isPlaying) player.play();
+  });
+  for (const tool of onStage) tool.update();
+  panel.append(...onStage.map((tool) => tool.section), edit.section, stillTool(studio), pathTool(studio, placed));
 }
 
 const player = document.querySelector("volucap-player") as VolucapPlayer;

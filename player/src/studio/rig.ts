@@ -4,7 +4,7 @@ import { BufferGeometry, Group, LineBasicMaterial, LineSegments, MathUtils, Vect
 import { checkbox, element, labelled, select } from "../element/dom.ts";
 import { type RigCamera, request } from "./api.ts";
 import { ImagePanel } from "./image-panel.ts";
-import { AMBER, BLUE, button, type Studio, section, shownContent } from "./studio.ts";
+import { AMBER, BLUE, button, onClick, type Studio, section, shownContent } from "./studio.ts";
 
 const RIG_FOV = 45;
 const CLICK_PX = 24;
@@ -40,6 +40,14 @@ export class RigTool {
     void this.followWithPhotograph();
   }
 
+  /** After an edit. */
+  update(): void {
+    this.section.hidden = this.studio.session.edit.isStaged;
+    if (!this.section.hidden) return;
+    this.showRig(false);
+    this.jump(-1);
+  }
+
   private showRig(isShown: boolean): void {
     const { view, session } = this.studio;
     this.rig.visible = this.checkbox.checked = isShown;
@@ -66,10 +74,8 @@ export class RigTool {
   }
 
   private jumpOnClick(canvas: HTMLCanvasElement): void {
-    const pressed = new Vector2();
-    canvas.addEventListener("pointerdown", ({ offsetX, offsetY }) => pressed.set(offsetX, offsetY));
-    canvas.addEventListener("click", ({ offsetX, offsetY }) => {
-      if (!this.rig.visible || pressed.distanceTo(new Vector2(offsetX, offsetY)) > 4) return;
+    onClick(canvas, (pressed) => {
+      if (!this.rig.visible) return;
       const distances = this.studio.session.cameras.map(({ viewpoint }) => {
         const { x, y, z } = new Vector3(...viewpoint.position).project(this.studio.view.orbit.camera);
         const onScreen = new Vector2(((1 + x) * canvas.clientWidth) / 2, ((1 - y) * canvas.clientHeight) / 2);

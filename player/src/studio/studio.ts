@@ -1,6 +1,6 @@
 /** What the viewer's tools share. */
 
-import type { Box3 } from "three";
+import { type Box3, Vector2 } from "three";
 import { element } from "../element/dom.ts";
 import type { VolucapPlayer } from "../element/player.ts";
 import type { SceneView } from "../scene/scene-view.ts";
@@ -22,8 +22,12 @@ export interface Studio {
 
 export const boxNumbers = (box: Box3): number[] => [...box.min.toArray(), ...box.max.toArray()];
 
+/** The server crops a take that it has moved. */
+export const shownCrop = ({ crop, session }: Studio): Box3 | undefined => (session.edit.isStaged ? undefined : crop);
+
 /** What the server needs to render what the page shows. */
-export function shownContent({ take, view, crop }: Studio) {
+export function shownContent(studio: Studio) {
+  const [{ take, view }, crop] = [studio, shownCrop(studio)];
   return { frame: take.playback.frame, background: view.background, crop: crop && boxNumbers(crop) };
 }
 
@@ -40,6 +44,15 @@ export function button(studio: Studio, text: string, action: () => Promise<void>
     made.inert = false;
   };
   return made;
+}
+
+/** A drag is no click. The point is in the canvas's CSS pixels. */
+export function onClick(canvas: HTMLCanvasElement, action: (point: Vector2) => void): void {
+  const pressed = new Vector2();
+  canvas.addEventListener("pointerdown", ({ offsetX, offsetY }) => pressed.set(offsetX, offsetY));
+  canvas.addEventListener("click", ({ offsetX, offsetY }) => {
+    if (pressed.distanceTo(new Vector2(offsetX, offsetY)) <= 4) action(pressed);
+  });
 }
 
 export function save(file: Blob, download: string): void {

@@ -7,10 +7,8 @@ from pxr import Usd, UsdGeom, UsdVol
 
 from tests.support.moving_splats import moving_frames, unrelated
 from tests.support.stored_runs import write_run
-from volucap_gs import open_sequence
+from volucap_gs import export_sequence
 from volucap_gs.core.choices import Axes, Importer
-from volucap_gs.export.exporter import export_sequence
-from volucap_gs.export.options import ExportOptions
 from volucap_gs.io.splats.usd import UsdWorld, write_usd
 from volucap_gs.io.splats.usd_rows import row_counts, usd_rows
 from volucap_gs.scene.sequence import SequenceFacts
@@ -22,7 +20,7 @@ FRAMES = list(moving_frames(200, 6, 2, turnover=0.1, group=3))
 
 def exported(tmp_path, name="a.usd", **options):
     run = write_run(tmp_path / "run", FRAMES).path
-    return Usd.Stage.Open(str(export_sequence(open_sequence(run), run, ExportOptions(tmp_path / name, **options), id)))
+    return Usd.Stage.Open(str(export_sequence(run, tmp_path / name, **options).out))
 
 
 def written(tmp_path, frames):

@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageCms
 
+from volucap_gs.imaging.srgb import decode_srgb, encode_srgb
+
 PQ, HLG, BT2020 = 16, 18, 9  # a video's transfer characteristics and primaries, as ITU-T H.273 numbers them
 # Of red and blue, by matrix.
 LUMA_WEIGHTS = {1: (0.2126, 0.0722), 5: (0.299, 0.114), 6: (0.299, 0.114), 9: (0.2627, 0.0593)}
@@ -19,10 +21,7 @@ _SRGB_TOLERANCE = 2  # levels; sRGB's many profiles differ this little
 
 @cache
 def _srgb_table() -> NDArray:
-    linear = np.linspace(0, 1, 2**16)
-    return np.rint(255 * np.where(linear < 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055)).astype(
-        np.uint8
-    )
+    return np.rint(255 * encode_srgb(np.linspace(0, 1, 2**16))).astype(np.uint8)
 
 
 def srgb_from_linear(linear: NDArray) -> NDArray:
@@ -42,7 +41,7 @@ def _linear_table(transfer: int) -> NDArray:
         power = signal ** (1 / 78.84375)
         nits = 10_000 * (np.maximum(power - 0.8359375, 0) / (18.8515625 - 18.6875 * power)) ** (1 / 0.1593017578125)
         return (nits / _PQ_WHITE_NITS).astype(np.float32)
-    return np.where(signal < 0.04045, signal / 12.92, ((signal + 0.055) / 1.055) ** 2.4).astype(np.float32)
+    return decode_srgb(signal).astype(np.float32)
 
 
 def srgb_from_video(codes: NDArray, transfer: int, primaries: int) -> NDArray:

@@ -1,7 +1,7 @@
 """A sequence as one time-sampled ParticleField3DGaussianSplat."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ from scipy.special import expit
 
 from volucap_gs.core.errors import UserError
 from volucap_gs.io.splats.usd_rows import Sample
+from volucap_gs.scene.mesh import Mesh
 from volucap_gs.scene.sequence import SequenceFacts
 from volucap_gs.scene.splats import sanitized
 
@@ -38,18 +39,29 @@ def load_usd() -> Any:
     return pxr
 
 
-def write_usd(path: Path, samples: Iterable[Sample], facts: SequenceFacts, sh_degree: int, world: UsdWorld) -> None:
+def write_usd(
+    path: Path,
+    samples: Iterable[Sample],
+    facts: SequenceFacts,
+    sh_degree: int,
+    world: UsdWorld,
+    proxy: Mapping[int, Mesh],
+) -> None:
+    """With a proxy, which is by frame, the splats and the mesh are two children of one transform."""
     pxr = load_usd()
     try:
         stage = pxr.Usd.Stage.CreateNew(str(path))
         name = re.sub(r"\W|^(?=\d)|^$", "_", facts.name, flags=re.ASCII)
-        field = pxr.UsdVol.ParticleField3DGaussianSplat.Define(stage, f"/{name}")
+        field = pxr.UsdVol.ParticleField3DGaussianSplat.Define(stage, f"/{name}/splats" if proxy else f"/{name}")
+        if proxy:
+            pxr.UsdGeom.Xform.Define(stage, f"/{name}")
+            field.SetProxyPrim(_add_proxy(pxr, stage, f"/{name}/proxy", proxy))
         field.CreateRadianceSphericalHarmonicsDegreeAttr(sh_degree)
         field.CreateRadianceSphericalHarmonicsCoefficientsAttr().SetMetadata("elementSize", (sh_degree + 1) ** 2)
         field.GetRadianceSphericalHarmonicsCoefficientsAttr().SetMetadata("interpolation", "vertex")
         # USD takes colours as linear unless it is told otherwise.
         pxr.Usd.ColorSpaceAPI.Apply(field.GetPrim()).CreateColorSpaceNameAttr("srgb_rec709_scene")
-        stage.SetDefaultPrim(field.GetPrim())
+        stage.SetDefaultPrim(stage.GetPrimAtPath(f"/{name}"))
         pxr.UsdGeom.SetStageUpAxis(stage, world.up_axis)
         pxr.UsdGeom.SetStageMetersPerUnit(stage, world.metres_per_unit)
         stage.SetTimeCodesPerSecond(facts.fps)
@@ -73,6 +85,21 @@ def write_usd(path: Path, samples: Iterable[Sample], facts: SequenceFacts, sh_de
         raise UserError(
             f"{path.name} cannot be written ({reason}): check the folder's permissions and free space."
         ) from None
+
+
+def _add_proxy(pxr: Any, stage: Any, prim_path: str, meshes: Mapping[int, Mesh]) -> Any:
+    mesh, count = pxr.UsdGeom.Mesh.Define(stage, prim_path), -1
+    mesh.CreatePurposeAttr("proxy")
+    mesh.CreateSubdivisionSchemeAttr("none")
+    for time, (vertices, triangles) in meshes.items():
+        # An unused vertex keeps hosts from blending two unrelated meshes of one length.
+        points = np.concatenate([vertices, vertices[: int(len(vertices) == count)]]).astype(np.float32)
+        count, vectors = len(points), pxr.Vt.Vec3fArray.FromNumpy(points)
+        mesh.CreatePointsAttr().Set(vectors, time)
+        mesh.CreateExtentAttr().Set(pxr.UsdGeom.PointBased.ComputeExtent(vectors), time)
+        mesh.CreateFaceVertexCountsAttr().Set(pxr.Vt.IntArray.FromNumpy(np.full(len(triangles), 3, np.int32)), time)
+        mesh.CreateFaceVertexIndicesAttr().Set(pxr.Vt.IntArray.FromNumpy(triangles.astype(np.int32).ravel()), time)
+    return mesh.GetPrim()
 
 
 def _add_sample(pxr: Any, field: Any, sample: Sample) -> None:

@@ -1,0 +1,118 @@
+"""The Python API, which the command line calls too. docs/python.md describes it.
+
+Each function imports what it needs when it runs, so that importing the package stays quick and loads no torch.
+"""
+
+import os
+from collections.abc import Callable
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from volucap_gs.core.choices import Axes
+from volucap_gs.core.notices import notice
+
+if TYPE_CHECKING:
+    from volucap_gs.edits.options import Edit
+    from volucap_gs.export.exporter import Exported
+    from volucap_gs.pipeline.take import Trained
+    from volucap_gs.runs.events import Event, Listener
+    from volucap_gs.scene.sequence import SplatSequence
+
+PathLike = str | os.PathLike[str]
+Progress = Callable[[float, str], object]  # the fraction that is done, and what is being done
+
+
+def _listener(progress: Progress | None, listener: "Listener | None") -> "Listener":
+    from volucap_gs.runs.events import FrameFailed, Progressed, Warned
+
+    def on_event(event: "Event") -> None:
+        if progress and isinstance(event, Progressed):
+            progress(event.fraction, event.doing)
+        if listener:
+            listener(event)
+        elif isinstance(event, Warned):
+            notice(event.text)
+        elif isinstance(event, FrameFailed):
+            notice(f"Frame {event.frame} failed: {event.reason}.")
+
+    return on_event
+
+
+def run_take(
+    take: PathLike,
+    *,
+    progress: Progress | None = None,
+    listener: "Listener | None" = None,
+    live: bool = False,
+    **flags: Any,
+) -> "Trained":
+    """`volucap-gs take`, whose flags are the keywords. The same call resumes. With `live`, `listener` gets previews."""
+    from pydantic import ConfigDict, create_model
+
+    from volucap_gs.config.arguments import TakeArguments
+    from volucap_gs.config.settings import validate_values
+    from volucap_gs.pipeline.configure import configure_run
+    from volucap_gs.pipeline.take import train_take
+
+    declared: dict[str, Any] = {field.name: (field.type, field.default) for field in fields(TakeArguments)}
+    model = create_model("Flags", __config__=ConfigDict(extra="forbid", coerce_numbers_to_str=True), **declared)
+    given = {name: os.fspath(value) if isinstance(value, os.PathLike) else value for name, value in flags.items()}
+    arguments = TakeArguments(**dict(validate_values(model, given, "run_take", given)))
+    return train_take(replace(configure_run(os.fspath(take), arguments), live=live), _listener(progress, listener))
+
+
+def open_sequence(path: PathLike, *, ply_axes: str | None = None, fps: float | None = None) -> "SplatSequence":
+    """Opens a run's folder, a `.vgs`, a `.4dgs`, a PLY or a folder of PLYs. Frames come Y up and in metres.
+
+    `ply_axes` ("y-down" by default, "y-up" or "z-up") and `fps` (25) describe PLYs that are not part of a run.
+    """
+    from volucap_gs.sequences import opening
+
+    return opening.open_sequence(Path(path), Axes(ply_axes) if ply_axes else None, fps)
+
+
+def _opened(source: "SplatSequence | PathLike") -> "SplatSequence":
+    return open_sequence(source) if isinstance(source, str | os.PathLike) else source
+
+
+def _edit(file: PathLike | None, flags: dict[str, Any]) -> "Edit":
+    from volucap_gs.edits.edit_file import resolve_edit
+
+    return resolve_edit(None if file is None else Path(file), flags)
+
+
+def edit_sequence(
+    source: "SplatSequence | PathLike",
+    edit: PathLike | None = None,
+    *,
+    progress: Progress | None = None,
+    listener: "Listener | None" = None,
+    **flags: Any,
+) -> "SplatSequence":
+    """The sequence as an edit file and these flags change it. Each frame is worked out when it is read."""
+    from volucap_gs.edits.editor import Editor
+
+    edits = _edit(edit, flags)
+    return Editor(_opened(source), _listener(progress, listener)).apply(edits)
+
+
+def export_sequence(
+    source: "SplatSequence | PathLike",
+    out: PathLike,
+    *,
+    edit: PathLike | None = None,
+    progress: Progress | None = None,
+    listener: "Listener | None" = None,
+    **flags: Any,
+) -> "Exported":
+    """`volucap-gs export`, whose flags are the keywords, edits included. `--for` is `importer`."""
+    from volucap_gs.config.settings import validate_values
+    from volucap_gs.edits.options import Edit
+    from volucap_gs.export import exporter
+    from volucap_gs.export.options import ExportOptions
+
+    edits = _edit(edit, {name: flags.pop(name) for name in Edit.model_fields if name in flags})
+    given = {name: value for name, value in flags.items() if value is not None} | {"out": Path(out)}
+    options = validate_values(ExportOptions, given, "export_sequence", given, Edit.model_fields)
+    return exporter.export_sequence(_opened(source), edits, options, _listener(progress, listener))

@@ -1,0 +1,1 @@
+"""Picks an object in one frame, and follows it through the take."""

@@ -1,0 +1,28 @@
+"""The base of every sequence that is worked out from another, a frame at a time."""
+
+from collections.abc import Sequence
+
+from volucap_gs.core.errors import UserError
+from volucap_gs.core.listing import listed_ranges
+from volucap_gs.scene.sequence import SplatSequence
+
+
+class DerivedSequence(SplatSequence):
+    """It is like its source until a subclass says otherwise."""
+
+    def __init__(self, source: SplatSequence) -> None:
+        self.source, self.facts, self.frames, self.sh_degree = source, source.facts, source.frames, source.sh_degree
+        self.sound, self.is_continuous, self.paths = source.sound, source.is_continuous, source.paths
+
+    def use_frames(self, frames: Sequence[int]) -> None:
+        """They keep their numbers, so the timecode follows."""
+        self.facts, self.frames = self.facts.starting_later(frames[0] - self.frames[0]), frames
+
+    def checked(self, frame: float) -> float:
+        if not (frame in self.frames or (self.is_continuous and self.frames[0] < frame < self.frames[-1])):
+            raise UserError(f"{self.facts.name} has no frame {frame:g}: choose from {listed_ranges(self.frames)}.")
+        return frame
+
+
+def original_of(sequence: SplatSequence) -> SplatSequence:
+    return original_of(sequence.source) if isinstance(sequence, DerivedSequence) else sequence
