@@ -16,9 +16,10 @@ class Usage(NamedTuple):
     peak_bytes: int
 
 
-def usage_of(*arguments: object, most_bytes: float = float("inf")) -> Usage:
+def usage_of(*arguments: object, most_bytes: float = float("inf"), is_quiet: bool = False) -> Usage:
     """Runs Python with these arguments, and stops it if it takes more memory than `most_bytes`."""
-    process, seconds, peak = psutil.Popen([sys.executable, *map(str, arguments)], stdin=subprocess.DEVNULL), 0.0, 0
+    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL if is_quiet else None}
+    process, seconds, peak = psutil.Popen([sys.executable, *map(str, arguments)], **streams), 0.0, 0
     while process.poll() is None:
         with suppress(psutil.NoSuchProcess):
             seconds, peak = sum(process.cpu_times()[:2]), max(peak, process.memory_info().rss)

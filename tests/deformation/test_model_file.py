@@ -120,7 +120,7 @@ def test_a_damaged_window_is_named_and_the_others_still_play(path):
     data[-2000] ^= 1
     path.write_bytes(data)
     assert len(open_sequence(path).at(3).splats) == 300
-    lines, (fault,) = summarise(path)
+    lines, (fault,), _ = summarise(path)
     assert "window 3 (frames 20-21)" in fault
     assert lines["Checksums"] == "right for frames 1-9"
 

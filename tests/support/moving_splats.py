@@ -35,12 +35,14 @@ def _posed(rest, on_arm, time):
     return Splats.joined(rest, arm).rows(rows).moved(Similarity(1, rotation, np.array([0.04 * time, 0, 0])))
 
 
-def moving_frames(count=600, length=5, sh_degree=1, turnover=0.02, drift=0.02, group=25, seed=0):
+def moving_frames(
+    count=600, length=5, sh_degree=1, turnover=0.02, drift=0.02, group=25, seed=0, pose=lambda time: time
+):
     """Each frame, `turnover` of the splats die and as many are born, and every value drifts a little."""
     rng, spacing = np.random.default_rng(seed), (1.9 / count) ** 0.5
     (rest, on_arm), ids = _newborn(rng, count, spacing, sh_degree), np.arange(count)
     for time in range(length):
-        yield SplatFrame(time + 1, _posed(rest, on_arm, time), ids, is_key=time % group == 0)
+        yield SplatFrame(time + 1, _posed(rest, on_arm, pose(time)), ids, is_key=time % group == 0)
         alive = rng.random(len(ids)) >= turnover
         born, born_on_arm = _newborn(rng, int((~alive).sum()), spacing, sh_degree)
         rest, on_arm = Splats.joined(rest.rows(alive), born), np.append(on_arm[alive], born_on_arm)

@@ -13,10 +13,15 @@ from PIL import Image
 from tests.support.browser import browser_page
 from tests.support.figures import BLUE, GREEN, RED, figure_frames, place_of, shown_frame, write_run_of
 from tests.support.player import message, opened, picture, player, wait_until, write_groups
+from tests.support.sequences import sphere
 from tests.support.stored_runs import write_counting_wav, write_run
 from volucap_gs import open_sequence
+from volucap_gs.edits.edit_file import read_edit
+from volucap_gs.edits.options import Edit
 from volucap_gs.runs.events import FrameFailed, Previewed
 from volucap_gs.scene.box import parse_box
+from volucap_gs.scene.splat_frame import SplatFrame
+from volucap_gs.scene.splats import Splats
 from volucap_gs.sequences.with_rig import SequenceWithRig
 from volucap_gs.video.path_file import read_path
 from volucap_gs.viewer.live import LiveView
@@ -73,7 +78,7 @@ def test_a_still_matches_the_view_and_a_saved_path_is_one_that_render_reads(page
 def test_a_vgs_plays_with_its_sound_and_the_crop_box_outlasts_a_reload(page, tmp_path):
     vgs = write_groups(tmp_path / "take.vgs", [figure_frames()])
     write_counting_wav(tmp_path / "take.wav", 1)
-    with viewing(page, vgs, frames="2-4"):
+    with viewing(page, vgs, edit=Edit(frames="2-4")):
         wait_until(page, "p.take.playback.sound?.audio.duration === 1")
         assert player(page, "p.take.frame") == 2
         page.get_by_label("Crop", exact=True).check()
@@ -126,3 +131,29 @@ def test_the_live_page_shows_the_latest_splats_and_a_file_name_as_text(page):
         wait_until(page, "!p.view.orbit.bounds.isEmpty() && p.view.isSettled")
         image = np.asarray(Image.open(io.BytesIO(page.locator("volucap-player").screenshot())))
         assert shown_frame(image) == pytest.approx(4, abs=0.3)
+
+
+def test_an_object_is_removed_by_a_click_and_the_edits_are_saved(page, tmp_path):
+    def wait_for_edit(action):
+        with page.expect_response("**/session"):
+            action()
+        wait_until(page, "p.take?.frame && !document.body.textContent.includes('Working')")
+
+    parts = [([0, 1.3, 0], 0.3, RED), ([0, 0.5, 0], 0.3, BLUE), ([0.7, 1, 0], 0.15, GREEN)]
+    splats = Splats.joined(*(sphere(*part) for part in parts))
+    frames = [SplatFrame(number, splats, np.arange(len(splats))) for number in (1, 2)]
+    with viewing(page, write_groups(tmp_path / "take.vgs", [frames])):
+        ball = place_of(picture(page), GREEN)
+        page.get_by_role("button", name="Remove an object").click()
+        wait_for_edit(lambda: page.mouse.click(*ball))
+        before = picture(page)
+        assert place_of(before, GREEN) is None
+        page.get_by_label("Move", exact=True).fill("0.5,0,0")
+        wait_for_edit(lambda: page.keyboard.press("Enter"))
+        assert place_of(picture(page), RED)[0] > place_of(before, RED)[0] + 30
+        assert page.get_by_role("button", name="Remove an object").is_disabled()
+        page.get_by_label("Turn").fill("left")
+        page.keyboard.press("Enter")
+        wait_until(page, "p.shadowRoot.textContent.includes('--turn left')")
+        edit = read_edit(saved(page, "Save the edits").path())
+        assert edit.move == (0.5, 0, 0) and edit.remove_object[0].numbers == pytest.approx((0.7, 1, 0.15), abs=0.06)

@@ -79,6 +79,7 @@ def test_requests_out_of_range_are_refused(run):
     still = {"frame": 1, "background": None, "size": [99999, 10], "viewpoint": viewpoint}
     assert client.post("/still", json=still).status_code == 400
     assert "no frame 1.5" in client.get("/splats?frame=1.5").text
+    assert "command line" in client.put("/edit", json={"values": {"lut": "look.cube"}}).text
     assert "not a box" in client.put("/crop", json={"text": "1,2"}).text
 
 

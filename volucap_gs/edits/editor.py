@@ -96,5 +96,5 @@ class Editor:
         self._listener(Planned({"Loop": f"frames {listed_ranges(looped.frames)} of {name}; {blend}"}))
         if join.mismatch > (join.blend + 1) / 2:
             advice = "choose other --frames, or for a walk add --hold-in-place"
-            self._listener(Warned(f"No two moments of {name} match well, so the loop's blend will show: {advice}."))
+            self._listener(Warned(f"No two moments of {name} match well, so the loop's blend may show: {advice}."))
         return looped

@@ -19,7 +19,7 @@ from volucap_gs.sequences.derived import DerivedSequence
 
 MIN_FRAMES = 6
 _BLEND_SECONDS, _MAX_BLEND_FRAMES = 0.3, 10
-_FEATURES, _VOXELS_A_SIDE = 512, 80
+_FEATURES, _VOXELS_A_SIDE = 256, 48
 _WAVES_A_SIDE = 1.0, 8.0  # from the whole body to a hand
 _APPEARANCE_DRIFT = 0.25  # in ordinary steps: even a perfect repeat of the pose is made of other splats
 
@@ -37,13 +37,13 @@ def pose_descriptors(frames: Iterable[SplatFrame]) -> NDArray:
     """Random Fourier features of each frame's coloured surface. They need no ids, and are near where the poses are."""
     rng, size = np.random.default_rng(0), 0.0
     waves = normalized(rng.normal(size=(_FEATURES, 3))).T * np.geomspace(*_WAVES_A_SIDE, _FEATURES)
-    phases = rng.random(_FEATURES)
+    waves, phases = ((2 * np.pi * each).astype(np.float32) for each in (waves, rng.random(_FEATURES)))
 
     def descriptor(splats: Splats) -> NDArray:
         voxels, areas = Voxels(splats.means, size / _VOXELS_A_SIDE), splats.areas
         sums = np.stack([voxels.sums(areas * each) for each in (1, *(splats.base_colours.T - 0.5), *splats.means.T)])
         centres = (sums[4:] / np.maximum(sums[0], 1e-30)).T
-        features = np.cos((2 * np.pi * (centres @ waves / size + phases)).astype(np.float32))
+        features = np.cos((centres / size).astype(np.float32) @ waves + phases)
         return (sums[:4] / sums[0].sum()).astype(np.float32) @ features
 
     found = []

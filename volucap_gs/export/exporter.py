@@ -14,12 +14,10 @@ from volucap_gs.export.options import ExportOptions
 from volucap_gs.export.outputs import checked_delivery
 from volucap_gs.export.writer import SplatWriter
 from volucap_gs.io.gltf import write_mesh_sequence
-from volucap_gs.io.splats.usd import load_usd
 from volucap_gs.runs.events import Listener, Planned, Warned
 from volucap_gs.runs.groups import write_sidecar
 from volucap_gs.scene.sequence import SplatSequence
 from volucap_gs.sequences.slicing import SequenceSlice
-from volucap_gs.web.page import script_path
 
 
 @dataclass(frozen=True)
@@ -37,10 +35,6 @@ def _size_of(files: Sequence[Path]) -> int:
 
 
 def _edited(source: SplatSequence, edit: Edit, options: ExportOptions, listener: Listener) -> SplatSequence:
-    if options.chosen_format is Format.USD:
-        load_usd()
-    if options.chosen_format is Format.WEB:
-        script_path("page")
     editor = Editor(source, listener)
     if edit.loop:  # the search reads the whole take, so refuse an --out that is taken first
         checked_delivery(editor.apply(edit.model_copy(update={"loop": False}), options.fps), options)

@@ -12,11 +12,13 @@ from volucap_gs.export.options import ExportOptions, format_from_suffix
 from volucap_gs.io.media.audio import require_audio
 from volucap_gs.io.splats.ply_sequence import ply_files
 from volucap_gs.io.splats.stored_frames import sidecar_path
+from volucap_gs.io.splats.usd import load_usd
 from volucap_gs.runs.folder import RunFolder
 from volucap_gs.runs.sequence import plan_of
 from volucap_gs.scene.sequence import SplatSequence
 from volucap_gs.sequences.derived import original_of
 from volucap_gs.sequences.resampled import Resampled
+from volucap_gs.web.page import script_path
 
 
 def export_outputs(out: Path, format: Format, sequence: SplatSequence) -> OutputSet:
@@ -33,7 +35,9 @@ def export_outputs(out: Path, format: Format, sequence: SplatSequence) -> Output
     if not is_one_file:
         return OutputSet.numbered(out, name, frames, suffix)
     if out.suffix.lower() in (".usdz", ".gltf"):
-        raise UserError(f"export does not write {out.suffix} files such as {out}: end the name in {suffix}.")
+        raise UserError(
+            f"export writes no .usdz archive or .gltf text, such as {out}: end the name in {suffix}."
+        )
     return OutputSet.single(
         out / f"{safe_file_name(name)}{suffix}" if out.is_dir() else out.with_name(out.name + suffix)
     )
@@ -101,6 +105,7 @@ def _sound_output(sequence: SplatSequence, sidecar: Path) -> OutputSet | None:
 
 
 def checked_delivery(sequence: SplatSequence, options: ExportOptions) -> Delivery:
+    """Refuses what could not be written, or would replace what it must not."""
     format = options.chosen_format
     splats = export_outputs(options.out, format, sequence)
     sidecar = sidecar_path(splats.out, is_folder=splats.out not in splats.files)
@@ -110,4 +115,8 @@ def checked_delivery(sequence: SplatSequence, options: ExportOptions) -> Deliver
         _require_input_safe(splats, source)
     for part in (delivery := Delivery(splats, sound, proxy)).parts:
         part.require_free(options.overwrite)
+    if format is Format.USD:
+        load_usd()
+    if format is Format.WEB:
+        script_path("page")
     return delivery

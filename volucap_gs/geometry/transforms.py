@@ -44,7 +44,8 @@ class Similarity:
     translation: NDArray = field(default_factory=lambda: np.zeros(3))
 
     def apply(self, points: NDArray) -> NDArray:
-        moved = np.asarray(points, np.float64) @ (self.scale * self.rotation.T)
+        moved = np.asarray(points, np.float64) @ self.rotation.T
+        moved *= self.scale
         moved += self.translation
         return moved
 

@@ -25,7 +25,7 @@ def exported(tmp_path, name="a.usd", **options):
 
 def written(tmp_path, frames):
     samples = usd_rows(frames, row_counts(frames))
-    write_usd(tmp_path / "a.usdc", samples, SequenceFacts("1. Tänzer"), 2, UsdWorld("Y", 1))
+    write_usd(tmp_path / "a.usdc", samples, SequenceFacts("1. Tänzer"), 2, UsdWorld("Y", 1), {})
     return Usd.Stage.Open(str(tmp_path / "a.usdc"))
 
 
