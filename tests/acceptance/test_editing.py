@@ -6,9 +6,9 @@ import pytest
 
 from tests.support.gltf import shown_meshes, validate_glb
 from tests.support.judge import volucap
+from tests.support.masks import read_mask
 from tests.support.sequences import images_of
 from volucap_gs import edit_sequence, export_sequence, open_sequence
-from volucap_gs.io.media.images import read_mask
 from volucap_gs.io.takes.folder import open_take
 from volucap_gs.render.renderer import Renderer
 from volucap_gs.scene.viewpoint import Extent
@@ -98,7 +98,7 @@ def test_the_proxy_fits_the_masks(reference, tracked_rec008, tmp_path):
         ((vertices, triangles),) = shown_meshes(path, (number - 0.5) / source.fps)
         assert len(triangles) <= 10_000
         for camera in take.rig.cameras:
-            mask = read_mask(take.shots[number][camera.name].mask) > 127
+            mask = read_mask(take.shots[number][camera.name].mask)
             pixels = camera.project(source.facts.export_from_stage("calibration").apply(vertices))[0]
             drawn = np.zeros(np.multiply(mask.shape, 4), np.uint8)
             for corners in np.rint(16 * (4 * pixels - 0.5)).astype(np.int32)[triangles]:

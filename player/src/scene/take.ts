@@ -69,7 +69,7 @@ export class VolucapTake extends Group<TakeEvents> {
 
   /** Hides the splats outside a box. */
   setCrop(box?: Box3): void {
-    [this.crop, this.drawn] = [box, undefined];
+    if (box || this.crop) [this.crop, this.drawn] = [box, undefined];
   }
 
   update(now = performance.now()): void {
