@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from volucap_gs.core.choices import Axes
+from volucap_gs.core.errors import UserError
 from volucap_gs.core.notices import notice
 
 if TYPE_CHECKING:
@@ -69,11 +70,13 @@ def open_sequence(path: PathLike, *, ply_axes: str | None = None, fps: float | N
     """
     from volucap_gs.sequences import opening
 
+    if ply_axes not in (None, "", *Axes):
+        raise UserError(f"{ply_axes!r} names no axes: choose y-down, y-up or z-up.")
     return opening.open_sequence(Path(path), Axes(ply_axes) if ply_axes else None, fps)
 
 
-def _opened(source: "SplatSequence | PathLike") -> "SplatSequence":
-    return open_sequence(source) if isinstance(source, str | os.PathLike) else source
+def _opened(source: "SplatSequence | PathLike", from_axes: str | None) -> "SplatSequence":
+    return open_sequence(source, ply_axes=from_axes) if isinstance(source, str | os.PathLike) else source
 
 
 def _edit(file: PathLike | None, flags: dict[str, Any]) -> "Edit":
@@ -93,8 +96,8 @@ def edit_sequence(
     """The sequence as an edit file and these flags change it. Each frame is worked out when it is read."""
     from volucap_gs.edits.editor import Editor
 
-    edits = _edit(edit, flags)
-    return Editor(_opened(source), _listener(progress, listener)).apply(edits)
+    from_axes, edits = flags.pop("from_axes", None), _edit(edit, flags)
+    return Editor(_opened(source, from_axes), _listener(progress, listener)).apply(edits)
 
 
 def export_sequence(
@@ -112,7 +115,8 @@ def export_sequence(
     from volucap_gs.export import exporter
     from volucap_gs.export.options import ExportOptions
 
+    from_axes = flags.pop("from_axes", None)
     edits = _edit(edit, {name: flags.pop(name) for name in Edit.model_fields if name in flags})
     given = {name: value for name, value in flags.items() if value is not None} | {"out": Path(out)}
     options = validate_values(ExportOptions, given, "export_sequence", given, Edit.model_fields)
-    return exporter.export_sequence(_opened(source), edits, options, _listener(progress, listener))
+    return exporter.export_sequence(_opened(source, from_axes), edits, options, _listener(progress, listener))

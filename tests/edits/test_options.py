@@ -46,6 +46,7 @@ def test_flags_win_and_their_boxes_are_added(tmp_path):
     ("text", "cause"),
     [
         ("version = 2", "not a version 1 edit file"),
+        ("frames = [10, 110]", '"10-110" for a range'),
         ("exposur = 1", "use exposure"),
         ("exposure = nan", "exposure = nan"),
         ("[take]\nsource = 'a'", r"a line \[\[take"),

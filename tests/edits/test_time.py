@@ -7,7 +7,7 @@ from tests.support.figures import figure_frames, hand_height
 from tests.support.moving_splats import moving_frames, unrelated
 from tests.support.player import write_groups
 from tests.support.sequences import InMemory, images_of
-from tests.support.stored_runs import write_counting_wav
+from tests.support.stored_runs import samples_of, write_counting_wav
 from volucap_gs import UserError, edit_sequence, export_sequence
 
 
@@ -80,3 +80,14 @@ def test_takes_share_a_scene_with_their_own_edits_rates_and_starts(tmp_path):
     assert len(set(scene.at(4).ids)) == 6 and set(scene.at(5).ids) < set(scene.at(4).ids)
     with pytest.raises(UserError, match="input"):
         export_sequence(scene, tmp_path / "fast.vgs", overwrite=True)
+
+
+def test_a_scenes_sound_is_heard_only_while_its_take_shows_and_spares_the_other_takes(tmp_path):
+    for name in ("first", "other"):
+        write_groups(tmp_path / f"{name}.vgs", [figure_frames(6)])
+        write_counting_wav(tmp_path / f"{name}.wav", 0.24)
+    (tmp_path / "scene.toml").write_text("frames = '3-4'\nstart = 0.04\n[[take]]\nsource = 'other.vgs'")
+    export_sequence(tmp_path / "first.vgs", tmp_path / "scene.vgs", edit=tmp_path / "scene.toml")
+    assert samples_of(tmp_path / "scene.wav")[::320, 0].tolist() == [0, 640, 960, 0, 0, 0]
+    with pytest.raises(UserError, match=r"input .*other\.wav"):
+        export_sequence(tmp_path / "first.vgs", tmp_path / "other.usd", edit=tmp_path / "scene.toml", overwrite=True)

@@ -20,7 +20,7 @@ def rising(numbers):
 
 @pytest.mark.parametrize(("limit", "error"), [(500, 0.05), (10_000, 0.02)])
 def test_it_is_closed_faces_outwards_and_fits_the_surface(limit, error):
-    centres = np.array([[0, 0.4, 0], [0.9, 1.2, 0.1]])
+    centres = np.array([[0, 0.4, 0], [20, 1.2, 0.1]])
     vertices, triangles = ProxyBuilder(limit).mesh(Splats.joined(*(sphere(at, 0.3, GREY, 8000) for at in centres)))
     edges = Counter(map(tuple, triangles[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2).tolist()))
     assert limit / 2 < len(triangles) <= limit

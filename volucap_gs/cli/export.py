@@ -56,8 +56,9 @@ def export(
 
     options = {name: context.params[name] for name in ExportOptions.model_fields}
     with Display(can_resume=False) as display:
-        sequence = api.open_sequence(source, ply_axes=from_axes)
-        add_result(**vars(api.export_sequence(sequence, listener=display.show, **options, **vars(edits))))
+        add_result(
+            **vars(api.export_sequence(source, from_axes=from_axes, listener=display.show, **options, **vars(edits)))
+        )
 
 
 def describe_sequence(path: Path) -> None:

@@ -40,12 +40,16 @@ class Editor:
             (self._cut(*take), take[1], grade_table(take[1]) if changes_colour(take[1]) else None) for take in takes
         ]
         scene = [SceneTake(self._finish(*each), each[1].start, each[1].loop) for each in checked]
+        if edit.take:
+            self._listener(Planned({"Scene": f"{len(scene)} takes; flags edit only {self._source.facts.name}"}))
         edited = Scene(scene) if edit.take or edit.start else scene[0].sequence
         return SplatLimit(edited, edit.max_splats) if edit.max_splats else edited
 
     def _picked(self, sequence: SplatSequence, pick: Pick, flag: str) -> PickedObject:
         if (sequence, pick) not in self._objects:
             self._objects[sequence, pick] = PickedObject(sequence, pick, flag, self._listener)
+        elif summary := self._objects[sequence, pick].summary:
+            self._listener(summary)
         return self._objects[sequence, pick]
 
     def _cut(self, source: SplatSequence, edit: TakeEdit, fps: float | str | None) -> SplatSequence:

@@ -32,7 +32,7 @@ def _box(value: Any) -> tuple[float, ...]:
         low, high = parse_box("", value)
     except UserError:
         raise ValueError("it is not a box. Give two opposite corners in metres, Y up, like -1,0,-1,1,2,1") from None
-    return *low.tolist(), *high.tolist()
+    return tuple(min(max(edge, -_MAX_METRES), _MAX_METRES) for edge in (*low.tolist(), *high.tolist()))
 
 
 def _pick(value: Any) -> Pick:
@@ -77,6 +77,8 @@ def _listed(value: Any) -> Any:
 
 
 def _frames_text(value: Any) -> Any:
+    if isinstance(value, list) and len(value) == 2:
+        raise ValueError(f'write "{value[0]}-{value[1]}" for a range, or "{value[0]},{value[1]}" for two frames')
     return str(value) if type(value) is int else ",".join(map(str, value)) if isinstance(value, list | range) else value
 
 

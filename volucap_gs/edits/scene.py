@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from volucap_gs.core.notices import notice
-from volucap_gs.scene.sequence import SplatSequence
+from volucap_gs.scene.sequence import Sound, SplatSequence
 from volucap_gs.scene.splat_frame import SplatFrame, new_ids
 from volucap_gs.scene.splats import Splats
 from volucap_gs.scene.timing import frame_at_position, looped, span_of
@@ -35,8 +35,12 @@ class Scene(DerivedSequence):
         self.is_continuous = any(take.sequence.is_continuous for take in takes)
         self.paths = [path for take in takes for path in take.sequence.paths]
         sounds = [
-            sound._replace(first_frame=start + round((sound.first_frame - each.frames[0]) * self.fps / each.fps))
-            for (each, _, _), start in zip(takes, self._starts, strict=True)
+            Sound(
+                sound.path,
+                start + round((sound.first_frame - each.frames[0]) * self.fps / each.fps),
+                range(start, start + length),
+            )
+            for (each, _, _), start, length in zip(takes, self._starts, lengths, strict=True)
             if (sound := each.sound)
         ]
         self.sound = next(iter(sounds), None)

@@ -6,6 +6,7 @@ from pathlib import Path
 from volucap_gs.core.choices import SUFFIXES, Format
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.names import absolute, children, safe_file_name
+from volucap_gs.core.notices import notice
 from volucap_gs.core.outputs import OutputSet
 from volucap_gs.export import web
 from volucap_gs.export.options import ExportOptions, format_from_suffix
@@ -35,9 +36,7 @@ def export_outputs(out: Path, format: Format, sequence: SplatSequence) -> Output
     if not is_one_file:
         return OutputSet.numbered(out, name, frames, suffix)
     if out.suffix.lower() in (".usdz", ".gltf"):
-        raise UserError(
-            f"export writes no .usdz archive or .gltf text, such as {out}: end the name in {suffix}."
-        )
+        raise UserError(f"export writes no .usdz archive or .gltf text, such as {out}: end the name in {suffix}.")
     return OutputSet.single(
         out / f"{safe_file_name(name)}{suffix}" if out.is_dir() else out.with_name(out.name + suffix)
     )
@@ -100,6 +99,7 @@ def _sound_output(sequence: SplatSequence, sidecar: Path) -> OutputSet | None:
     for master in filter(None, map(_master_sound, sequence.paths)):
         if sidecar.exists() and sidecar.samefile(master):
             raise UserError(f"The trimmed sound would replace {master}, the run's --audio: choose another --out.")
+    OutputSet.single(sidecar).require_apart_from(filter(Path.is_file, sequence.paths))
     require_audio(sound.path)
     return OutputSet.single(sidecar)
 
@@ -109,12 +109,14 @@ def checked_delivery(sequence: SplatSequence, options: ExportOptions) -> Deliver
     format = options.chosen_format
     splats = export_outputs(options.out, format, sequence)
     sidecar = sidecar_path(splats.out, is_folder=splats.out not in splats.files)
-    sound = None if format is Format.WEB else _sound_output(sequence, sidecar)  # a page holds its own
+    sound = None if format in (Format.WEB, Format.GLTF) else _sound_output(sequence, sidecar)  # a page holds its own
     proxy = OutputSet.single(sidecar.with_suffix(".glb")) if options.proxy and format is not Format.GLTF else None
     for source in sequence.paths:
         _require_input_safe(splats, source)
     for part in (delivery := Delivery(splats, sound, proxy)).parts:
         part.require_free(options.overwrite)
+    if not proxy and format is not Format.GLTF and splats.files[0].exists() and sidecar.with_suffix(".glb").exists():
+        notice(f"{sidecar.with_suffix('.glb')} is left as it is: add --proxy if it is this export's proxy mesh.")
     if format is Format.USD:
         load_usd()
     if format is Format.WEB:

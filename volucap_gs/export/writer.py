@@ -54,6 +54,7 @@ class SplatWriter:
         self._passes = self._splats_seen = self._most_seen = 0
         is_searched = options.chosen_format.is_coded and (options.target_mb or options.total_mb)
         self._expected_passes = (3 if is_searched else 2 if options.chosen_format is Format.USD else 1) + options.proxy
+        self._fraction = 0.0  # a search may need more passes than were expected
         self._needs_doubles: bool | None = None  # decided once, so that all files have one header
 
     def proxy_meshes(self) -> dict[int, Mesh]:
@@ -110,7 +111,8 @@ class SplatWriter:
         passes = max(self._passes, self._expected_passes)
         for index, frame in enumerate(sequence):
             status = f"pass {self._passes}, " * (passes > 1) + f"frame {frame.number}"
-            self._listener(Progressed(status, (self._passes - 1 + index / len(sequence)) / passes))
+            self._fraction = max(self._fraction, (self._passes - 1 + index / len(sequence)) / passes)
+            self._listener(Progressed(status, self._fraction))
             self._splats_seen += len(frame.splats)
             self._most_seen = max(self._most_seen, len(frame.splats))
             yield frame

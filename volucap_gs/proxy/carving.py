@@ -1,7 +1,9 @@
 """Space carving by the splats' silhouettes and depths, and marching cubes on what is left."""
 
 import math
+from collections.abc import Iterator
 from functools import partial
+from typing import NamedTuple
 
 import numba
 import numpy as np
@@ -10,6 +12,7 @@ from skimage.measure import marching_cubes
 
 from volucap_gs.codec.probe import directions
 from volucap_gs.core.parallel import in_parallel
+from volucap_gs.geometry.voxels import Voxels
 from volucap_gs.proxy.depth_maps import DepthMaps, depth_maps
 from volucap_gs.scene.mesh import Mesh
 from volucap_gs.scene.splats import Splats, sanitized
@@ -19,6 +22,8 @@ _FORWARDS = directions(28)[:14]  # each also serves for its opposite
 _PIXELS_A_SIDE = 400
 _TRIANGLES_A_SQUARED_CELL = 2.4  # of a standing person, with the cells counted along the height
 _MAX_CELLS = 8_000_000
+_GAP, _MIN_PART = 0.15, 0.001  # of the scene's middle side, and of its surface
+_NOTHING = Mesh(np.zeros((0, 3)), np.zeros((0, 3), np.int32))
 _ROUNDING = 0.1  # in cells: flat triangles cut the corners of a round limb
 _SKIN = 1.0  # in pixels, from a splat's centre to the surface
 
@@ -47,10 +52,37 @@ def _surface(views: list[DepthMaps], low: NDArray, high: NDArray, cell: float) -
         _carve(distances, to_image, cell / camera.pixel, tuple(maps))
     distances = np.pad(distances - _ROUNDING, 1, constant_values=1)  # the border closes the mesh
     if distances.min() >= 0:
-        return Mesh(np.zeros((0, 3)), np.zeros((0, 3), np.int32))
+        return _NOTHING
     distances[np.abs(distances) < 0.01] = 0.01  # a vertex on a grid point would make triangles of no area
     vertices, triangles, *_ = marching_cubes(distances, 0)
     return Mesh(origin + (vertices - 1.0) * cell, triangles)
+
+
+class _Part(NamedTuple):
+    """Splats that stand apart from the rest, and are carved at a resolution of their own size."""
+
+    views: list[DepthMaps]
+    low: NDArray
+    high: NDArray
+    size: float
+
+
+def _parts(splats: Splats) -> Iterator[_Part]:
+    box, areas = Extent([splats]).box, splats.areas
+    voxels = Voxels(splats.means, max(_GAP * float(np.median(box.high - box.low)), 1e-3))
+    components = voxels.components(np.ones(len(voxels), bool))
+    for component in np.flatnonzero(np.bincount(components, areas) > _MIN_PART * areas.sum()):
+        own = splats.rows(components == component)
+        size = max(Extent([own]).size, float(np.exp(np.median(own.log_scales.max(1)))))
+        views = in_parallel(partial(depth_maps, own, pixel=size / _PIXELS_A_SIDE), _FORWARDS)
+        low, high = np.quantile(own.means, [0.0002, 0.9998], axis=0)
+        yield _Part(views, low - 0.02 * size, high + 0.02 * size, size)
+
+
+def _joined(meshes: list[Mesh]) -> Mesh:
+    firsts = np.cumsum([0, *(len(mesh.vertices) for mesh in meshes)])
+    triangles = [mesh.triangles + first for mesh, first in zip(meshes, firsts, strict=False)]
+    return Mesh(np.concatenate([mesh.vertices for mesh in meshes]), np.concatenate(triangles))
 
 
 class ProxyBuilder:
@@ -60,15 +92,13 @@ class ProxyBuilder:
         self._max_triangles, self._cell = max_triangles, 0.0
 
     def mesh(self, splats: Splats) -> Mesh:
-        splats, extent = sanitized(splats.with_sh_degree(0)), Extent([splats])
-        if extent.is_empty:
-            return Mesh(np.zeros((0, 3)), np.zeros((0, 3), np.int32))
-        views = in_parallel(partial(depth_maps, splats, pixel=extent.size / _PIXELS_A_SIDE), _FORWARDS)
-        low, high = np.quantile(splats.means, [0.0002, 0.9998], axis=0) + 0.02 * extent.size * np.array([[-1], [1]])
+        if not (parts := list(_parts(sanitized(splats.with_sh_degree(0))))):
+            return _NOTHING
         # Too fine at first, so that the second try is near the limit.
-        cell = self._cell or 0.5 * extent.size * math.sqrt(_TRIANGLES_A_SQUARED_CELL / self._max_triangles)
-        cell = max(cell, (np.prod(high - low) / _MAX_CELLS) ** (1 / 3))
-        while len((mesh := _surface(views, low, high, cell)).triangles) > self._max_triangles:
+        size, volume = max(part.size for part in parts), sum(np.prod(part.high - part.low) for part in parts)
+        cell = self._cell or 0.5 * size * math.sqrt(_TRIANGLES_A_SQUARED_CELL / self._max_triangles)
+        cell = max(cell, (volume / _MAX_CELLS) ** (1 / 3))
+        while len((mesh := _joined([_surface(*part[:3], cell) for part in parts])).triangles) > self._max_triangles:
             cell *= 1.02 * math.sqrt(len(mesh.triangles) / self._max_triangles)
         self._cell = cell
         return mesh

@@ -17,7 +17,6 @@ from volucap_gs.io.media.audio import write_trimmed_wav
 from volucap_gs.runs.records import Plan
 from volucap_gs.scene.sequence import SequenceFacts, Sound
 from volucap_gs.scene.splat_frame import SplatFrame
-from volucap_gs.scene.timing import span_of
 
 _FIRST_VIDEO_FRAME = 1  # only videos carry a timecode
 
@@ -81,6 +80,9 @@ def write_vgs(path: Path, facts: SequenceFacts, blobs: Iterable[bytes]) -> None:
 
 def write_sidecar(sound: Sound, path: Path, frames: Sequence[int], fps: float) -> str | None:
     """Writes the sound from the first of `frames` to the end of the last. Returns a warning, if there is one."""
-    silence = write_trimmed_wav(sound.path, path, (frames[0] - sound.first_frame) / fps, span_of(frames) / fps)
+    heard = sound.heard or range(frames[0], frames[-1] + 1)
+    first, end = (min(max(edge, frames[0]), frames[-1] + 1) for edge in (heard.start, heard.stop))
+    pauses = (first - frames[0]) / fps, (frames[-1] + 1 - end) / fps
+    silence = write_trimmed_wav(sound.path, path, (first - sound.first_frame) / fps, (end - first) / fps, pauses)
     warning = f"{sound.path} ends {silence:.2f} s before the last frame: the rest is silent."
     return warning if silence > 1 / fps else None

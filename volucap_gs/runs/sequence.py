@@ -79,8 +79,6 @@ class RunSequence(SplatSequence):
 
     def at(self, frame: float) -> SplatFrame:
         found = self._read(look_up_frame(frame, {each: each for each in self.frames}, self._folder.path))
-        if found.splats.sh_degree == self.sh_degree:
-            return found
         return replace(found, splats=found.splats.with_sh_degree(self.sh_degree))
 
     def _read(self, frame: int) -> SplatFrame:

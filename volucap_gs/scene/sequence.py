@@ -31,6 +31,7 @@ class SequenceFacts:
 class Sound(NamedTuple):
     path: Path
     first_frame: int  # the file starts with this frame
+    heard: range | None = None  # the frames outside which it is silent
 
 
 class SplatSequence(Protocol):

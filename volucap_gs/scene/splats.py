@@ -34,7 +34,10 @@ class Splats:
 
     def rows(self, chosen: NDArray | slice) -> Self:
         """By index or by mask."""
-        return type(self)(*(array[chosen] for array in vars(self).values()))
+        if isinstance(chosen, slice):
+            return type(self)(*(array[chosen] for array in vars(self).values()))
+        rows = np.arange(len(self))[chosen]
+        return type(self)(*(array.take(rows, 0) for array in vars(self).values()))  # several times faster than []
 
     def __len__(self) -> int:
         return len(self.means)
@@ -45,6 +48,8 @@ class Splats:
 
     def with_sh_degree(self, degree: int) -> Self:
         """Higher bands dropped, or padded with zeros."""
+        if degree == self.sh_degree:
+            return self
         count = sh.coefficient_count(degree)
         kept = self.sh[:, :count]
         return replace(self, sh=np.pad(kept, ((0, 0), (0, count - kept.shape[1]), (0, 0))))

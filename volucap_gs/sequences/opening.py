@@ -2,6 +2,7 @@
 
 import math
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from volucap_gs.runs.folder import RunFolder
 from volucap_gs.runs.sequence import RunSequence, plan_of
 from volucap_gs.runs.staleness import warn_if_out_of_date
 from volucap_gs.scene.sequence import SplatSequence
+from volucap_gs.sequences.derived import original_of
 from volucap_gs.sequences.resampled import Resampled
 from volucap_gs.sequences.slicing import SequenceSlice
 
@@ -35,7 +37,7 @@ def open_sequence(path: Path, ply_axes: Axes | None = None, fps: float | str | N
     sequence = _from_run(absolute(path)) or _from_files(path, ply_axes)
     if (ply_axes or fps is not None) and not isinstance(sequence, PlySequence):
         raise UserError(f"{path} knows its own axes and frame rate: leave out --from-axes and --fps.")
-    sequence.paths = [path]
+    sequence.paths = [path, sequence.sound.path] if sequence.sound else [path]
     return sequence if fps is None else at_rate(sequence, fps)
 
 
@@ -46,14 +48,15 @@ def at_rate(sequence: SplatSequence, fps: float | str) -> SplatSequence:
         if rate > _MAX_UPSAMPLING * sequence.fps:
             raise UserError(f"--fps {fps} is over {_MAX_UPSAMPLING} times the take's {sequence.fps:g}: lower it.")
         return Resampled(sequence, rate)
-    if not isinstance(sequence, PlySequence):
+    if not isinstance(original_of(sequence), PlySequence):
         raise UserError(
             f"{sequence.paths[0] if sequence.paths else sequence.facts.name} knows its own axes and frame rate, "
             "and has nothing between its frames: "
             "leave out --fps, or give the run or .4dgs of a take with --mode 4dgs."
         )
-    sequence.facts = replace(sequence.facts, fps=rate)
-    return sequence
+    relabelled = copy(sequence)
+    relabelled.facts = replace(sequence.facts, fps=rate)
+    return relabelled
 
 
 def coded_form(sequence: SplatSequence) -> VgsSequence | None:

@@ -41,6 +41,4 @@ class SequenceSlice(DerivedSequence):
             for box in self._remove:
                 kept &= ~box.holds(found.splats.means)
             found = found.rows(kept)
-        if found.splats.sh_degree == self.sh_degree:
-            return found
         return replace(found, splats=found.splats.with_sh_degree(self.sh_degree))

@@ -52,6 +52,7 @@ class VideoOptions(StrictModel):
     overwrite: bool = False
     device: str = "auto"
 
+    frames: str | None = None  # as typed; the edit applies it
     freeze: Number | None = None
     speed: Number = Field(1.0, ge=0.001, le=1000)
     seconds: Number | None = Field(None, gt=0, le=MAX_SECONDS)
@@ -69,7 +70,7 @@ class VideoOptions(StrictModel):
     def of(cls, flags: Mapping[str, Any]) -> Self:
         given = {name: flags[name] for name in cls.model_fields if _is_given(flags.get(name))}
         for name, others in _EXCLUDES.items():
-            if name in given and (clashes := [other for other in others if _is_given(flags.get(other))]):
+            if name in given and (clashes := [other for other in others if other in given]):
                 raise UserError(f"--{name} and --{clashes[0]} do not go together: leave one out.")
         if "as_shot" in given and "camera" not in given:
             raise UserError("--as-shot is for a camera of the rig: add --camera, or leave it out.")

@@ -27,6 +27,7 @@ from volucap_gs.runs.events import Listener, Planned, Progressed, Warned
 from volucap_gs.runs.groups import write_sidecar
 from volucap_gs.scene.sequence import Sound
 from volucap_gs.sequences.opening import at_rate, open_sequence
+from volucap_gs.sequences.slicing import SequenceSlice
 from volucap_gs.sequences.with_rig import SequenceWithRig
 from volucap_gs.video import cameras
 from volucap_gs.video.options import VideoOptions
@@ -69,8 +70,8 @@ def _background(given: str | None, is_movie: bool) -> Colour | None:
     return None
 
 
-def _first_image(timeline: Timeline, edit: Edit, options: VideoOptions) -> Timeline:
-    if options.seconds or (edit.frames and len(set(timeline.moments)) > 1):
+def _first_image(timeline: Timeline, options: VideoOptions) -> Timeline:
+    if options.seconds or (options.frames and len(set(timeline.moments)) > 1):
         raise UserError(f"{options.out} can hold one image only: give a folder as --out, or one frame as --freeze.")
     return Timeline(timeline.fps, timeline.moments[:1], timeline.path_seconds[:1], f"frame {timeline.moments[0]:g}")
 
@@ -84,9 +85,14 @@ class _VideoRenderer:
         self._is_movie = is_movie = output is OutputKind.MOVIE
         self._background = _background(options.background, is_movie)
         path = read_path(options.path) if options.path else None
-        self._sequence = Editor(source.sequence, listener).apply(edit)
+        if output is not OutputKind.IMAGES:  # before a loop is searched for
+            OutputSet.single(options.out).require_free(options.overwrite)
+        whole = SequenceSlice(source.sequence, source.sequence.frames)
+        if options.audio:
+            whole.sound = Sound(options.audio, (source.dataset.take if source.dataset else whole).frames[0])
+        self._sequence = Editor(whole, listener).apply(edit)
         timeline = plan_timeline(self._sequence, options, path, is_movie)
-        self._timeline = timeline = _first_image(timeline, edit, options) if output is OutputKind.STILL else timeline
+        self._timeline = timeline = _first_image(timeline, options) if output is OutputKind.STILL else timeline
         self._is_between_frames = any(moment % 1 for moment in timeline.moments)
         self._sound = self._chosen_sound()
         self._outputs = video_outputs(options.out, self._sequence.facts.name, timeline.moments)
@@ -102,16 +108,12 @@ class _VideoRenderer:
         self._size = lens.width, lens.height
 
     def _chosen_sound(self) -> Sound | None:
-        options, source = self._options, self._source
-        if not self._is_movie or not self._timeline.sound_frames or options.silent:
+        options, sound = self._options, self._sequence.sound
+        if not (sound and self._is_movie and self._timeline.sound_frames) or options.silent:
             if options.audio:
                 raise UserError("Only an MP4 at normal speed has sound: leave out --audio.")
             return None
-        sound = self._sequence.sound
-        if options.audio:
-            sound = Sound(options.audio, (source.dataset.take if source.dataset else source.sequence).frames[0])
-        if sound:
-            require_audio(sound.path)
+        require_audio(sound.path)
         return sound
 
     def render(self) -> Rendered:

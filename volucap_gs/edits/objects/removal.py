@@ -28,6 +28,7 @@ class PickedObject:
 
     def __init__(self, sequence: SplatSequence, pick: Pick, flag: str, listener: Listener) -> None:
         self._sequence, self._pick, self._listener = sequence, pick, listener
+        self.summary: Planned | None = None  # once it has been followed
         self._number = sequence.frames[0] if pick.frame is None else pick.frame
         if self._number not in sequence.frames:
             raise UserError(f"{flag} {pick} names no frame: choose from {listed_ranges(sequence.frames)}.")
@@ -83,7 +84,8 @@ class PickedObject:
             found += [frame.number] * bool(mask.any())
         sides = " x ".join(f"{side:.2f}" for side in np.ptp(start.splats.means[picked], axis=0))
         text = f"{self._pick}: {picked.sum():,} splats, {sides} m, found in frames {listed_ranges(sorted(found))}"
-        self._listener(Planned({"Object": text}))
+        self.summary = Planned({"Object": text})
+        self._listener(self.summary)
         return masks
 
 

@@ -48,13 +48,20 @@ def is_whole_wav(path: Path) -> bool:
     return False
 
 
-def write_trimmed_wav(source: Path, target: Path, start_seconds: float, seconds: float) -> float:
-    """Pads with silence where the source is too short. Returns the seconds of padding at the end."""
+def write_trimmed_wav(
+    source: Path, target: Path, start_seconds: float, seconds: float, pauses: tuple[float, float] = (0, 0)
+) -> float:
+    """Pads with silence where the source is too short, and adds the `pauses` before and after.
+
+    Returns the seconds that the source lacks at the end.
+    """
     blocks = _blocks(source)
     rate, first = next(blocks)
     channels, to_skip, to_write = first.shape[1], round(start_seconds * rate), round(seconds * rate)
     with closing(blocks), target.open("wb") as raw, wave.open(raw, "wb") as file:
         file.setparams((channels, _SAMPLE_BYTES, rate, 0, "NONE", ""))
+        lead, tail = (bytes(round(pause * rate) * channels * _SAMPLE_BYTES) for pause in pauses)
+        file.writeframesraw(lead)
         before = np.zeros((max(0, -to_skip), channels), np.int32)
         to_skip += len(before)
         for _, block in chain([(rate, before), (rate, first)], blocks):
@@ -63,5 +70,5 @@ def write_trimmed_wav(source: Path, target: Path, start_seconds: float, seconds:
             to_skip, to_write = max(0, to_skip - len(block)), to_write - len(kept)
             if not to_write:
                 break
-        file.writeframesraw(bytes(to_write * channels * _SAMPLE_BYTES))
+        file.writeframesraw(bytes(to_write * channels * _SAMPLE_BYTES) + tail)
     return to_write / rate

@@ -30,6 +30,8 @@ def _tables(lines: list[str]) -> list[LutTable]:
     entries = [row for row in rows if row and not row[0][0].isalpha()]
     if any(len(row) != 3 for row in entries):
         raise ValueError("an entry is not three numbers")
+    if keywords.keys() & {"LUT_IN_VIDEO_RANGE", "LUT_OUT_VIDEO_RANGE"}:
+        raise ValueError("it is for video levels, and splats have full range")
     sizes = {axes: int(*keywords[f"LUT_{axes}D_SIZE"][:1]) for axes in (1, 3) if f"LUT_{axes}D_SIZE" in keywords}
     if not sizes or min(sizes.values()) < 2:
         raise ValueError("it states no LUT_3D_SIZE of 2 or more")
@@ -37,9 +39,13 @@ def _tables(lines: list[str]) -> list[LutTable]:
         raise ValueError(f"it has {len(entries):,} entries, where its size needs {count:,}")
     values, tables = np.array(entries, float), []
     for axes, size in sizes.items():
-        ends = keywords.get("DOMAIN_MIN", [0]), keywords.get("DOMAIN_MAX", [1])
+        ends = keywords.get("DOMAIN_MIN") or ["0"], keywords.get("DOMAIN_MAX") or ["1"]
         domain = np.array(keywords.get(f"LUT_{axes}D_INPUT_RANGE") or np.broadcast_arrays(*ends), float).reshape(2, -1)
-        if not ((np.abs(values) < _MAX_VALUE).all() and domain.shape[1] in (1, 3) and np.less(*domain).all()):
+        if not (
+            (np.abs(np.append(values, domain)) < _MAX_VALUE).all()
+            and domain.shape[1] in (1, 3)
+            and np.less(*domain).all()
+        ):
             raise ValueError("a value or its domain is out of range")
         own, values = np.split(values, [size**axes])
         tables.append(LutTable(own.reshape(*[size] * axes, 3), domain))

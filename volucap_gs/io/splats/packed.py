@@ -4,7 +4,6 @@ PlayCanvas's compressed PLY has 16 bytes a splat, scaled to ranges in chunks of 
 Niantic's SPZ is written as version 3: the last that uses gzip, and the most widely read.
 """
 
-import gzip
 import math
 import struct
 from pathlib import Path
@@ -12,6 +11,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
+from zlib_ng import gzip_ng
 
 from volucap_gs.core.errors import UserError
 from volucap_gs.geometry.morton import morton_order
@@ -82,7 +82,7 @@ def write_spz(path: Path, splats: Splats) -> None:
         _pack_fields(np.column_stack([largest, signed]), (2, 10, 10, 10)),
         _as_bytes(128 * (splats.sh[:, 1:] + 1)),
     ]
-    with path.open("wb") as raw, gzip.GzipFile("", "wb", 6, raw, mtime=0) as file:
+    with path.open("wb") as raw, gzip_ng.GzipNGFile("", "wb", 3, raw, mtime=0) as file:
         file.write(SPZ_HEADER.pack(SPZ_MAGIC, SPZ_VERSION, len(splats), splats.sh_degree, fraction_bits, 0, 0))
         for block in blocks:
             file.write(block.tobytes())

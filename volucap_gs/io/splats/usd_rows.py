@@ -45,8 +45,8 @@ def row_counts(frames: Iterable[SplatFrame]) -> list[int]:
     counts: list[int] = []
     for before, now, after in _with_neighbours(frames):
         ids = [each.ids for each in (before, now, after) if each and each.ids is not None]
-        needed = len(np.unique(np.concatenate(ids))) if len(ids) > 1 else len(now.splats)
-        counts.append(max(needed, counts.pop()) if before else needed)
+        needed = 1 + np.count_nonzero(np.diff(np.sort(np.concatenate(ids)))) if len(ids) > 1 else len(now.splats)
+        counts.append(int(max(needed, counts.pop()) if before else needed))
     for index in range(1, len(counts)):
         counts[index] += counts[index] == counts[index - 1]
     return counts
@@ -59,7 +59,9 @@ def _absent_splats(other: SplatFrame, now: SplatFrame, present_ids: NDArray) -> 
     splats, shared = other.splats.rows(missing), rows_now >= 0
     if len(splats):
         anchors = other.splats.means[shared]
-        motion = (now.splats.means[rows_now[shared]] - anchors)[cKDTree(anchors).query(splats.means)[1]]
+        motion = (now.splats.means[rows_now[shared]] - anchors)[
+            cKDTree(anchors, balanced_tree=False, compact_nodes=False).query(splats.means)[1]
+        ]
         splats = replace(splats, means=splats.means + motion, opacity_logits=np.full(len(splats), _INVISIBLE, "f4"))
     return splats, other.ids[missing]
 
@@ -83,7 +85,7 @@ def usd_rows(frames: Iterable[SplatFrame], counts: Iterable[int]) -> Iterator[Sa
             absent, absent_ids = _absent_splats(other, now, ids)
             splats, ids = Splats.joined(splats, absent), np.concatenate([ids, absent_ids])
         sources = np.where(is_occupied, rows_of(row_ids, ids), -1) if before else np.full(next(remaining), -1)
-        unassigned = np.setdiff1d(np.arange(len(ids)), sources)
+        unassigned = np.delete(np.arange(len(ids)), sources[sources >= 0])
         sources[np.flatnonzero(sources < 0)[: len(unassigned)]] = unassigned
         splats = Splats.joined(splats, _padding_splat(splats)).rows(sources)
         if before:  # q and -q are one rotation, but not every host interpolates along the shorter arc
