@@ -1,6 +1,7 @@
 /** The script of an exported page. A single page holds its take as base64, in elements that follow this script. */
 
 import "./element/player.ts";
+import type { SkeletonData } from "./scene/skeleton.ts";
 import { VolucapTake } from "./scene/take.ts";
 import { GrowingSource } from "./streaming/growing-source.ts";
 import { VgsSource } from "./streaming/vgs-source.ts";
@@ -39,8 +40,14 @@ async function embeddedSound(): Promise<Blob> {
   return piece ? (await decoded(piece)).blob() : new Blob();
 }
 
+async function embeddedSkeleton(piece: HTMLElement): Promise<SkeletonData> {
+  return new Response((await decoded(piece)).body?.pipeThrough(new DecompressionStream("gzip"))).json();
+}
+
 const player = document.querySelector("volucap-player");
+const skeleton = document.getElementById("skeleton");
 player?.focus();
+if (skeleton) player?.addEventListener("load", async () => player.take?.loadSkeleton(await embeddedSkeleton(skeleton)));
 if (player && !player.hasAttribute("src")) {
   const opening = VgsSource.open(embeddedTake()).then((source) => new VolucapTake(source));
   void player.open(opening, player.dataset.hasSound === undefined ? undefined : embeddedSound);

@@ -1,6 +1,7 @@
 """A take on its stage, and its images as views."""
 
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self, TypeVar
@@ -19,9 +20,11 @@ from volucap_gs.imaging.views import cut_view, subject_window
 from volucap_gs.io.colmap.sequence import read_frame_model
 from volucap_gs.io.media.image_reader import ImageReader, jpeg_reduction
 from volucap_gs.io.media.images import UnreadableImage
+from volucap_gs.io.skeletons.json_file import read_motion
 from volucap_gs.masks.matte import Matte
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.points import Points
+from volucap_gs.scene.pose import Motion
 from volucap_gs.scene.stage import StageSpace, find_focus, find_stage, hints_for, likely_convention_error
 from volucap_gs.scene.take import ImageFiles, Take
 from volucap_gs.scene.view import View
@@ -53,6 +56,13 @@ class Dataset:
     def stage_cameras(self) -> list[Camera]:
         """All of the calibration's, on the stage."""
         return [camera.moved(self.stage.from_calibration) for camera in self.take.rig.stage_cameras]
+
+    @cached_property
+    def motion(self) -> Motion:
+        """The take's skeleton. It only words warnings, so one that is missing or damaged is empty."""
+        with suppress(UserError):
+            return read_motion(self.take.skeleton, self.stage.from_calibration) if self.take.skeleton else {}
+        return {}
 
     @cached_property
     def backgrounds(self) -> PlateCache:

@@ -29,6 +29,7 @@ from volucap_gs.masks.plate_mattes import PROP_CAMERAS, coarse_difference, find_
 from volucap_gs.masks.repairs import Fault, MaskRepair
 from volucap_gs.runs.folder import MASK_CHECKS
 from volucap_gs.scene.camera import Camera
+from volucap_gs.scene.pose import part_along
 
 MIN_VIEW_FRACTION = 1 / 3
 # These folder names have a space, which no camera's folder has.
@@ -37,7 +38,7 @@ _FAULT_WORDS = {  # for one mask, and for several
     Fault.MISSING: ("lacks a part that the other cameras see", "lack a part that the other cameras see"),
     Fault.EXTRA: ("includes something that the other cameras do not see", "include something that the rest do not see"),
 }
-_IMAGE_SIDE = 640
+_IMAGE_SIDE, _MISSING_RAYS = 640, 200
 
 
 @dataclass(eq=False)
@@ -47,6 +48,7 @@ class FrameMasks:
     warnings: list[str] = field(default_factory=list)
     images: dict[str, NDArray] = field(default_factory=dict)  # RGB, by folder in MASK_CHECKS
     is_empty: bool = False
+    missing: dict[str, NDArray] = field(default_factory=dict)  # by camera: directions to a part that its mask lacks
 
 
 def require_enough_views(count: int, expected: int, warnings: Sequence[str]) -> None:
@@ -109,6 +111,8 @@ class _FrameChecker:
         missing, extra = to_sensor(repair.missing, lens), to_sensor(repair.extra, lens)
         if set(repair.faults) != {Fault.SHADOW}:
             self._draw(name, folder, missing, extra)
+        if Fault.MISSING in repair.faults and len(pixels := np.argwhere(repair.missing)[:, ::-1] + 0.5):
+            self.masks.missing[name] = repair.mask.camera.directions(pixels[:: 1 + len(pixels) // _MISSING_RAYS])
         if repair.unknown is None:
             del self.masks.mattes[name]
             self.masks.rejected[name] = Matte.of(to_sensor(repair.mask.solid & ~repair.extra | repair.missing, lens))
@@ -127,6 +131,10 @@ class _FrameChecker:
                 warn(f"{names[0]}'s mask is repaired: it {of_one}{see}.")
             elif names:
                 warn(f"{len(names)} masks are repaired: {', '.join(names)} {of_several}{see}.")
+        for name, directions in self.masks.missing.items():
+            poses = self.dataset.motion.get(self.number, ())
+            if part := part_along(self.raw[name].camera.centre, directions, poses):
+                warn(f"What {name}'s mask lacks is {part}.")
         if shadowed := [repair for repair in repairs if Fault.SHADOW in repair.faults]:
             worst = max(shadowed, key=lambda repair: np.count_nonzero(repair.extra))
             self._draw(worst.mask.name, _SHADOW_IMAGES, None, to_sensor(worst.extra, worst.mask.sensor))

@@ -7,14 +7,16 @@ from typing import Any, TypeVar
 from volucap_gs.config.settings import FILE_VERSION, read_toml, validate_values, with_plain_keys
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.names import absolute
-from volucap_gs.edits.options import Edit, OtherTake, Pick, TakeEdit
+from volucap_gs.edits.options import NO_SKELETON, Edit, OtherTake, Pick, TakeEdit
 
 _Edits = TypeVar("_Edits", bound=TakeEdit)
 
 
 def _beside(edit: _Edits, file: Path) -> _Edits:
     """A path in the file starts from the file's folder."""
-    return edit.model_copy(update={name: file.parent / value for name, value in edit if isinstance(value, Path)})
+    return edit.model_copy(
+        update={name: file.parent / value for name, value in edit if isinstance(value, Path) and value != NO_SKELETON}
+    )
 
 
 def read_edit(file: Path) -> Edit:
@@ -49,7 +51,7 @@ def _plain(value: Any) -> Any:
         case TakeEdit():
             return edit_values(value)
         case Path():
-            return str(absolute(value))
+            return str(value if value == NO_SKELETON else absolute(value))
         case Pick() | str():
             return str(value)
         case tuple():

@@ -10,7 +10,8 @@ from volucap_gs.core.parsing import select_frames
 from volucap_gs.edits import loop
 from volucap_gs.edits.grade import Graded, changes_colour, grade_table
 from volucap_gs.edits.objects.removal import PickedObject, WithoutObjects
-from volucap_gs.edits.options import Edit, Pick, TakeEdit
+from volucap_gs.edits.options import NO_SKELETON, Edit, Pick, TakeEdit
+from volucap_gs.edits.performer import OnePerformer
 from volucap_gs.edits.placement import HeldInPlace, Placed
 from volucap_gs.edits.reverse import Reversed
 from volucap_gs.edits.scene import Scene, SceneTake
@@ -20,7 +21,7 @@ from volucap_gs.scene.box import Box
 from volucap_gs.scene.sequence import SplatSequence
 from volucap_gs.scene.splat_frame import SplatFrame
 from volucap_gs.scene.timing import span_of
-from volucap_gs.sequences.opening import at_rate, open_sequence
+from volucap_gs.sequences.opening import at_rate, attach_skeleton, open_sequence
 from volucap_gs.sequences.resampled import Resampled
 from volucap_gs.sequences.slicing import SequenceSlice
 
@@ -55,6 +56,11 @@ class Editor:
     def _cut(self, source: SplatSequence, edit: TakeEdit, fps: float | str | None) -> SplatSequence:
         frames = select_frames(edit.frames, source.frames)
         sequence = source if fps is None or source.is_continuous else at_rate(source, fps)
+        if edit.skeleton:
+            sequence = SequenceSlice(sequence, sequence.frames)
+            sequence.motion, sequence.has_skeleton = {}, False
+            if edit.skeleton != NO_SKELETON:
+                attach_skeleton(sequence, edit.skeleton)
         if edit.keep_object or edit.remove_object:
             kept = [self._picked(source, pick, "--keep-object") for pick in edit.keep_object]
             removed = [self._picked(source, pick, "--remove-object") for pick in edit.remove_object]
@@ -68,7 +74,8 @@ class Editor:
                 f"--loop needs frames without gaps, not {listed_ranges(frames)}: choose some with --frames."
             )
         crop, remove = (list(map(Box.between, boxes)) for boxes in (edit.crop, edit.remove))
-        return SequenceSlice(sequence, frames, crop=crop, remove=remove)
+        sliced = SequenceSlice(sequence, frames, crop=crop, remove=remove)
+        return OnePerformer(sliced, edit.performer) if edit.performer else sliced
 
     def _finish(self, sequence: SplatSequence, edit: TakeEdit, table: NDArray | None) -> SplatSequence:
         if edit.hold_in_place:

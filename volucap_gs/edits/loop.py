@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from volucap_gs.edits.morph import followed_ids, morph
 from volucap_gs.geometry.transforms import normalized
 from volucap_gs.geometry.voxels import Voxels
+from volucap_gs.scene.pose import Pose, blended
 from volucap_gs.scene.sequence import SplatSequence
 from volucap_gs.scene.splat_frame import SplatFrame
 from volucap_gs.scene.splats import Splats
@@ -90,5 +91,12 @@ class Looped(DerivedSequence):
         if self.checked(frame) < self._before_blend + 1:
             found = self.source.at(frame)
             return replace(found, is_key=found.is_key or frame == self.frames[0])
-        weight, followed = (frame - self._before_blend) / (self._blend + 1), self._followed
+        weight, followed = self._weight(frame), self._followed
         return morph(self.source.at(frame), self._earlier(frame), weight, followed)
+
+    def _weight(self, frame: float) -> float:
+        return (frame - self._before_blend) / (self._blend + 1) * (frame >= self._before_blend + 1)
+
+    def poses_at(self, frame: float) -> list[Pose]:
+        earlier = self.source.poses_at(frame - self._length) if self._weight(frame) else []
+        return blended(self.source.poses_at(frame), earlier, self._weight(frame))

@@ -12,6 +12,7 @@ from volucap_gs.core.errors import UserError
 from volucap_gs.core.parsing import Colour, parse_colour, parse_count, parse_numbers
 from volucap_gs.scene.box import parse_box
 
+NO_SKELETON = Path("none")
 KELVIN = 2500, 15000
 _MAX_METRES, _MAX_SECONDS, _MAX_TAKES = 10_000, 3600, 64
 _MIN_GREY_LEVEL = 16
@@ -90,9 +91,11 @@ _File = Annotated[Path, BeforeValidator(lambda value: checked_text(value) if isi
 class TakeEdit(StrictModel):
     """The edits of one take, in the order in which they are made."""
 
+    skeleton: _File | None = None
     keep_object: _Picks = ()
     remove_object: _Picks = ()
     frames: Annotated[Text, BeforeValidator(_frames_text)] | None = None
+    performer: int | None = Field(default=None, ge=1)
     crop: _Boxes = ()
     remove: _Boxes = ()
     hold_in_place: bool = False
@@ -110,7 +113,7 @@ class TakeEdit(StrictModel):
 
     @property
     def cuts_splats(self) -> bool:
-        return bool(self.crop or self.remove or self.keep_object or self.remove_object)
+        return bool(self.crop or self.remove or self.keep_object or self.remove_object or self.performer)
 
 
 class OtherTake(TakeEdit):
@@ -127,5 +130,7 @@ class Edit(TakeEdit):
     def require_splats(self, count: int) -> None:
         """Edits that leave nothing of any frame are a mistake."""
         if self.cuts_splats and not count:
-            cause = "--crop and --remove leave" if self.crop or self.remove else "The chosen objects leave"
+            cause = (
+                "--crop and --remove leave" if self.crop or self.remove else "The chosen objects and performers leave"
+            )
             raise UserError(f"{cause} no splats: give places in metres, Y up, as inspect shows them.")

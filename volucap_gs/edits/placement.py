@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
 from volucap_gs.geometry.transforms import Similarity
+from volucap_gs.scene.pose import Pose
 from volucap_gs.scene.sequence import SplatSequence
 from volucap_gs.scene.splat_frame import SplatFrame
 from volucap_gs.scene.splats import Splats
@@ -27,13 +28,19 @@ def _feet(splats: Splats) -> NDArray:
     return np.quantile(feet, [0.02, 0.98], axis=0).mean(0) * _LEVEL + floor * UP
 
 
+def _turned(degrees: float) -> Similarity:
+    return Similarity(rotation=Rotation.from_rotvec(degrees * UP, degrees=True).as_matrix())
+
+
 class Placed(DerivedSequence):
-    """First the feet go to the origin, if wanted; then it turns about the vertical through the origin, and moves."""
+    """First, if wanted, the feet go to the origin and a skeleton faces +Z. Then it turns about Y, and moves."""
 
     def __init__(self, source: SplatSequence, is_on_origin: bool, degrees: float, offset: tuple[float, ...]) -> None:
         super().__init__(source)
-        rotation = Rotation.from_rotvec(degrees * UP, degrees=True).as_matrix()
-        self._is_on_origin, self._from_origin = is_on_origin, Similarity(1.0, rotation, np.array(offset))
+        self._is_on_origin, self._from_origin = (
+            is_on_origin,
+            Similarity(translation=np.array(offset)) @ _turned(degrees),
+        )
 
     @cached_property
     def _transform(self) -> Similarity:
@@ -44,12 +51,20 @@ class Placed(DerivedSequence):
         for number in self.frames[_FLOOR_STRIDE::_FLOOR_STRIDE][:_FLOOR_SAMPLES]:  # the take may start in a jump
             if len(splats := self.source.at(number).splats):
                 feet[1] = min(feet[1], _feet(splats)[1])
-        return self._from_origin @ Similarity(translation=-feet)
+        poses = self.source.poses_at(first.number)
+        return self._from_origin @ _turned(-poses[0].heading if poses else 0) @ Similarity(translation=-feet)
 
     def at(self, frame: float) -> SplatFrame:
         transform = self._transform
         found = self.source.at(frame)
         return replace(found, splats=found.splats.moved(transform))
+
+    def poses_at(self, frame: float) -> list[Pose]:
+        return [pose.moved(self._transform) for pose in self.source.poses_at(frame)]
+
+
+def _centre(splats: Splats) -> NDArray:
+    return areas @ splats.means / areas.sum() * _LEVEL if (areas := splats.areas).any() else np.zeros(3)
 
 
 class HeldInPlace(DerivedSequence):
@@ -57,7 +72,9 @@ class HeldInPlace(DerivedSequence):
 
     def at(self, frame: float) -> SplatFrame:
         found = self.source.at(frame)
-        areas, means = found.splats.areas, found.splats.means
-        if not areas.any():
-            return found
-        return replace(found, splats=replace(found.splats, means=means - areas @ means / areas.sum() * _LEVEL))
+        return replace(found, splats=replace(found.splats, means=found.splats.means - _centre(found.splats)))
+
+    def poses_at(self, frame: float) -> list[Pose]:
+        poses = self.source.poses_at(frame)
+        shift = Similarity(translation=-_centre(self.source.at(frame).splats)) if poses else Similarity()
+        return [pose.moved(shift) for pose in poses]

@@ -5,6 +5,7 @@ from bisect import bisect_left
 from dataclasses import replace
 from threading import Lock
 
+from volucap_gs.scene.pose import Pose
 from volucap_gs.scene.sequence import SplatSequence
 from volucap_gs.scene.splat_frame import SplatFrame
 from volucap_gs.sequences.derived import DerivedSequence
@@ -38,3 +39,6 @@ class Reversed(DerivedSequence):
             if found.is_key and index:
                 self._before_keys.add(self.source.frames[index - 1])
         return replace(found, number=math.floor(frame), is_key=is_key)
+
+    def poses_at(self, frame: float) -> list[Pose]:
+        return self.source.poses_at(self.source_number(frame))

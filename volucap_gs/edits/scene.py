@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from volucap_gs.core.notices import notice
+from volucap_gs.scene.pose import Pose
 from volucap_gs.scene.sequence import Sound, SplatSequence
 from volucap_gs.scene.splat_frame import SplatFrame, new_ids
 from volucap_gs.scene.splats import Splats
@@ -14,6 +16,7 @@ from volucap_gs.scene.timing import frame_at_position, looped, span_of
 from volucap_gs.sequences.derived import DerivedSequence
 
 _ID_SALT, _ID_RANGE = 0x1E3779B97F4A7C15, 2**63
+_IDS_A_TAKE = 100  # for performers
 
 
 class SceneTake(NamedTuple):
@@ -33,6 +36,7 @@ class Scene(DerivedSequence):
         self.frames = list(range(first, max(map(sum, zip(self._starts, lengths, strict=True)))))
         self.sh_degree = max(take.sequence.sh_degree for take in takes)
         self.is_continuous = any(take.sequence.is_continuous for take in takes)
+        self.has_skeleton = any(take.sequence.has_skeleton for take in takes)
         self.paths = [path for take in takes for path in take.sequence.paths]
         sounds = [
             Sound(
@@ -47,17 +51,25 @@ class Scene(DerivedSequence):
         if len({sound.path for sound in sounds}) > 1:
             notice(f"A scene has one sound, so it is {sounds[0].path}.")
 
-    def _frame_of(self, index: int, frame: float) -> SplatFrame | None:
+    def _time_in(self, index: int, frame: float) -> float | None:
         sequence, _, repeats = self._takes[index]
         frames = sequence.frames
         position = round(frames[0] + (frame - self._starts[index]) * sequence.fps / self.fps, 6)
         if position < frames[0] or (position >= frames[-1] + 1 and not repeats):
             return None
-        return sequence.at(frame_at_position(looped(position, frames), frames, sequence.is_continuous))
+        return frame_at_position(looped(position, frames), frames, sequence.is_continuous)
+
+    def _shown(self, frame: float) -> list[tuple[int, SplatSequence, float]]:
+        times = ((index, take.sequence, self._time_in(index, frame)) for index, take in enumerate(self._takes))
+        return [(index, sequence, time) for index, sequence, time in times if time is not None]
+
+    def poses_at(self, frame: float) -> list[Pose]:
+        shown = ((index, pose) for index, sequence, time in self._shown(frame) for pose in sequence.poses_at(time))
+        return [replace(pose, id=pose.id + _IDS_A_TAKE * index) for index, pose in shown]
 
     def at(self, frame: float) -> SplatFrame:
         number = math.floor(self.checked(frame))
-        parts = {index: part for index in range(len(self._takes)) if (part := self._frame_of(index, frame))}
+        parts = {index: sequence.at(time) for index, sequence, time in self._shown(frame)}
         splats = Splats.joined(
             Splats.empty(self.sh_degree), *(part.splats.with_sh_degree(self.sh_degree) for part in parts.values())
         )

@@ -14,9 +14,10 @@ from volucap_gs.export.options import ExportOptions
 from volucap_gs.export.outputs import checked_delivery
 from volucap_gs.export.writer import SplatWriter
 from volucap_gs.io.gltf import write_mesh_sequence
+from volucap_gs.io.skeletons.json_file import write_skeleton_json
 from volucap_gs.runs.events import Listener, Planned, Warned
 from volucap_gs.runs.groups import write_sidecar
-from volucap_gs.scene.sequence import SplatSequence
+from volucap_gs.scene.sequence import SplatSequence, motion_of
 from volucap_gs.sequences.slicing import SequenceSlice
 
 
@@ -24,7 +25,7 @@ from volucap_gs.sequences.slicing import SequenceSlice
 class Exported:
     out: Path  # the file or folder with the splats
     format: Format
-    files: list[Path]  # with the sound and the proxy
+    files: list[Path]  # with the sound, the proxy and the skeleton
     bytes: int
     frames: list[int]
     fps: float
@@ -44,7 +45,8 @@ def _edited(source: SplatSequence, edit: Edit, options: ExportOptions, listener:
 
 def export_sequence(source: SplatSequence, edit: Edit, options: ExportOptions, listener: Listener) -> Exported:
     sequence, format = _edited(source, edit, options, listener), options.chosen_format
-    delivery, writer = checked_delivery(sequence, options), SplatWriter(sequence, edit, options, listener)
+    delivery, motion = checked_delivery(sequence, options), motion_of(sequence)
+    writer = SplatWriter(sequence, edit, options, motion, listener)
     lines, beside, meshes = {}, [], {}
     with ExitStack() as publishing:
         if delivery.sound and sequence.sound:
@@ -52,6 +54,10 @@ def export_sequence(source: SplatSequence, edit: Edit, options: ExportOptions, l
             if warning := write_sidecar(sequence.sound, beside[-1], sequence.frames, sequence.fps):
                 listener(Warned(warning))
             lines["Sound"] = str(delivery.sound.out)
+        if delivery.skeleton:
+            beside += publishing.enter_context(delivery.skeleton.publish())
+            write_skeleton_json(beside[-1], motion, sequence.facts, options.chosen_axes)
+            lines["Skeleton"] = str(delivery.skeleton.out)
         if proxy := delivery.splats if format is Format.GLTF else delivery.proxy:
             beside += publishing.enter_context(proxy.publish())
             write_mesh_sequence(beside[-1], meshes := writer.proxy_meshes(), sequence.facts)

@@ -11,6 +11,7 @@ from volucap_gs.core.outputs import OutputSet
 from volucap_gs.export import web
 from volucap_gs.export.options import ExportOptions, format_from_suffix
 from volucap_gs.io.media.audio import require_audio
+from volucap_gs.io.skeletons import json_file
 from volucap_gs.io.splats.ply_sequence import ply_files
 from volucap_gs.io.splats.stored_frames import sidecar_path
 from volucap_gs.io.splats.usd import load_usd
@@ -72,10 +73,11 @@ class Delivery:
     splats: OutputSet
     sound: OutputSet | None
     proxy: OutputSet | None
+    skeleton: OutputSet | None
 
     @property
     def parts(self) -> list[OutputSet]:
-        return [part for part in (self.splats, self.sound, self.proxy) if part]
+        return [part for part in (self.splats, self.sound, self.proxy, self.skeleton) if part]
 
 
 def _last_frame(sequence: SplatSequence) -> int:
@@ -104,6 +106,15 @@ def _sound_output(sequence: SplatSequence, sidecar: Path) -> OutputSet | None:
     return OutputSet.single(sidecar)
 
 
+def _skeleton_output(sequence: SplatSequence, sidecar: Path) -> OutputSet | None:
+    if not sequence.has_skeleton:
+        return None
+    if any(sidecar.resolve() == path.resolve() for path in sequence.paths):
+        notice(f"{sidecar} is the input's skeleton, so the export gets none: choose another --out for one.")
+        return None
+    return OutputSet.single(sidecar)
+
+
 def checked_delivery(sequence: SplatSequence, options: ExportOptions) -> Delivery:
     """Refuses what could not be written, or would replace what it must not."""
     format = options.chosen_format
@@ -111,9 +122,11 @@ def checked_delivery(sequence: SplatSequence, options: ExportOptions) -> Deliver
     sidecar = sidecar_path(splats.out, is_folder=splats.out not in splats.files)
     sound = None if format in (Format.WEB, Format.GLTF) else _sound_output(sequence, sidecar)  # a page holds its own
     proxy = OutputSet.single(sidecar.with_suffix(".glb")) if options.proxy and format is not Format.GLTF else None
+    is_inside = format in (Format.WEB, Format.USD, Format.GLTF)  # or, for the proxy alone, not wanted
+    skeleton = None if is_inside else _skeleton_output(sequence, sidecar.with_suffix(json_file.SUFFIX))
     for source in sequence.paths:
         _require_input_safe(splats, source)
-    for part in (delivery := Delivery(splats, sound, proxy)).parts:
+    for part in (delivery := Delivery(splats, sound, proxy, skeleton)).parts:
         part.require_free(options.overwrite)
     if not proxy and format is not Format.GLTF and splats.files[0].exists() and sidecar.with_suffix(".glb").exists():
         notice(f"{sidecar.with_suffix('.glb')} is left as it is: add --proxy if it is this export's proxy mesh.")

@@ -37,9 +37,9 @@ def copy_whole(coded: VgsSequence, path: Path) -> None:
     shutil.copyfile(coded.path, path)
 
 
-def _vgs_target(limit: SizeLimit, name: str, mp3: bytes, is_single: bool) -> SizeLimit:
+def _vgs_target(limit: SizeLimit, name: str, mp3: bytes, skeleton: bytes, is_single: bool) -> SizeLimit:
     growth = _BASE64_GROWTH if is_single else 1
-    fixed = empty_page_bytes(name) + _ATTRIBUTE_BYTES + growth * len(mp3)
+    fixed = empty_page_bytes(name, skeleton) + _ATTRIBUTE_BYTES + growth * len(mp3)
     if fixed >= limit.bytes:
         raise UserError(
             f"{limit.flag} {limit.asked_mb:g} is under the {size_text(fixed)} of player and sound: raise it."
@@ -47,19 +47,21 @@ def _vgs_target(limit: SizeLimit, name: str, mp3: bytes, is_single: bool) -> Siz
     return limit._replace(bytes=(limit.bytes - fixed) / growth)
 
 
-def write_web(files: Sequence[Path], name: str, mp3: bytes, limit: SizeLimit | None, write: WriteVgs) -> dict[str, str]:
+def write_web(
+    files: Sequence[Path], name: str, mp3: bytes, skeleton: bytes, limit: SizeLimit | None, write: WriteVgs
+) -> dict[str, str]:
     """`files` are one page, or those of `site_outputs`."""
     page, vgs, is_single = files[-1], files[-1].with_name(SITE_VGS), len(files) == 1
-    lines = write(vgs, limit and _vgs_target(limit, name, mp3, is_single))
+    lines = write(vgs, limit and _vgs_target(limit, name, mp3, skeleton, is_single))
     if not is_single:
         if sound := page.with_name(SITE_SOUND) if mp3 else None:
             sound.write_bytes(mp3)
-        write_site_page(page, name, vgs, sound)
+        write_site_page(page, name, vgs, sound, skeleton)
         return lines | {"To open": f"Upload the folder to any static web host, and open its {SITE_PAGE}."}
     if (size := vgs.stat().st_size) > MAX_EMBEDDED_BYTES:
         raise UserError(
             f"The take is {size_text(size)}, and one page holds {size_text(MAX_EMBEDDED_BYTES)}: "
             "give a folder as --out, which streams, or a --target-mb."
         )
-    write_single_page(page, name, vgs, mp3)
+    write_single_page(page, name, vgs, mp3, skeleton)
     return lines | {"To open": "Double-click it. It needs no connection and no other file."}

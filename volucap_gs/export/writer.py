@@ -1,5 +1,6 @@
 """Writes a sequence's splats in one format, within a size if one is given."""
 
+import gzip
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -19,13 +20,15 @@ from volucap_gs.export.options import ExportOptions, SizeLimit
 from volucap_gs.geometry import sh
 from volucap_gs.geometry.sh import MAX_DEGREE
 from volucap_gs.geometry.transforms import Similarity
+from volucap_gs.io.skeletons.json_file import player_json
 from volucap_gs.io.splats.packed import write_compressed_ply, write_spz
 from volucap_gs.io.splats.ply import write_ply
-from volucap_gs.io.splats.usd import UsdWorld, write_usd
+from volucap_gs.io.splats.usd import write_usd
 from volucap_gs.io.splats.usd_rows import row_counts, usd_rows
 from volucap_gs.runs.events import Listener, Progressed, Warned
 from volucap_gs.runs.groups import require_quality, write_sidecar
 from volucap_gs.scene.mesh import Mesh
+from volucap_gs.scene.pose import Motion
 from volucap_gs.scene.sequence import SplatSequence
 from volucap_gs.scene.splat_frame import SplatFrame
 from volucap_gs.scene.splats import Splats
@@ -47,7 +50,10 @@ def mirrored_in_z(splats: Splats) -> Splats:
 
 
 class SplatWriter:
-    def __init__(self, sequence: SplatSequence, edit: Edit, options: ExportOptions, listener: Listener) -> None:
+    def __init__(
+        self, sequence: SplatSequence, edit: Edit, options: ExportOptions, motion: Motion, listener: Listener
+    ) -> None:
+        self._motion = motion
         self._sequence, self._edit, self._options, self._listener = sequence, edit, options, listener
         self._from_stage = Similarity(options.scale or 1) @ sequence.facts.export_from_stage(options.chosen_axes)
         self._sh_degree = MAX_DEGREE if options.pads_sh else sequence.sh_degree
@@ -71,7 +77,8 @@ class SplatWriter:
             return self._write_vgs(temp_files[0], limit)
         if options.chosen_format is Format.WEB:
             mp3, name = self._mp3(temp_files[0].with_name("sound.wav")), self._sequence.facts.name
-            return web.write_web(temp_files, name, mp3, limit, self._write_for_web)
+            skeleton = gzip.compress(player_json(self._motion).encode(), mtime=0) if self._motion else b""
+            return web.write_web(temp_files, name, mp3, skeleton, limit, self._write_for_web)
         if limit:
             lines = self._write_within(temp_files, limit, proxy)
         else:
@@ -94,7 +101,7 @@ class SplatWriter:
     def _write_within(self, temp_files: list[Path], limit: SizeLimit, proxy: Mapping[int, Mesh]) -> dict[str, str]:
         """These formats have no quality to lower, so they hold fewer splats. The first frame gives a splat's size."""
         sequence, most = self._sequence, MAX_SPLATS
-        pilot = SplatWriter(SequenceSlice(sequence, sequence.frames[:1]), Edit(), self._options, lambda _: None)
+        pilot = SplatWriter(SequenceSlice(sequence, sequence.frames[:1]), Edit(), self._options, {}, lambda _: None)
         size = pilot._write_uncoded(pilot._sequence, temp_files[:1], {})
         if pilot._splats_seen:
             most = int(_SIZE_MARGIN * limit.bytes / len(sequence) / (size / pilot._splats_seen))
@@ -148,13 +155,8 @@ class SplatWriter:
                 write_spz(path, splats)
 
     def _write_usd(self, path: Path, sequence: SplatSequence, proxy: Mapping[int, Mesh]) -> None:
-        up = self._from_stage.rotation[:, 1]
-        world = UsdWorld("Z" if abs(up[2]) > abs(up[1]) else "Y", 1 / self._from_stage.scale)
-        counts = row_counts(self._with_progress(sequence))
-        proxy = {frame: mesh._replace(vertices=self._from_stage.apply(mesh.vertices)) for frame, mesh in proxy.items()}
-        write_usd(
-            path, usd_rows(self._in_export_space(sequence), counts), sequence.facts, self._sh_degree, world, proxy
-        )
+        rows = usd_rows(self._in_export_space(sequence), row_counts(self._with_progress(sequence)))
+        write_usd(path, rows, sequence.facts, self._sh_degree, self._from_stage, proxy, self._motion)
 
     def _mp3(self, scratch: Path) -> bytes:
         if not (sound := self._sequence.sound):

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from volucap_gs.geometry.lens import Lens
-from volucap_gs.geometry.transforms import Similarity, rigid, transform_points
+from volucap_gs.geometry.transforms import Similarity, normalized, rigid, transform_points
 
 DIRECTIONS = {
     "right": (1, 0, 0),
@@ -51,6 +51,10 @@ class Camera:
         local = transform_points(self.cam_from_world, points)
         with np.errstate(all="ignore"):
             return self.lens.project(local[:, :2] / local[:, 2:]), local[:, 2]
+
+    def directions(self, pixels: NDArray) -> NDArray:
+        """Pixels [N, 2] to unit vectors [N, 3] in the world."""
+        return normalized(np.column_stack([self.lens.unproject(pixels), np.ones(len(pixels))]) @ self.rotation)
 
     def pixels_in_image(self, xyz: NDArray) -> tuple[NDArray, NDArray, NDArray]:
         """The index, flat pixel index and depth of each point of `xyz` [3, N] that a pinhole camera has in view."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from volucap_gs.core.choices import Axes
 from volucap_gs.geometry.transforms import Similarity
+from volucap_gs.scene.pose import Motion, Pose, poses_at
 from volucap_gs.scene.splat_frame import SplatFrame
 from volucap_gs.scene.stage import StageSpace
 from volucap_gs.scene.timing import DEFAULT_FPS, later_timecode
@@ -42,10 +43,16 @@ class SplatSequence(Protocol):
     sh_degree: int
     sound: Sound | None = None
     is_continuous: bool = False  # whether `at` also accepts fractional frames
+    has_skeleton: bool = False
+    motion: Motion | None = None  # of a stored sequence; use `poses_at`
     paths: Sequence[Path] = ()  # what it is read from, which no export may replace
 
     def at(self, frame: float) -> SplatFrame:
         """`frame` is one of `frames`; a continuous sequence also accepts any value from its first to its last."""
+
+    def poses_at(self, frame: float) -> list[Pose]:
+        """The performers' skeletons, if they have been found."""
+        return poses_at(self.motion or {}, frame)
 
     @property
     def fps(self) -> float:
@@ -56,3 +63,8 @@ class SplatSequence(Protocol):
 
     def __iter__(self) -> Iterator[SplatFrame]:
         return map(self.at, self.frames)
+
+
+def motion_of(sequence: SplatSequence) -> Motion:
+    """Empty without a skeleton."""
+    return {frame: sequence.poses_at(frame) for frame in sequence.frames} if sequence.has_skeleton else {}

@@ -54,6 +54,7 @@ class Take:
     masked: bool = True  # whether it came with masks
     plates: Mapping[str, tuple[ImageFiles, ...]] = field(default_factory=dict)  # images of the empty stage, by camera
     overrides: Path | None = None  # the folder of corrected masks, which need not exist yet
+    skeleton: Path | None = None  # where its skeleton is, if one has been found
     points: Points | None = None  # those that came with the calibration's COLMAP model
     models: Mapping[int, Path] = field(default_factory=dict)  # by frame, where each has a COLMAP model of its own
     undistorted: bool = False

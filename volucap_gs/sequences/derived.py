@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.listing import listed_ranges
+from volucap_gs.scene.pose import Pose, poses_at
 from volucap_gs.scene.sequence import SplatSequence
 
 
@@ -13,6 +14,10 @@ class DerivedSequence(SplatSequence):
     def __init__(self, source: SplatSequence) -> None:
         self.source, self.facts, self.frames, self.sh_degree = source, source.facts, source.frames, source.sh_degree
         self.sound, self.is_continuous, self.paths = source.sound, source.is_continuous, source.paths
+        self.has_skeleton = source.has_skeleton
+
+    def poses_at(self, frame: float) -> list[Pose]:
+        return self.source.poses_at(frame) if self.motion is None else poses_at(self.motion, frame)
 
     def use_frames(self, frames: Sequence[int]) -> None:
         """They keep their numbers, so the timecode follows."""

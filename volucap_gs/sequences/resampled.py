@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
+from volucap_gs.scene.pose import Pose
 from volucap_gs.scene.sequence import SplatSequence
 from volucap_gs.scene.splat_frame import SplatFrame
 from volucap_gs.sequences.derived import DerivedSequence
@@ -35,11 +36,17 @@ class Resampled(DerivedSequence):
             frames.update(range(math.ceil(self._number_at(frame)), math.floor(self._number_at(end)) + 1))
         return sorted(frames)
 
-    def at(self, frame: float) -> SplatFrame:
+    def _time_of(self, frame: float) -> float:
         time = round(self._first + (frame - self._first) * self._step, _DIGITS)
         if self.frames[0] <= frame <= self.frames[-1]:  # rounding must not carry the last frame past the source's
             time = min(time, self.source.frames[-1])
-        return replace(self.source.at(time), number=math.floor(frame))
+        return time
+
+    def at(self, frame: float) -> SplatFrame:
+        return replace(self.source.at(self._time_of(frame)), number=math.floor(frame))
+
+    def poses_at(self, frame: float) -> list[Pose]:
+        return self.source.poses_at(self._time_of(frame))
 
 
 def _at_rate(timecode: str | None, old_fps: float, fps: float) -> str | None:

@@ -16,7 +16,7 @@ from volucap_gs.scene.sequence import SplatSequence
 from volucap_gs.viewer.messages import EditMessage, PickRequest
 from volucap_gs.viewer.placed import Placed
 
-_FILES = "lut", "take"  # only the command line names files, since the page may be on another computer
+_FILES = "lut", "take", "skeleton"  # only the command line names files, since the page may be on another computer
 _STAGING = "place", "hold_in_place", "turn", "move", "loop", "reverse", "start", "take"
 
 
@@ -63,7 +63,7 @@ class Editing:
     def _set_edit(self) -> dict:
         asked = EditMessage.model_validate(request.json)
         if asked.values.keys() & set(_FILES):
-            raise UserError("A LUT or another take is given on the command line, with --lut or --edit.")
+            raise UserError("A LUT, a skeleton or another take is given on the command line.")
         with self._lock:
             edit = resolve_edit(None, asked.values).model_copy(
                 update={name: getattr(self._edit, name) for name in _FILES}

@@ -13,9 +13,11 @@ from PIL import Image
 from volucap_gs.core.names import safe_file_name
 from volucap_gs.core.parsing import DEFAULT_BACKGROUND, parse_colour
 from volucap_gs.edits.options import Edit
+from volucap_gs.io.skeletons.json_file import player_json
 from volucap_gs.runs.events import Listener
 from volucap_gs.scene.box import Box
 from volucap_gs.scene.camera import Camera
+from volucap_gs.scene.sequence import motion_of
 from volucap_gs.sequences.opening import coded_form
 from volucap_gs.sequences.slicing import SequenceSlice
 from volucap_gs.sequences.with_rig import SequenceWithRig, extent_of
@@ -54,6 +56,7 @@ class Viewer:
         if self._coded:
             self.app.add_url_rule("/take.vgs", "take", partial(send_file, self._coded.path.absolute()))
         self.app.get("/session")(self._session)
+        self.app.get("/skeleton")(self._skeleton)
         self.app.get("/sound")(self._sound)
         self.app.get("/splats")(self._splats)
         self.app.post("/photograph")(self._photograph)
@@ -72,10 +75,15 @@ class Viewer:
             "isContinuous": shown.is_continuous,
             "isCoded": bool(self._coded and is_trimmed_only),
             "soundStart": shown.sound and shown.sound.first_frame,
+            "hasSkeleton": shown.has_skeleton,
             "cameras": self._cameras,
             "whyNoCameras": self._source.why_no_cameras,
             "edit": self._editing.described(),
         }
+
+    def _skeleton(self) -> Response:
+        with self._lock:
+            return Response(player_json(motion_of(self._editing.shown)), mimetype="application/json")
 
     def _sound(self) -> Response:
         sound = self._editing.shown.sound

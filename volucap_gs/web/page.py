@@ -36,11 +36,18 @@ def _template() -> Template:
 
 
 def page_parts(
-    script: Script, title: str, attributes: Mapping[str, str | None], pieces: Iterable[bytes] = (), sound: bytes = b""
+    script: Script,
+    title: str,
+    attributes: Mapping[str, str | None],
+    pieces: Iterable[bytes] = (),
+    sound: bytes = b"",
+    skeleton: bytes = b"",
 ) -> Iterator[str]:
-    """`attributes` are the player element's, and None leaves one out."""
+    """`attributes` are the player element's, and None leaves one out. `skeleton` is gzipped JSON."""
     code = script_path(script).read_bytes()
-    return _template().generate(script=code, title=printable(title), attributes=attributes, pieces=pieces, sound=sound)
+    return _template().generate(
+        script=code, title=printable(title), attributes=attributes, pieces=pieces, sound=sound, skeleton=skeleton
+    )
 
 
 def _write(path: Path, parts: Iterable[str]) -> None:
@@ -48,17 +55,17 @@ def _write(path: Path, parts: Iterable[str]) -> None:
         file.writelines(parts)
 
 
-def write_single_page(path: Path, name: str, vgs: Path, mp3: bytes = b"") -> None:
+def write_single_page(path: Path, name: str, vgs: Path, mp3: bytes = b"", skeleton: bytes = b"") -> None:
     attributes = {"follows-link": "", "data-has-sound": "" if mp3 else None}
     with vgs.open("rb") as file:
-        _write(path, page_parts("page", name, attributes, iter(partial(file.read, _PIECE_BYTES), b""), mp3))
+        _write(path, page_parts("page", name, attributes, iter(partial(file.read, _PIECE_BYTES), b""), mp3, skeleton))
 
 
-def write_site_page(path: Path, name: str, vgs: Path, mp3: Path | None) -> None:
+def write_site_page(path: Path, name: str, vgs: Path, mp3: Path | None, skeleton: bytes) -> None:
     """Each URL holds its file's checksum, so that no cache mixes two exports."""
     urls = [f"{each.name}?{file_checksum(each)}" if each else "" for each in (vgs, mp3)]
-    _write(path, page_parts("page", name, {"follows-link": "", "src": urls[0], "sound": urls[1]}))
+    _write(path, page_parts("page", name, {"follows-link": "", "src": urls[0], "sound": urls[1]}, skeleton=skeleton))
 
 
-def empty_page_bytes(name: str) -> int:
-    return sum(len(part.encode()) for part in page_parts("page", name, {}))
+def empty_page_bytes(name: str, skeleton: bytes) -> int:
+    return sum(len(part.encode()) for part in page_parts("page", name, {}, skeleton=skeleton))

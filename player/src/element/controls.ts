@@ -20,6 +20,8 @@ export class Controls {
   private readonly loop = checkbox(true, (isOn) => this.setPlayback({ loop: isOn }));
   private readonly everyFrame = checkbox(false, (isOn) => this.setPlayback({ showsEveryFrame: isOn }));
   private readonly floor = checkbox(true, (isOn) => this.player.toggleAttribute("no-floor", !isOn));
+  private readonly skeleton = checkbox(false, (isOn) => this.player.toggleAttribute("show-skeleton", isOn));
+  private readonly skeletonRow = labelled("Skeleton", this.skeleton);
   private readonly background = element("input", { type: "color" });
   private readonly linkButton = element("button", { onclick: () => void this.copyLink() }, "Copy a link to this view");
   private readonly transport = element("div", { className: "transport" });
@@ -49,6 +51,7 @@ export class Controls {
     this.menu.append(
       this.timing,
       labelled("Floor", this.floor),
+      this.skeletonRow,
       labelled("Background", this.background),
       element("button", { onclick: () => view.orbit.frameSubject() }, "Frame the performer"),
       this.linkButton,
@@ -66,6 +69,8 @@ export class Controls {
     assignChanged(this.mute, { hidden: !playback?.sound });
     assignChanged(this.linkButton, { hidden: !player.hasAttribute("follows-link") });
     assignChanged(this.floor, { checked: view.floor.visible });
+    assignChanged(this.skeletonRow, { hidden: !player.take?.skeleton.isLoaded });
+    assignChanged(this.skeleton, { checked: player.hasAttribute("show-skeleton") });
     assignChanged(this.background, { value: view.background });
     if (!playback) return;
     const [{ first, last }, frame] = [playback.timeline, Math.floor(playback.frame)];

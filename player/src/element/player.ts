@@ -18,7 +18,7 @@ const LOADING_DELAY_MS = 400; // a shorter wait needs no words
 
 /** It dispatches `load`, `frame` and `error`. */
 export class VolucapPlayer extends HTMLElement {
-  static readonly observedAttributes = ["src", "background", "no-floor"];
+  static readonly observedAttributes = ["src", "background", "no-floor", "show-skeleton"];
 
   /** Undefined without WebGL2, and while the element is in no document. */
   view?: SceneView;
@@ -199,6 +199,7 @@ export class VolucapPlayer extends HTMLElement {
   private update(): void {
     const { take } = this;
     take?.update();
+    if (take) take.skeleton.visible = this.hasAttribute("show-skeleton");
     if (take?.playback.sound) assignChanged(take.playback.sound.audio, { muted: this.hasAttribute("muted") });
     this.controls?.update();
     this.showMessage();

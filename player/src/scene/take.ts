@@ -5,6 +5,7 @@ import { Group } from "three";
 import type { FrameSource, TakeFacts } from "../streaming/frame-source.ts";
 import { VgsSource } from "../streaming/vgs-source.ts";
 import { Playback } from "./playback.ts";
+import { type SkeletonData, SkeletonObject } from "./skeleton.ts";
 import { Sound } from "./sound.ts";
 import { SplatObject } from "./splat-object.ts";
 
@@ -17,6 +18,7 @@ export interface TakeEvents extends Object3DEventMap {
 export class VolucapTake extends Group<TakeEvents> {
   readonly playback: Playback;
   readonly splats = new SplatObject();
+  readonly skeleton = new SkeletonObject();
   private crop?: Box3;
   private drawn?: number;
   private readonly disposed = new AbortController();
@@ -36,7 +38,7 @@ export class VolucapTake extends Group<TakeEvents> {
     super();
     this.name = source.facts.name;
     this.playback = new Playback(source, soundStart ?? source.facts.frames[0]);
-    this.add(this.splats);
+    this.add(this.splats, this.skeleton);
     const { signal } = this.disposed;
     document.addEventListener("visibilitychange", () => this.playback.suspend(), { signal });
     for (const gesture of ["click", "keydown"]) addEventListener(gesture, () => this.playback.allowSound(), { signal });
@@ -67,6 +69,11 @@ export class VolucapTake extends Group<TakeEvents> {
     this.playback.sound = new Sound(file);
   }
 
+  loadSkeleton(data: SkeletonData): void {
+    this.skeleton.load(data);
+    this.drawn = undefined;
+  }
+
   /** Hides the splats outside a box. */
   setCrop(box?: Box3): void {
     if (box || this.crop) [this.crop, this.drawn] = [box, undefined];
@@ -78,6 +85,7 @@ export class VolucapTake extends Group<TakeEvents> {
     const frame = shown === undefined || shown === this.drawn ? undefined : this.source.get(shown);
     if (!frame) return;
     this.splats.show(frame, this.crop);
+    this.skeleton.show(shown as number);
     this.drawn = shown;
     this.dispatchEvent({ type: "frame" });
   }
@@ -88,5 +96,6 @@ export class VolucapTake extends Group<TakeEvents> {
     this.source.dispose();
     this.playback.sound?.dispose();
     this.splats.dispose();
+    this.skeleton.dispose();
   }
 }

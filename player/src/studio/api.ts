@@ -20,6 +20,7 @@ export interface Session extends TakeFacts {
   isCoded: boolean;
   /** The frame at which `sound` starts, if there is any. */
   soundStart: number | null;
+  hasSkeleton: boolean;
   cameras: RigCamera[];
   whyNoCameras: string;
   edit: {

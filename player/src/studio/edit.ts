@@ -10,6 +10,7 @@ type PickKey = "remove_object" | "keep_object";
 /** By the edit file's key: the label, and for a text field an example. */
 const FIELDS: Record<string, [string, string?]> = {
   frames: ["Frames", "1-100"],
+  performer: ["Only performer", "id"],
   loop: ["Seamless loop"],
   reverse: ["Reverse"],
   place: ["On the origin"],

@@ -24,7 +24,9 @@ async function openTake(player: VolucapPlayer): Promise<{ session: Session; take
     : Promise.resolve(new ServedSource(session));
   const opening = source.then((each) => new VolucapTake(each, session.soundStart));
   void player.open(opening, async () => (session.soundStart === null ? undefined : "sound"));
-  return { session, take: await opening };
+  const take = await opening;
+  if (session.hasSkeleton) take.loadSkeleton(await requestJson("skeleton"));
+  return { session, take };
 }
 
 async function showTake(player: VolucapPlayer, view: SceneView, panel: HTMLElement): Promise<void> {

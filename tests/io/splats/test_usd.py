@@ -9,7 +9,8 @@ from tests.support.moving_splats import moving_frames, unrelated
 from tests.support.stored_runs import write_run
 from volucap_gs import export_sequence
 from volucap_gs.core.choices import Axes, Importer
-from volucap_gs.io.splats.usd import UsdWorld, write_usd
+from volucap_gs.geometry.transforms import Similarity
+from volucap_gs.io.splats.usd import write_usd
 from volucap_gs.io.splats.usd_rows import row_counts, usd_rows
 from volucap_gs.scene.sequence import SequenceFacts
 from volucap_gs.scene.splat_frame import SplatFrame, rows_of
@@ -25,7 +26,7 @@ def exported(tmp_path, name="a.usd", **options):
 
 def written(tmp_path, frames):
     samples = usd_rows(frames, row_counts(frames))
-    write_usd(tmp_path / "a.usdc", samples, SequenceFacts("1. Tänzer"), 2, UsdWorld("Y", 1), {})
+    write_usd(tmp_path / "a.usdc", samples, SequenceFacts("1. Tänzer"), 2, Similarity(), {}, {})
     return Usd.Stage.Open(str(tmp_path / "a.usdc"))
 
 

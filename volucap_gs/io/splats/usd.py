@@ -3,14 +3,17 @@
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
 
 from volucap_gs.core.errors import UserError
+from volucap_gs.geometry.transforms import Similarity
+from volucap_gs.io.skeletons.usd import add_skeletons
 from volucap_gs.io.splats.usd_rows import Sample
 from volucap_gs.scene.mesh import Mesh
+from volucap_gs.scene.pose import Motion
 from volucap_gs.scene.sequence import SequenceFacts
 from volucap_gs.scene.splats import sanitized
 
@@ -18,17 +21,14 @@ _SIGMAS_IN_EXTENT = 3
 _SPLATS_PER_SAVE = 1_000_000
 
 
-class UsdWorld(NamedTuple):
-    up_axis: str  # Y or Z
-    metres_per_unit: float
-
-
 def load_usd() -> Any:
     try:
         import pxr
+        import pxr.Gf
         import pxr.Sdf
         import pxr.Usd
         import pxr.UsdGeom
+        import pxr.UsdSkel
         import pxr.UsdVol
         import pxr.Vt
         from pxr.UsdVol import ParticleField3DGaussianSplat  # noqa: F401
@@ -44,26 +44,32 @@ def write_usd(
     samples: Iterable[Sample],
     facts: SequenceFacts,
     sh_degree: int,
-    world: UsdWorld,
+    from_stage: Similarity,
     proxy: Mapping[int, Mesh],
+    motion: Motion,
 ) -> None:
-    """With a proxy, which is by frame, the splats and the mesh are two children of one transform."""
+    """The proxy and the motion are on the stage, and may be empty. With either, the root is a transform."""
     pxr = load_usd()
     try:
         stage = pxr.Usd.Stage.CreateNew(str(path))
         name = re.sub(r"\W|^(?=\d)|^$", "_", facts.name, flags=re.ASCII)
-        field = pxr.UsdVol.ParticleField3DGaussianSplat.Define(stage, f"/{name}/splats" if proxy else f"/{name}")
-        if proxy:
+        field = pxr.UsdVol.ParticleField3DGaussianSplat.Define(
+            stage, f"/{name}/splats" if proxy or motion else f"/{name}"
+        )
+        if proxy or motion:
             pxr.UsdGeom.Xform.Define(stage, f"/{name}")
-            field.SetProxyPrim(_add_proxy(pxr, stage, f"/{name}/proxy", proxy))
+            add_skeletons(pxr, stage, f"/{name}", motion, from_stage)
+        if proxy:
+            field.SetProxyPrim(_add_proxy(pxr, stage, f"/{name}/proxy", proxy, from_stage))
         field.CreateRadianceSphericalHarmonicsDegreeAttr(sh_degree)
         field.CreateRadianceSphericalHarmonicsCoefficientsAttr().SetMetadata("elementSize", (sh_degree + 1) ** 2)
         field.GetRadianceSphericalHarmonicsCoefficientsAttr().SetMetadata("interpolation", "vertex")
         # USD takes colours as linear unless it is told otherwise.
         pxr.Usd.ColorSpaceAPI.Apply(field.GetPrim()).CreateColorSpaceNameAttr("srgb_rec709_scene")
         stage.SetDefaultPrim(stage.GetPrimAtPath(f"/{name}"))
-        pxr.UsdGeom.SetStageUpAxis(stage, world.up_axis)
-        pxr.UsdGeom.SetStageMetersPerUnit(stage, world.metres_per_unit)
+        _, y, z = np.abs(from_stage.rotation[:, 1])
+        pxr.UsdGeom.SetStageUpAxis(stage, "Z" if z > y else "Y")
+        pxr.UsdGeom.SetStageMetersPerUnit(stage, 1 / from_stage.scale)
         stage.SetTimeCodesPerSecond(facts.fps)
         stage.SetFramesPerSecond(facts.fps)
         if facts.start_timecode:
@@ -87,13 +93,15 @@ def write_usd(
         ) from None
 
 
-def _add_proxy(pxr: Any, stage: Any, prim_path: str, meshes: Mapping[int, Mesh]) -> Any:
+def _add_proxy(pxr: Any, stage: Any, prim_path: str, meshes: Mapping[int, Mesh], from_stage: Similarity) -> Any:
     mesh, count = pxr.UsdGeom.Mesh.Define(stage, prim_path), -1
     mesh.CreatePurposeAttr("proxy")
     mesh.CreateSubdivisionSchemeAttr("none")
     for time, (vertices, triangles) in meshes.items():
         # An unused vertex keeps hosts from blending two unrelated meshes of one length.
-        points = np.concatenate([vertices, vertices[: int(len(vertices) == count)]]).astype(np.float32)
+        points = from_stage.apply(np.concatenate([vertices, vertices[: int(len(vertices) == count)]])).astype(
+            np.float32
+        )
         count, vectors = len(points), pxr.Vt.Vec3fArray.FromNumpy(points)
         mesh.CreatePointsAttr().Set(vectors, time)
         mesh.CreateExtentAttr().Set(pxr.UsdGeom.PointBased.ComputeExtent(vectors), time)

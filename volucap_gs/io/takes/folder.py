@@ -16,6 +16,7 @@ from volucap_gs.io.colmap.sequence import open_colmap_take
 from volucap_gs.io.media.image_reader import ImageReader
 from volucap_gs.io.media.images import UnreadableImage
 from volucap_gs.io.rigs.calibration import find_calibration, is_in_another_format, read_calibration
+from volucap_gs.io.skeletons import json_file
 from volucap_gs.io.takes.cameras import CameraChoice, without_cameras
 from volucap_gs.io.takes.encoding import with_encoding
 from volucap_gs.io.takes.frame_offsets import with_frame_offsets
@@ -54,6 +55,8 @@ def apply_options(take: Take, options: TakeOptions) -> Take:
         rig = replace(rig, cameras=tuple(each.with_lens(each.lens.without_distortion()) for each in rig.cameras))
     fps = options.given.fps or (take.fps if take.layout is Layout.VIDEOS else options.shared.fps or DEFAULT_FPS)
     take = with_plates(replace(take, rig=rig, undistorted=options.undistorted, hints=options.hints, fps=fps), options)
+    if options.out_root:
+        take = replace(take, skeleton=absolute(options.out_root / take.name / f"{take.name}{json_file.SUFFIX}"))
     given, shared = options.given, options.shared
     return with_encoding(take, given.bit_depth or shared.bit_depth, given.colour_matrix or shared.colour_matrix)
 

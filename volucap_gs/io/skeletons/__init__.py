@@ -1,0 +1,1 @@
+"""Skeletons and their motion, as JSON, BVH, glTF and USD."""

@@ -1,0 +1,111 @@
+"""The skeleton JSON. docs/skeletons.md describes it."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from volucap_gs.core.choices import Axes
+from volucap_gs.core.errors import UserError
+from volucap_gs.geometry.transforms import Similarity
+from volucap_gs.scene.humanoid import JOINTS, NAMES
+from volucap_gs.scene.pose import Motion, Pose, moved_motion
+from volucap_gs.scene.sequence import SequenceFacts
+
+VERSION = 1
+SUFFIX = ".skeleton.json"
+
+
+def file_from_stage(facts: SequenceFacts, axes: Axes) -> Similarity:
+    """In metres, whatever the calibration's unit."""
+    transform = facts.export_from_stage(axes)
+    return Similarity(1 / transform.scale) @ transform
+
+
+def _by_name(values: NDArray, digits: int) -> dict[str, Any]:
+    return dict(zip(NAMES, (values.astype(float).round(digits) + 0.0).tolist(), strict=True))
+
+
+def _described(pose: Pose) -> dict[str, Any]:
+    arrays = {"joints": (pose.positions, 5), "rotations": (pose.quats_wxyz, 6), "confidence": (pose.confidence, 2)}
+    return {"id": pose.id} | {key: _by_name(*each) for key, each in arrays.items()}
+
+
+def write_skeleton_json(path: Path, motion: Motion, facts: SequenceFacts, axes: Axes) -> None:
+    motion, stage = moved_motion(motion, file_from_stage(facts, axes)), facts.stage_from_calibration
+    rests = {pose.id: pose.rest for poses in motion.values() for pose in poses}
+    fields = {
+        "version": VERSION,
+        "name": facts.name,
+        "fps": facts.fps,
+        "start_timecode": facts.start_timecode,
+        "axes": axes,
+        "units": "metres",
+        "stage_from_calibration": {name: np.asarray(value).tolist() for name, value in vars(stage).items()},
+        "hierarchy": [joint._asdict() for joint in JOINTS],
+        "performers": [{"id": id, "rest": _by_name(rests[id], 5)} for id in sorted(rests)],
+        "frames": {str(frame): list(map(_described, poses)) for frame, poses in motion.items()},
+    }
+    path.write_text(json.dumps(fields, separators=(",", ":")), encoding="utf-8")
+
+
+def player_json(motion: Motion) -> str:
+    """The part that the web player draws, to the millimetre."""
+    frames = {
+        frame: [
+            {"id": p.id, "joints": _by_name(p.positions, 3), "confidence": _by_name(p.confidence, 1)} for p in poses
+        ]
+        for frame, poses in motion.items()
+    }
+    return json.dumps({"hierarchy": [joint._asdict() for joint in JOINTS], "frames": frames}, separators=(",", ":"))
+
+
+def _array(by_name: Mapping[str, Any], *shape: int) -> NDArray:
+    values = np.array([by_name[name] for name in NAMES], float).reshape(len(NAMES), *shape)
+    if not np.isfinite(values).all() or (shape == (4,) and not values.any(1).all()):
+        raise ValueError
+    return values
+
+
+def _poses(described: Sequence[Any], rests: Mapping[int, NDArray]) -> list[Pose]:
+    return [
+        Pose(
+            int(each["id"]),
+            rests[each["id"]],
+            _array(each["joints"], 3)[0],
+            _array(each["rotations"], 4),
+            _array(each["confidence"]),
+        )
+        for each in described
+    ]
+
+
+def read_skeleton_json(path: Path) -> tuple[Motion, SequenceFacts]:
+    """On the stage that it was found on."""
+    try:
+        fields = json.loads(path.read_bytes())
+        if fields["version"] != VERSION:
+            raise UserError(f"{path} is not a version {VERSION} skeleton: upgrade volucap-gs.")
+        scale, rotation, translation = (fields["stage_from_calibration"][name] for name in vars(Similarity()))
+        stage = Similarity(
+            float(scale), np.reshape(rotation, (3, 3)).astype(float), np.reshape(translation, 3).astype(float)
+        )
+        facts = SequenceFacts(str(fields["name"]), float(fields["fps"]), fields["start_timecode"], stage)
+        rests = {each["id"]: _array(each["rest"], 3) for each in fields["performers"]}
+        motion = {int(frame): _poses(described, rests) for frame, described in fields["frames"].items()}
+        return moved_motion(dict(sorted(motion.items())), file_from_stage(facts, Axes(fields["axes"])).inverse()), facts
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, ZeroDivisionError, RecursionError):
+        raise UserError(f"{path} is missing, or is no skeleton's JSON: make one with `volucap-gs skeleton`.") from None
+
+
+def read_motion(path: Path, stage_from_calibration: Similarity | None) -> Motion:
+    """On this stage of the same calibration, if one is given."""
+    motion, facts = read_skeleton_json(path)
+    return (
+        moved_motion(motion, stage_from_calibration @ facts.stage_from_calibration.inverse())
+        if stage_from_calibration
+        else motion
+    )

@@ -1,0 +1,68 @@
+"""Each frame's observations on disk, so that the command resumes. Losing them costs only time."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError, safe_open
+
+from volucap_gs.config.settings import InputSettings, Settings
+from volucap_gs.core.checksums import ChecksumCache, checksum
+from volucap_gs.core.publish import atomic_write
+from volucap_gs.dataset.dataset import Dataset
+from volucap_gs.runs.inputs import TakeInputs
+from volucap_gs.skeleton.contours import Contours
+from volucap_gs.skeleton.detection import Detection
+from volucap_gs.skeleton.landmarks import COUNT
+from volucap_gs.skeleton.observations import Observations
+
+_VERSION = 1
+_MISSING = "missing "
+
+
+class ObservationCache:
+    def __init__(self, folder: Path, dataset: Dataset, settings: Settings) -> None:
+        self._folder, self._checksums = folder, ChecksumCache(folder / "checksums.json")
+        self._inputs, stage = TakeInputs(dataset.take, True, self._checksums), dataset.stage.from_calibration
+        chosen = settings.model_dump_json(include={*InputSettings.model_fields, "res"})
+        self._shared = (
+            _VERSION,
+            chosen,
+            [each.name for each in dataset.cameras],
+            stage.apply(np.eye(4, 3)).round(6).tolist(),
+        )
+
+    def fingerprint(self, frame: int) -> str:
+        return checksum(json.dumps([self._shared, self._inputs.fingerprint(frame)]).encode())
+
+    def _path(self, frame: int) -> Path:
+        return self._folder / f"{frame:06d}.safetensors"
+
+    def read(self, frame: int) -> Observations | None:
+        """None unless it is whole, and of the frame's present inputs."""
+        with suppress(OSError, SafetensorError, KeyError, ValueError), safe_open(self._path(frame), "numpy") as file:
+            notes, arrays = file.metadata() or {}, {name: file.get_tensor(name) for name in sorted(file.keys())}
+            if (notes["fingerprint"], notes["checksum"]) == (self.fingerprint(frame), _checksum(arrays)):
+                people = list(map(Detection, arrays["points"], arrays["confidence"]))
+                missing = {
+                    name.removeprefix(_MISSING): each for name, each in arrays.items() if name.startswith(_MISSING)
+                }
+                contours = Contours(*(arrays[name] for name in Contours._fields))
+                return Observations(people, contours, missing, json.loads(notes["warnings"]))
+        return None
+
+    def write(self, frame: int, fingerprint: str, seen: Observations) -> None:
+        arrays = seen.contours._asdict() | {_MISSING + name: each for name, each in seen.missing.items()}
+        arrays["points"] = np.reshape([each.points for each in seen.people], (-1, COUNT, 3))
+        arrays["confidence"] = np.reshape([each.confidence for each in seen.people], (-1, COUNT))
+        arrays = {name: np.ascontiguousarray(arrays[name]) for name in sorted(arrays)}
+        notes = {"fingerprint": fingerprint, "checksum": _checksum(arrays), "warnings": json.dumps(seen.warnings)}
+        with atomic_write(self._path(frame), self._folder) as temp:
+            temp.write_bytes(safetensors.numpy.save(arrays, notes))
+        self._checksums.save(self._folder)
+
+
+def _checksum(arrays: dict[str, np.ndarray]) -> str:
+    return checksum(b"".join(array.tobytes() for array in arrays.values()))
