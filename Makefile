@@ -59,6 +59,7 @@ benchmark: $(PLAYER)
 	$(BIN)/python -m benchmarks.decode
 	$(BIN)/python -m benchmarks.player
 	$(BIN)/python -m benchmarks.wardrobe
+	$(BIN)/python -m benchmarks.skeleton
 	$(BIN)/python -m benchmarks.input
 	$(BIN)/python -m benchmarks.video_input
 	$(BIN)/python -m benchmarks.resume

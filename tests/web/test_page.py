@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 from tests.support.commands import volucap
-from tests.support.figures import BLUE, GREEN, RED, figure, figure_frames, place_of, shown_frame
+from tests.support.figures import BLUE, GREEN, RED, balls, figure, figure_frames, place_of, shown_frame
 from tests.support.moving_splats import moving_frames
 from tests.support.player import hosting, message, opened, picture, player, wait_until, write_groups
+from tests.support.skeletons import standing, write_beside
 from tests.support.stored_runs import write_counting_wav
 from volucap_gs import open_sequence
 from volucap_gs.render.renderer import Renderer
@@ -218,3 +219,17 @@ def test_a_cut_page_a_site_without_a_server_and_no_webgl_say_so(page, figure_pag
     without = b"<script>HTMLCanvasElement.prototype.getContext = () => null</script></head>"
     (old := tmp_path / "old.html").write_bytes(text.replace(b"</head>", without))
     assert "no WebGL2" in message(opened(page, old))
+
+
+def test_the_skeleton_is_in_the_page_and_shows_when_it_is_switched_on(page, tmp_path):
+    frames = [SplatFrame(n, balls([[0, 1.7, 0], [0, 0.1, 0]], [RED, BLUE], 0.05), np.arange(2)) for n in (1, 2)]
+    vgs = write_groups(tmp_path / "take.vgs", [frames])
+    write_beside(open_sequence(vgs), vgs, {1: [standing(1, -0.2)], 2: [standing(1, 0.2)]})
+    opened(page, exported(vgs, tmp_path / "take.html"))
+    wait_until(page, "p.take.skeleton.isLoaded")
+    assert place_of(picture(page), GREEN) is None
+    page.get_by_role("button", name="Settings").click()
+    page.get_by_label("Skeleton").check()
+    before = place_of(picture(page), GREEN)
+    player(page, "p.seek(2)")
+    assert place_of(picture(page), GREEN)[0] > before[0] + 20

@@ -15,7 +15,7 @@ from volucap_gs.skeleton import search
 from volucap_gs.skeleton.contours import Contours, SmallMask, contour_rays
 from volucap_gs.skeleton.crops import FrameImages
 from volucap_gs.skeleton.detection import SAME_PERSON, Detection, Detector, spread_out
-from volucap_gs.skeleton.landmarks import distance_between
+from volucap_gs.skeleton.landmarks import HIPS, distance_between
 from volucap_gs.skeleton.networks import Networks
 
 _SILHOUETTE_VIEWS = 24
@@ -84,7 +84,7 @@ class Observer:
             add(guess, [other for other in guesses if other is not guess])
         for place in self._places(number, images, small, known):
             rough = detector.search(place, known) if len(search.unexplained(place[None], known)) else None
-            if rough is not None and is_new(rough):
+            if rough is not None and is_new(rough) and search.are_on_stage(rough[HIPS], images.cameras).any():
                 add(rough, known)
         people = [detector.with_hands(body, [each for each in known if each is not body.points]) for body in bodies]
         contours = Contours.of(cameras, in_parallel(contour_rays, small))

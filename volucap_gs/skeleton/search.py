@@ -15,7 +15,7 @@ from volucap_gs.skeleton.crops import are_seen
 # In metres.
 _VOXEL, _GRID, _HIP_HEIGHT, _MAX_REACH = 0.1, 0.7, 0.95, 6.0
 _EXPLAINED, _COLUMN = 0.35, 0.3
-_MIN_VOXELS, _MAX_PLACES = 15, 12
+_MIN_VOXELS, _MAX_PLACES, _ON_STAGE_VIEWS = 15, 12, 6
 _MIN_SEEN, _MIN_INSIDE = 0.3, 0.9  # of the cameras, and of those that see a point
 
 
@@ -25,10 +25,15 @@ def _lattice(stage: StageSpace, spacing: float, heights: NDArray) -> NDArray:
     return np.stack(np.meshgrid(across + stage.focus[0], heights, across + stage.focus[2]), -1).reshape(-1, 3)
 
 
+def are_on_stage(points: NDArray, cameras: Sequence[Camera]) -> NDArray:
+    """Crew at the room's edge are in view of a few cameras only."""
+    return np.sum([are_seen(camera, points) for camera in cameras], 0) >= min(_ON_STAGE_VIEWS, len(cameras) // 2 + 1)
+
+
 def on_a_grid(stage: StageSpace, cameras: Sequence[Camera]) -> NDArray:
     """Hip heights all over the floor, from the centre outwards."""
     places = _lattice(stage, _GRID, np.array([_HIP_HEIGHT if stage.has_floor else stage.focus[1]]))
-    places = places[sum(are_seen(camera, places) for camera in cameras) >= max(2, _MIN_SEEN * len(cameras))]
+    places = places[are_on_stage(places, cameras)]
     return places[np.argsort(np.linalg.norm(places - stage.focus, axis=1))]
 
 

@@ -1,0 +1,29 @@
+"""CPU time a frame of `skeleton`, on generated 6K images from 42 cameras and on a take of small ones."""
+
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.studio_take import chosen_folder, studio_take
+from volucap_gs.config.arguments import TakeArguments
+from volucap_gs.pipeline.skeleton import SkeletonOptions, find_skeletons
+from volucap_gs.synthetic.generate import write_take
+from volucap_gs.synthetic.options import DemoOptions
+
+
+def cpu_seconds(take: Path, last: int) -> float:
+    with TemporaryDirectory() as out:
+        started = time.process_time()
+        find_skeletons(
+            str(take), TakeArguments(frames=f"1-{last}", out_root=Path(out)), SkeletonOptions(), lambda _: None
+        )
+        return time.process_time() - started
+
+
+with chosen_folder(__doc__) as folder, TemporaryDirectory() as small:
+    write_take(Path(small, "take"), DemoOptions(frames=6))
+    cpu_seconds(Path(small, "take"), 1)  # compiles the kernel, and downloads the models
+    for label, take, last in ("450x600", Path(small, "take"), 6), ("6K", studio_take(folder), 2):
+        first = cpu_seconds(take, 1)
+        further = (cpu_seconds(take, last) - first) / (last - 1)
+        print(f"{label}: {first:.1f} s for one frame, and {further:.1f} s for each further, with reading")
