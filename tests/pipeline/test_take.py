@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import shutil
@@ -12,6 +13,7 @@ from tests.support.takes import SMALL, contents, copy_of, request_for, run_take,
 from volucap_gs.core.errors import UserError
 from volucap_gs.io.splats.ply import read_ply
 from volucap_gs.pipeline.take import train_take
+from volucap_gs.render.target_cache import TargetCache
 from volucap_gs.runs import frame_plan
 from volucap_gs.runs.events import FrameFinished, FrameStarted, Planned
 from volucap_gs.runs.folder import RunFolder
@@ -273,3 +275,15 @@ def test_a_new_plate_redoes_only_frames_whose_masks_come_from_it(take, out, mask
     run_take(take, out, frames="1", masks=masks, over_plate=False)
     retouch(take / "cleanplate/CAM05.jpg")
     assert trained_frames(take, out, frames="1", masks=masks, over_plate=False) == redone
+
+
+def test_no_frames_images_wait_for_the_garbage_collector(take, out):
+    """It may not come by for dozens of frames, and a 4K frame holds gigabytes of the device."""
+    gc.collect()
+    gc.disable()
+    before = [each for each in gc.get_objects() if type(each) is TargetCache]
+    try:
+        run_take(take, out)
+        assert not [each for each in gc.get_objects() if type(each) is TargetCache and each not in before]
+    finally:
+        gc.enable()

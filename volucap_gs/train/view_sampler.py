@@ -28,6 +28,12 @@ class ViewSampler(Protocol):
     def next(self, shrink: int) -> Target: ...
 
 
+def _rounds(count: int, rng: np.random.Generator) -> Iterator[int]:
+    """Not a method: that cycle would keep a frame's images on the device until the garbage collector came by."""
+    while True:
+        yield from rng.permutation(count).tolist()
+
+
 class ShuffledViews:
     """Samples a frame's views in shuffled epochs, so that each is used equally often."""
 
@@ -36,12 +42,8 @@ class ShuffledViews:
         self.subject_pixels = mean_subject_pixels(views)
         self.are_masked = all(view.is_masked for view in views)
         self.targets = targets
-        self._order = self._rounds(rng)
+        self._order = _rounds(len(self.views), rng)
         self._by_shrink: dict[int, list[Target]] = {}
-
-    def _rounds(self, rng: np.random.Generator) -> Iterator[int]:
-        while True:
-            yield from rng.permutation(len(self.views)).tolist()
 
     def replace_views(self, views: Sequence[View]) -> None:
         """By the same cameras' views, in the same order."""
