@@ -9,7 +9,8 @@ path, row = sys.argv[1], int(sys.argv[2])
 bpy.ops.wm.read_factory_settings(use_empty=True)
 bpy.context.scene.render.fps = 25
 if path.endswith(".bvh"):
-    bpy.ops.import_anim.bvh(filepath=path, frame_start=0)
+    bpy.ops.import_anim.bvh(filepath=path)
+    row += 1  # it starts a BVH at frame 1, and a glTF at 0
 else:
     bpy.ops.import_scene.gltf(filepath=path)
 bpy.context.scene.frame_set(row)

@@ -51,10 +51,8 @@ def test_the_demos_figure_which_is_not_the_fitted_body(tmp_path):
         for n in range(1, 7)
     }
     joints = limb_joints(found(tmp_path / "demo", tmp_path / "a.json", tmp_path, "--axes", "calibration"))
-    print(
-        f"\nThe demo: {1000 * (error := mean_error(joints, truth)):.1f} mm",
-        np.mean([np.linalg.norm(joints[n][1] - truth[n][0], axis=1) for n in truth], 0).round(3),
-    )
+    error = mean_error(joints, truth)
+    print(f"\nThe demo: {1000 * error:.1f} mm")
     assert error <= 0.025
 
 

@@ -8,7 +8,7 @@ export interface SkeletonData {
   frames: Record<string, { id: number; joints: Record<string, number[]>; confidence: Record<string, number> }[]>;
 }
 
-const COLOURS = [0x50ff50, 0xffbe46, 0x5ab4ff, 0xff6edc];
+const COLOURS = [0x28ff28, 0xffbe46, 0x5ab4ff, 0xff6edc];
 const HIDDEN = 0xff3232;
 const LOW_CONFIDENCE = 0.3;
 const [MAX_RADIUS, RADIUS_A_LENGTH] = [0.01, 0.08];
