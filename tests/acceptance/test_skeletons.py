@@ -40,19 +40,27 @@ def test_a_run_gives_as_good_a_skeleton(reference, tracked_rec008, runs, tmp_pat
     assert error <= 0.015
 
 
-def test_the_demos_figure_which_is_not_the_fitted_body(tmp_path):
-    write_take(tmp_path / "demo", options := DemoOptions(frames=6))
+@pytest.mark.parametrize("scenario", ["solo", "duo", "exit"])
+def test_the_demos_figure_which_is_not_the_fitted_body(tmp_path, scenario):
+    """Alone; face to face with another, at under half a metre; and leaving and coming back."""
+    write_take(tmp_path / "demo", options := DemoOptions(frames=6, scenario=scenario))
     limbs = (skeleton.LEFT_ARM, skeleton.RIGHT_ARM), (skeleton.LEFT_LEG, skeleton.RIGHT_LEG)
     bones = [
         ((limb.upper, limb.lower, limb.tip)[k], limb.joints[k]) for pair in limbs for k in range(3) for limb in pair
     ]
     truth = {
-        n: np.array([[transform_points(pose[bone], at) for bone, at in bones] for pose in poses_of(options, n)])
+        n: np.array(
+            [
+                [transform_points(pose[bone], at) for bone, at in bones]
+                for pose in poses_of(options, n)
+                if pose is not None
+            ]
+        )
         for n in range(1, 7)
     }
     joints = limb_joints(found(tmp_path / "demo", tmp_path / "a.json", tmp_path, "--axes", "calibration"))
     error = mean_error(joints, truth)
-    print(f"\nThe demo: {1000 * error:.1f} mm")
+    print(f"\nThe demo, {scenario}: {1000 * error:.1f} mm")
     assert error <= 0.025
 
 

@@ -37,6 +37,6 @@ def test_the_whole_delivery_fits(name, format, megabytes, tmp_path):
     files = list((tmp_path / "out").rglob("[!.]*.*"))
     assert {".wav", ".glb"} < {path.suffix for path in files}
     assert 0.85 < sum(path.stat().st_size for path in files) / 1e6 / megabytes <= 1
-    with pytest.raises(UserError, match=r"--total-mb 0\.01 is under .* of sound and proxy"):
+    with pytest.raises(UserError, match=r"--total-mb 0\.01 is under .* of the other files"):
         export_sequence(take, tmp_path / "none" / name, total_mb=0.01, **options)
     assert not (tmp_path / "none").exists()

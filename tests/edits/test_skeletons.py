@@ -23,14 +23,14 @@ def on_the_joints(number):
 @pytest.fixture
 def run(tmp_path):
     folder = write_run(tmp_path / "run", list(map(on_the_joints, MOTION))).path
-    write_beside(open_sequence(folder), folder / "REC001", MOTION)
+    write_beside(open_sequence(folder), folder / "REC001", MOTION, {1: "an image"})
     return folder
 
 
 def test_the_skeleton_follows_every_edit_and_goes_with_the_export(run, tmp_path):
     flags = {"performer": 2, "frames": "2-8", "reverse": True, "hold_in_place": True, "turn": 30, "move": "1,0,0"}
-    export_sequence(run, tmp_path / "out", format="ply", **flags)
-    for frame in (exported := open_sequence(tmp_path / "out")):
+    export_sequence(run, tmp_path / "out", format="ply", axes="z-up", **flags)
+    for frame in (exported := open_sequence(tmp_path / "out", ply_axes="z-up")):
         (pose,) = exported.poses_at(frame.number)
         assert (pose.id, pose.heading) == (2, pytest.approx(30, abs=0.01))
         assert_allclose(frame.splats.means, pose.positions, atol=1e-4)
@@ -45,7 +45,7 @@ def test_place_faces_the_performer_front_unless_the_skeleton_is_turned_off(run):
 
 
 def test_a_performer_who_is_not_there_is_refused(run, tmp_path):
-    with pytest.raises(UserError, match=r"--performer 3 .* choose from 1, 2"):
+    with pytest.raises(UserError, match=r"--performer 3 .* has 1, 2"):
         edit_sequence(run, performer=3)
     with pytest.raises(UserError, match="needs the take's skeleton"):
         edit_sequence(write_groups(run / "edited.vgs", [[on_the_joints(1)]]), performer=1)
@@ -65,3 +65,11 @@ def test_rays_name_the_part_that_they_pass_through():
     assert part_along(origin, ray, [standing(1)]) == "the left forearm"
     assert part_along(origin, ray, [standing(1, -3), standing(2, 1.16)]) == "performer 2's right forearm"
     assert part_along(origin, ray, [standing(1, 3)]) is None
+
+
+def test_an_exports_skeleton_is_never_taken_for_the_runs_nor_left_with_another_export(run, tmp_path, caplog):
+    export_sequence(run, tmp_path / "REC001.vgs", move="2,0,0")
+    (run / "REC001.skeleton.json").unlink()
+    assert not open_sequence(run).has_skeleton and "is not used" in caplog.text
+    with pytest.raises(UserError, match=r"REC001\.skeleton\.json would go with this export"):
+        export_sequence(run, tmp_path / "REC001.vgs", overwrite=True)

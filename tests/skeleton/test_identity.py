@@ -37,3 +37,8 @@ def test_who_leaves_and_comes_back_elsewhere_is_known_by_their_build():
 def test_a_doll_and_a_jumble_are_no_people():
     assert is_person(seen(0).points) and is_person(seen(0, size=0.65).points)
     assert not is_person(seen(0, size=0.3).points) and not is_person(RNG.permutation(seen(0).points))
+
+
+def test_motion_is_not_carried_across_a_gap_in_the_frames():
+    people = {n: [seen(0.01 * (n % 100), 0), seen(1 - 0.01 * (n % 100), 0.2)] for n in (0, 1, 2, 100, 101, 102)}
+    assert [depths(track) for track in identify(people, 25)] == [{0}, {0.2}]

@@ -44,8 +44,8 @@ def standing(id, x=0.0, degrees=0.0, bend=0.0, seed=0):
     return pose.moved(Similarity(1, Rotation.from_euler("y", degrees, True).as_matrix(), np.array([x, 0, 0])))
 
 
-def write_beside(sequence, path, motion):
-    write_skeleton_json(path.with_suffix(".skeleton.json"), motion, sequence.facts, Axes.Y_UP)
+def write_beside(sequence, path, motion, images=()):
+    write_skeleton_json(path.with_suffix(".skeleton.json"), motion, sequence.facts, Axes.Y_UP, dict(images))
 
 
 def limb_joints(path):

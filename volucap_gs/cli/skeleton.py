@@ -30,7 +30,7 @@ def skeleton(
     *,
     arguments: TakeArguments,
 ) -> None:
-    """Find each performer's 3D pose in every frame. The same command resumes."""
+    """Find each performer's 3D pose in every frame. After a stop, the same command resumes."""
     from volucap_gs.cli.display import Display
     from volucap_gs.pipeline.skeleton import SkeletonOptions, find_skeletons
 

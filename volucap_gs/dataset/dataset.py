@@ -20,7 +20,7 @@ from volucap_gs.imaging.views import cut_view, subject_window
 from volucap_gs.io.colmap.sequence import read_frame_model
 from volucap_gs.io.media.image_reader import ImageReader, jpeg_reduction
 from volucap_gs.io.media.images import UnreadableImage
-from volucap_gs.io.skeletons.json_file import read_motion
+from volucap_gs.io.skeletons.json_file import read_skeleton_json
 from volucap_gs.masks.matte import Matte
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.points import Points
@@ -59,9 +59,11 @@ class Dataset:
 
     @cached_property
     def motion(self) -> Motion:
-        """The take's skeleton. It only words warnings, so one that is missing or damaged is empty."""
+        """The take's skeleton. It only words warnings, so one that is missing, damaged or another's is empty."""
         with suppress(UserError):
-            return read_motion(self.take.skeleton, self.stage.from_calibration) if self.take.skeleton else {}
+            stored = read_skeleton_json(self.take.skeleton) if self.take.skeleton else None
+            if stored and stored.is_from_footage_on(self.stage.from_calibration):
+                return stored.motion
         return {}
 
     @cached_property

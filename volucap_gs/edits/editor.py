@@ -21,8 +21,9 @@ from volucap_gs.scene.box import Box
 from volucap_gs.scene.sequence import SplatSequence
 from volucap_gs.scene.splat_frame import SplatFrame
 from volucap_gs.scene.timing import span_of
-from volucap_gs.sequences.opening import at_rate, attach_skeleton, open_sequence
+from volucap_gs.sequences.opening import at_rate, open_sequence
 from volucap_gs.sequences.resampled import Resampled
+from volucap_gs.sequences.skeletons import attach_skeleton
 from volucap_gs.sequences.slicing import SequenceSlice
 
 
@@ -75,6 +76,8 @@ class Editor:
             )
         crop, remove = (list(map(Box.between, boxes)) for boxes in (edit.crop, edit.remove))
         sliced = SequenceSlice(sequence, frames, crop=crop, remove=remove)
+        if sliced.has_skeleton and (unknown := [frame for frame in frames if not sliced.poses_at(frame)]):
+            self._listener(Warned(f"The skeleton has nobody in frames {listed_ranges(unknown)}."))
         return OnePerformer(sliced, edit.performer) if edit.performer else sliced
 
     def _finish(self, sequence: SplatSequence, edit: TakeEdit, table: NDArray | None) -> SplatSequence:

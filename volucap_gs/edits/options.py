@@ -130,7 +130,7 @@ class Edit(TakeEdit):
     def require_splats(self, count: int) -> None:
         """Edits that leave nothing of any frame are a mistake."""
         if self.cuts_splats and not count:
-            cause = (
-                "--crop and --remove leave" if self.crop or self.remove else "The chosen objects and performers leave"
-            )
+            cause = "--crop and --remove leave" if self.crop or self.remove else "The chosen objects leave"
+            if self.performer and not (self.crop or self.remove):
+                raise UserError("--performer leaves no splats: check in the viewer that the skeleton lies on them.")
             raise UserError(f"{cause} no splats: give places in metres, Y up, as inspect shows them.")

@@ -3,8 +3,7 @@
 import numpy as np
 
 from volucap_gs.core.errors import UserError
-from volucap_gs.core.listing import listed, listed_ranges
-from volucap_gs.core.notices import notice
+from volucap_gs.core.listing import listed
 from volucap_gs.geometry.voxels import Voxels
 from volucap_gs.scene.humanoid import SEGMENTS
 from volucap_gs.scene.pose import Pose, segment_distances
@@ -29,10 +28,8 @@ class OnePerformer(DerivedSequence):
         motion, self._id = motion_of(source), id
         if id not in (ids := sorted({pose.id for poses in motion.values() for pose in poses})):
             raise UserError(
-                f"--performer {id} is not in these frames: choose from {listed(map(str, ids)) or 'others'}."
+                f"--performer {id} is not in these frames, where the skeleton has {listed(map(str, ids)) or 'nobody'}."
             )
-        if unknown := [frame for frame, poses in motion.items() if not poses]:
-            notice(f"The skeleton has nobody in frames {listed_ranges(unknown)}, so --performer leaves them empty.")
 
     def poses_at(self, frame: float) -> list[Pose]:
         return [pose for pose in self.source.poses_at(frame) if pose.id == self._id]

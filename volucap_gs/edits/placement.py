@@ -51,7 +51,7 @@ class Placed(DerivedSequence):
         for number in self.frames[_FLOOR_STRIDE::_FLOOR_STRIDE][:_FLOOR_SAMPLES]:  # the take may start in a jump
             if len(splats := self.source.at(number).splats):
                 feet[1] = min(feet[1], _feet(splats)[1])
-        poses = self.source.poses_at(first.number)
+        poses = next(filter(None, map(self.source.poses_at, self.frames)), None) if self.has_skeleton else None
         return self._from_origin @ _turned(-poses[0].heading if poses else 0) @ Similarity(translation=-feet)
 
     def at(self, frame: float) -> SplatFrame:

@@ -56,7 +56,7 @@ def export_sequence(source: SplatSequence, edit: Edit, options: ExportOptions, l
             lines["Sound"] = str(delivery.sound.out)
         if delivery.skeleton:
             beside += publishing.enter_context(delivery.skeleton.publish())
-            write_skeleton_json(beside[-1], motion, sequence.facts, options.chosen_axes)
+            write_skeleton_json(beside[-1], motion, sequence.facts, options.chosen_axes, {})
             lines["Skeleton"] = str(delivery.skeleton.out)
         if proxy := delivery.splats if format is Format.GLTF else delivery.proxy:
             beside += publishing.enter_context(proxy.publish())

@@ -70,7 +70,7 @@ class ExportOptions(StrictModel):
             return SizeLimit(1e6 * self.target_mb, "--target-mb", self.target_mb)
         if self.total_mb and 1e6 * self.total_mb <= bytes_beside:
             raise UserError(
-                f"--total-mb {self.total_mb:g} is under the {size_text(bytes_beside)} of sound and proxy: raise it."
+                f"--total-mb {self.total_mb:g} is under the {size_text(bytes_beside)} of the other files: raise it."
             )
         return SizeLimit(1e6 * self.total_mb - bytes_beside, "--total-mb", self.total_mb) if self.total_mb else None
 

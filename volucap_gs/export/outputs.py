@@ -15,8 +15,7 @@ from volucap_gs.io.skeletons import json_file
 from volucap_gs.io.splats.ply_sequence import ply_files
 from volucap_gs.io.splats.stored_frames import sidecar_path
 from volucap_gs.io.splats.usd import load_usd
-from volucap_gs.runs.folder import RunFolder
-from volucap_gs.runs.sequence import plan_of
+from volucap_gs.runs.sequence import plan_of, require_outside_runs
 from volucap_gs.scene.sequence import SplatSequence
 from volucap_gs.sequences.derived import original_of
 from volucap_gs.sequences.resampled import Resampled
@@ -61,9 +60,7 @@ def _require_input_safe(outputs: OutputSet, source: Path) -> None:
         outputs.require_apart_from(
             path for path in children(source) if path.suffix.lower() in (".ply", ".vgs") or path in frames
         )
-    for run in absolute(first).parents:
-        if any(folder.is_relative_to((run / own).resolve()) for own in RunFolder.OWN_FOLDERS) and plan_of(run):
-            raise UserError(f"{outputs.out} is among the files of the run {run}: choose another --out.")
+    require_outside_runs(outputs)
 
 
 @dataclass(frozen=True)
@@ -108,6 +105,10 @@ def _sound_output(sequence: SplatSequence, sidecar: Path) -> OutputSet | None:
 
 def _skeleton_output(sequence: SplatSequence, sidecar: Path) -> OutputSet | None:
     if not sequence.has_skeleton:
+        if sidecar.is_file():
+            raise UserError(
+                f"{sidecar} would go with this export, which has no skeleton: move it, or choose another --out."
+            )
         return None
     if any(sidecar.resolve() == path.resolve() for path in sequence.paths):
         notice(f"{sidecar} is the input's skeleton, so the export gets none: choose another --out for one.")

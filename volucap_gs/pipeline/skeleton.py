@@ -1,7 +1,7 @@
 """`skeleton`: observes each frame, fits each performer, and writes the result."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cache
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from volucap_gs.body.model import load_body
-from volucap_gs.config.arguments import TakeArguments
+from volucap_gs.config.arguments import SourceArguments, TakeArguments, ViewArguments
 from volucap_gs.config.settings import Settings
 from volucap_gs.core.choices import Axes, MaskSource
 from volucap_gs.core.errors import FrameError, UserError
@@ -23,7 +23,7 @@ from volucap_gs.io.media.images import write_image
 from volucap_gs.io.skeletons.json_file import SUFFIX
 from volucap_gs.pipeline.configure import open_named_take
 from volucap_gs.runs.events import Listener, Planned, Progressed, Warned
-from volucap_gs.runs.sequence import plan_of
+from volucap_gs.runs.sequence import plan_of, require_outside_runs
 from volucap_gs.scene.pose import Motion, part_along
 from volucap_gs.scene.sequence import SequenceFacts, SplatSequence
 from volucap_gs.sequences.opening import open_sequence
@@ -64,6 +64,9 @@ class _Source:
 
 def _open_source(name: str, arguments: TakeArguments) -> _Source:
     if plan := plan_of(Path(name)):
+        flags = [each for group in (SourceArguments, ViewArguments) for each in fields(group) if each.name != "root"]
+        if given := next((each.name for each in flags if getattr(arguments, each.name) is not None), None):
+            raise UserError(f"A run has its own input flags: leave out --{given.replace('_', '-')}, or give the take.")
         if not (dataset := open_run_dataset(Path(name))):
             raise UserError(f"The take of {name} is no longer readable at {plan.source}: give the take itself.")
         settings = Settings(
@@ -125,6 +128,7 @@ def find_skeletons(name: str, arguments: TakeArguments, options: SkeletonOptions
     sheet = [OutputSet.single(options.sheet)] if options.sheet else []
     for each in skeleton_outputs(out), *sheet:
         each.require_apart_from([take.calibration, *(shot.image for shot in take.shots[frames[0]].values())])
+        require_outside_runs(each)
         each.require_free(arguments.overwrite)
     for warning in take.warnings:
         listener(Warned(warning))
@@ -147,12 +151,13 @@ def find_skeletons(name: str, arguments: TakeArguments, options: SkeletonOptions
     if not performers:
         raise UserError(
             f"No person was found in {take.name}, frames {listed_ranges(frames)}. If there is one, "
-            "check the calibration, its up and its scale with `volucap-gs calib show`."
+            "it needs cameras from several sides, and the right up and scale: see `volucap-gs calib show`."
         )
     facts = SequenceFacts(take.name, take.fps, take.start_timecode, dataset.stage.from_calibration)
     (outputs := skeleton_outputs(out, len(performers))).require_free(arguments.overwrite)
     with outputs.publish() as temp_files:
-        write_skeleton(temp_files, motion, facts.starting_later(min(motion) - take.frames[0]), options.axes)
+        images = {frame: store.image_checksum(frame) for frame in motion}
+        write_skeleton(temp_files, motion, facts.starting_later(min(motion) - take.frames[0]), options.axes, images)
     for each in sheet:
         with each.publish() as (temp_file,):
             write_image(temp_file, contact_sheet(dataset, motion))

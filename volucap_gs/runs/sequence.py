@@ -9,7 +9,9 @@ from volucap_gs.codec.group import Group
 from volucap_gs.codec.vgs_sequence import VgsSequence
 from volucap_gs.core.checksums import ChecksumCache
 from volucap_gs.core.errors import UserError
+from volucap_gs.core.names import absolute
 from volucap_gs.core.notices import notice
+from volucap_gs.core.outputs import OutputSet
 from volucap_gs.core.parsing import frames_text
 from volucap_gs.io.splats.stored_frames import look_up_frame
 from volucap_gs.runs.folder import RunFolder
@@ -31,6 +33,15 @@ def plan_of(path: Path) -> Plan | None:
             "give its .vgs, or train it again with --overwrite."
         )
     return plan
+
+
+def require_outside_runs(outputs: OutputSet) -> None:
+    """An output may go into a run's folder, but not among the run's own files."""
+    first = absolute(outputs.files[0])
+    for run in first.parents:
+        is_inside = any(first.parent.resolve().is_relative_to((run / own).resolve()) for own in RunFolder.OWN_FOLDERS)
+        if is_inside and plan_of(run):
+            raise UserError(f"{outputs.out} is among the files of the run {run}: choose another --out.")
 
 
 class RunSequence(SplatSequence):

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate
 from typing import Self
 
 import numpy as np
@@ -91,12 +92,11 @@ def blended(own: Sequence[Pose], others: Sequence[Pose], weight: float) -> list[
 
 
 def by_performer(motion: Motion) -> dict[int, list[Pose]]:
-    """A pose for every frame from the first to the last. Gaps are interpolated, and the ends are held."""
-    filled = {}
+    """A pose for every frame from the first to the last. Gaps are interpolated, and an absence is held."""
+    filled, places = {}, np.interp(range(min(motion), max(motion) + 1), list(motion), range(len(motion)))
     for id in sorted({pose.id for poses in motion.values() for pose in poses}):
-        known = {frame: pose for frame, poses in motion.items() for pose in poses if pose.id == id}
-        poses = list(known.values())
-        places = np.interp(range(min(motion), max(motion) + 1), list(known), range(len(known)))
+        own = [next((pose for pose in poses if pose.id == id), None) for poses in motion.values()]
+        poses = list(accumulate(own, lambda last, pose: pose or last, initial=next(filter(None, own))))[1:]
         filled[id] = [poses[math.floor(at)].towards(poses[math.ceil(at)], at % 1) for at in places]
     return filled
 

@@ -11,19 +11,17 @@ from volucap_gs.core.choices import Axes
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.listing import listed
 from volucap_gs.core.names import absolute, children
-from volucap_gs.core.notices import notice
 from volucap_gs.core.parsing import parse_rate
 from volucap_gs.deformation.model_file import SUFFIX, ModelSequence
-from volucap_gs.io.skeletons import json_file
 from volucap_gs.io.splats import ply_sequence
 from volucap_gs.io.splats.ply_sequence import PlySequence, ply_files
-from volucap_gs.io.splats.stored_frames import sidecar_path
 from volucap_gs.runs.folder import RunFolder
 from volucap_gs.runs.sequence import RunSequence, plan_of
 from volucap_gs.runs.staleness import warn_if_out_of_date
 from volucap_gs.scene.sequence import SplatSequence
 from volucap_gs.sequences.derived import original_of
 from volucap_gs.sequences.resampled import Resampled
+from volucap_gs.sequences.skeletons import find_skeleton
 from volucap_gs.sequences.slicing import SequenceSlice
 
 _KINDS = "give a run's folder, a .vgs, a .4dgs, a PLY, an SPZ or a folder of either"
@@ -41,34 +39,8 @@ def open_sequence(path: Path, ply_axes: Axes | None = None, fps: float | str | N
     if (ply_axes or fps is not None) and not isinstance(sequence, PlySequence):
         raise UserError(f"{path} knows its own axes and frame rate: leave out --from-axes and --fps.")
     sequence.paths = [path, sequence.sound.path] if sequence.sound else [path]
-    _find_skeleton(sequence, path)
+    find_skeleton(sequence, path)
     return sequence if fps is None else at_rate(sequence, fps)
-
-
-def _is_result_of(run: Path, path: Path) -> bool:
-    """Not an export that only lies in the run's folder, which may have been edited."""
-    if not (plan := RunFolder(run, "").plan()):
-        return False
-    folder, path = RunFolder(run, plan.take), absolute(path)
-    return path in (run, folder.vgs_path, folder.deformation_path) or folder.ply_folder in (path, path.parent)
-
-
-def _find_skeleton(sequence: SplatSequence, path: Path) -> None:
-    """One that is named like it; or for a run, like its take, in its folder or the one above."""
-    places = [sidecar_path(path, path.is_dir()).with_suffix(json_file.SUFFIX)]
-    if run := next((each for each in (absolute(path), *absolute(path).parents[:2]) if _is_result_of(each, path)), None):
-        places += [folder / f"{sequence.facts.name}{json_file.SUFFIX}" for folder in (run, run.parent)]
-    if found := next(filter(Path.is_file, places), None):
-        try:
-            attach_skeleton(sequence, found)
-        except UserError as error:
-            notice(str(error))
-
-
-def attach_skeleton(sequence: SplatSequence, path: Path) -> None:
-    stage = None if isinstance(original_of(sequence), PlySequence) else sequence.facts.stage_from_calibration
-    sequence.motion = json_file.read_motion(path, stage)
-    sequence.has_skeleton, sequence.paths = True, [*sequence.paths, path]
 
 
 def at_rate(sequence: SplatSequence, fps: float | str) -> SplatSequence:

@@ -15,6 +15,7 @@ from volucap_gs.skeleton import landmarks
 from volucap_gs.skeleton.crops import FrameImages, Region, are_seen
 from volucap_gs.skeleton.landmarks import HIPS, INDEXES, LIMBS, PINKIES, SHOULDERS, WRISTS
 from volucap_gs.skeleton.networks import Network, Networks
+from volucap_gs.skeleton.occlusion import Spheres, without_others
 from volucap_gs.skeleton.triangulation import triangulate
 
 _BODY_VIEWS, _SEARCH_VIEWS, _HAND_VIEWS = 16, 6, 10
@@ -22,9 +23,9 @@ _BODY_VIEWS, _SEARCH_VIEWS, _HAND_VIEWS = 16, 6, 10
 _BODY_SIDE, _HAND_SIDE = 2.4, 0.32
 _BODY_TOLERANCE, _SEARCH_TOLERANCE, _HAND_TOLERANCE = 0.05, 0.1, 0.015
 _OFF_CENTRE, _SAME_WRIST = 0.15, 0.07
-_HIDING_RADIUS = 0.18
 SAME_PERSON = 0.2
 _MIN_LIMB_JOINTS, _SIZES, _MAX_DISPROPORTION = 7, (0.5, 1.35), 0.25
+_MAX_STRETCH = 0.35  # of a bone's length, as a logarithm
 
 
 class Detection(NamedTuple):
@@ -69,25 +70,29 @@ def _body_region(points: NDArray) -> Region:
     return Region(hips, normalized(shoulders - hips), _BODY_SIDE * _size(points))
 
 
-def _visibility(camera: Camera, points: NDArray, obstacles: NDArray) -> float:
-    rays, offsets = points - camera.centre, obstacles - camera.centre
-    depths = np.linalg.norm(rays, axis=1, keepdims=True)
-    along = (rays / depths) @ offsets.T
-    is_hidden = (along < depths - 0.1) & (np.square(offsets).sum(1) - along**2 < _HIDING_RADIUS**2)
-    return float((are_seen(camera, points) * np.where(is_hidden.any(1), 0.4, 1)).mean())
+def _plausible(body: Detection) -> Detection:
+    """Without a limb's landmarks from its first bone of the wrong length on: they are someone else's."""
+    is_wrong = np.abs(np.log(landmarks.bone_lengths(body.points) / _size(body.points))) > _MAX_STRETCH
+    is_kept = np.ones(landmarks.BODY, bool)
+    for bone, beyond in enumerate(landmarks.BEYOND_BONES):
+        is_kept[np.array(beyond)[:, is_wrong[bone]]] = False
+    return Detection(np.where(is_kept[:, None], body.points, np.nan), body.confidence * is_kept)
 
 
 class Detector:
     def __init__(self, networks: Networks, images: FrameImages) -> None:
         self._networks, self._images = networks, images
 
-    def _triangulated(self, network: Network, region: Region, cameras: list[Camera], tolerance: float) -> Detection:
+    def _triangulated(
+        self, network: Network, region: Region, cameras: list[Camera], tolerance: float, own: Spheres, others: Spheres
+    ) -> Detection:
         def look(camera: Camera) -> tuple[NDArray, NDArray, NDArray] | None:
             try:
-                places, scores = network(self._images.crop(camera, region, network.side))
+                crop = self._images.crop(camera, region, network.side)
             except UnreadableImage as error:
                 self._images.faults.append(f"{camera.name} is left out: {error}")
                 return None
+            places, scores = network(without_others(crop, camera, region, own, others))
             points = region.points(camera, places)
             return camera.centre, normalized(points - camera.centre), scores * are_seen(camera, points)
 
@@ -96,43 +101,47 @@ class Detector:
         origins, directions, scores = map(np.array, zip(*views, strict=True))
         return Detection(*triangulate(origins, directions.swapaxes(0, 1), scores.T, tolerance))
 
-    def _cameras(self, points: NDArray, obstacles: Sequence[NDArray], count: int) -> list[Camera]:
-        cameras, others = self._images.cameras, _known(np.concatenate([np.zeros((0, 3)), *obstacles]))
-        visibility = np.array([_visibility(camera, points, others) for camera in cameras])
-        return spread_out(cameras, points.mean(0), count, visibility**2 * (visibility > 0.3))
+    def _cameras(self, points: NDArray, obstacles: Spheres, count: int) -> list[Camera]:
+        visibility = np.array([obstacles.visibility(camera, points) for camera in self._images.cameras])
+        return spread_out(self._images.cameras, points.mean(0), count, visibility**3 * (visibility > 0.3))
 
-    def search(self, centre: NDArray, others: Sequence[NDArray]) -> NDArray | None:
-        """The rough landmarks of someone who stands near `centre`."""
-        cameras = self._cameras(centre + np.linspace(-0.7, 0.7, 5)[:, None] * UP, others, _SEARCH_VIEWS)
+    def search(self, centre: NDArray, people: Sequence[NDArray]) -> NDArray | None:
+        """The rough landmarks of someone who stands near `centre`, and is none of `people`."""
+        column, others = centre + np.linspace(-0.8, 0.8, 9)[:, None] * UP, Spheres.of(people)
+        cameras, own = self._cameras(column, others, _SEARCH_VIEWS), Spheres(column, np.full(len(column), 0.2))
         region = Region(centre, UP, _BODY_SIDE)
         for _ in range(2):
-            points = self._triangulated(self._networks.quick_body, region, cameras, _SEARCH_TOLERANCE).points
+            points = self._triangulated(
+                self._networks.quick_body, region, cameras, _SEARCH_TOLERANCE, own, others
+            ).points
             if not len(trunk := _known(points[HIPS])):
                 return None
             region = region._replace(centre=trunk.mean(0))
         return points if is_person(points) else None
 
-    def body(self, guess: NDArray, others: Sequence[NDArray]) -> Detection | None:
-        """`guess` is a person's landmarks, and `others` those of the people who may hide them."""
+    def body(self, guess: NDArray, people: Sequence[NDArray]) -> Detection | None:
+        """`guess` is a person's landmarks, and `people` those of the others."""
+        others = Spheres.of(people)
         for _ in range(2):
             region, cameras = _body_region(guess), self._cameras(_known(guess[LIMBS]), others, _BODY_VIEWS)
-            found = self._triangulated(self._networks.body, region, cameras, _BODY_TOLERANCE)
-            if not is_person(guess := found.points):
+            found = self._triangulated(
+                self._networks.body, region, cameras, _BODY_TOLERANCE, Spheres.of([guess]), others
+            )
+            if not is_person(found.points) or not is_person(guess := (found := _plausible(found)).points):
                 return None
             if np.linalg.norm(_body_region(guess).centre - region.centre) < _OFF_CENTRE:
                 break
         return found
 
-    def _hand(self, body: NDArray, side: int, others: Sequence[NDArray]) -> Detection:
+    def _hand(self, body: NDArray, side: int, people: Sequence[NDArray]) -> Detection:
         nothing = Detection(np.full((landmarks.HAND, 3), np.nan), np.zeros(landmarks.HAND))
         wrist, knuckles = body[WRISTS[side]], _known(body[[PINKIES[side], INDEXES[side]]])
         if not (len(knuckles) and np.isfinite(wrist).all()):
             return nothing
-        up, size = normalized(knuckles.mean(0) - wrist), _size(body)
+        up, size, nobody = normalized(knuckles.mean(0) - wrist), _size(body), Spheres.of([])
         region = Region(wrist + 0.09 * size * up, up, _HAND_SIDE * size)
-        trunk = np.vstack([body[[0, *HIPS, *SHOULDERS]], body[[*HIPS, *SHOULDERS]].mean(0)])
-        cameras = self._cameras(np.array([wrist, region.centre]), [trunk, *others], _HAND_VIEWS)
-        found = self._triangulated(self._networks.hand, region, cameras, _HAND_TOLERANCE)
+        cameras = self._cameras(np.array([wrist, region.centre]), Spheres.of([body, *people]), _HAND_VIEWS)
+        found = self._triangulated(self._networks.hand, region, cameras, _HAND_TOLERANCE, nobody, nobody)
         return found if np.linalg.norm(found.points[0] - wrist) < _SAME_WRIST else nothing
 
     def with_hands(self, body: Detection, others: Sequence[NDArray]) -> Detection:

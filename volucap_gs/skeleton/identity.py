@@ -15,7 +15,7 @@ Track = dict[int, Detection]  # by frame, in ascending order
 
 _NOISE, _MAX_SPEED, _MAX_ACCELERATION = 0.3, 8.0, 12.0  # in metres and seconds
 _SAME_LENGTHS = 0.07  # the mean relative difference; the detector alone gives about half of it
-_LENGTHS_A_METRE = 0.004  # so that the distance decides between two of one build
+_LENGTH_NOISE, _WALKING_SPEED = 0.03, 0.5  # they weigh bone lengths against distance
 _MIN_SECONDS = 0.1  # a shorter track in a long take is a false detection
 _FAR = 1e3
 
@@ -31,9 +31,9 @@ def _predicted(track: Track, frame: int) -> NDArray:
 
 
 def _by_motion(people: Mapping[int, Sequence[Detection]], fps: float) -> list[Track]:
-    tracks, before = list[Track](), -1
+    tracks = list[Track]()
     for frame, found in people.items():
-        live = [track for track in tracks if max(track) == before or frame - max(track) <= MAX_LOST_SECONDS * fps]
+        live = [track for track in tracks if frame - max(track) <= MAX_LOST_SECONDS * fps]
         costs = np.full((len(live), len(found)), _FAR)
         for row, track in enumerate(live):
             seconds = (frame - max(track)) / fps
@@ -48,11 +48,10 @@ def _by_motion(people: Mapping[int, Sequence[Detection]], fps: float) -> list[Tr
                 live[matches[column]][frame] = detection
             else:
                 tracks.append({frame: detection})
-        before = frame
     return tracks
 
 
-def _rejoining_cost(earlier: Track, later: Track) -> float:
+def _rejoining_cost(earlier: Track, later: Track, fps: float) -> float:
     """Infinite if they cannot be one performer."""
     if earlier.keys() & later.keys():
         return np.inf
@@ -63,15 +62,17 @@ def _rejoining_cost(earlier: Track, later: Track) -> float:
         difference = np.nanmean(np.abs(np.log(lengths[0] / lengths[1])))
     left = max(frame for frame in earlier if frame < min(later))
     distance = np.linalg.norm(_hips(earlier[left]) - _hips(later[min(later)]))
-    return float(difference + _LENGTHS_A_METRE * distance) if difference < _SAME_LENGTHS else np.inf
+    reach = _NOISE + _WALKING_SPEED * (min(later) - left) / fps
+    return float(difference / _LENGTH_NOISE + distance / reach) if difference < _SAME_LENGTHS else np.inf
 
 
 def identify(people: Mapping[int, Sequence[Detection]], fps: float) -> list[Track]:
     """One for each performer, in the order of their first frames, and from -X to +X among those who start together."""
-    shortest, performers = min(_MIN_SECONDS * fps, len(people) / 4), list[Track]()
+    step = np.median(np.diff(list(people))) if len(people) > 1 else 1
+    shortest, performers = min(_MIN_SECONDS * fps / step, len(people) / 4), list[Track]()
     tracks = [track for track in _by_motion(people, fps) if len(track) >= shortest]
     for track in sorted(tracks, key=lambda track: (min(track), _hips(track[min(track)])[0])):
-        costs = [_rejoining_cost(each, track) for each in performers]
+        costs = [_rejoining_cost(each, track, fps) for each in performers]
         if min(costs, default=np.inf) < np.inf:
             best = int(np.argmin(costs))
             performers[best] = dict(sorted((performers[best] | track).items()))

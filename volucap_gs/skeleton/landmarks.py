@@ -42,6 +42,8 @@ ON_BODY = {0: "nose"} | {
 }
 ON_BODY |= dict(enumerate((f"{side}_{name}" for side in SIDES for name in _HAND_NAMES), BODY))
 _BONES = np.array([(SHOULDERS, ELBOWS), (ELBOWS, WRISTS), (HIPS, KNEES), (KNEES, ANKLES), (HIPS, SHOULDERS)])
+_OF_HAND, _OF_FOOT = [WRISTS, PINKIES, INDEXES], [ANKLES, HEELS, TOE_TIPS]
+BEYOND_BONES = [ELBOWS, *_OF_HAND], _OF_HAND, [KNEES, *_OF_FOOT], _OF_FOOT
 _ADULT_LENGTHS = np.array([0.27, 0.25, 0.41, 0.39, 0.52])
 
 

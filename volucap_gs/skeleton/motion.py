@@ -35,10 +35,14 @@ def _confidence(seen: Detection | None) -> NDArray:
     return confidence
 
 
-def _frames_of(track: Track, frames: list[int], fps: float) -> list[int]:
+def _frames_of(track: Track, observed: Mapping[int, Observations], fps: float) -> list[int]:
     """With those in which the performer is lost for only a moment."""
     found = np.array(list(track))
-    inside = [frame for frame in frames if found[0] <= frame <= found[-1]]
+    inside = [
+        frame
+        for frame, seen in observed.items()
+        if frame in track or (found[0] < frame < found[-1] and not seen.is_empty)
+    ]
     gaps = found[np.searchsorted(found, inside)] - found[np.searchsorted(found, inside, "right") - 1]
     return [frame for frame, gap in zip(inside, gaps, strict=True) if gap <= MAX_LOST_SECONDS * fps]
 
@@ -54,7 +58,7 @@ def fit_motion(
     motion = {frame: list[Pose]() for frame in observed}
     tracks = identify({frame: seen.people for frame, seen in observed.items()}, fps)
     for index, track in enumerate(tracks):
-        frames, none = _frames_of(track, list(observed), fps), np.zeros((0, 3))
+        frames, none = _frames_of(track, observed, fps), np.zeros((0, 3))
         fit = BodyFit(
             model, [FrameEvidence(n / fps, track.get(n), observed[n].contours, splats.get(n, none)) for n in frames]
         )

@@ -12,7 +12,7 @@ from volucap_gs.config.settings import InputSettings, Settings
 from volucap_gs.core.checksums import ChecksumCache, checksum
 from volucap_gs.core.publish import atomic_write
 from volucap_gs.dataset.dataset import Dataset
-from volucap_gs.runs.inputs import TakeInputs
+from volucap_gs.runs.inputs import Kind, TakeInputs
 from volucap_gs.skeleton.contours import Contours
 from volucap_gs.skeleton.detection import Detection
 from volucap_gs.skeleton.landmarks import COUNT
@@ -36,6 +36,11 @@ class ObservationCache:
 
     def fingerprint(self, frame: int) -> str:
         return checksum(json.dumps([self._shared, self._inputs.fingerprint(frame)]).encode())
+
+    def image_checksum(self, frame: int) -> str:
+        """Of one of the frame's images."""
+        checksums = self._inputs.of(frame)
+        return next(filter(None, (checksums.get(Kind.IMAGE.role(name)) for name in self._inputs.take.shots[frame])), "")
 
     def _path(self, frame: int) -> Path:
         return self._folder / f"{frame:06d}.safetensors"

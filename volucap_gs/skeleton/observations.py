@@ -1,6 +1,6 @@
 """What the cameras show of one frame: each person's landmarks, and the silhouettes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -18,7 +18,7 @@ from volucap_gs.skeleton.detection import SAME_PERSON, Detection, Detector, spre
 from volucap_gs.skeleton.landmarks import HIPS, distance_between
 from volucap_gs.skeleton.networks import Networks
 
-_SILHOUETTE_VIEWS = 24
+_SILHOUETTE_VIEWS, _SETTLING_ROUNDS = 24, 2
 # Without masks the whole floor is searched, which is slow: this often, and more often while nobody is there.
 _SEARCH_SECONDS, _EMPTY_SEARCH_SECONDS = 1.0, 0.2
 MAX_LOST_SECONDS = 0.5
@@ -30,6 +30,11 @@ class Observations:
     contours: Contours
     missing: dict[str, NDArray] = field(default_factory=dict)  # by camera, directions to what its mask lacks
     warnings: list[str] = field(default_factory=list)
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether its masks show that nobody is there."""
+        return bool(len(self.contours.origins)) and not len(self.contours.normals)
 
 
 class Observer:
@@ -56,17 +61,27 @@ class Observer:
         except FrameError as error:
             return FrameMasks(warnings=[f"Its masks are not used: {error}."])
 
-    def _places(self, number: int, images: FrameImages, masks: list[SmallMask], known: list[NDArray]) -> NDArray:
-        stage = self._dataset.stage
+    def _places(
+        self, number: int, images: FrameImages, masks: list[SmallMask], known: list[NDArray]
+    ) -> Iterator[NDArray]:
+        """The caller adds to `known` meanwhile. Two who stand close share a column of the hull until one is found."""
+        stage, count = self._dataset.stage, -1
         if masks:
-            return search.in_a_hull(search.unexplained(search.visual_hull(stage, masks), known))
-        if (number - self._searched) / self._dataset.take.fps < (_SEARCH_SECONDS if known else _EMPTY_SEARCH_SECONDS):
-            return np.zeros((0, 3))
-        self._searched = number
-        return search.on_a_grid(stage, images.cameras)
+            hull = search.visual_hull(stage, masks)
+            while count < (count := len(known)):
+                for place in search.in_a_hull(search.unexplained(hull, known)):
+                    if len(known) == count:
+                        yield place
+        elif (number - self._searched) / self._dataset.take.fps >= (
+            _SEARCH_SECONDS if known else _EMPTY_SEARCH_SECONDS
+        ):
+            self._searched = number
+            yield from search.on_a_grid(stage, images.cameras)
 
     def observe(self, number: int) -> Observations:
         images, masks, focus = FrameImages(self._dataset, number), self._masks(number), self._dataset.stage.focus
+        if len(images.cameras) < 2:
+            raise FrameError(f"only {len(images.cameras)} of its images can be read")
         cameras = spread_out([each for each in images.cameras if each.name in masks.mattes], focus, _SILHOUETTE_VIEWS)
         small = in_parallel(lambda camera: SmallMask.of(camera, masks.mattes[camera.name], focus), cameras)
         detector, bodies, known = Detector(self._networks(), images), list[Detection](), list[NDArray]()
@@ -82,10 +97,15 @@ class Observer:
         guesses = [points for _, points in self._last_seen]
         for guess in guesses:
             add(guess, [other for other in guesses if other is not guess])
+        followed = len(bodies)
         for place in self._places(number, images, small, known):
             rough = detector.search(place, known) if len(search.unexplained(place[None], known)) else None
             if rough is not None and is_new(rough) and search.are_on_stage(rough[HIPS], images.cameras).any():
                 add(rough, known)
+        for index in range(len(bodies) * _SETTLING_ROUNDS * (len(bodies) > max(1, followed))):
+            index %= len(bodies)  # each was first found without knowing all the others
+            bodies[index] = detector.body(known[index], known[:index] + known[index + 1 :]) or bodies[index]
+            known[index] = bodies[index].points
         people = [detector.with_hands(body, [each for each in known if each is not body.points]) for body in bodies]
         contours = Contours.of(cameras, in_parallel(contour_rays, small))
         warnings = [*images.faults, *(() if masks.mattes else masks.warnings)]

@@ -5,16 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import cKDTree
+from scipy.spatial.distance import cdist
 
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.stage import StageSpace
 from volucap_gs.scene.view import MATTE_THRESHOLD
 from volucap_gs.skeleton.contours import SmallMask
 from volucap_gs.skeleton.crops import are_seen
+from volucap_gs.skeleton.occlusion import Spheres
 
 # In metres.
 _VOXEL, _GRID, _HIP_HEIGHT, _MAX_REACH = 0.1, 0.7, 0.95, 6.0
-_EXPLAINED, _COLUMN = 0.35, 0.3
+_EXPLAINED, _COLUMN = 0.08, 0.3
 _MIN_VOXELS, _MAX_PLACES, _ON_STAGE_VIEWS = 15, 12, 6
 _MIN_SEEN, _MIN_INSIDE = 0.3, 0.9  # of the cameras, and of those that see a point
 
@@ -54,9 +56,9 @@ def visual_hull(stage: StageSpace, masks: Sequence[SmallMask]) -> NDArray:
 
 
 def unexplained(points: NDArray, people: Sequence[NDArray]) -> NDArray:
-    """Those that lie away from these people's landmarks."""
-    known = np.concatenate([np.zeros((0, 3)), *people])
-    return points[cKDTree(known[np.isfinite(known[:, 0])]).query(points)[0] > _EXPLAINED]
+    """Those that lie away from these people."""
+    centres, radii = Spheres.of(people)
+    return points[(cdist(points, centres) > radii + _EXPLAINED).all(1)]
 
 
 def in_a_hull(voxels: NDArray) -> NDArray:

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 MIN_SCORE = 0.5
+_SAME_BODY, _MIN_AGREEMENT = 2.5, 0.5  # in tolerances, and of a view's points
 _MIN_SINE = 0.15  # of the angle between a pair: a stereo pair's rays alone give no depth
 
 
@@ -28,10 +29,14 @@ def triangulate(origins: NDArray, directions: NDArray, scores: NDArray, toleranc
     firsts, seconds = np.triu_indices(views, 1)
     pairs = np.broadcast_to(np.eye(views)[firsts] + np.eye(views)[seconds], (count, len(firsts), views))
     trials = _intersections(across, origins, pairs)
-    support = ((1 - distances(trials) ** 2).clip(0) * scores[:, None]).sum(2)
+    support = (1 - (errors := distances(trials)) ** 2).clip(0)
     is_usable = np.linalg.norm(np.cross(directions[:, firsts], directions[:, seconds]), axis=2) > _MIN_SINE
     is_usable &= scores[:, firsts] * scores[:, seconds] > 0
-    points = trials[np.arange(count), (support * is_usable).argmax(1)]
+    # The pair that explains most of the points says which views show this body, and not another or its mirror image.
+    agrees = errors[:, ((support * scores[:, None]).sum(2) * is_usable).sum(0).argmax()] < _SAME_BODY
+    scores = scores * ((agrees * scores).sum(0) > _MIN_AGREEMENT * scores.sum(0))
+    is_usable &= scores[:, firsts] * scores[:, seconds] > 0
+    points = trials[np.arange(count), ((support * scores[:, None]).sum(2) * is_usable).argmax(1)]
     for _ in range(3):
         errors = distances(points[:, None])[:, 0]
         points = _intersections(across, origins, scores * (errors < 1.5) / (1 + 4 * errors**2))

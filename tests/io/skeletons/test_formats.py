@@ -22,14 +22,14 @@ MOTION = {n: [standing(1, 0.1 * n, 70 * n, 0.5, n), standing(2, -1, 0, 0.3, 9 + 
 
 
 def written(path, axes=Axes.Y_UP):
-    write_skeleton(files := list(skeleton_outputs(path, 2).files), MOTION, FACTS, axes)
+    write_skeleton(files := list(skeleton_outputs(path, 2).files), MOTION, FACTS, axes, {})
     return files
 
 
 @pytest.mark.parametrize("axes", Axes)
 def test_json_reads_back_from_any_axes_and_is_in_metres(axes, tmp_path):
     (path,) = written(tmp_path / "a.json", axes)
-    motion, facts = read_skeleton_json(path)
+    motion, facts, *_ = read_skeleton_json(path)
     assert (facts.fps, facts.start_timecode, list(motion)) == (30, "10:00:00:23", [3, 4, 6])
     assert_allclose(motion[4][1].positions, MOTION[4][1].positions, atol=1e-4)
     joints = json.loads(path.read_bytes())["frames"]["4"][0]["joints"]

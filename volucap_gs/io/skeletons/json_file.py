@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,17 @@ from volucap_gs.scene.sequence import SequenceFacts
 
 VERSION = 1
 SUFFIX = ".skeleton.json"
+
+
+class StoredSkeleton(NamedTuple):
+    motion: Motion  # on the stage that it was found on
+    facts: SequenceFacts
+    axes: Axes
+    images: Mapping[int, str]  # by frame, one image's checksum; an export has none, since it may have been edited
+
+    def is_from_footage_on(self, stage_from_calibration: Similarity) -> bool:
+        own, other = (each.apply(np.eye(4, 3)) for each in (self.facts.stage_from_calibration, stage_from_calibration))
+        return bool(self.images) and np.allclose(own, other, atol=1e-6)
 
 
 def file_from_stage(facts: SequenceFacts, axes: Axes) -> Similarity:
@@ -34,7 +45,9 @@ def _described(pose: Pose) -> dict[str, Any]:
     return {"id": pose.id} | {key: _by_name(*each) for key, each in arrays.items()}
 
 
-def write_skeleton_json(path: Path, motion: Motion, facts: SequenceFacts, axes: Axes) -> None:
+def write_skeleton_json(
+    path: Path, motion: Motion, facts: SequenceFacts, axes: Axes, images: Mapping[int, str]
+) -> None:
     motion, stage = moved_motion(motion, file_from_stage(facts, axes)), facts.stage_from_calibration
     rests = {pose.id: pose.rest for poses in motion.values() for pose in poses}
     fields = {
@@ -45,6 +58,7 @@ def write_skeleton_json(path: Path, motion: Motion, facts: SequenceFacts, axes: 
         "axes": axes,
         "units": "metres",
         "stage_from_calibration": {name: np.asarray(value).tolist() for name, value in vars(stage).items()},
+        "image_checksums": images,
         "hierarchy": [joint._asdict() for joint in JOINTS],
         "performers": [{"id": id, "rest": _by_name(rests[id], 5)} for id in sorted(rests)],
         "frames": {str(frame): list(map(_described, poses)) for frame, poses in motion.items()},
@@ -83,8 +97,7 @@ def _poses(described: Sequence[Any], rests: Mapping[int, NDArray]) -> list[Pose]
     ]
 
 
-def read_skeleton_json(path: Path) -> tuple[Motion, SequenceFacts]:
-    """On the stage that it was found on."""
+def read_skeleton_json(path: Path) -> StoredSkeleton:
     try:
         fields = json.loads(path.read_bytes())
         if fields["version"] != VERSION:
@@ -96,16 +109,8 @@ def read_skeleton_json(path: Path) -> tuple[Motion, SequenceFacts]:
         facts = SequenceFacts(str(fields["name"]), float(fields["fps"]), fields["start_timecode"], stage)
         rests = {each["id"]: _array(each["rest"], 3) for each in fields["performers"]}
         motion = {int(frame): _poses(described, rests) for frame, described in fields["frames"].items()}
-        return moved_motion(dict(sorted(motion.items())), file_from_stage(facts, Axes(fields["axes"])).inverse()), facts
+        axes, images = Axes(fields["axes"]), {int(frame): each for frame, each in fields["image_checksums"].items()}
+        motion = dict(sorted(motion.items()))
+        return StoredSkeleton(moved_motion(motion, file_from_stage(facts, axes).inverse()), facts, axes, images)
     except (OSError, ValueError, KeyError, TypeError, AttributeError, ZeroDivisionError, RecursionError):
         raise UserError(f"{path} is missing, or is no skeleton's JSON: make one with `volucap-gs skeleton`.") from None
-
-
-def read_motion(path: Path, stage_from_calibration: Similarity | None) -> Motion:
-    """On this stage of the same calibration, if one is given."""
-    motion, facts = read_skeleton_json(path)
-    return (
-        moved_motion(motion, stage_from_calibration @ facts.stage_from_calibration.inverse())
-        if stage_from_calibration
-        else motion
-    )
