@@ -52,6 +52,14 @@ def test_a_damaged_json_is_refused(harm, tmp_path):
         read_skeleton_json(path)
 
 
+@pytest.mark.parametrize("fps", [0, -25, float("nan"), float("inf")])
+def test_an_impossible_rate_is_named(fps, tmp_path):
+    (path,) = written(tmp_path / "a.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"fps": fps}))
+    with pytest.raises(UserError, match="an fps of"):
+        read_skeleton_json(path)
+
+
 def bvh_positions(path, row):
     hierarchy, motion = path.read_text().split("MOTION")
     values, stack, positions = iter(map(float, motion.splitlines()[3 + row].split())), [(np.zeros(3), np.eye(3))], {}

@@ -107,10 +107,14 @@ def read_skeleton_json(path: Path) -> StoredSkeleton:
             float(scale), np.reshape(rotation, (3, 3)).astype(float), np.reshape(translation, 3).astype(float)
         )
         facts = SequenceFacts(str(fields["name"]), float(fields["fps"]), fields["start_timecode"], stage)
+        if not 0 < facts.fps < np.inf:
+            raise UserError(f"{path} has an fps of {facts.fps}: it must be a number above 0.")
         rests = {each["id"]: _array(each["rest"], 3) for each in fields["performers"]}
         motion = {int(frame): _poses(described, rests) for frame, described in fields["frames"].items()}
         axes, images = Axes(fields["axes"]), {int(frame): each for frame, each in fields["image_checksums"].items()}
         motion = dict(sorted(motion.items()))
         return StoredSkeleton(moved_motion(motion, file_from_stage(facts, axes).inverse()), facts, axes, images)
+    except json.JSONDecodeError as error:
+        raise UserError(f"{path} is no skeleton's JSON: {error}.") from None
     except (OSError, ValueError, KeyError, TypeError, AttributeError, ZeroDivisionError, RecursionError):
         raise UserError(f"{path} is missing, or is no skeleton's JSON: make one with `volucap-gs skeleton`.") from None
