@@ -73,3 +73,14 @@ def test_an_exports_skeleton_is_never_taken_for_the_runs_nor_left_with_another_e
     assert not open_sequence(run).has_skeleton and "is not used" in caplog.text
     with pytest.raises(UserError, match=r"REC001\.skeleton\.json would go with this export"):
         export_sequence(run, tmp_path / "REC001.vgs", overwrite=True)
+
+
+def test_a_single_ply_keeps_its_skeleton_whatever_its_name(run, tmp_path):
+    export_sequence(run, tmp_path / "still.ply", frames="5")
+    (pose, _) = open_sequence(tmp_path / "still.ply").poses_at(1)
+    assert_allclose(pose.positions, MOTION[5][0].positions, atol=1e-4)
+
+
+def test_exporting_what_an_earlier_edit_emptied_warns(run, tmp_path, caplog):
+    export_sequence(edit_sequence(run, crop="5,5,5,6,6,6"), tmp_path / "empty.vgs")
+    assert caplog.text.count("No frame has any splats") == 1

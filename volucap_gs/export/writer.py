@@ -125,6 +125,8 @@ class SplatWriter:
             yield frame
         if len(sequence) == len(self._sequence):
             self._edit.require_splats(self._splats_seen)
+            if not self._splats_seen and self._passes == 1:
+                self._listener(Warned("No frame has any splats."))
 
     def _in_export_space(self, sequence: SplatSequence) -> Iterator[SplatFrame]:
         for frame in self._with_progress(sequence):

@@ -34,7 +34,10 @@ def _is_the_runs(stored: StoredSkeleton, run: RunFolder, sequence: SplatSequence
 
 
 def _attach(sequence: SplatSequence, stored: StoredSkeleton, path: Path, own_from_stage: Similarity) -> None:
-    sequence.motion = moved_motion(stored.motion, own_from_stage)
+    motion, original = stored.motion, original_of(sequence)
+    if isinstance(original, PlySequence) and len(original) == len(motion) == 1:  # its name need not give its frame
+        motion = dict(zip(original.frames, motion.values(), strict=True))
+    sequence.motion = moved_motion(motion, own_from_stage)
     sequence.has_skeleton, sequence.paths = True, [*sequence.paths, path]
 
 
