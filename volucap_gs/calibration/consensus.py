@@ -140,5 +140,4 @@ def _edge_rays(view: View) -> tuple[NDArray, NDArray]:
     columns, rows = pixels.astype(int).T
     falling = [soft[rows, columns - 1] - soft[rows, columns + 1], soft[rows - 1, columns] - soft[rows + 1, columns]]
     outwards = np.stack([*falling, np.zeros(len(rows))], -1)
-    rays = np.column_stack([view.camera.lens.unproject(pixels), np.ones(len(rows))])
-    return normalized(rays) @ view.camera.rotation, normalized(outwards) @ view.camera.rotation
+    return view.camera.directions(pixels), normalized(outwards) @ view.camera.rotation

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import cKDTree
 
+from volucap_gs.geometry import quaternions
 from volucap_gs.geometry.transforms import normalized
 from volucap_gs.scene.splat_frame import SplatFrame, rows_of
 from volucap_gs.scene.splats import Splats, faded
@@ -75,11 +76,9 @@ def followed_ids(own: SplatFrame, other: SplatFrame) -> NDArray:
 
 
 def _between(own: Splats, other: Splats, weight: float) -> Splats:
-    signs = np.copysign(np.float32(1), (own.quats_wxyz * other.quats_wxyz).sum(1, keepdims=True))
-    own = replace(own, quats_wxyz=normalized(own.quats_wxyz))
-    other = replace(other, quats_wxyz=normalized(other.quats_wxyz) * signs)
+    quats = quaternions.nlerp(normalized(own.quats_wxyz), normalized(other.quats_wxyz), weight)
     mixed = Splats(*(a + weight * (b - a) for a, b in zip(vars(own).values(), vars(other).values(), strict=True)))
-    return replace(mixed, quats_wxyz=normalized(mixed.quats_wxyz))
+    return replace(mixed, quats_wxyz=quats)
 
 
 def _leaving(frame: SplatFrame, staying: NDArray, starts: NDArray, ends: NDArray, weight: float) -> SplatFrame:

@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
+from volucap_gs.geometry.transforms import normalized
+
 
 def product_terms(a: Any, b: Any) -> tuple:
     """The components of `a * b`, from those of each. Plain arithmetic, so that arrays and tensors can both use it."""
@@ -37,6 +39,12 @@ def rotation_terms(w: Any, x: Any, y: Any, z: Any) -> tuple:
 def multiply(a: NDArray, b: NDArray) -> NDArray:
     """The rotation `b`, then `a`."""
     return np.stack(product_terms(np.moveaxis(a, -1, 0), np.moveaxis(b, -1, 0)), -1)
+
+
+def nlerp(a: NDArray, b: NDArray, weight: float) -> NDArray:
+    """From unit quaternions `a` towards `b`, the short way round."""
+    signs = np.copysign(1, (a * b).sum(-1, keepdims=True))
+    return normalized(a + weight * (signs * b - a))
 
 
 def from_matrix(rotation: NDArray) -> NDArray:

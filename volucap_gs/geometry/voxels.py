@@ -1,6 +1,7 @@
 """Points in a sparse grid of cubes: a quick way to find what is near or connected."""
 
 import itertools
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +24,7 @@ class Voxels:
         """By voxel, of a value for each point."""
         return np.bincount(self.of_points, values, len(self))
 
+    @cached_property
     def _touching(self) -> tuple[NDArray, NDArray]:
         """Every pair of voxels that share a corner, both ways round, and each with itself."""
         wanted = self._keys[:, None] + _AROUND
@@ -32,12 +34,12 @@ class Voxels:
 
     def near(self, is_chosen: NDArray) -> NDArray:
         """Which points are in a voxel that holds or touches a chosen point's."""
-        voxels, others = self._touching()
+        voxels, others = self._touching
         return (np.bincount(voxels, self.sums(is_chosen)[others], len(self)) > 0)[self.of_points]
 
     def components(self, is_solid: NDArray) -> NDArray:
         """Each point's connected component. A voxel that is not solid joins no other."""
-        voxels, others = self._touching()
+        voxels, others = self._touching
         joins = is_solid[voxels] & is_solid[others]
         graph = coo_array((np.ones(joins.sum(), bool), (voxels[joins], others[joins])), (len(self), len(self)))
         return connected_components(graph, directed=False)[1][self.of_points]

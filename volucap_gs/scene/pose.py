@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
 from volucap_gs.geometry import quaternions
-from volucap_gs.geometry.transforms import Similarity, normalized
+from volucap_gs.geometry.transforms import Similarity
 from volucap_gs.scene.humanoid import INDEX, PARENTS, SEGMENTS, SIDES
 
 
@@ -76,8 +76,7 @@ class Pose:
         )
 
     def towards(self, other: "Pose", weight: float) -> Self:
-        signs = np.copysign(1, (self.quats_wxyz * other.quats_wxyz).sum(1, keepdims=True))
-        quats = normalized((1 - weight) * self.quats_wxyz + weight * signs * other.quats_wxyz)
+        quats = quaternions.nlerp(self.quats_wxyz, other.quats_wxyz, weight)
         root, confidence = self.root + weight * (other.root - self.root), np.minimum(self.confidence, other.confidence)
         return replace(self, root=root, quats_wxyz=quats, confidence=confidence)
 

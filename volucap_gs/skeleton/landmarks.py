@@ -7,7 +7,6 @@ from volucap_gs.scene.humanoid import FINGERS, SIDES
 
 BODY, HAND = 33, 21
 COUNT = BODY + 2 * HAND
-HANDS = slice(BODY, BODY + HAND), slice(BODY + HAND, COUNT)
 
 # Left, then right.
 EYES, EARS, SHOULDERS, ELBOWS, WRISTS, PINKIES, INDEXES = (
