@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 from volucap_gs.geometry.transforms import normalized
 from volucap_gs.scene.humanoid import INDEX, SIDES
 
+UP = np.array([0.0, 1.0, 0.0])
 LEG_JOINTS = [[INDEX[f"{side}_{name}"] for name in ("hip", "knee", "ankle", "toes")] for side in SIDES]
 _HEEL = 0.35  # how far it is behind the ankle, in distances from ankle to toes
 # Metres by which an ankle may miss its target. Shortening a straight leg by 1 mm would move its knee by 2 cm.
@@ -22,10 +23,12 @@ def leg_length(joints: NDArray) -> float:
 
 
 def shortest_arc(start: NDArray, end: NDArray) -> Rotation:
-    """Turns one direction onto another, which must not be its opposite."""
+    """Turns one direction onto another. A vector of no length gives no rotation."""
     start, end = normalized(start), normalized(end)
-    cosine = (start * end).sum(-1, keepdims=True)
-    return Rotation.from_quat(np.concatenate([np.cross(start, end), np.maximum(1 + cosine, 1e-12)], -1))
+    cosine = np.vecdot(start, end)[..., None]
+    across = np.cross(start, np.eye(3)[np.abs(start).argmin(-1)])  # opposite directions have no axis of their own
+    axis = np.where(cosine < 1e-12 - 1, across, np.cross(start, end))
+    return Rotation.from_quat(np.concatenate([axis, 1 + cosine], -1))
 
 
 @dataclass(frozen=True, eq=False)

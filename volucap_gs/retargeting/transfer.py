@@ -1,6 +1,6 @@
 """Poses of our own joints, on a body with other proportions."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -9,26 +9,30 @@ from scipy.spatial.transform import Rotation
 from scipy.special import softmax
 
 from volucap_gs.core.errors import UserError
-from volucap_gs.retargeting.legs import LEG_JOINTS, Leg, leg_length, legs_of
+from volucap_gs.retargeting.legs import LEG_JOINTS, UP, Leg, leg_length, legs_of
 from volucap_gs.scene.pose import Motion, Pose
 
-_UP = np.array([0.0, 1.0, 0.0])
 # In leg lengths. Over these ranges a foot goes from held to free as it rises, and from free to held as its hip does.
 _FOOT_HEIGHTS, _HIP_HEIGHTS = (0.06, 0.45), (0.2, 0.45)
 _SOFTNESS = 0.008  # metres, of the minimum over both legs
 
 
-def choose_performer(motion: Motion, performer: int | None, source: str) -> dict[int, Pose]:
-    """By frame, leaving out those that the performer is absent from. `source` names the motion in errors."""
-    ids = sorted({pose.id for poses in motion.values() for pose in poses})
-    choices = ", ".join(map(str, ids))
+def chosen_id(ids: Collection[int], performer: int | None, source: str) -> int:
+    """`source` names the motion in errors."""
+    choices = ", ".join(map(str, sorted(ids)))
     if not ids:
         raise UserError(f"{source} has no performer: check it with `volucap-gs skeleton --sheet`.")
     if performer is None and len(ids) > 1:
         raise UserError(f"{source} has performers {choices}: choose one with --performer.")
     if performer is not None and performer not in ids:
-        raise UserError(f"{source} has no performer {performer}: give --performer one of {choices}.")
-    return {frame: pose for frame in sorted(motion) for pose in motion[frame] if performer in (None, pose.id)}
+        raise UserError(f"{source} has no performer {performer}, only {choices}: correct --performer.")
+    return min(ids) if performer is None else performer
+
+
+def choose_performer(motion: Motion, performer: int | None, source: str) -> dict[int, Pose]:
+    """By frame, leaving out those that the performer is absent from."""
+    id = chosen_id({pose.id for poses in motion.values() for pose in poses}, performer, source)
+    return {frame: pose for frame in sorted(motion) for pose in motion[frame] if pose.id == id}
 
 
 def retargeted(poses: Mapping[int, Pose], rest: NDArray) -> dict[int, Pose]:
@@ -47,7 +51,7 @@ def retargeted(poses: Mapping[int, Pose], rest: NDArray) -> dict[int, Pose]:
 
     holds = np.array([_hold(leg, leg_length(old_rest)) for leg in old])
     steps = np.array([hold[:, None] * _to_footprint(*legs, scale) for hold, *legs in zip(holds, old, new, strict=True)])
-    lift = _pelvis_lift(new, steps, holds)[:, None] * _UP
+    lift = _pelvis_lift(new, steps, holds)[:, None] * UP
     pelvis = Rotation.from_quat(quats[:, 0], scalar_first=True)
     for joints, leg, step, hold in zip(LEG_JOINTS, new, steps, holds, strict=True):
         leg = replace(leg, hip=leg.hip + lift).reaching(leg.ankle + step + (1 - hold[:, None]) * lift)
@@ -64,15 +68,15 @@ def _hip_height(rest: NDArray) -> float:
     return float(rest[LEG_JOINTS][:, 0, 1].mean())
 
 
-def _smoothstep(values: NDArray, low: float, high: float) -> NDArray:
+def smoothstep(values: NDArray, low: float, high: float) -> NDArray:
     part = np.clip((values - low) / (high - low), 0, 1)
     return part * part * (3 - 2 * part)
 
 
 def _hold(leg: Leg, length: float) -> NDArray:
     """1 for a foot that may bear weight; 0 for one that is raised, or belongs to someone lying down."""
-    is_low = 1 - _smoothstep(leg.clearance / length, *_FOOT_HEIGHTS)
-    return is_low * _smoothstep(leg.hip[:, 1] / length, *_HIP_HEIGHTS)
+    is_low = 1 - smoothstep(leg.clearance / length, *_FOOT_HEIGHTS)
+    return is_low * smoothstep(leg.hip[:, 1] / length, *_HIP_HEIGHTS)
 
 
 def _to_footprint(old: Leg, new: Leg, scale: float) -> NDArray:
@@ -87,7 +91,7 @@ def _pelvis_lift(legs: list[Leg], steps: NDArray, holds: NDArray) -> NDArray:
     spans = np.array([leg.hip - leg.ankle for leg in legs])
     lengths, lifts = np.linalg.norm(spans, axis=2), np.zeros_like(holds)
     for _ in range(4):  # Gauss-Newton, damped because height does little for a leg that is nearly level
-        moved = spans - steps + lifts[..., None] * _UP
+        moved = spans - steps + lifts[..., None] * UP
         distances = np.maximum(np.linalg.norm(moved, axis=2), 1e-9)
         slopes = np.maximum(moved[..., 1] / distances, 0)
         lifts += (lengths - distances) * slopes / (slopes**2 + 0.2 * (1 - slopes) ** 2)
