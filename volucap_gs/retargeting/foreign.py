@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.ndimage import percentile_filter, uniform_filter1d
 from scipy.spatial.transform import Rotation
 
 from volucap_gs.core.errors import UserError
@@ -17,7 +18,8 @@ from volucap_gs.scene.humanoid import JOINTS, NAMES, PARENTS
 from volucap_gs.scene.pose import Pose
 
 _JOINT_DEPTH = 0.03  # metres from a joint to the floor that its part of the body lies on
-_FLOOR_NOISE = 0.03  # metres by which a captured contact may hover
+_FLOOR_NOISE = 0.06  # metres; a lower contact is drawn towards the floor
+_FLOOR_SECONDS = 2.0  # longer than any jump
 
 
 def staged_poses(animation: Animation, nodes: Mapping[str, int], id: int, rest: NDArray, source: str) -> list[Pose]:
@@ -38,7 +40,8 @@ def staged_poses(animation: Animation, nodes: Mapping[str, int], id: int, rest: 
     local = (rotations[parent].inv() * rotations[name] if parent else rotations[name] for name, _, parent in JOINTS)
     quats = np.stack([rotation.as_quat(scalar_first=True) for rotation in local], 1)
     if not is_ours:
-        roots[:, 1] += _to_floor(motion, np.min([leg.clearance for leg in legs_of(own_rest, roots, quats)], 0))
+        clearance = np.min([leg.clearance for leg in legs_of(own_rest, roots, quats)], 0)
+        roots[:, 1] += _to_floor(motion, clearance, animation.facts.fps)
     confidence = np.ones(len(JOINTS))
     return [Pose(id, own_rest, root, each, confidence) for root, each in zip(roots, quats, strict=True)]
 
@@ -93,9 +96,11 @@ def _with_source_legs(rest: NDArray, motion: SourceJoints, rotations: Mapping[st
     return own + UP * (rest[ankles, 1].mean() * leg_length(own) / leg_length(rest) - own[ankles, 1].mean())
 
 
-def _to_floor(motion: SourceJoints, clearance: NDArray) -> NDArray:
+def _to_floor(motion: SourceJoints, clearance: NDArray, fps: float) -> NDArray:
     """By frame, the change of height that puts contacts on y = 0. Hands, knees and the trunk may bear weight too."""
     others = (each for name, each in motion.positions.items() if not name.endswith(("ankle", "toes", "1", "2", "3")))
     lowest = np.min([clearance, *(positions[:, 1] - _JOINT_DEPTH for positions in others)], 0)
-    heights = lowest - np.median(lowest[lowest < np.percentile(lowest, 10) + _FLOOR_NOISE])
-    return heights * smoothstep(heights, 0, 2 * _FLOOR_NOISE) - lowest
+    # The floor is found locally, because the height from an inertial suit drifts.
+    window = min(round(_FLOOR_SECONDS * fps) + 1, len(lowest))
+    heights = lowest - uniform_filter1d(percentile_filter(lowest, 10, window), window // 2 + 1)
+    return heights * smoothstep(heights, 0, _FLOOR_NOISE) - lowest

@@ -19,11 +19,23 @@ REQUIRED = [joint for limb in LIMBS for joint in limb]
 _MAX_SHOWN = 100
 
 
+def _pelvises(animation: Animation, joint_map: Mapping[str, str]) -> list[int]:
+    """Of nested nodes with such a name, the lowest that has enough nodes below it for two legs."""
+    mapped = plain(joint_map["pelvis"]) if "pelvis" in joint_map else None
+    found, below, above_one = [], Counter[int](), set[int]()
+    for node, (name, parent) in reversed(list(enumerate(zip(animation.names, animation.parents, strict=True)))):
+        below[parent] += below[node] + 1
+        if node in above_one:
+            above_one.add(parent)
+        elif below[node] >= 2 * len(_LEG) and (pelvis_prefix(name) is not None or plain(name) == mapped):
+            found.append(node)
+            above_one.add(parent)
+    return found[::-1]
+
+
 def performers_of(animation: Animation, joint_map: Mapping[str, str]) -> dict[int, list[int]]:
     """Each one's nodes. The id is that in our own "performer_2", or else counts from 1."""
-    mapped = plain(joint_map["pelvis"]) if "pelvis" in joint_map else None
-    named = {n for n, name in enumerate(animation.names) if pelvis_prefix(name) is not None or plain(name) == mapped}
-    chains = [chain for chain in map(animation.ancestry, sorted(named)) if named.isdisjoint(chain[:-1])]
+    chains = [animation.ancestry(node) for node in _pelvises(animation, joint_map)]
     shared = Counter(node for chain in chains for node in chain)
     tops = {next(node for node in chain if shared[node] == 1) for chain in chains}
     groups, top_of = dict[int, list[int]](), dict[int, int]()
@@ -47,13 +59,15 @@ def matched_joints(
     """By our joint, its node. The pelvis, the spine and `REQUIRED` are always there."""
     names = {node: animation.names[node] for node in nodes}
     found = {joint: _named(names, joint, name, source) for joint, name in joint_map.items()}
-    prefix = next((prefix for prefix in map(pelvis_prefix, names.values()) if prefix is not None), "")
+    prefix = next((pelvis_prefix(names[node]) for node in _pelvises(animation, joint_map) if node in names), None) or ""
     by_name = {without_prefix(names[node], prefix): node for node in reversed(nodes)}
     by_name |= {plain(names[node]): node for node in reversed(nodes)}
     for joint, known in known_names().items():
         free = [by_name[name] for name in known if name in by_name and by_name[name] not in found.values()]
         if free:
             found.setdefault(joint, free[0])
+    if all(limb[0] in found for limb in LIMBS):
+        found = _trunk(animation, found, source) | found
     if missing := [joint for joint in REQUIRED if joint not in found]:
         raise _unknown_skeleton(missing, [name for node, name in names.items() if node not in found.values()], source)
     for upper, lower in (pair for limb in LIMBS for pair in pairwise(limb)):
@@ -62,7 +76,7 @@ def matched_joints(
                 f'In {source}, {lower} ("{names[found[lower]]}") is not below {upper} ("{names[found[upper]]}") '
                 "in the hierarchy: name the right joints with --joint-map."
             )
-    return _trunk(animation, found, source) | found
+    return found
 
 
 def _named(names: Mapping[int, str], joint: str, wanted: str, source: str) -> int:

@@ -45,9 +45,7 @@ def _described(pose: Pose) -> dict[str, Any]:
     return {"id": pose.id} | {key: _by_name(*each) for key, each in arrays.items()}
 
 
-def write_skeleton_json(
-    path: Path, motion: Motion, facts: SequenceFacts, axes: Axes, images: Mapping[int, str]
-) -> None:
+def skeleton_json(motion: Motion, facts: SequenceFacts, axes: Axes, images: Mapping[int, str]) -> str:
     motion, stage = moved_motion(motion, file_from_stage(facts, axes)), facts.stage_from_calibration
     rests = {pose.id: pose.rest for poses in motion.values() for pose in poses}
     fields = {
@@ -63,7 +61,13 @@ def write_skeleton_json(
         "performers": [{"id": id, "rest": _by_name(rests[id], 5)} for id in sorted(rests)],
         "frames": {str(frame): list(map(_described, poses)) for frame, poses in motion.items()},
     }
-    path.write_text(json.dumps(fields, separators=(",", ":")), encoding="utf-8")
+    return json.dumps(fields, separators=(",", ":"))
+
+
+def write_skeleton_json(
+    path: Path, motion: Motion, facts: SequenceFacts, axes: Axes, images: Mapping[int, str]
+) -> None:
+    path.write_text(skeleton_json(motion, facts, axes, images), encoding="utf-8")
 
 
 def player_json(motion: Motion) -> str:
