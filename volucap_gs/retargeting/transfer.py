@@ -50,7 +50,7 @@ def retargeted(poses: Mapping[int, Pose], rest: NDArray) -> dict[int, Pose]:
     roots, new = roots + shift, [replace(leg, hip=leg.hip + shift) for leg in new]
 
     holds = np.array([_hold(leg, leg_length(old_rest)) for leg in old])
-    steps = np.array([hold[:, None] * _to_footprint(*legs, scale) for hold, *legs in zip(holds, old, new, strict=True)])
+    steps = holds[..., None] * [_to_footprint(before, after, scale) for before, after in zip(old, new, strict=True)]
     lift = _pelvis_lift(new, steps, holds)[:, None] * UP
     pelvis = Rotation.from_quat(quats[:, 0], scalar_first=True)
     for joints, leg, step, hold in zip(LEG_JOINTS, new, steps, holds, strict=True):
