@@ -4,10 +4,10 @@ Each function imports what it needs when it runs, so that importing the package 
 """
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from volucap_gs.core.choices import Axes
 from volucap_gs.core.errors import UserError
@@ -16,10 +16,12 @@ from volucap_gs.core.notices import notice
 if TYPE_CHECKING:
     from volucap_gs.edits.options import Edit
     from volucap_gs.export.exporter import Exported
+    from volucap_gs.pipeline.avatars.build import BuiltAvatar
     from volucap_gs.pipeline.take import Trained
     from volucap_gs.runs.events import Event, Listener
     from volucap_gs.scene.sequence import SplatSequence
 
+Arguments = TypeVar("Arguments")
 PathLike = str | os.PathLike[str]
 Progress = Callable[[float, str], object]  # the fraction that is done, and what is being done
 
@@ -40,6 +42,19 @@ def _listener(progress: Progress | None, listener: "Listener | None") -> "Listen
     return on_event
 
 
+def _arguments(kind: type[Arguments], flags: dict[str, Any], function: str, others: Collection[str] = ()) -> Arguments:
+    """Takes `kind`'s fields out of `flags`, which may hold only those and `others`."""
+    from pydantic import ConfigDict, create_model
+
+    from volucap_gs.config.settings import validate_values
+
+    declared: dict[str, Any] = {field.name: (field.type, field.default) for field in fields(kind)}  # type: ignore[arg-type]
+    model = create_model("Flags", __config__=ConfigDict(extra="forbid", coerce_numbers_to_str=True), **declared)
+    own = {name: flags.pop(name) for name in list(flags) if name in declared or name not in others}
+    given = {name: os.fspath(value) if isinstance(value, os.PathLike) else value for name, value in own.items()}
+    return kind(**dict(validate_values(model, given, function, given, others)))
+
+
 def run_take(
     take: PathLike,
     *,
@@ -49,22 +64,16 @@ def run_take(
     **flags: Any,
 ) -> "Trained":
     """`volucap-gs take`, whose flags are the keywords. The same call resumes. With `live`, `listener` gets previews."""
-    from pydantic import ConfigDict, create_model
-
     from volucap_gs.config.arguments import TakeArguments
-    from volucap_gs.config.settings import validate_values
     from volucap_gs.pipeline.configure import configure_run
     from volucap_gs.pipeline.take import train_take
 
-    declared: dict[str, Any] = {field.name: (field.type, field.default) for field in fields(TakeArguments)}
-    model = create_model("Flags", __config__=ConfigDict(extra="forbid", coerce_numbers_to_str=True), **declared)
-    given = {name: os.fspath(value) if isinstance(value, os.PathLike) else value for name, value in flags.items()}
-    arguments = TakeArguments(**dict(validate_values(model, given, "run_take", given)))
+    arguments = _arguments(TakeArguments, flags, "run_take")
     return train_take(replace(configure_run(os.fspath(take), arguments), live=live), _listener(progress, listener))
 
 
 def open_sequence(path: PathLike, *, ply_axes: str | None = None, fps: float | None = None) -> "SplatSequence":
-    """Opens a run's folder, a `.vgs`, a `.4dgs`, a PLY or a folder of PLYs. Frames come Y up and in metres.
+    """Opens a run's folder, a `.vgs`, `.4dgs` or `.avatar`, a PLY or a folder of PLYs. Frames come Y up, in metres.
 
     `ply_axes` ("y-down" by default, "y-up" or "z-up") and `fps` (25) describe PLYs that are not part of a run.
     """
@@ -120,3 +129,32 @@ def export_sequence(
     given = {name: value for name, value in flags.items() if value is not None} | {"out": Path(out)}
     options = validate_values(ExportOptions, given, "export_sequence", given, Edit.model_fields)
     return exporter.export_sequence(_opened(source, from_axes), edits, options, _listener(progress, listener))
+
+
+def build_avatar(
+    *takes: PathLike, out: PathLike, progress: Progress | None = None, listener: "Listener | None" = None, **flags: Any
+) -> "BuiltAvatar":
+    """`volucap-gs avatar build`, whose flags are the keywords. The same call resumes."""
+    from volucap_gs.config.arguments import AvatarArguments, TakeArguments
+    from volucap_gs.pipeline.avatars import build
+
+    own = _arguments(AvatarArguments, flags, "build_avatar", [each.name for each in fields(TakeArguments)])
+    arguments = _arguments(TakeArguments, flags | {"out": out}, "build_avatar")
+    return build.build_avatar([os.fspath(each) for each in takes], arguments, own, _listener(progress, listener))
+
+
+def animate_avatar(
+    avatar: PathLike,
+    motion: PathLike,
+    *,
+    progress: Progress | None = None,
+    listener: "Listener | None" = None,
+    **flags: Any,
+) -> "SplatSequence":
+    """The avatar in a motion, as a sequence. The keywords are the input flags of `volucap-gs avatar animate`."""
+    from volucap_gs.config.arguments import MotionArguments, TakeArguments
+    from volucap_gs.pipeline.avatars import animate
+
+    own = _arguments(MotionArguments, flags, "animate_avatar", [each.name for each in fields(TakeArguments)])
+    arguments = _arguments(TakeArguments, flags, "animate_avatar")
+    return animate.animate_avatar(Path(avatar), os.fspath(motion), arguments, own, _listener(progress, listener))

@@ -2,7 +2,7 @@
 
 import gzip
 import json
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from volucap_gs.core.downloads import Download
+from volucap_gs.geometry.transforms import normalized
 from volucap_gs.scene.humanoid import JOINTS
 
 ARCHIVE = Download(
@@ -42,18 +43,23 @@ _DETAILS = {
 }
 
 
+def vertex_normals(vertices: NDArray, quads: NDArray) -> NDArray:
+    normals = np.zeros_like(vertices)
+    np.add.at(normals, quads, np.cross(*(vertices[quads[:, k + 2]] - vertices[quads[:, k]] for k in (0, 1)))[:, None])
+    return normalized(normals)
+
+
 class MakeHuman:
     """Y up, facing +Z, in metres. Some vertices are helpers off the skin, such as cubes at the joints."""
 
     def __init__(self, models: Path | None) -> None:
         self._archive, self._target = ZipFile(ARCHIVE.path(models)), cache(self._read_target)
-        lines = [
-            line.split() for line in self._read("3dobjs/base.obj").decode().splitlines() if line[:2] in ("v ", "f ")
-        ]
+        lines = [line.split() for line in self._read("3dobjs/base.obj").decode().splitlines() if line.strip()]
         self._base = _METRES_PER_UNIT * np.array([line[1:] for line in lines if line[0] == "v"], float)
         self._groups = json.loads(self._read("mesh_metadata/basemesh_vertex_groups.json"))
-        quads = np.array([[int(each.partition("/")[0]) - 1 for each in line[1:]] for line in lines if line[0] == "f"])
-        self.quads = quads[np.isin(quads[:, 0], self.group("body"))]
+        corners = np.array([[each.split("/") for each in line[1:]] for line in lines if line[0] == "f"], int) - 1
+        self.quads, uv_rows = corners[np.isin(corners[:, 0, 0], self.group("body"))].transpose(2, 0, 1)
+        self.uvs = np.array([line[1:] for line in lines if line[0] == "vt"], float)[uv_rows]  # [quads, 4, 2]
         rig = json.loads(self._read("rigs/standard/rig.mixamo.json"))
         self._bones = rig.get("bones", rig)
 
@@ -105,3 +111,8 @@ class MakeHuman:
             *(size * (1 + ("{side}" in name)) * self._mean(f"{name}-incr") for name, size in _DETAILS.items()),
         ]
         return np.array([self._base + adult, *shapes])
+
+
+@lru_cache(1)
+def load_makehuman(models: Path | None) -> MakeHuman:
+    return MakeHuman(models)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
-from volucap_gs.body.makehuman import MakeHuman
+from volucap_gs.body.makehuman import MakeHuman, load_makehuman, vertex_normals
 from volucap_gs.geometry.transforms import normalized
 from volucap_gs.geometry.voxels import Voxels
 from volucap_gs.scene.humanoid import FINGERS, INDEX, JOINTS, NAMES, PARENTS, SIDES
@@ -16,6 +16,7 @@ from volucap_gs.scene.humanoid import FINGERS, INDEX, JOINTS, NAMES, PARENTS, SI
 _SPACING = 0.02  # metres between surface points
 # Clothes, hair and shoes stand off the skin by this much on average, and vary by twice that.
 _CLOTHING = 0.006
+_BONE_ERROR = 2e-5  # metres: a skeleton's JSON is rounded to about this
 _GARMENTS = (
     ("pelvis", "spine", "chest", "upper_chest", "collar"),
     ("shoulder", "elbow"),
@@ -24,6 +25,14 @@ _GARMENTS = (
     ("ankle", "toes"),
     ("head",),
 )
+
+
+def t_pose(bind: NDArray, rest_from_bind: NDArray) -> NDArray:
+    """From the joints in the A-pose. The pelvis is on the origin."""
+    rest = np.zeros((len(JOINTS), 3))
+    for joint, parent in enumerate(PARENTS[1:], 1):
+        rest[joint] = rest[parent] + rest_from_bind[parent] @ (bind[joint] - bind[parent])
+    return rest
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,12 +58,21 @@ class BodyModel:
 
     def rest_joints(self, shape: NDArray) -> NDArray:
         """The T-pose, with the pelvis over the origin."""
-        bind = self.bind_points(shape)
-        rest = np.zeros((len(JOINTS), 3))
-        for joint, parent in enumerate(PARENTS[1:], 1):
-            rest[joint] = rest[parent] + self.rest_from_bind[parent] @ (bind[joint] - bind[parent])
-        ankle = INDEX["left_ankle"]
+        bind, ankle = self.bind_points(shape), INDEX["left_ankle"]
+        rest = t_pose(bind, self.rest_from_bind)
         return rest + np.array([0, bind[ankle, 1] - bind[self.surface, 1].min() - rest[ankle, 1], 0])
+
+    def shape_with(self, rest: NDArray) -> NDArray:
+        """The likeliest shape that has these bones. Most shapes move some joint, if only a little."""
+        bones = self.rest_from_bind[PARENTS[1:]] @ (self.shapes[1 : len(JOINTS)] - self.shapes[PARENTS[1:]])
+        mean, changes = bones[..., 0].ravel(), bones[..., 1:].reshape(-1, self.shape_count)
+        wanted, prior = (rest[1:] - rest[PARENTS[1:]]).ravel() - mean, np.eye(self.shape_count)
+        shape = np.zeros(self.shape_count)
+        error = _BONE_ERROR
+        for _ in range(2):  # another program's skeleton fits less well, and so says less
+            shape = np.linalg.solve(changes.T @ changes + error**2 * prior, changes.T @ wanted)
+            error = max(_BONE_ERROR, 3 * float((changes @ shape - wanted).std()))
+        return shape
 
 
 def _aligned(targets: list, directions: list) -> NDArray:
@@ -100,24 +118,27 @@ def _markers(source: MakeHuman, vertices: NDArray, weights: NDArray) -> dict[str
     return markers
 
 
+def clothed(shapes: NDArray, weights: NDArray, normals: NDArray) -> NDArray:
+    """From [1 + shapes, points, 3] to `BodyModel.shapes`, with one more shape for each garment's thickness."""
+    parts = np.array(
+        [[name.removeprefix("left_").removeprefix("right_") in each for name in NAMES] for each in _GARMENTS]
+    )
+    clothing = _CLOTHING * (parts @ weights.T)[..., None] * normals
+    stacked = np.concatenate([shapes[:1] + clothing.sum(0), shapes[1:], 2 * clothing])
+    return np.ascontiguousarray(stacked.transpose(1, 2, 0))
+
+
 @lru_cache(1)
 def load_body(models: Path | None = None) -> BodyModel:
-    source = MakeHuman(models)
+    source = load_makehuman(models)
     space, weights, quads = source.shape_space(), source.skin_weights(), source.quads
-    vertices, normals = space[0], np.zeros_like(space[0])
-    np.add.at(normals, quads, np.cross(*(vertices[quads[:, k + 2]] - vertices[quads[:, k]] for k in (0, 1)))[:, None])
-    skin = np.unique(quads)
+    vertices, normals, skin = space[0], vertex_normals(space[0], quads), np.unique(quads)
     sample = skin[np.unique(Voxels(vertices[skin], _SPACING).of_points, return_index=True)[1]]
     named = {joint.name: (source.bone_end(joint.bone, "head"), joint.name) for joint in JOINTS}
     named |= _markers(source, vertices, weights)
     shapes = np.concatenate([np.stack([space[:, rows].mean(1) for rows, _ in named.values()], 1), space[:, sample]], 1)
     weights = np.concatenate([np.eye(len(JOINTS))[[INDEX[joint] for _, joint in named.values()]], weights[sample]])
-    normals = np.concatenate([np.zeros((len(named), 3)), normalized(normals[sample])])
-    parts = np.array(
-        [[name.removeprefix("left_").removeprefix("right_") in each for name in NAMES] for each in _GARMENTS]
-    )
-    clothing = _CLOTHING * (parts @ weights.T)[..., None] * normals
-    shapes[0] += clothing.sum(0)
-    shapes = np.ascontiguousarray(np.concatenate([shapes, 2 * clothing]).transpose(1, 2, 0))
+    normals = np.concatenate([np.zeros((len(named), 3)), normals[sample]])
+    shapes = clothed(shapes, weights, normals)
     names = {name: index for index, name in enumerate(named)}
     return BodyModel(names, shapes, weights, normals, _rest_from_bind(shapes[: len(JOINTS), :, 0]))

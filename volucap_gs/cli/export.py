@@ -17,9 +17,16 @@ from volucap_gs.core.errors import UserError
 app = typer.Typer()
 
 Source = Annotated[
-    Path, typer.Argument(metavar="SEQUENCE", help="A run's folder, a .vgs, a .4dgs, a PLY or a folder of PLYs.")
+    Path,
+    typer.Argument(metavar="SEQUENCE", help="A run's folder, a .vgs, .4dgs or .avatar, a PLY or a folder of PLYs."),
 ]
 FromAxes = Annotated[Axes | None, option(INPUT, "The axes of PLYs that are not in a run. Default: y-down.")]
+Out = Annotated[Path, option(OUTPUT, "A file for vgs, usd, gltf, one page or one frame; otherwise a folder.")]
+ChosenFormat = Annotated[Format | None, option(OUTPUT, "Default: what --for needs, or the ending of --out.")]
+ChosenImporter = Annotated[
+    Importer | None, option(OUTPUT, "Set format, axes and units for this importer.", name="--for")
+]
+ChosenAxes = Annotated[Axes | None, option(OUTPUT, "Default: y-down, upright in SuperSplat; y-up for usd.")]
 
 
 @app.command()
@@ -28,14 +35,12 @@ FromAxes = Annotated[Axes | None, option(INPUT, "The axes of PLYs that are not i
 def export(
     context: typer.Context,
     source: Source,
-    out: Annotated[Path, option(OUTPUT, "A file for vgs, usd, gltf, one page or one frame; otherwise a folder.")],
-    format: Annotated[Format | None, option(OUTPUT, "Default: what --for needs, or the ending of --out.")] = None,
-    importer: Annotated[
-        Importer | None, option(OUTPUT, "Set format, axes and units for this importer.", name="--for")
-    ] = None,
+    out: Out,
+    format: ChosenFormat = None,
+    importer: ChosenImporter = None,
     from_axes: FromAxes = None,
     fps: flags.Fps = None,
-    axes: Annotated[Axes | None, option(OUTPUT, "Default: y-down, upright in SuperSplat; y-up for usd.")] = None,
+    axes: ChosenAxes = None,
     scale: Annotated[float | None, option(OUTPUT, "Multiplies lengths: 100 turns metres into centimetres.")] = None,
     sh_degree: Annotated[int | None, option(OUTPUT, "View-dependent colour, 0 to 3. Default: the sequence's.")] = None,
     pad_sh: flags.PadSh = None,

@@ -7,15 +7,12 @@ import typer
 
 from volucap_gs.cli.flags import OPENING, option, with_flags
 from volucap_gs.cli.json_output import add_result, with_json
-from volucap_gs.config.arguments import INPUT, OUTPUT, TakeArguments
+from volucap_gs.config.arguments import OUTPUT, ModelArguments, TakeArguments
 from volucap_gs.core.choices import Axes
 
 app = typer.Typer()
 
 Out = Annotated[Path | None, option(OUTPUT, "Default: NAME.skeleton.json, where export finds it.", "FILE.json|bvh|glb")]
-Models = Annotated[
-    Path | None, option(INPUT, "Holds the models, so that none is downloaded.", "FOLDER", envvar="VOLUCAP_GS_MODELS")
-]
 
 
 @app.command()
@@ -26,8 +23,8 @@ def skeleton(
     out: Out = None,
     axes: Annotated[Axes, option(OUTPUT, "Default: y-up.")] = Axes.Y_UP,
     sheet: Annotated[Path | None, option(OUTPUT, "Also draw the skeletons over some images.", "FILE.jpg")] = None,
-    models: Models = None,
     *,
+    model: ModelArguments,
     arguments: TakeArguments,
 ) -> None:
     """Find each performer's 3D pose in every frame. After a stop, the same command resumes."""
@@ -35,4 +32,5 @@ def skeleton(
     from volucap_gs.pipeline.skeleton import SkeletonOptions, find_skeletons
 
     with Display() as display:
-        add_result(**vars(find_skeletons(name, arguments, SkeletonOptions(out, axes, sheet, models), display.show)))
+        options = SkeletonOptions(out, axes, sheet, model.models)
+        add_result(**vars(find_skeletons(name, arguments, options, display.show)))

@@ -139,6 +139,30 @@ class TakeArguments(SourceArguments, ViewArguments, TrainingArguments, ModeArgum
     redo: str | None = flag(OUTPUT, "Let these finished frames be made again from less, or over an edit.", "RANGE")
 
 
+@dataclass(frozen=True, kw_only=True)
+class ModelArguments:
+    models: Path | None = flag(
+        INPUT, "Holds the models, so that none is downloaded.", "FOLDER", envvar="VOLUCAP_GS_MODELS"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class AvatarArguments(ModelArguments):
+    performer: str | None = flag(INPUT, "Of several, the id that `skeleton` gives; or one for each take.", "ID,...")
+    occlusion_masks: Path | None = flag(
+        MASKS, "White where the performer is hidden. Default: the take's occlusions/.", "FOLDER"
+    )
+    coarse: bool = flag(TRAINING, "Stop after the first stage: one appearance.", default=False, name="--coarse")
+
+
+@dataclass(frozen=True, kw_only=True)
+class MotionArguments(ModelArguments):
+    performer: int | None = flag(INPUT, "Whose motion, if there are several.", "ID")
+    animation: str | None = flag(INPUT, "Which of a glTF's, if there are several.", "NAME")
+    joint_map: Path | None = flag(INPUT, "Names the joints of an unknown skeleton.", "FILE.toml")
+    refine: bool = flag(INPUT, "Fit the poses to a take's images, if they show this avatar (default).", default=True)
+
+
 @dataclass(frozen=True)
 class DaskArguments:
     scheduler: str | None = flag("Dask", "Use this Dask scheduler's workers.", "ADDRESS")

@@ -1,8 +1,9 @@
-"""How many splats and training steps a frame gets by default."""
+"""How many splats and training steps a frame or an avatar gets by default."""
 
 SPLATS_PER_DETAIL = 40
 DETAIL_EXPONENT = 2 / 3  # each doubling of resolution finds less new detail than the last
 MIN_SPLATS = 500
+_AVATAR_SPLATS_PER_SIDE = 220
 INITIAL_SPLAT_FRACTION = 0.7  # of the count before pruning
 
 
@@ -16,3 +17,12 @@ def automatic_steps(splats: int, on_gpu: bool) -> int:
     """More splats take longer to converge, and a GPU can afford more steps."""
     steps = (8000 if on_gpu else 3000) * min(1.0, splats / 30_000) ** 0.5 * max(1.0, splats / 300_000) ** 0.2
     return max(1000, int(round(steps, -2)))
+
+
+def avatar_splats(subject_pixels: float, density: float, max_splats: int) -> int:
+    """An avatar's poses agree less finely than one frame's cameras do, so more pixels bring it less."""
+    return min(max_splats, max(MIN_SPLATS, round(density * _AVATAR_SPLATS_PER_SIDE * subject_pixels**0.5)))
+
+
+def avatar_steps(splats: int, views: int, on_gpu: bool) -> int:
+    return min(3 * automatic_steps(splats, on_gpu), max(1000, 100 * views))

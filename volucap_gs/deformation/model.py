@@ -14,7 +14,7 @@ from volucap_gs.geometry.quaternions import product_terms, rotation_terms
 from volucap_gs.render.backend import Backend, SplatTensors
 from volucap_gs.scene.splats import Splats
 from volucap_gs.train.model import LearningRates, StaticModel
-from volucap_gs.train.parameters import Parameters
+from volucap_gs.train.parameters import Parameters, restore_parts, state_of
 
 _SMOOTHING_INTERVAL = 4  # steps; the regulariser is applied this seldom, and scaled up to match
 
@@ -86,16 +86,10 @@ class DeformingModel(StaticModel):
         return {"splats": self.parameters, "motion": self.motion.parameters, "detail": self.detail.parameters}
 
     def state(self) -> dict[str, NDArray]:
-        state = {
-            f"{part}/{name}": each
-            for part, parameters in self._parts().items()
-            for name, each in parameters.state().items()
-        }
-        return state | {"box": np.array(self.motion.box), "first_count": np.array([self.first_count])}
+        return state_of(self._parts()) | {"box": np.array(self.motion.box), "first_count": np.array([self.first_count])}
 
     def restore(self, state: Mapping[str, NDArray], steps_done: int) -> None:
-        for part, parameters in self._parts().items():
-            parameters.restore({name.removeprefix(f"{part}/"): values for name, values in state.items()})
+        restore_parts(self._parts(), state)
         self.steps_done, self.first_count = steps_done, int(state["first_count"][0])
 
 

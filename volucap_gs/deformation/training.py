@@ -12,7 +12,6 @@ from volucap_gs.deformation.field import Field, FieldOptions
 from volucap_gs.deformation.model import DeformingModel, JointOptions
 from volucap_gs.deformation.regression import RegressionOptions, regress
 from volucap_gs.deformation.trajectories import TrajectoryTracker
-from volucap_gs.deformation.view_cache import CachedViewSampler, ViewCache
 from volucap_gs.deformation.window import pack_window
 from volucap_gs.geometry.morton import morton_order
 from volucap_gs.render.backend import Backend
@@ -25,6 +24,7 @@ from volucap_gs.train.mcmc import add_by_relocation
 from volucap_gs.train.pruning import PruningOptions
 from volucap_gs.train.schedule import rate_gain
 from volucap_gs.train.strategy import DensifySchedule
+from volucap_gs.train.view_cache import CachedViewSampler, ViewCache
 
 CHECKPOINT_INTERVAL = 500  # steps
 WARM_UP_SPLATS = 0.9  # of the count; the rest are left for what other frames show

@@ -42,6 +42,12 @@ def export_outputs(out: Path, format: Format, sequence: SplatSequence) -> Output
     )
 
 
+def require_free_out(options: ExportOptions) -> None:
+    """What can be refused before a sequence that is slow to make is there."""
+    if options.out.is_file():
+        OutputSet.single(options.out).require_free(options.overwrite)
+
+
 def _master_sound(source: Path) -> Path | None:
     """The file that the source's run was given as `--audio`, if it is still there."""
     plans = filter(None, map(plan_of, (absolute(source), *absolute(source).parents[:2])))

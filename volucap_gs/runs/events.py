@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from volucap_gs.core.errors import FrameError
 from volucap_gs.runs.records import FrameRecord
@@ -50,6 +50,17 @@ class Previewed:
 
 Event = Planned | Warned | Progressed | FrameStarted | FrameFinished | FrameFailed | Previewed
 Listener = Callable[[Event], None]
+
+
+def part_of(listener: Listener, start: float, end: float) -> Listener:
+    """For a step whose own progress, from 0 to 1, is this stretch of the whole job's."""
+
+    def on_event(event: Event) -> None:
+        if isinstance(event, Progressed):
+            event = replace(event, fraction=start + (end - start) * event.fraction)
+        listener(event)
+
+    return on_event
 
 
 class RunLog:

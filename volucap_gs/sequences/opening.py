@@ -6,6 +6,7 @@ from copy import copy
 from dataclasses import replace
 from pathlib import Path
 
+from volucap_gs.avatar import sequence as avatars
 from volucap_gs.codec.vgs_sequence import VgsSequence
 from volucap_gs.core.choices import Axes
 from volucap_gs.core.errors import UserError
@@ -24,7 +25,7 @@ from volucap_gs.sequences.resampled import Resampled
 from volucap_gs.sequences.skeletons import find_skeleton
 from volucap_gs.sequences.slicing import SequenceSlice
 
-_KINDS = "give a run's folder, a .vgs, a .4dgs, a PLY, an SPZ or a folder of either"
+_KINDS = "give a run's folder, a .vgs, a .4dgs, an .avatar, a PLY, an SPZ or a folder of either"
 _MAX_UPSAMPLING = 100
 _READERS = {".vgs": VgsSequence, SUFFIX: ModelSequence}
 
@@ -95,6 +96,8 @@ def _from_run(path: Path) -> SplatSequence | None:
 
 def _from_files(path: Path, ply_axes: Axes | None) -> SplatSequence:
     if path.is_file():
+        if path.suffix.lower() == avatars.SUFFIX:
+            return avatars.StandingAvatar(path)
         if (suffix := path.suffix.lower()) not in (*ply_sequence.SUFFIXES, *_READERS):
             raise UserError(f"{path} is neither a .vgs nor a PLY nor a .4dgs: {_KINDS}.")
         return PlySequence(path, ply_axes) if suffix in ply_sequence.SUFFIXES else _READERS[suffix](path)

@@ -5,13 +5,12 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-import safetensors.numpy
-from safetensors import SafetensorError, safe_open
 
 from volucap_gs.config.settings import InputSettings, Settings
 from volucap_gs.core.checksums import ChecksumCache, checksum
 from volucap_gs.core.publish import atomic_write
 from volucap_gs.dataset.dataset import Dataset
+from volucap_gs.io.array_file import read_arrays, write_arrays
 from volucap_gs.runs.inputs import Kind, TakeInputs
 from volucap_gs.skeleton.contours import Contours
 from volucap_gs.skeleton.detection import Detection
@@ -47,9 +46,9 @@ class ObservationCache:
 
     def read(self, frame: int) -> Observations | None:
         """None unless it is whole, and of the frame's present inputs."""
-        with suppress(OSError, SafetensorError, KeyError, ValueError), safe_open(self._path(frame), "numpy") as file:
-            notes, arrays = file.metadata() or {}, {name: file.get_tensor(name) for name in sorted(file.keys())}
-            if (notes["fingerprint"], notes["checksum"]) == (self.fingerprint(frame), _checksum(arrays)):
+        with suppress(OSError, KeyError, ValueError):
+            arrays, notes = read_arrays(self._path(frame))
+            if notes["fingerprint"] == self.fingerprint(frame):
                 people = list(map(Detection, arrays["points"], arrays["confidence"]))
                 missing = {
                     name.removeprefix(_MISSING): each for name, each in arrays.items() if name.startswith(_MISSING)
@@ -62,12 +61,6 @@ class ObservationCache:
         arrays = seen.contours._asdict() | {_MISSING + name: each for name, each in seen.missing.items()}
         arrays["points"] = np.reshape([each.points for each in seen.people], (-1, COUNT, 3))
         arrays["confidence"] = np.reshape([each.confidence for each in seen.people], (-1, COUNT))
-        arrays = {name: np.ascontiguousarray(arrays[name]) for name in sorted(arrays)}
-        notes = {"fingerprint": fingerprint, "checksum": _checksum(arrays), "warnings": json.dumps(seen.warnings)}
         with atomic_write(self._path(frame), self._folder) as temp:
-            temp.write_bytes(safetensors.numpy.save(arrays, notes))
+            write_arrays(temp, arrays, fingerprint=fingerprint, warnings=json.dumps(seen.warnings))
         self._checksums.save(self._folder)
-
-
-def _checksum(arrays: dict[str, np.ndarray]) -> str:
-    return checksum(b"".join(array.tobytes() for array in arrays.values()))

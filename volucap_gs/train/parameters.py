@@ -67,3 +67,12 @@ class Parameters:
             )
             self._values[name], self._moments[name] = values.requires_grad_(), (means, squares)
             self._steps[name] = int(state[f"{name}.steps"][0])
+
+
+def state_of(parts: Mapping[str, Parameters]) -> dict[str, NDArray]:
+    return {f"{part}/{name}": each for part, parameters in parts.items() for name, each in parameters.state().items()}
+
+
+def restore_parts(parts: Mapping[str, Parameters], state: Mapping[str, NDArray]) -> None:
+    for part, parameters in parts.items():
+        parameters.restore({name.removeprefix(f"{part}/"): values for name, values in state.items()})

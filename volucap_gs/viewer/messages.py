@@ -12,6 +12,7 @@ from volucap_gs.scene.viewpoint import Viewpoint
 _MAX_STILL_PX = 8192
 
 Point = tuple[float, float, float]
+Degrees = Annotated[float, Field(ge=-180, le=180)]
 Side = Annotated[int, Field(ge=1, le=_MAX_STILL_PX)]
 
 
@@ -58,6 +59,10 @@ class CropText(Message):
 class EditMessage(Message):
     values: dict[str, Any]  # by the edit file's keys
     is_as_shot: bool = False
+
+
+class PoseMessage(Message):
+    degrees: dict[str, tuple[Degrees, Degrees, Degrees]]  # by joint
 
 
 class PickRequest(Message):

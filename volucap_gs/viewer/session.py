@@ -10,6 +10,7 @@ from flask import Response, abort, request, send_file
 from numpy.typing import NDArray
 from PIL import Image
 
+from volucap_gs.avatar.sequence import StandingAvatar
 from volucap_gs.core.names import safe_file_name
 from volucap_gs.core.parsing import DEFAULT_BACKGROUND, parse_colour
 from volucap_gs.edits.options import Edit
@@ -23,6 +24,7 @@ from volucap_gs.sequences.slicing import SequenceSlice
 from volucap_gs.sequences.with_rig import SequenceWithRig, extent_of
 from volucap_gs.viewer.editing import Editing
 from volucap_gs.viewer.messages import Content, PhotographRequest, StillRequest
+from volucap_gs.viewer.posing import Posing
 from volucap_gs.viewer.rig import described_cameras, side_by_side
 from volucap_gs.viewer.server import page_app, splats_response
 
@@ -50,6 +52,9 @@ class Viewer:
         colour = bytes(DEFAULT_BACKGROUND if background is None else parse_colour(background)).hex()
         self.app = page_app(source.sequence.facts.name, {"follows-link": "", "background": f"#{colour}"})
         self._editing = Editing(self.app, source.sequence, edit or Edit(), self._lock, listener)
+        self._posing = (
+            Posing(self.app, source.sequence, self._lock) if isinstance(source.sequence, StandingAvatar) else None
+        )
         self._coded = coded_form(source.sequence)
         subject = extent_of(source.sequence, source.sequence.frames[:1], 1).centre if source.cameras else np.zeros(3)
         self._cameras = described_cameras(source, subject)
@@ -78,6 +83,7 @@ class Viewer:
             "hasSkeleton": shown.has_skeleton,
             "cameras": self._cameras,
             "whyNoCameras": self._source.why_no_cameras,
+            "pose": self._posing and self._posing.degrees,
             "edit": self._editing.described(),
         }
 

@@ -23,6 +23,8 @@ export interface Session extends TakeFacts {
   hasSkeleton: boolean;
   cameras: RigCamera[];
   whyNoCameras: string;
+  /** Of an avatar: by joint, the degrees that it is turned about its X, Y and Z. */
+  pose: Record<string, number[]> | null;
   edit: {
     values: EditValues;
     notes: string[];

@@ -11,6 +11,7 @@ import { CropTool } from "./crop.ts";
 import { EditTool } from "./edit.ts";
 import { followTraining } from "./live.ts";
 import { pathTool } from "./path.ts";
+import { poseTool } from "./pose.ts";
 import { RigTool } from "./rig.ts";
 import { ServedSource } from "./served-source.ts";
 import { stillTool } from "./still.ts";
@@ -34,14 +35,16 @@ async function showTake(player: VolucapPlayer, view: SceneView, panel: HTMLEleme
   const studio = { player, view, ...opened };
   await player.settled(); // the tools need the performer's size
   const onStage = [new RigTool(studio), new CropTool(studio, placed.crop)];
-  const edit = new EditTool(studio, async () => {
+  const reopen = async () => {
     const [{ frame, isPlaying }, { viewpoint }] = [studio.take.playback, player];
     Object.assign(studio, await openTake(player));
     for (const tool of onStage) tool.update();
     player.viewpoint = viewpoint;
     await player.seek(frame);
     if (isPlaying) player.play();
-  });
+  };
+  const edit = new EditTool(studio, reopen);
+  if (studio.session.pose) panel.append(poseTool(studio, studio.session.pose, reopen));
   for (const tool of onStage) tool.update();
   panel.append(...onStage.map((tool) => tool.section), edit.section, stillTool(studio), pathTool(studio, placed));
 }

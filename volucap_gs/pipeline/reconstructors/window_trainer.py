@@ -16,7 +16,6 @@ from volucap_gs.dataset.frames import FrameData
 from volucap_gs.deformation.model import DeformingModel
 from volucap_gs.deformation.training import WindowOptions, WindowTraining
 from volucap_gs.deformation.trajectories import TrajectoryTracker
-from volucap_gs.deformation.view_cache import ViewCache
 from volucap_gs.deformation.window import pack_window, with_crop
 from volucap_gs.deformation.window_store import Checkpoint, WindowState, WindowStore
 from volucap_gs.pipeline.reconstructors.interface import Context
@@ -24,6 +23,7 @@ from volucap_gs.pipeline.reconstructors.window_plan import window_max_splats, wi
 from volucap_gs.scene.splats import Splats
 from volucap_gs.scene.view import subject_size
 from volucap_gs.train.from_scratch import train_frame
+from volucap_gs.train.view_cache import ViewCache
 
 # Each phase's part of a window's time, for the ETA.
 _PHASES = {"warming up": (0.0, 0.12), "tracking": (0.12, 0.22), "fitting motion": (0.22, 0.27), "training": (0.27, 1.0)}

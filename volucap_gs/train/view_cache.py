@@ -1,4 +1,4 @@
-"""A window's views, cached on disk and read by the training loop one at a time."""
+"""Many frames' views, cached on disk and read by the training loop one at a time."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence

@@ -1,0 +1,1 @@
+"""Animatable avatars: canonical splats on a skeleton, how they are posed, and their file."""

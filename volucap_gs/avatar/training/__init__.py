@@ -1,0 +1,1 @@
+"""Trains an avatar on a performer's views and poses."""

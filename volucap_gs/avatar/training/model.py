@@ -1,0 +1,158 @@
+"""An avatar as the training loop sees it. Time is a frame's place in the footage."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from volucap_gs.avatar import pose_space, shading
+from volucap_gs.avatar.binding import Binding
+from volucap_gs.avatar.model import Avatar
+from volucap_gs.avatar.pose_space import PoseSpace
+from volucap_gs.avatar.skinning import ENDS_OF_BONES, OUTPUT_COUNT, Corrections, Nodes, PoseTensors
+from volucap_gs.avatar.training.footage import PosedFrame
+from volucap_gs.body.armature import Armature
+from volucap_gs.geometry import sh
+from volucap_gs.render.backend import Backend, SplatTensors
+from volucap_gs.scene.splats import Splats
+from volucap_gs.tracking.deformation_graph import farthest_points
+from volucap_gs.train.model import LearningRates, StaticModel
+from volucap_gs.train.parameters import Parameters, restore_parts, state_of
+
+_RANK, _SHADING_HIDDEN = 32, 32
+_DARKEST = (0.004 - 0.5) / sh.DC
+_ANCHORS = 600  # the blend shapes are interpolated from these, which keeps them smooth
+
+
+@dataclass(frozen=True)
+class StageOptions:
+    rates: LearningRates
+    has_corrections: bool
+    weight_rate: float = 1e-3
+    network_rates: Mapping[str, float] = field(
+        default_factory=lambda: {
+            "codes": 2e-3,
+            "gains": 1e-2,
+            "heads": 2e-3,
+            "shading_weights": 3e-3,
+            "shading_heads": 1e-3,
+        }
+    )
+    weight_penalty: float = 3e-3  # on the squared change from the body's skinning weights
+    blend_shape_penalty: float = 1e-4
+
+
+class AvatarModel(StaticModel):
+    """`splats` are the canonical ones, which is what a strategy works on."""
+
+    def __init__(
+        self,
+        splats: Splats,
+        armature: Armature,
+        nodes: Nodes,
+        frames: Sequence[PosedFrame],
+        sizes: tuple[float, float, float],
+        backend: Backend,
+        rng: np.random.Generator,
+    ) -> None:
+        """`sizes` are the subject's, and the least and the greatest of a splat."""
+        super().__init__(splats, backend, LearningRates(), sizes[0], 1, *sizes[1:])
+        self.armature, self._body, self._frames, self._backend = armature, nodes, frames, backend
+        ends = nodes.weights.new_tensor(ENDS_OF_BONES)
+        self._may_follow = nodes.weights @ (ends + ends.T) > 0.05  # its own bones, and those next to them
+        anchors = farthest_points(nodes.positions, _ANCHORS)
+        self._anchors = Binding.of(nodes.positions, nodes.positions[anchors], nodes.weights[anchors], backend)
+        self._skinning = Parameters({"weights": nodes.weights}, backend)
+        first = {
+            "codes": rng.normal(0, 0.2, (len(ends), pose_space.COMPONENTS, _RANK)),
+            "gains": rng.normal(0, 0.2, (len(anchors), _RANK)),
+            "heads": np.zeros((_RANK, OUTPUT_COUNT)),
+            "shading_weights": rng.normal(0, 0.4, (shading.FEATURES, _SHADING_HIDDEN)),
+            "shading_heads": np.zeros((_SHADING_HIDDEN, 3)),
+        }
+        self._network = Parameters({name: ends.new_tensor(each) for name, each in first.items()}, backend)
+        self.options, self._is_seen = StageOptions(LearningRates(), False), torch.ones_like(nodes.positions[:, :1])
+        self._poses: dict[float, PoseTensors] = {}
+        self._blend_shapes: Tensor | None = None
+        self.rebind()
+        self.fit_pose_space()
+
+    def use(self, options: StageOptions) -> None:
+        self.options, self._rates = options, options.rates
+
+    def rebind(self) -> None:
+        self._bind(Binding.of(self.parameters["means"], self._body.positions, self._body.weights, self._backend))
+
+    def _bind(self, binding: Binding) -> None:
+        """What no camera sees is not trained, or the regularisers would remove it."""
+        self._binding, is_seen = binding, binding.interpolate(self._is_seen)[:, 0] > 0
+        self._row_lr_scales = dict.fromkeys(SplatTensors._fields, is_seen.float())
+
+    def set_coverage(self, view_counts: NDArray) -> None:
+        self._is_seen = self._is_seen.new_tensor(view_counts[:, None] > 0)
+        self._bind(self._binding)
+
+    def _take_rows(self, rows: Tensor) -> None:
+        super()._take_rows(rows)
+        self._bind(self._binding.rows(rows))
+
+    def poses_changed(self) -> None:
+        self._poses.clear()
+
+    def fit_pose_space(self) -> None:
+        self._space = PoseSpace.of(np.array([self.armature.local_rotations(each.bones) for each in self._frames]))
+        self.poses_changed()
+
+    def avatar(self) -> Avatar:
+        """Its tensors are the live parameters."""
+        weights, corrections = self._skinning["weights"], None
+        if self.options.has_corrections:
+            corrections = Corrections(*(self._network[name] for name in Corrections._fields))
+            corrections = corrections._replace(gains=self._anchors.interpolate(corrections.gains))
+        nodes = self._body._replace(weights=weights / weights.sum(1, keepdim=True))
+        return Avatar(self.armature, self.splats(), nodes, self._binding, self._space, corrections)
+
+    def splats_at(self, time: float) -> SplatTensors:
+        avatar = self.avatar()
+        if time not in self._poses:
+            self._poses[time] = avatar.pose_tensors(self._frames[round(time)].bones)
+        self._blend_shapes = avatar.blend_shapes(self._poses[time])
+        return avatar.deformed(self._poses[time], self._blend_shapes)
+
+    def penalty(self) -> Tensor:
+        change = torch.nn.functional.mse_loss(self._skinning["weights"], self._body.weights, reduction="sum")
+        penalty = change * (self.options.weight_penalty / len(self._body.weights))
+        if self._blend_shapes is None:
+            return penalty
+        return penalty + self._blend_shapes.square().mean() * (OUTPUT_COUNT * self.options.blend_shape_penalty)
+
+    def step(self, progress: float) -> None:
+        super().step(progress)
+        options = self.options
+        gain = self.rates(progress)["sh_dc"] / options.rates.sh_dc
+        self._skinning.step({"weights": gain * options.weight_rate})
+        self._network.step({name: gain * rate for name, rate in options.network_rates.items()})
+        with torch.no_grad():
+            self.parameters["sh_dc"].clamp_(min=_DARKEST)  # a rasterizer gives a negative colour no gradient
+            self._skinning["weights"].clamp_(min=1e-6).mul_(self._may_follow)
+
+    def _parts(self) -> dict[str, Parameters]:
+        return {"splats": self.parameters, "skinning": self._skinning, "network": self._network}
+
+    def state(self) -> dict[str, NDArray]:
+        tensors = {"bound_to": self._binding.nodes, "bound_by": self._binding.weights, "is_seen": self._is_seen}
+        arrays = {name: each.cpu().numpy() for name, each in tensors.items()} | self._space._asdict()
+        return state_of(self._parts()) | arrays | {"joints": self.armature.joints}
+
+    def restore(self, state: Mapping[str, NDArray]) -> None:
+        restore_parts(self._parts(), state)
+        nodes, weights, self._is_seen = (
+            torch.tensor(state[name], device=self.device) for name in ("bound_to", "bound_by", "is_seen")
+        )
+        self._bind(Binding(nodes, weights))
+        self._space = PoseSpace(*(state[name] for name in PoseSpace._fields))
+        self.armature = replace(self.armature, joints=state["joints"])
+        self.poses_changed()

@@ -1,0 +1,179 @@
+"""The two stages of an avatar's training, with the poses and the occlusions refined along the way."""
+
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
+
+from volucap_gs.avatar.occlusion import hidden_in
+from volucap_gs.avatar.pose_fit import COARSE, FINE, Iteration, PoseFit
+from volucap_gs.avatar.skinning import Nodes
+from volucap_gs.avatar.training import start
+from volucap_gs.avatar.training.atlas import gather_atlas
+from volucap_gs.avatar.training.clothing import with_loose_clothes
+from volucap_gs.avatar.training.coverage import views_of_nodes
+from volucap_gs.avatar.training.footage import Footage
+from volucap_gs.avatar.training.model import AvatarModel, StageOptions
+from volucap_gs.avatar.training.sampler import DetailSampler
+from volucap_gs.body.armature import carried
+from volucap_gs.body.surface import BodySurface
+from volucap_gs.render.backend import Backend
+from volucap_gs.scene.view import subject_size
+from volucap_gs.train.callbacks import AtStep, Callbacks, Every
+from volucap_gs.train.camera_refiner import CameraRefiner
+from volucap_gs.train.from_scratch import TrainOptions, prune
+from volucap_gs.train.loop import fit
+from volucap_gs.train.model import LearningRates
+from volucap_gs.train.strategy import DensifySchedule
+from volucap_gs.train.view_cache import CachedViewSampler
+
+CHECKPOINT_INTERVAL = 500  # steps
+_BATCH = 2  # views of one frame, which share the posing
+_FIRST_SPLATS = 0.8  # of the count
+_REBIND_INTERVAL = 200  # steps
+_MIN_CAMERAS_TO_REFINE = 8
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    share: float  # of the steps
+    options: StageOptions
+    densify_until: float  # progress, as are the following
+    pose_rounds: Mapping[float, tuple[Iteration, ...]]
+    occlusion_rounds: tuple[float, ...]
+    camera_rounds: tuple[float, ...] = ()
+
+
+STAGES = (
+    Stage(
+        "coarse",
+        0.35,
+        StageOptions(LearningRates(3e-4, 8e-3, 4e-3, 2e-2, 1e-2, 0, 0.2, 0.4), has_corrections=False),
+        0.8,
+        {
+            **dict.fromkeys((0.03, 0.08, 0.15, 0.25), (COARSE, COARSE)),
+            **dict.fromkeys((0.4, 0.55, 0.7), (COARSE, FINE)),
+        },
+        (0.25, 0.7),
+    ),
+    Stage(
+        "pose-dependent",
+        0.65,
+        StageOptions(LearningRates(1.5e-4, 6e-3, 3e-3, 1.5e-2, 5e-3, 0, 0.15, 0.25), has_corrections=True),
+        0.6,
+        dict.fromkeys((0.1, 0.25, 0.45, 0.65), (FINE, FINE)),
+        (0.25,),
+        (0.15, 0.3),  # by then, shading no longer passes for a camera's gain
+    ),
+)
+
+
+class AvatarTrainer:
+    def __init__(
+        self,
+        surface: BodySurface,
+        footage: Footage,
+        options: TrainOptions,
+        backend: Backend,
+        seed: int,
+        corrects_cameras: bool = True,
+    ) -> None:
+        self._corrects_cameras = corrects_cameras
+        self.footage, self._options, self._backend, self._seed = footage, options, backend, seed
+        is_outer = start.outer_vertices(surface)
+        vertices, first = start.node_vertices(surface, is_outer), footage.frames[0]
+        surface = with_loose_clothes(surface, vertices, start.NODE_SPACING, footage)
+        positions, count = surface.vertices[vertices], round(_FIRST_SPLATS * options.splats)
+        arrays = positions, start.smooth_normals(positions, surface.normals[vertices]), surface.weights[vertices]
+        nodes = Nodes(*(torch.tensor(each, dtype=torch.float32, device=backend.device) for each in arrays))
+        splats = start.splats_on(surface, is_outer, gather_atlas(surface, footage), count, self._rng(0))
+        views = footage.views(0)
+        size = subject_size(views, carried(first.bones, surface.armature.joints))
+        sizes = size, options.thinnest(views, size), options.widest(True, size)
+        self.model = AvatarModel(splats, surface.armature, nodes, footage.frames, sizes, backend, self._rng(1))
+        self.stage, self.step = 0, 0
+
+    def _rng(self, *purpose: int) -> np.random.Generator:
+        return np.random.default_rng([self._seed, *purpose])
+
+    def find_occlusions(self, is_aligned: bool = True) -> None:
+        avatar = self.model.avatar()
+        for frame in self.footage.frames:
+            frame.hidden = hidden_in(frame.small, avatar.posed(frame.bones), self._backend, is_aligned)
+        self.model.set_coverage(views_of_nodes(avatar.nodes, self.footage))
+
+    def refine_poses(self, iterations: tuple[Iteration, ...]) -> None:
+        model, footage, rng = self.model, self.footage, self._rng(2, self.stage, self.step)
+        pose_fit = PoseFit(model.avatar(), self._backend)
+        for index, frame in enumerate(footage.frames):
+            chosen = rng.permutation(len(frame.small))[: sum(each.views for each in iterations)]
+            views = [footage.view(index, each).without_plate for each in chosen]
+            frame.bones = pose_fit.refined(frame.bones, frame.skeleton, views, iterations)
+        model.armature = model.armature.fitted_to(np.array([frame.bones for frame in footage.frames]))
+        model.poses_changed()
+
+    def refine_cameras(self) -> None:
+        """On each take's first frame, which has all its cameras."""
+        footage, avatar = self.footage, self.model.avatar()
+        for take, index in {frame.take: index for index, frame in reversed(list(enumerate(footage.frames)))}.items():
+            if len(footage.frames[index].small) >= _MIN_CAMERAS_TO_REFINE:
+                known, footage.corrections[take] = footage.corrections.get(take, {}), {}
+                refiner = CameraRefiner(footage.views(index))
+                refiner.corrections = known
+                refiner.step(avatar.posed(footage.frames[index].bones), self._backend)
+                footage.corrections[take] = refiner.corrections
+
+    def train_stage(self, callbacks: Callbacks, save: Callable[[], None]) -> None:
+        """Goes on from `stage` and `step`. `save` is called whenever a checkpoint is due."""
+        stage, model, footage, backend = STAGES[self.stage], self.model, self.footage, self._backend
+        steps = max(1, round(stage.share * self._options.steps))
+        model.use(stage.options)
+        if not self.step and self.stage:
+            model.fit_pose_space()
+        elif not self.step:
+            self.find_occlusions(is_aligned=False)
+
+        def after_step() -> None:
+            self.step += 1
+            if self.step % _REBIND_INTERVAL == 0 and self.step < stage.densify_until * steps:
+                model.rebind()
+            if self.step % CHECKPOINT_INTERVAL == 0 and self.step < steps:
+                save()
+
+        rounds = [
+            *(AtStep(round(at * steps), partial(self.refine_poses, each)) for at, each in stage.pose_rounds.items()),
+            *(AtStep(round(at * steps), self.find_occlusions) for at in stage.occlusion_rounds),
+            *(AtStep(round(at * steps), self.refine_cameras) for at in stage.camera_rounds if self._corrects_cameras),
+        ]
+        count, generator = self._options.splats, backend.generator(int(self._rng(3, self.step).integers(2**62)))
+        first_count = count if self.stage else round(_FIRST_SPLATS * count)
+        densify = DensifySchedule(first_count, count, steps, False, 0.7 * stage.densify_until, stage.densify_until)
+        order = islice(footage.order(_BATCH, self._rng(4, self.stage)), self.step * _BATCH, None)
+        with ThreadPoolExecutor(1, "view-cache") as reader, threadpool_limits(1):
+            whole = CachedViewSampler(footage, order, backend.device, reader)
+            sampler = DetailSampler(whole, model.armature, footage.frames)
+            options = replace(self._options, steps=steps)
+            schedule = (
+                options.refinement(sampler, steps) if self.stage else options.schedule(whole.subject_pixels, True)
+            )
+            schedule = replace(schedule, batch=_BATCH, crops_that_fit=0, first_step=self.step)
+            strategy = options.strategy_for(model, densify, generator, sampler)
+            fit(model, sampler, schedule, strategy, backend, self._rng(5), [*rounds, Every(1, after_step), *callbacks])
+        prune(model, lambda means: np.ones(len(means), bool))
+        self.stage, self.step = self.stage + 1, 0
+
+    def state(self) -> dict[str, NDArray]:
+        return self.model.state() | self.footage.state() | {"position": np.array([self.stage, self.step])}
+
+    def restore(self, state: Mapping[str, NDArray]) -> None:
+        self.model.restore(state)
+        self.footage.restore(state)
+        self.stage, self.step = state["position"].tolist()
+        self.model.use(STAGES[self.stage - (not self.step)].options)

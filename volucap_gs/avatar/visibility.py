@@ -1,0 +1,50 @@
+"""What a camera sees of a surface that is given as points."""
+
+from typing import NamedTuple, Self
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from volucap_gs.body.armature import Bones, blended, carried
+from volucap_gs.geometry.transforms import normalized
+from volucap_gs.imaging.morphology import window_minimum
+from volucap_gs.scene.camera import Camera
+
+_DEPTH_SLACK = 0.025  # metres, beside one spacing
+_FAR = 1e9  # OpenCV's erosion makes infinity finite at the border
+
+
+def pixels_a_metre(camera: Camera, points: NDArray) -> float:
+    return camera.lens.fx / max(float(np.linalg.norm(points[:: 1 + len(points) // 100].mean(0) - camera.centre)), 0.1)
+
+
+class SurfacePoints(NamedTuple):
+    positions: NDArray  # [N, 3]
+    normals: NDArray  # [N, 3]
+    spacing: float  # metres
+
+    def posed(self, weights: NDArray, bones: Bones) -> Self:
+        transforms = blended(weights, bones)
+        normals = normalized(np.einsum("nab,nb->na", transforms[..., :3], self.normals))
+        return self._replace(positions=carried(transforms, self.positions), normals=normals)
+
+    def _radius(self, camera: Camera, margin: float) -> int:
+        return max(1, round((0.6 * self.spacing + margin) * pixels_a_metre(camera, self.positions)))
+
+    def visible(self, camera: Camera) -> tuple[NDArray, NDArray, NDArray]:
+        """The rows of those in front, their flat pixel indices, and the cosines at which they are seen."""
+        rows, pixels, depths = camera.pixels_in_image(self.positions.T)
+        shape, rays = (camera.lens.height, camera.lens.width), camera.centre.astype("f4") - self.positions[rows]
+        fronts = window_minimum(shape, pixels, depths, self._radius(camera, 0))
+        cosines = np.einsum("na,na->n", rays, self.normals[rows]) / np.sqrt(np.einsum("na,na->n", rays, rays))
+        is_seen = (depths < fronts + _DEPTH_SLACK + self.spacing) & (cosines > 0)
+        return rows[is_seen], pixels[is_seen], cosines[is_seen]
+
+    def depth_map(self, camera: Camera, margin: float = 0) -> NDArray:
+        """Infinite beyond `margin` from the silhouette."""
+        _, pixels, depths = camera.pixels_in_image(self.positions.T)
+        image = np.full((camera.lens.height, camera.lens.width), _FAR, np.float32)
+        np.minimum.at(image.reshape(-1), pixels, depths.astype(np.float32))
+        fronts = cv2.erode(image, np.ones((2 * self._radius(camera, margin) + 1,) * 2, np.uint8))
+        return np.where(fronts < _FAR, fronts, np.inf)

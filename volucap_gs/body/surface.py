@@ -1,0 +1,59 @@
+"""One performer's whole skin as a textured, skinned mesh."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from volucap_gs.body.armature import Armature
+from volucap_gs.body.makehuman import load_makehuman, vertex_normals
+from volucap_gs.body.model import clothed, load_body
+from volucap_gs.scene.humanoid import JOINTS
+
+_TRIANGLES = [[0, 1, 2], [0, 2, 3]]  # of a quad
+
+
+@dataclass(frozen=True, eq=False)
+class BodySurface:
+    """In the A-pose."""
+
+    armature: Armature
+    vertices: NDArray  # [V, 3]
+    weights: NDArray  # [V, J]
+    quads: NDArray  # [Q, 4]
+    quad_uvs: NDArray  # [Q, 4, 2], from 0 to 1
+
+    @cached_property
+    def normals(self) -> NDArray:
+        return vertex_normals(self.vertices, self.quads)
+
+    @cached_property
+    def triangles(self) -> NDArray:
+        return self.quads[:, _TRIANGLES].reshape(-1, 3)
+
+    @cached_property
+    def uvs(self) -> NDArray:
+        """[triangles, 3, 2]."""
+        return self.quad_uvs[:, _TRIANGLES].reshape(-1, 3, 2)
+
+    @cached_property
+    def areas(self) -> NDArray:
+        a, b, c = self.vertices[self.triangles.T]
+        return np.linalg.norm(np.cross(b - a, c - a), axis=1) / 2
+
+    def at(self, values: NDArray, triangles: NDArray, barycentrics: NDArray) -> NDArray:
+        """Interpolates [V, C] values."""
+        return np.einsum("nk,nkc->nc", barycentrics.astype("f4"), values.astype("f4")[self.triangles[triangles]])
+
+
+def load_surface(rest: NDArray, models: Path | None = None) -> BodySurface:
+    """Of the body whose T-pose has these joints."""
+    model, source = load_body(models), load_makehuman(models)
+    shape, space = model.shape_with(rest), source.shape_space()
+    skin, quads = np.unique(source.quads, return_inverse=True)
+    weights = source.skin_weights()[skin]
+    vertices = clothed(space[:, skin], weights, vertex_normals(space[0], source.quads)[skin]) @ np.append(1, shape)
+    armature = Armature(model.bind_points(shape)[: len(JOINTS)], model.rest_from_bind, float(rest[0, 1]))
+    return BodySurface(armature, vertices, weights.astype(np.float32), quads.reshape(-1, 4), source.uvs)

@@ -1,0 +1,1 @@
+"""`avatar build` and `avatar animate`."""

@@ -1,0 +1,158 @@
+"""`avatar build`: finds the performer's poses, trains both stages, and writes the avatar and its report."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from volucap_gs.avatar.file import write_avatar
+from volucap_gs.avatar.likeness import has_same_build
+from volucap_gs.avatar.sequence import SUFFIX
+from volucap_gs.avatar.training.coverage import Coverage
+from volucap_gs.avatar.training.footage import Footage
+from volucap_gs.avatar.training.trainer import STAGES, AvatarTrainer, Stage
+from volucap_gs.body.surface import load_surface
+from volucap_gs.config.arguments import AvatarArguments, TakeArguments
+from volucap_gs.config.budget import avatar_splats, avatar_steps
+from volucap_gs.config.settings import Settings, resolve_arguments
+from volucap_gs.core.errors import UserError
+from volucap_gs.core.listing import listed, listed_ranges
+from volucap_gs.core.outputs import OutputSet
+from volucap_gs.core.parsing import size_text
+from volucap_gs.core.publish import temp_folder
+from volucap_gs.pipeline.avatars.checkpoint import Checkpoint
+from volucap_gs.pipeline.avatars.evaluation import Scores, Trial, scores_of, trials
+from volucap_gs.pipeline.avatars.page import avatar_page
+from volucap_gs.pipeline.avatars.takes import AvatarTake, check_takes, find_poses, load_footage
+from volucap_gs.render.backend import Backend
+from volucap_gs.render.devices import open_backend
+from volucap_gs.report.page import require_replaceable, write_page
+from volucap_gs.runs.events import Listener, Planned, Progressed, RunLog, part_of
+from volucap_gs.runs.sequence import require_outside_runs
+from volucap_gs.skeleton.networks import require_litert
+from volucap_gs.train.callbacks import Progress
+from volucap_gs.train.from_scratch import TrainOptions
+
+_POSES_FOUND, _FOOTAGE_READ = 0.12, 0.17  # of the time
+_NOTABLY_UNSEEN = 0.1
+
+
+@dataclass(frozen=True)
+class BuiltAvatar:
+    out: Path
+    report: Path
+    bytes: int
+    splats: int
+    scores: dict[str, dict[str, float | None]]  # PSNR by stage, on held_out_cameras and held_out_poses
+    unseen: dict[str, float]  # by part of the body, the fraction that no camera saw
+
+
+def _checked_outputs(out: Path | None, overwrite: bool) -> tuple[OutputSet, Path]:
+    if not out or out.suffix.lower() != SUFFIX or out.is_dir():
+        raise UserError(f"--out {out} is not a name for an avatar: end it in {SUFFIX}.")
+    require_outside_runs(output := OutputSet.single(out))
+    output.require_free(overwrite)
+    require_replaceable(page := out.with_suffix(".report.html"), overwrite)
+    return output, page
+
+
+def _options(footage: Footage, settings: Settings, backend: Backend) -> TrainOptions:
+    splats = avatar_splats(footage.subject_pixels, settings.splat_density, settings.max_splats)
+    steps = settings.steps or avatar_steps(splats, footage.view_count, backend.device.type != "cpu")
+    return TrainOptions(steps, splats, sh_degree=0)
+
+
+def _plan_lines(takes: Sequence[AvatarTake]) -> list[Planned]:
+    lines = []
+    for take in takes:
+        plan = take.plan
+        cameras = f"{len(plan.cameras)} cameras" if plan.cameras[1:] else plan.cameras[0]
+        lines.append(Planned({"Take": f"{take.name}: frames {listed_ranges(plan.frames)}, from {cameras}"}))
+        frames = [f"frames {listed_ranges(plan.held_out_frames)}"] if plan.held_out_frames else []
+        if held_out := [*frames, *plan.held_out_cameras]:
+            lines.append(Planned({"Held out": listed(held_out)}))
+    return lines
+
+
+def _score_text(scores: Scores) -> str:
+    parts = [f"{psnr:.2f} dB on {name.replace('_out_', '-out ')}" for name, psnr in scores._asdict().items() if psnr]
+    return ", ".join(parts) or "nothing was held out"
+
+
+def _require_one_performer(takes: Sequence[AvatarTake]) -> None:
+    for take in takes[1:]:
+        if not has_same_build(takes[0].rest, take.rest):
+            raise UserError(f"{take.name}'s performer is not built like {takes[0].name}'s: check --performer.")
+
+
+def _checkpoint(
+    folder: Path, takes: Sequence[AvatarTake], footage: Footage, options: TrainOptions, settings: Settings
+) -> Checkpoint:
+    chosen = options.steps, options.splats, settings.seed, settings.over_plate, settings.correct_cameras
+    sizes = [view.matte.shape for frame in footage.frames for view in frame.small]
+    return Checkpoint(folder, [chosen, sizes, [take.fingerprint() for take in takes]])
+
+
+def _trained(
+    trainer: AvatarTrainer,
+    stages: Sequence[Stage],
+    takes: Sequence[AvatarTake],
+    checkpoint: Checkpoint,
+    backend: Backend,
+    listener: Listener,
+) -> list[Trial]:
+    """Trains the stages that are left, and scores each. Returns the last one's trials."""
+    ends = np.cumsum([0, *(stage.share for stage in stages)]) / sum(stage.share for stage in stages)
+    done, save = list[Trial](), partial(checkpoint.save, trainer)
+
+    def on_progress(fraction: float) -> None:
+        start, end = ends[trainer.stage : trainer.stage + 2]
+        listener(Progressed(f"training the {stages[trainer.stage].name} stage", start + fraction * (end - start)))
+
+    for index, stage in enumerate(stages):
+        if is_due := index >= trainer.stage:
+            trainer.train_stage([Progress(on_progress)], save)
+        if is_due or stage is stages[-1]:
+            done = list(trials(avatar := trainer.model.avatar(), takes, trainer.footage, backend))
+            checkpoint.scores[stage.name] = scores_of(avatar, done, backend)
+            save()
+        listener(Planned({"Score": f"{stage.name} stage: {_score_text(checkpoint.scores[stage.name])}"}))
+    return done
+
+
+def build_avatar(
+    names: Sequence[str], arguments: TakeArguments, own: AvatarArguments, listener: Listener
+) -> BuiltAvatar:
+    require_litert()
+    (output, page), log = _checked_outputs(arguments.out, arguments.overwrite), RunLog(listener)
+    settings, checked = resolve_arguments(arguments)[0], check_takes(names, arguments, own, log)
+    backend, stages = open_backend(arguments.device), STAGES[:1] if own.coarse else STAGES
+    takes = find_poses(checked, arguments.holdout != 0, own.models, log, part_of(listener, 0, _POSES_FOUND))
+    _require_one_performer(takes)
+    for lines in _plan_lines(takes):
+        listener(lines)
+    surface, cache = load_surface(takes[0].rest, own.models), arguments.out_root / takes[0].name / "avatar-cache"
+    with temp_folder(cache) as scratch:
+        footage = load_footage(takes, surface.armature, scratch, part_of(listener, _POSES_FOUND, _FOOTAGE_READ))
+        options = _options(footage, settings, backend)
+        listener(Planned({"Training": f"{options.splats:,} splats, {options.steps:,} steps, on {backend.description}"}))
+        trainer = AvatarTrainer(surface, footage, options, backend, settings.seed, settings.correct_cameras)
+        if (checkpoint := _checkpoint(cache, takes, footage, options, settings)).resume(trainer, len(stages)):
+            listener(Planned({"Resuming": f"from the checkpoint in {cache}"}))
+        done = _trained(trainer, stages, takes, checkpoint, backend, part_of(listener, _FOOTAGE_READ, 1))
+    avatar, trained_on = trainer.model.avatar(), [take.trained_on for take in takes]
+    with output.publish() as (temp_file,):
+        write_avatar(temp_file, avatar, output.out.stem, trained_on)
+    coverage = Coverage.of(avatar, footage)
+    scores = {stage.name: checkpoint.scores[stage.name]._asdict() for stage in stages}
+    built = BuiltAvatar(output.out, page, output.out.stat().st_size, len(avatar.splats.means), scores, coverage.unseen)
+    values = vars(built) | {"trained_on": trained_on, "warnings": log.warnings}
+    write_page(page, avatar_page(avatar, footage, coverage, done, backend, values))
+    if not own.coarse:  # a coarse build's checkpoint lets a full one skip that stage
+        checkpoint.remove()
+    if parts := [f"{name} {fraction:.0%}" for name, fraction in built.unseen.items() if fraction >= _NOTABLY_UNSEEN]:
+        listener(Planned({"Unseen": f"filled from their surroundings: {', '.join(parts)}"}))
+    listener(Planned({"Wrote": f"{built.out}: {built.splats:,} splats, {size_text(built.bytes)}", "Report": str(page)}))
+    return built

@@ -1,0 +1,101 @@
+"""Loads one performer's views. Pixels that other performers or the given occlusion masks cover are unknown."""
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from volucap_gs.avatar.occlusion import hidden_by_others, small_view, without
+from volucap_gs.avatar.training.start import NODE_SPACING, node_vertices
+from volucap_gs.avatar.visibility import SurfacePoints
+from volucap_gs.body.armature import Armature
+from volucap_gs.body.surface import load_surface
+from volucap_gs.core.errors import FrameError
+from volucap_gs.core.parallel import in_parallel
+from volucap_gs.dataset.dataset import Dataset
+from volucap_gs.dataset.frame_masks import frame_masks
+from volucap_gs.dataset.levels import blank_images
+from volucap_gs.dataset.mask_sources import MaskProvider, resolve_mask_source
+from volucap_gs.dataset.views import ViewLoader
+from volucap_gs.imaging.views import cropped_round
+from volucap_gs.io.takes.occlusion_masks import OcclusionMasks
+from volucap_gs.masks.matte import Matte, resize_to
+from volucap_gs.pipeline.performers import FootageSource
+from volucap_gs.runs.events import RunLog
+from volucap_gs.scene.camera import Camera
+from volucap_gs.scene.pose import Motion, Pose
+from volucap_gs.scene.view import View
+
+_CLOTHES_REACH = 0.35  # metres from the body
+
+
+@dataclass(frozen=True, eq=False)
+class PerformerViews:
+    source: FootageSource
+    motion: Motion  # everyone's
+    performer: int
+    models: Path | None
+    log: RunLog
+    occlusion_masks: OcclusionMasks = field(default_factory=dict)
+    _bodies: dict[int, tuple[Armature, SurfacePoints, NDArray]] = field(default_factory=dict)  # by id
+
+    def _body(self, pose: Pose) -> SurfacePoints:
+        if pose.id not in self._bodies:
+            surface = load_surface(pose.rest, self.models)
+            rows = node_vertices(surface, np.ones(len(surface.vertices), bool))
+            points = SurfacePoints(surface.vertices[rows], surface.normals[rows], NODE_SPACING)
+            self._bodies[pose.id] = surface.armature, points, surface.weights[rows]
+        armature, points, weights = self._bodies[pose.id]
+        return points.posed(weights, armature.bones(pose))
+
+    def _mattes(self, dataset: Dataset, number: int, cameras: Sequence[Camera]) -> dict[str, Matte]:
+        """Checked against each other where they can be: few cameras, or many that are occluded, agree on no shape."""
+        settings = self.source.settings
+        with suppress(FrameError):
+            if (masks := frame_masks(dataset, number, cameras, settings, with_images=False)) and not masks.is_empty:
+                return masks.mattes
+        source = resolve_mask_source(dataset.take, settings.masks)
+        raw, warnings = MaskProvider(dataset, number, cameras, settings, ()).load(source)
+        self.log.warn(*warnings)
+        return {name: each.matte for name, each in raw.items()}
+
+    def _with_given(self, matte: Matte, number: int, camera: Camera) -> Matte:
+        if not (path := self.occlusion_masks.get(number, {}).get(camera.name)):
+            return matte
+        dataset = self.source.dataset
+        shot = replace(dataset.take.shots[number][camera.name], mask=path, mask_index=None, override=None)
+        given = dataset.stored_matte(camera, shot)
+        return replace(
+            matte, unknown=given if matte.unknown is None else np.maximum(given, resize_to(matte.unknown, given.shape))
+        )
+
+    def load(self, number: int, names: Collection[str], over_plate: bool = False) -> list[View]:
+        """Of those of these cameras that see the performer."""
+        dataset = self.source.dataset.without({each.name for each in self.source.dataset.cameras} - {*names})
+        cameras = dataset.model_of(number)[0]
+        mattes = self._mattes(dataset, number, cameras)
+        cameras = [each for each in cameras if each.name in mattes]
+        mattes = {each.name: self._with_given(mattes[each.name], number, each) for each in cameras}
+        loader = ViewLoader.as_trained(dataset, self.source.settings, {})
+        loaded = loader.read(number, cameras, mattes)
+        blank = blank_images(dataset, number, loaded.views)
+        self.log.warn(*(f"Frame {number}: {text}" for text in (*loaded.faults, *blank.values())))
+        others = {pose.id: self._body(pose) for pose in self.motion[number]}
+        own = others.pop(self.performer)
+        views = {
+            name: cropped_round(view, own.positions, _CLOTHES_REACH)
+            for name, view in loaded.views.items()
+            if view.subject_pixels and name not in blank
+        }
+        if over_plate:
+            views = loader.finish(loaded._replace(views=views)).views
+
+        def alone(view: View) -> View:
+            view = without(view, hidden_by_others(small_view(view), own, list(others.values())))
+            return replace(view, matte=view.matte * view.valid)
+
+        seeing = [view for view in views.values() if view.subject_pixels]
+        return [view for view in (in_parallel(alone, seeing) if others else seeing) if view.subject_pixels]
