@@ -20,7 +20,7 @@ from volucap_gs.tracking.error_map import spacing_of
 
 _POINTS, _BONES_A_POINT = 4000, 4
 # Beside 1 for each point that is seen well: on a joint's gap, and on its angle from the skeleton's, in square metres.
-_GAP_WEIGHT, _ANGLE_WEIGHT = 10.0, 2e-3
+_GAP_WEIGHT, _ANGLE_WEIGHT = 25.0, 3e-3
 _DAMPING = 1e-4
 _MAX_TURN = 0.4  # radians a step
 

@@ -11,7 +11,7 @@ from volucap_gs.geometry.transforms import normalized
 from volucap_gs.imaging.morphology import window_minimum
 from volucap_gs.scene.camera import Camera
 
-_DEPTH_SLACK = 0.025  # metres, beside one spacing
+_DEPTH_SLACK = 0.015  # metres, beside one spacing
 _FAR = 1e9  # OpenCV's erosion makes infinity finite at the border
 
 

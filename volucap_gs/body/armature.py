@@ -1,8 +1,7 @@
 """One performer's skeleton in the A-pose that their surface is bound in, and its poses as bone transforms."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +13,6 @@ from volucap_gs.scene.humanoid import JOINTS, PARENTS
 from volucap_gs.scene.pose import Pose, forward_kinematics
 
 Bones = NDArray  # [J, 3, 4]: each bone's stage_from_bind. Neighbours may part a little at their joint
-
-_JOINT_PRIOR = 0.3  # beside the squared sines of the angles that a joint was seen at
 
 
 def carried(transforms: NDArray, points: NDArray) -> NDArray:
@@ -66,11 +63,3 @@ class Armature:
     def standing(self) -> Bones:
         """The A-pose, on the origin."""
         return np.tile(np.column_stack([np.eye(3), self.rest[0] - self.joints[0]]), (len(JOINTS), 1, 1))
-
-    def fitted_to(self, poses: NDArray) -> Self:
-        """With each joint where its two bones part least in these [poses, J, 3, 4]."""
-        parting = poses[:, 1:] - poses[:, PARENTS[1:]]
-        turns, gaps = parting[..., :3], carried(parting, self.joints[1:])
-        system = (turns.mT @ turns).sum(0) + _JOINT_PRIOR * np.eye(3)
-        steps = np.linalg.solve(system, -(turns.mT @ gaps[..., None]).sum(0))[..., 0]
-        return replace(self, joints=self.joints + np.vstack([np.zeros(3), steps]))

@@ -25,4 +25,4 @@ def avatar_splats(subject_pixels: float, density: float, max_splats: int) -> int
 
 
 def avatar_steps(splats: int, views: int, on_gpu: bool) -> int:
-    return min(3 * automatic_steps(splats, on_gpu), max(1000, 100 * views))
+    return min(2 * automatic_steps(splats, on_gpu), max(1000, 60 * views))

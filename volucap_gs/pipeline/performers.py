@@ -18,9 +18,10 @@ from volucap_gs.core.listing import listed_ranges
 from volucap_gs.dataset.dataset import Dataset
 from volucap_gs.dataset.mask_sources import resolve_mask_source
 from volucap_gs.pipeline.configure import open_named_take
+from volucap_gs.retargeting.transfer import choose_performer
 from volucap_gs.runs.events import Listener, Progressed, Warned
 from volucap_gs.runs.sequence import plan_of
-from volucap_gs.scene.pose import Motion, part_along
+from volucap_gs.scene.pose import Motion, Pose, part_along
 from volucap_gs.scene.sequence import SequenceFacts, SplatSequence
 from volucap_gs.sequences.opening import open_sequence
 from volucap_gs.sequences.run_dataset import open_run_dataset
@@ -109,6 +110,16 @@ def _warnings(dataset: Dataset, observed: dict[int, Observations], motion: Motio
         for text in *seen.warnings, *(f"{name}'s mask lacks {part}." for name, part in parts.items() if part):
             frames[text].append(frame)
     return [f"Frame{'s' * (len(each) > 1)} {listed_ranges(each)}: {text}" for text, each in frames.items()]
+
+
+def find_performer(
+    source: FootageSource, frames: list[int], performer: int | None, models: Path | None, listener: Listener
+) -> tuple[dict[int, Pose], Motion]:
+    """Their poses in these frames, and everyone's. Ids are given from the take's start, so an id needs that too."""
+    take = source.dataset.take
+    followed = frames if performer is None else [frame for frame in take.frames if frame <= frames[-1]]
+    motion = find_motion(source, followed, models, listener)
+    return choose_performer({frame: motion[frame] for frame in frames if frame in motion}, performer, take.name), motion
 
 
 def find_motion(source: FootageSource, frames: list[int], models: Path | None, listener: Listener) -> Motion:

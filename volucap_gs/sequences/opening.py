@@ -40,7 +40,8 @@ def open_sequence(path: Path, ply_axes: Axes | None = None, fps: float | str | N
     if (ply_axes or fps is not None) and not isinstance(sequence, PlySequence):
         raise UserError(f"{path} knows its own axes and frame rate: leave out --from-axes and --fps.")
     sequence.paths = [path, sequence.sound.path] if sequence.sound else [path]
-    find_skeleton(sequence, path)
+    if not sequence.has_skeleton:
+        find_skeleton(sequence, path)
     return sequence if fps is None else at_rate(sequence, fps)
 
 

@@ -1,7 +1,7 @@
 """An avatar as the training loop sees it. Time is a frame's place in the footage."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -24,7 +24,8 @@ from volucap_gs.train.parameters import Parameters, restore_parts, state_of
 
 _RANK, _SHADING_HIDDEN = 32, 32
 _DARKEST = (0.004 - 0.5) / sh.DC
-_ANCHORS = 600  # the blend shapes are interpolated from these, which keeps them smooth
+_WELL_SEEN = 0.3  # of the views that show a typical node
+_ANCHORS = 600  # the blend shapes and the changes of skinning weights are interpolated from these, which keeps them smooth
 
 
 @dataclass(frozen=True)
@@ -41,8 +42,8 @@ class StageOptions:
             "shading_heads": 1e-3,
         }
     )
-    weight_penalty: float = 3e-3  # on the squared change from the body's skinning weights
-    blend_shape_penalty: float = 1e-4
+    weight_penalty: float = 2e-2  # on the squared change from the body's skinning weights
+    blend_shape_penalty: float = 3e-4
 
 
 class AvatarModel(StaticModel):
@@ -65,7 +66,7 @@ class AvatarModel(StaticModel):
         self._may_follow = nodes.weights @ (ends + ends.T) > 0.05  # its own bones, and those next to them
         anchors = farthest_points(nodes.positions, _ANCHORS)
         self._anchors = Binding.of(nodes.positions, nodes.positions[anchors], nodes.weights[anchors], backend)
-        self._skinning = Parameters({"weights": nodes.weights}, backend)
+        self._skinning = Parameters({"weights": torch.zeros_like(nodes.weights[anchors])}, backend)
         first = {
             "codes": rng.normal(0, 0.2, (len(ends), pose_space.COMPONENTS, _RANK)),
             "gains": rng.normal(0, 0.2, (len(anchors), _RANK)),
@@ -74,7 +75,7 @@ class AvatarModel(StaticModel):
             "shading_heads": np.zeros((_SHADING_HIDDEN, 3)),
         }
         self._network = Parameters({name: ends.new_tensor(each) for name, each in first.items()}, backend)
-        self.options, self._is_seen = StageOptions(LearningRates(), False), torch.ones_like(nodes.positions[:, :1])
+        self.options, self._seen = StageOptions(LearningRates(), False), torch.ones_like(nodes.positions[:, :1])
         self._poses: dict[float, PoseTensors] = {}
         self._blend_shapes: Tensor | None = None
         self.rebind()
@@ -87,12 +88,13 @@ class AvatarModel(StaticModel):
         self._bind(Binding.of(self.parameters["means"], self._body.positions, self._body.weights, self._backend))
 
     def _bind(self, binding: Binding) -> None:
-        """What no camera sees is not trained, or the regularisers would remove it."""
-        self._binding, is_seen = binding, binding.interpolate(self._is_seen)[:, 0] > 0
-        self._row_lr_scales = dict.fromkeys(SplatTensors._fields, is_seen.float())
+        """What the cameras hardly see is hardly trained, or noise and the regularisers would ruin it."""
+        self._binding = binding
+        self._row_lr_scales = dict.fromkeys(SplatTensors._fields, binding.interpolate(self._seen)[:, 0])
 
     def set_coverage(self, view_counts: NDArray) -> None:
-        self._is_seen = self._is_seen.new_tensor(view_counts[:, None] > 0)
+        enough = max(1.0, _WELL_SEEN * float(np.median(view_counts)))
+        self._seen = self._seen.new_tensor((view_counts[:, None] / enough).clip(max=1) ** 2)
         self._bind(self._binding)
 
     def _take_rows(self, rows: Tensor) -> None:
@@ -108,7 +110,8 @@ class AvatarModel(StaticModel):
 
     def avatar(self) -> Avatar:
         """Its tensors are the live parameters."""
-        weights, corrections = self._skinning["weights"], None
+        changes, corrections = self._anchors.interpolate(self._skinning["weights"]), None
+        weights = (self._body.weights + changes).clamp(min=1e-6) * self._may_follow
         if self.options.has_corrections:
             corrections = Corrections(*(self._network[name] for name in Corrections._fields))
             corrections = corrections._replace(gains=self._anchors.interpolate(corrections.gains))
@@ -123,8 +126,7 @@ class AvatarModel(StaticModel):
         return avatar.deformed(self._poses[time], self._blend_shapes)
 
     def penalty(self) -> Tensor:
-        change = torch.nn.functional.mse_loss(self._skinning["weights"], self._body.weights, reduction="sum")
-        penalty = change * (self.options.weight_penalty / len(self._body.weights))
+        penalty = self._skinning["weights"].square().sum(1).mean() * self.options.weight_penalty
         if self._blend_shapes is None:
             return penalty
         return penalty + self._blend_shapes.square().mean() * (OUTPUT_COUNT * self.options.blend_shape_penalty)
@@ -137,22 +139,20 @@ class AvatarModel(StaticModel):
         self._network.step({name: gain * rate for name, rate in options.network_rates.items()})
         with torch.no_grad():
             self.parameters["sh_dc"].clamp_(min=_DARKEST)  # a rasterizer gives a negative colour no gradient
-            self._skinning["weights"].clamp_(min=1e-6).mul_(self._may_follow)
 
     def _parts(self) -> dict[str, Parameters]:
         return {"splats": self.parameters, "skinning": self._skinning, "network": self._network}
 
     def state(self) -> dict[str, NDArray]:
-        tensors = {"bound_to": self._binding.nodes, "bound_by": self._binding.weights, "is_seen": self._is_seen}
+        tensors = {"bound_to": self._binding.nodes, "bound_by": self._binding.weights, "seen": self._seen}
         arrays = {name: each.cpu().numpy() for name, each in tensors.items()} | self._space._asdict()
-        return state_of(self._parts()) | arrays | {"joints": self.armature.joints}
+        return state_of(self._parts()) | arrays
 
     def restore(self, state: Mapping[str, NDArray]) -> None:
         restore_parts(self._parts(), state)
-        nodes, weights, self._is_seen = (
-            torch.tensor(state[name], device=self.device) for name in ("bound_to", "bound_by", "is_seen")
+        nodes, weights, self._seen = (
+            torch.tensor(state[name], device=self.device) for name in ("bound_to", "bound_by", "seen")
         )
         self._bind(Binding(nodes, weights))
         self._space = PoseSpace(*(state[name] for name in PoseSpace._fields))
-        self.armature = replace(self.armature, joints=state["joints"])
         self.poses_changed()

@@ -29,6 +29,7 @@ from volucap_gs.train.callbacks import AtStep, Callbacks, Every
 from volucap_gs.train.camera_refiner import CameraRefiner
 from volucap_gs.train.from_scratch import TrainOptions, prune
 from volucap_gs.train.loop import fit
+from volucap_gs.train.mcmc import McmcOptions
 from volucap_gs.train.model import LearningRates
 from volucap_gs.train.strategy import DensifySchedule
 from volucap_gs.train.view_cache import CachedViewSampler
@@ -36,6 +37,9 @@ from volucap_gs.train.view_cache import CachedViewSampler
 CHECKPOINT_INTERVAL = 500  # steps
 _BATCH = 2  # views of one frame, which share the posing
 _FIRST_SPLATS = 0.8  # of the count
+_WIDEST = 1.3  # of the splats' spacing: a wider one sticks out when a limb bends
+# Weaker than a frame's. A surface that the training poses leave hollow or translucent tears in other poses.
+_REGULARISERS = McmcOptions(opacity_weight=7e-4, scale_weight=3e-3)
 _REBIND_INTERVAL = 200  # steps
 _MIN_CAMERAS_TO_REFINE = 8
 
@@ -96,7 +100,7 @@ class AvatarTrainer:
         splats = start.splats_on(surface, is_outer, gather_atlas(surface, footage), count, self._rng(0))
         views = footage.views(0)
         size = subject_size(views, carried(first.bones, surface.armature.joints))
-        sizes = size, options.thinnest(views, size), options.widest(True, size)
+        sizes = size, options.thinnest(views, size), _WIDEST * (surface.areas.sum() / options.splats) ** 0.5
         self.model = AvatarModel(splats, surface.armature, nodes, footage.frames, sizes, backend, self._rng(1))
         self.stage, self.step = 0, 0
 
@@ -116,7 +120,6 @@ class AvatarTrainer:
             chosen = rng.permutation(len(frame.small))[: sum(each.views for each in iterations)]
             views = [footage.view(index, each).without_plate for each in chosen]
             frame.bones = pose_fit.refined(frame.bones, frame.skeleton, views, iterations)
-        model.armature = model.armature.fitted_to(np.array([frame.bones for frame in footage.frames]))
         model.poses_changed()
 
     def refine_cameras(self) -> None:
@@ -159,7 +162,7 @@ class AvatarTrainer:
         with ThreadPoolExecutor(1, "view-cache") as reader, threadpool_limits(1):
             whole = CachedViewSampler(footage, order, backend.device, reader)
             sampler = DetailSampler(whole, model.armature, footage.frames)
-            options = replace(self._options, steps=steps)
+            options = replace(self._options, steps=steps, mcmc=_REGULARISERS)
             schedule = (
                 options.refinement(sampler, steps) if self.stage else options.schedule(whole.subject_pixels, True)
             )

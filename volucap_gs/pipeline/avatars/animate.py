@@ -17,11 +17,11 @@ from volucap_gs.core.errors import UserError
 from volucap_gs.core.parsing import select_frames
 from volucap_gs.dataset.frames import prefetch
 from volucap_gs.pipeline.avatars.views import PerformerViews
-from volucap_gs.pipeline.performers import find_motion, open_footage
+from volucap_gs.pipeline.performers import find_performer, open_footage
 from volucap_gs.render.backend import Backend
 from volucap_gs.render.devices import open_backend
 from volucap_gs.retargeting.motion_file import SUFFIXES, read_clip
-from volucap_gs.retargeting.transfer import choose_performer, retargeted
+from volucap_gs.retargeting.transfer import retargeted
 from volucap_gs.runs.events import Listener, Planned, Progressed, RunLog, part_of
 from volucap_gs.scene.view import View
 from volucap_gs.skeleton.detection import spread_out
@@ -66,10 +66,8 @@ def _from_take(
     require_litert()
     source = open_footage(name, arguments)
     take, armature, settings = source.dataset.take, avatar.armature, source.settings
-    motion = find_motion(
-        source, select_frames(arguments.frames, take.frames), own.models, part_of(listener, 0, _POSES_FOUND)
-    )
-    found = choose_performer(motion, own.performer, take.name)
+    frames, finding = select_frames(arguments.frames, take.frames), part_of(listener, 0, _POSES_FOUND)
+    found, motion = find_performer(source, frames, own.performer, own.models, finding)
     poses = {frame: armature.bones(pose) for frame, pose in retargeted(found, armature.rest).items()}
     first, refined = next(iter(found.values())), None
     if own.refine and settings.masks is not MaskSource.NONE and has_same_build(first.rest, armature.rest):

@@ -18,8 +18,8 @@ from volucap_gs.dataset.mask_sources import resolve_mask_source
 from volucap_gs.io.takes.occlusion_masks import OcclusionMasks, find_occlusion_masks
 from volucap_gs.pipeline.avatars.plan import MAX_POSES, TakePlan, plan_cameras, plan_frames
 from volucap_gs.pipeline.avatars.views import PerformerViews
-from volucap_gs.pipeline.performers import FootageSource, find_motion, open_footage
-from volucap_gs.retargeting.transfer import choose_performer, retargeted
+from volucap_gs.pipeline.performers import FootageSource, find_performer, open_footage
+from volucap_gs.retargeting.transfer import retargeted
 from volucap_gs.runs.events import Listener, Progressed, RunLog, part_of
 from volucap_gs.scene.pose import Pose
 
@@ -96,8 +96,7 @@ def find_poses(
     found = []
     for index, take in enumerate(takes):
         own = part_of(listener, index / len(takes), (index + 1) / len(takes))
-        motion = find_motion(take.source, take.frames, models, own)
-        poses = choose_performer(motion, take.performer, take.source.dataset.take.name)
+        poses, motion = find_performer(take.source, take.frames, take.performer, models, own)
         views = PerformerViews(take.source, motion, next(iter(poses.values())).id, models, log, take.occlusion_masks)
         frames = plan_frames(poses, max(1, MAX_POSES // len(takes)), holds_out)
         found.append(AvatarTake(views, poses, TakePlan(*frames, *take.cameras)))
