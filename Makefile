@@ -34,6 +34,8 @@ demo: $(PLAYER)
 # The two workers fill both cores, so threads that spin would only take time from the other.
 test: export OMP_WAIT_POLICY := PASSIVE
 test: export OPENBLAS_NUM_THREADS := 1
+# Without bytecode files, each process that a test starts would compile the package again.
+test: export PYTHONDONTWRITEBYTECODE :=
 test: $(PLAYER)
 	$(BIN)/python -m tests.support.find_browser
 	$(BIN)/python -m pytest -q -n 2 --dist loadfile
@@ -60,6 +62,7 @@ benchmark: $(PLAYER)
 	$(BIN)/python -m benchmarks.player
 	$(BIN)/python -m benchmarks.wardrobe
 	$(BIN)/python -m benchmarks.skeleton
+	$(BIN)/python -m benchmarks.avatar
 	$(BIN)/python -m benchmarks.input
 	$(BIN)/python -m benchmarks.video_input
 	$(BIN)/python -m benchmarks.resume

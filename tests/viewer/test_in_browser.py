@@ -10,12 +10,13 @@ import pytest
 from numpy.testing import assert_allclose
 from PIL import Image
 
+from tests.support.avatars import write_tube_avatar
 from tests.support.browser import browser_page
 from tests.support.figures import BLUE, GREEN, RED, figure_frames, place_of, shown_frame, write_run_of
 from tests.support.player import message, opened, picture, player, wait_until, write_groups
 from tests.support.sequences import sphere
 from tests.support.stored_runs import write_counting_wav, write_run
-from volucap_gs import open_sequence
+from volucap_gs import animate_avatar, open_sequence
 from volucap_gs.edits.edit_file import read_edit
 from volucap_gs.edits.options import Edit
 from volucap_gs.runs.events import FrameFailed, Previewed
@@ -157,3 +158,21 @@ def test_an_object_is_removed_by_a_click_and_the_edits_are_saved(page, tmp_path)
         wait_until(page, "p.shadowRoot.textContent.includes('--turn left')")
         edit = read_edit(saved(page, "Save the edits").path())
         assert edit.move == (0.5, 0, 0) and edit.remove_object[0].numbers == pytest.approx((0.7, 1, 0.15), abs=0.06)
+
+
+def test_an_avatar_is_posed_by_hand_and_the_pose_is_saved_as_a_motion(page, cpu, tmp_path):
+    def width():
+        image = picture(page).astype(int)
+        return np.ptp(np.flatnonzero((image[:-80, :, 1] > image[:-80, :, 0] + 30).any(0)))
+
+    with viewing(page, avatar := write_tube_avatar(tmp_path / "actor.avatar", cpu, splats=1500)):
+        with_arms_out = width()
+        page.get_by_label("Joint").select_option("left_shoulder")
+        with page.expect_response("**/splats*"):
+            page.get_by_label("About Z").fill("-80")
+        pose = saved(page, "Save the pose")
+        wait_until(page, "p.take?.frame")
+        assert 0.5 < width() / with_arms_out < 0.75
+    pose.save_as(tmp_path / "pose.json")
+    means = animate_avatar(avatar, tmp_path / "pose.json").at(1).splats.means
+    assert means[:, 0].max() < 0.35 and means[:, 0].min() < -0.7

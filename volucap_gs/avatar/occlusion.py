@@ -39,7 +39,9 @@ def hidden_by_others(view: View, own: SurfacePoints, others: Sequence[SurfacePoi
     if not others:
         return np.zeros_like(view.valid)
     depths = np.minimum.reduce([each.depth_map(view.camera, _OTHERS_MARGIN) for each in others])
-    return depths < own.depth_map(view.camera, -0.5 * own.spacing)
+    own_depths = own.depth_map(view.camera)
+    is_inside = erode(np.isfinite(own_depths), own.radius_in(view.camera))  # the map is wider than the body by that
+    return depths < np.where(is_inside, own_depths, np.inf)
 
 
 def _colour_errors(render: NDArray, photograph: NDArray, sigma: float, is_aligned: bool) -> NDArray:

@@ -19,8 +19,10 @@ from volucap_gs.tracking.data_terms import photometric_term
 from volucap_gs.tracking.error_map import spacing_of
 
 _POINTS, _BONES_A_POINT = 4000, 4
-# Beside 1 for each point that is seen well: on a joint's gap, and on its angle from the skeleton's, in square metres.
-_GAP_WEIGHT, _ANGLE_WEIGHT = 25.0, 3e-3
+# Beside 1 for each point that `_ENOUGH_VIEWS` see well: on a joint's gap, on its distance from the skeleton's, which
+# alone gives depth to one camera, and on its angle from the skeleton's, in square metres.
+_GAP_WEIGHT, _PLACE_WEIGHT, _ANGLE_WEIGHT = 25.0, 1.0, 3e-3
+_ENOUGH_VIEWS = 10
 _DAMPING = 1e-4
 _MAX_TURN = 0.4  # radians a step
 
@@ -69,7 +71,8 @@ class PoseFit:
             splats = self._avatar.posed(bones)
             points, images = splats.means[self._rows], targets.about(chosen, iteration.subject_pixels)
             term = photometric_term(splats, points, self._spacing, images, self._backend, iteration.with_flow)
-            bones = self._step(bones, prior, *(each.cpu().numpy().astype(float) for each in (points, *term)))
+            arrays = points, *(min(1, len(chosen) / _ENOUGH_VIEWS) * each for each in term)
+            bones = self._step(bones, prior, *(each.cpu().numpy().astype(float) for each in arrays))
         return bones
 
     def _joint_terms(self, bones: Bones, prior: Bones, origin: NDArray) -> tuple[NDArray, NDArray]:
@@ -91,8 +94,9 @@ class PoseFit:
         joint_blocks, joint_sides = self._joint_terms(bones, prior, joints[0])
         pairs = (self._differences[:, None] * self._differences[..., None]).reshape(count - 1, -1)
         blocks += pairs.T @ joint_blocks.reshape(-1, 36)
-        blocks[:: count + 1] += (_DAMPING * np.eye(6) + at_joints.mT @ at_joints).reshape(-1, 36)
+        blocks[:: count + 1] += (_DAMPING * np.eye(6) + _PLACE_WEIGHT * at_joints.mT @ at_joints).reshape(-1, 36)
         sides = self._weights @ np.einsum("nab,na->nb", jacobians, pulls) + self._differences.T @ joint_sides
+        sides += _PLACE_WEIGHT * np.einsum("jab,ja->jb", at_joints, carried(prior, armature.joints) - joints)
         system = blocks.reshape(count, count, 6, 6).swapaxes(1, 2).reshape(6 * count, -1)
         twists = np.linalg.solve(system, sides.ravel()).reshape(-1, 6)
         turns = twists[:, :3] * _MAX_TURN / np.linalg.norm(twists[:, :3], axis=1, keepdims=True).clip(_MAX_TURN)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 COMPONENTS = 6
 CLIP_DEVIATIONS = 2
-_LEAST_DEVIATION = 0.15  # a joint that hardly moved shows mostly the error of its fit
+LEAST_DEVIATION = 0.15  # a joint that hardly moved shows mostly the error of its fit
 
 
 class PoseSpace(NamedTuple):
@@ -30,4 +30,4 @@ class PoseSpace(NamedTuple):
         """[J, COMPONENTS]; 0 for the mean pose."""
         along = np.einsum("jcd,jd->jc", self.components, local_rotations.reshape(-1, 9) - self.means)
         limits = CLIP_DEVIATIONS * self.deviations
-        return along.clip(-limits, limits) / np.maximum(self.deviations, _LEAST_DEVIATION)
+        return along.clip(-limits, limits) / np.maximum(self.deviations, LEAST_DEVIATION)

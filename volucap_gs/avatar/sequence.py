@@ -38,7 +38,7 @@ class AnimatedAvatar(SplatSequence):
             raise UserError(f"{self.facts.name} has no frame {frame:g}: choose from {listed_ranges(self.frames)}.")
         splats = self.avatar.posed(self._poses[int(frame)]).to_splats()
         splats = replace(splats, quats_wxyz=normalized(splats.quats_wxyz))
-        return SplatFrame(int(frame), splats, self._ids, is_key=frame == self.frames[0])
+        return SplatFrame(int(frame), splats, self._ids.copy(), is_key=frame == self.frames[0])
 
 
 class StandingAvatar(AnimatedAvatar):

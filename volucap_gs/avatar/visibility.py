@@ -29,14 +29,15 @@ class SurfacePoints(NamedTuple):
         normals = normalized(np.einsum("nab,nb->na", transforms[..., :3], self.normals))
         return self._replace(positions=carried(transforms, self.positions), normals=normals)
 
-    def _radius(self, camera: Camera, margin: float) -> int:
+    def radius_in(self, camera: Camera, margin: float = 0) -> int:
+        """In pixels, at which the points leave no gaps."""
         return max(1, round((0.6 * self.spacing + margin) * pixels_a_metre(camera, self.positions)))
 
     def visible(self, camera: Camera) -> tuple[NDArray, NDArray, NDArray]:
         """The rows of those in front, their flat pixel indices, and the cosines at which they are seen."""
         rows, pixels, depths = camera.pixels_in_image(self.positions.T)
         shape, rays = (camera.lens.height, camera.lens.width), camera.centre.astype("f4") - self.positions[rows]
-        fronts = window_minimum(shape, pixels, depths, self._radius(camera, 0))
+        fronts = window_minimum(shape, pixels, depths, self.radius_in(camera))
         cosines = np.einsum("na,na->n", rays, self.normals[rows]) / np.sqrt(np.einsum("na,na->n", rays, rays))
         is_seen = (depths < fronts + _DEPTH_SLACK + self.spacing) & (cosines > 0)
         return rows[is_seen], pixels[is_seen], cosines[is_seen]
@@ -46,5 +47,5 @@ class SurfacePoints(NamedTuple):
         _, pixels, depths = camera.pixels_in_image(self.positions.T)
         image = np.full((camera.lens.height, camera.lens.width), _FAR, np.float32)
         np.minimum.at(image.reshape(-1), pixels, depths.astype(np.float32))
-        fronts = cv2.erode(image, np.ones((2 * self._radius(camera, margin) + 1,) * 2, np.uint8))
+        fronts = cv2.erode(image, np.ones((2 * self.radius_in(camera, margin) + 1,) * 2, np.uint8))
         return np.where(fronts < _FAR, fronts, np.inf)

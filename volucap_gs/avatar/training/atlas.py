@@ -18,7 +18,7 @@ from volucap_gs.scene.view import MATTE_THRESHOLD
 SIDE = 256
 _TEXEL_SPACING = 0.012  # metres, where they are sparsest
 _VIEWS = 160
-_MIN_COSINE = 0.2
+_MIN_COSINE = 0.35  # nearer the outline, a small error of pose picks up what lies behind
 _BIN_LEVELS, _BINS = 32, 8
 _OUTLIER_LEVELS = 40.0
 _FILL_NEIGHBOURS, _FILL_NORMAL_LENGTH = 24, 0.02

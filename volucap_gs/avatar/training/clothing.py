@@ -13,7 +13,8 @@ from volucap_gs.scene.view import MATTE_THRESHOLD
 
 _OFFSETS = np.arange(0.03, 0.35, 0.02, dtype="f4")  # metres; training finds what is nearer
 _VIEWS, _MIN_VIEWS = 100, 3
-_MIN_INSIDE = 0.85  # of the views: a prop, or something in front of some cameras, has fewer
+_MIN_COUNTED = 0.3  # of the views: a few may all have the same object in front of them
+_MIN_INSIDE = 0.85  # of those: a prop, or something in front of some cameras, has fewer
 _NEIGHBOURS = 12
 
 
@@ -31,7 +32,7 @@ def _thicknesses(points: SurfacePoints, weights: NDArray, footage: Footage) -> N
     counted, inside = counted.reshape(len(_OFFSETS), -1), inside.reshape(len(_OFFSETS), -1)
     gaps = KDTree(points.positions).query(points.positions + _OFFSETS[:, None, None] * points.normals, eps=0.2)[0]
     is_carved = (inside < _MIN_INSIDE * counted) | (gaps < 0.6 * _OFFSETS[:, None])  # or nearer to another limb
-    is_reached = (is_carved.cumsum(0) == 0) & (counted >= _MIN_VIEWS)
+    is_reached = (is_carved.cumsum(0) == 0) & (counted >= max(_MIN_VIEWS, _MIN_COUNTED * counted.max()))
     return (is_reached * _OFFSETS[:, None]).max(0)
 
 

@@ -25,7 +25,9 @@ from volucap_gs.train.parameters import Parameters, restore_parts, state_of
 _RANK, _SHADING_HIDDEN = 32, 32
 _DARKEST = (0.004 - 0.5) / sh.DC
 _WELL_SEEN = 0.3  # of the views that show a typical node
-_ANCHORS = 600  # the blend shapes and the changes of skinning weights are interpolated from these, which keeps them smooth
+_ANCHORS = (
+    600  # the blend shapes and the changes of skinning weights are interpolated from these, which keeps them smooth
+)
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,12 @@ import numpy as np
 
 from volucap_gs.avatar.file import write_avatar
 from volucap_gs.avatar.likeness import has_same_build
+from volucap_gs.avatar.pose_space import LEAST_DEVIATION, PoseSpace
 from volucap_gs.avatar.sequence import SUFFIX
 from volucap_gs.avatar.training.coverage import Coverage
 from volucap_gs.avatar.training.footage import Footage
 from volucap_gs.avatar.training.trainer import STAGES, AvatarTrainer, Stage
+from volucap_gs.body.armature import Armature
 from volucap_gs.body.surface import load_surface
 from volucap_gs.config.arguments import AvatarArguments, TakeArguments
 from volucap_gs.config.budget import avatar_splats, avatar_steps
@@ -31,6 +33,7 @@ from volucap_gs.render.devices import open_backend
 from volucap_gs.report.page import require_replaceable, write_page
 from volucap_gs.runs.events import Listener, Planned, Progressed, RunLog, part_of
 from volucap_gs.runs.sequence import require_outside_runs
+from volucap_gs.scene.humanoid import INDEX, SIDES
 from volucap_gs.skeleton.networks import require_litert
 from volucap_gs.train.callbacks import Progress
 from volucap_gs.train.from_scratch import TrainOptions
@@ -87,6 +90,11 @@ def _require_one_performer(takes: Sequence[AvatarTake]) -> None:
             raise UserError(f"{take.name}'s performer is not built like {takes[0].name}'s: check --performer.")
 
 
+def _arms_are_still(footage: Footage, armature: Armature) -> bool:
+    space = PoseSpace.of(np.array([armature.local_rotations(frame.bones) for frame in footage.frames]))
+    return bool(space.deviations[[INDEX[f"{side}_shoulder"] for side in SIDES], 0].max() < LEAST_DEVIATION)
+
+
 def _checkpoint(
     folder: Path, takes: Sequence[AvatarTake], footage: Footage, options: TrainOptions, settings: Settings
 ) -> Checkpoint:
@@ -136,6 +144,8 @@ def build_avatar(
     surface, cache = load_surface(takes[0].rest, own.models), arguments.out_root / takes[0].name / "avatar-cache"
     with temp_folder(cache) as scratch:
         footage = load_footage(takes, surface.armature, scratch, part_of(listener, _POSES_FOUND, _FOOTAGE_READ))
+        if _arms_are_still(footage, surface.armature):
+            log.warn("The arms hardly move, so whatever they touch will move with them: add a range of motion.")
         options = _options(footage, settings, backend)
         listener(Planned({"Training": f"{options.splats:,} splats, {options.steps:,} steps, on {backend.description}"}))
         trainer = AvatarTrainer(surface, footage, options, backend, settings.seed, settings.correct_cameras)
