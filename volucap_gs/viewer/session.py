@@ -1,6 +1,5 @@
 """`view`: the take for the page to play, and full-quality images of what it shows."""
 
-import io
 from functools import partial
 from threading import Lock
 from typing import TYPE_CHECKING
@@ -8,12 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 from flask import Response, abort, request, send_file
 from numpy.typing import NDArray
-from PIL import Image
 
 from volucap_gs.avatar.sequence import StandingAvatar
 from volucap_gs.core.names import safe_file_name
 from volucap_gs.core.parsing import DEFAULT_BACKGROUND, parse_colour
 from volucap_gs.edits.options import Edit
+from volucap_gs.io.media.png_writer import png_bytes
 from volucap_gs.io.skeletons.json_file import player_json
 from volucap_gs.runs.events import Listener
 from volucap_gs.scene.box import Box
@@ -33,8 +32,7 @@ if TYPE_CHECKING:
 
 
 def _png(image: NDArray) -> Response:
-    Image.fromarray(image).save(file := io.BytesIO(), "PNG", compress_level=1)
-    return Response(file.getvalue(), mimetype="image/png")
+    return Response(png_bytes(image), mimetype="image/png")
 
 
 class Viewer:

@@ -13,6 +13,7 @@ from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 from volucap_gs.core.errors import UserError
 from volucap_gs.io.media.colour import srgb_from_linear, srgb_from_profile
 from volucap_gs.io.media.float_images import float_image_size, read_float_image
+from volucap_gs.io.media.png_writer import png_bytes
 
 JPEG_QUALITY = 97
 MAX_PIXELS = 250_000_000
@@ -110,6 +111,9 @@ def read_colour(
 def write_image(path: Path, pixels: NDArray) -> None:
     """Grey [H, W], RGB or RGBA, in the format that the suffix names."""
     suffix = path.suffix.lower()
+    if suffix == ".png" and pixels.dtype == np.uint8:
+        path.write_bytes(png_bytes(pixels))
+        return
     if pixels.ndim == 3 and pixels.shape[2] > 1:
         pixels = cv2.cvtColor(pixels, cv2.COLOR_RGBA2BGRA if pixels.shape[2] == 4 else cv2.COLOR_RGB2BGR)
     options = [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY] if suffix in (".jpg", ".jpeg") else []
