@@ -63,7 +63,7 @@ def test_a_box_in_half_of_the_cameras_leaves_no_hole_and_no_trace(reference, run
 
 
 def test_one_of_courts_performers_in_frames_that_came_later(reference, real_takes, runs):
-    """The truth has both performers and the ball, so it is scored where the avatar is opaque and nothing is before it."""
+    """The truth has both performers and the ball, so only the pixels that the avatar covers are scored."""
     take, judge, truth = real_takes / "COURT", judge_module(reference), real_takes / "COURT.truth"
     avatar = built(take, runs / "COURT_1.avatar", runs, "--frames", "1-20", "--performer", 1)
     out, scores, tiles = animated(avatar, take, runs, "--frames", "21-30", "--performer", 1), [], []
