@@ -73,15 +73,15 @@ class Exposure:
     def between(cls, image: NDArray, plate: Plate) -> Self:
         step = max(1, round((plate.spread.size / _SAMPLES) ** 0.5))
         seen, known = (each[::step, ::step].reshape(-1, 3).astype(np.float32) for each in (image, plate.colour))
-        usable = (np.minimum(seen, known).min(1) > 16) & (np.maximum(seen, known).max(1) < _CLIPPED)
+        usable = ~max_channel(np.minimum(seen, known) <= 16) & (max_channel(np.maximum(seen, known)) < _CLIPPED)
         ratios = np.log(seen[usable] / known[usable])
-        ratios = ratios[(np.abs(ratios) < np.log(MAX_GAIN) + 0.1).all(1)]
+        ratios = ratios[max_channel(np.abs(ratios)) < np.log(MAX_GAIN) + 0.1]
         gain = np.ones(3, np.float32)
         if len(ratios) >= 30:
             # The densest cluster, not the median: in a close-up the subject is the majority.
             centre = np.median(ratios, 0)
             for fraction in (0.7, 0.5, 0.35, 0.25):
-                gaps = np.abs(ratios - centre).max(1)
+                gaps = max_channel(np.abs(ratios - centre))
                 centre = ratios[gaps <= np.quantile(gaps, fraction)].mean(0)
             gain = np.clip(np.exp(centre), 1 / MAX_GAIN, MAX_GAIN)
         # From differences between neighbours, so that a broad shadow is not measured as noise.
