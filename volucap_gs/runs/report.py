@@ -4,6 +4,7 @@ import json
 import platform
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from statistics import fmean
@@ -94,6 +95,7 @@ def mean_of_known(values: Sequence[float | None]) -> float | None:
     return round(fmean(known), 4) if known else None
 
 
+@cache
 def _versions() -> dict[str, str]:
     versions = {"python": platform.python_version(), "platform": platform.platform()}
     for name in _LIBRARIES:
