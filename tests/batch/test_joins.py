@@ -1,5 +1,7 @@
 """The segment blend where two workers' chains meet."""
 
+import pytest
+
 from tests.support.batches import on_threads, run_of
 from volucap_gs import open_sequence
 from volucap_gs.batch import splitting
@@ -11,6 +13,7 @@ from volucap_gs.metrics.flicker import flicker, flicker_samples
 from volucap_gs.render.backend import SplatTensors
 
 
+@pytest.mark.acceptance
 def test_a_join_between_two_key_frames_flickers_less_than_a_plain_cut(takes, tmp_path, cpu, monkeypatch):
     for cost in ("_JOIN_COST", "_KEY_COST"):  # so that a second key frame pays on nine frames
         monkeypatch.setattr(splitting, cost, 0)

@@ -85,6 +85,7 @@ def test_a_dask_batch_survives_them_too(day, out, tmp_path):
         survives_two_kills(day, out, flags, lambda _: {n: psutil.Process(it.pid) for n, it in cluster.workers.items()})
 
 
+@pytest.mark.acceptance
 def test_two_workers_share_one_key_frame_and_do_not_flicker_beside_it(takes, out, cpu):
     (take,) = takes(["A"], 7)
     flags = "--out", out, "--steps", 150, "--holdout", 2, "--no-colmap", "--device", "cpu,cpu"

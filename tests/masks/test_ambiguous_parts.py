@@ -9,6 +9,7 @@ import pytest
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
+from tests.support.marks import every_pair
 from tests.support.masks import covered_by, edit, read_mask
 from tests.support.takes import frame_of
 from volucap_gs.masks.checks import check_masks
@@ -16,6 +17,12 @@ from volucap_gs.masks.coarse_mask import CoarseMask
 
 FRAME = 3
 PARTS = ["hand", "foot", "head", "ball"]
+LACKING = {
+    "6 scattered": (slice(0, 16, 3), True),
+    "8 scattered, no plate": (slice(0, 16, 2), False),
+    "11 neighbours": (slice(0, 11), True),
+    "11 neighbours, no plate": (slice(5, 16), False),
+}
 
 
 class Scene:
@@ -88,13 +95,9 @@ def scene(prop_take):
     return Scene(prop_take)
 
 
-@pytest.mark.parametrize("part", PARTS)
-@pytest.mark.parametrize(
-    ("lacking", "has_plate"),
-    [(slice(0, 16, 3), True), (slice(0, 16, 2), False), (slice(0, 11), True), (slice(5, 16), False)],
-    ids=["6 scattered", "8 scattered, no plate", "11 neighbours", "11 neighbours, no plate"],
-)
-def test_masks_that_lack_a_part_are_repaired_and_correct_ones_kept(scene, take, part, lacking, has_plate):
+@pytest.mark.parametrize(("cameras", "part"), every_pair(list(LACKING), PARTS))
+def test_masks_that_lack_a_part_are_repaired_and_correct_ones_kept(scene, take, cameras, part):
+    lacking, has_plate = LACKING[cameras]
     points, lost = scene.erase(take, part, scene.names[lacking])
     if not has_plate:
         shutil.rmtree(take / "cleanplate")
@@ -109,8 +112,7 @@ def test_masks_that_lack_a_part_are_repaired_and_correct_ones_kept(scene, take, 
     assert frame.silhouettes.contain(points, 0.015).mean() > 0.9
 
 
-@pytest.mark.parametrize("has_plate", [True, False])
-@pytest.mark.parametrize("lacking", [slice(0, 16, 2), slice(0, 11)], ids=["half", "most"])
+@pytest.mark.parametrize(("lacking", "has_plate"), every_pair([slice(0, 16, 2), slice(0, 11)], [False, True]), ids=str)
 def test_a_part_that_the_images_lack_too_is_undecided(scene, take, lacking, has_plate):
     for name, region in scene.erase(take, "head", scene.names[lacking])[1].items():
         plate, gone = cv2.imread(str(take / f"cleanplate/{name}.jpg")), cv2.dilate(np.uint8(region), None)[..., None]
@@ -123,9 +125,11 @@ def test_a_part_that_the_images_lack_too_is_undecided(scene, take, lacking, has_
     assert_untouched(frame, take, scene.names)
 
 
-@pytest.mark.parametrize("blur", [0.3, 6], ids=["hard", "soft"])
-@pytest.mark.parametrize(("right", "has_plate"), [(slice(0, 11), True), (slice(0, 16, 2), False), (slice(2), False)])
-def test_a_shadow_is_erased_however_many_masks_include_it(scene, take, right, has_plate, blur):
+@pytest.mark.parametrize(
+    ("cameras", "blur"), every_pair([(slice(0, 11), True), (slice(0, 16, 2), False), (slice(2), False)], [0.3, 6])
+)
+def test_a_shadow_is_erased_however_many_masks_include_it(scene, take, cameras, blur):
+    right, has_plate = cameras
     disc = scene.cast_shadow(take, set(scene.names) - set(scene.names[right]), 1, blur)
     if not has_plate:
         shutil.rmtree(take / "cleanplate")

@@ -41,6 +41,7 @@ def long_run(tmp_path_factory):
     return take, out, flags, run_take(take, out, **flags)
 
 
+@pytest.mark.acceptance
 def test_a_prop_that_appears_after_the_canonical_frame_is_there_only_then(tmp_path_factory, tmp_path, cpu):
     take = generated(tmp_path_factory, "prop", 3)
     report = run_take(take, tmp_path, steps=500, holdout=2, **QUICK)

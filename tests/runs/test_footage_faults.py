@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 import pytest
 
+from tests.support.marks import every_pair, for_acceptance
 from tests.support.studio import Studio, command, verdict_of
 from volucap_gs.runs.records import FrameRecord, Plan
 from volucap_gs.runs.verdict import verdict_of as judge
@@ -33,7 +34,7 @@ def test_sound_footage_is_good(studio):
 
 
 @pytest.mark.parametrize(
-    ("level", "word", "masks"), [(0, "black", "given"), (16, "black", "plate"), (200, "blank", "given")]
+    ("level", "word", "masks"), [for_acceptance(0, "black", "given"), (16, "black", "plate"), (200, "blank", "given")]
 )
 def test_a_blank_image_is_left_out(studio, level, word, masks):
     change("CAM07/000002.jpg", lambda image: level + np.random.default_rng(0).normal(0, 2, image.shape))
@@ -41,9 +42,9 @@ def test_a_blank_image_is_left_out(studio, level, word, masks):
     assert frames_with(f"its image is {word}") == [2]
 
 
-@pytest.mark.parametrize(("cameras", "words"), [("*", "The images repeat"), ("CAM07", "image of CAM07 repeats")])
-@pytest.mark.parametrize("is_saved_again", [False, True])
-def test_a_repeated_image_is_named_and_can_be_mended(studio, cameras, words, is_saved_again):
+@pytest.mark.parametrize(("cameras", "is_saved_again"), every_pair(["*", "CAM07"], [False, True]))
+def test_a_repeated_image_is_named_and_can_be_mended(studio, cameras, is_saved_again):
+    words = "The images repeat" if cameras == "*" else "image of CAM07 repeats"
     for path in Path("R").glob(f"*/{cameras}/000001.*"):
         shutil.copyfile(path, path.with_stem("000002"))
         if is_saved_again and path.suffix == ".jpg":

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.marks import for_acceptance
 from tests.support.stored_runs import write_counting_wav
 from tests.support.studio import clean_by_hand, command, files_of, frames_of, retouch
 from volucap_gs import UserError
@@ -111,7 +112,7 @@ class History:
 EVENTS = "kill", "copy", "archive", "restore", "mend", "damage", "add_users_file", "edit", "rerun", "export"
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", [*range(len(MODES)), *map(for_acceptance, range(len(MODES), 8))])
 def test_nothing_is_lost(studio, seed, monkeypatch):
     history = History(studio, seed, monkeypatch)
     for event in [*history.random.choices(EVENTS, k=12), "restore", "rerun"]:

@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 import pytest
 
+from tests.support.marks import for_acceptance
 from tests.support.stand_in import stand_in_gpu
 from tests.support.takes import SMALL, frame_of
 from volucap_gs.config.budget import automatic_steps
@@ -55,7 +56,13 @@ def quality(state, frame, cpu):
 
 @pytest.mark.parametrize(
     ("scenario", "numbers"),
-    [("solo", [1, 2, 3]), ("solo", [1, 2, 4]), ("solo", [3, 2, 1]), ("spin", [1, 2, 3]), ("duo", [4, 5, 6])],
+    [
+        ("solo", [1, 2, 3]),
+        ("solo", [1, 2, 4]),
+        for_acceptance("solo", [3, 2, 1]),
+        ("spin", [1, 2, 3]),
+        for_acceptance("duo", [4, 5, 6]),
+    ],
     ids=["forward", "a dropped frame", "backward", "turning round", "two people"],
 )
 def test_splats_follow_the_performers_and_keep_their_ids(frame_at, scratch, cpu, scenario, numbers):
@@ -97,15 +104,15 @@ def test_a_prop_is_born_and_dies(frame_at, scratch, cpu):
     assert outside_performer(made(frame_at("solo", 4), cpu, appeared).state, 4) < 3
 
 
-def test_a_performer_who_leaves_and_returns_elsewhere_gets_new_splats(frame_at, scratch, cpu):
+@pytest.mark.parametrize("is_seen_to_leave", [for_acceptance(True), False])
+def test_a_performer_who_leaves_and_returns_elsewhere_gets_new_splats(frame_at, scratch, cpu, is_seen_to_leave):
     before = scratch("solo", 1)
     gone = made(frame_at("exit", 3), cpu, before)
     assert (len(gone.state.splats), gone.deaths) == (0, len(before.ids))
-    for start in (gone.state, before):
-        back = made(frame_at("exit", 5), cpu, start)
-        assert back.is_key
-        fresh = quality(scratch("exit", 5), frame_at("exit", 5), cpu)
-        assert quality(back.state, frame_at("exit", 5), cpu) > max(26, fresh - 1)
+    back = made(frame_at("exit", 5), cpu, gone.state if is_seen_to_leave else before)
+    assert back.is_key
+    fresh = quality(scratch("exit", 5), frame_at("exit", 5), cpu)
+    assert quality(back.state, frame_at("exit", 5), cpu) > max(26, fresh - 1)
 
 
 def test_a_frame_that_falls_behind_gets_more_work_and_says_so(frame_at, scratch, cpu):

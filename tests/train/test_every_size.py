@@ -47,6 +47,18 @@ def test_tracked_frames_keep_their_minified_steps(cpu, monkeypatch, small_frame)
     assert Counter(map(refinement.shrink_at, range(60))) == {1: 40, 4: 10, 8: 10}
 
 
+def test_a_frame_is_trained_at_its_minified_size_too(cpu, monkeypatch, small_frame):
+    def means():
+        return trained(cpu, small_frame.views, small_frame.points, TrainOptions(40, 500)).means
+
+    alone = means()
+    monkeypatch.setattr(schedule, "FULL_FIGURE_PX", mean_subject_pixels(small_frame.views) / 16)
+    minified = means()
+    assert np.isfinite(minified).all()
+    assert not np.array_equal(minified, alone)
+
+
+@pytest.mark.acceptance
 def test_a_frame_still_looks_right_at_a_quarter_of_its_size(cpu, monkeypatch, tmp_path):
     write_take(tmp_path / "take", DemoOptions(long_side=320, frames=1, cameras=16))
     frame = frame_of(tmp_path / "take", over_plate=False)[1]
@@ -84,6 +96,7 @@ def view_of_printed_sheet(camera):
     return View(camera, np.dstack([levels] * 3), matte, np.ones(matte.shape, bool), (0, 0, lens.width, lens.height))
 
 
+@pytest.mark.acceptance
 def test_a_printed_sheet_is_opaque_from_close_by(cpu, monkeypatch):
     turns = [(side + turn, tilt) for side in (0, 180) for turn in (-40, 0, 40) for tilt in (-25, 25)]
     views = [view_of_printed_sheet(camera_on_sheet(each, 64)) for each in turns]

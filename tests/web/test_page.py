@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.commands import volucap
 from tests.support.figures import BLUE, GREEN, RED, balls, figure, figure_frames, place_of, shown_frame
+from tests.support.marks import for_acceptance
 from tests.support.moving_splats import moving_frames
 from tests.support.player import hosting, message, opened, picture, player, wait_until, write_groups
 from tests.support.skeletons import standing, write_beside
@@ -45,7 +46,7 @@ def psnr_against_render(page, vgs, frame, cpu):
     return 10 * np.log10(255**2 / np.mean(errors**2))
 
 
-@pytest.mark.parametrize(("degree", "out"), [(1, "take.html"), (3, "site")])
+@pytest.mark.parametrize(("degree", "out"), [for_acceptance(1, "take.html"), (3, "site")])
 def test_it_agrees_with_render_at_first_after_deaths_and_after_a_seek_backwards(page, cpu, tmp_path, degree, out):
     frames = list(moving_frames(3000, 6, degree, turnover=0.1))
     for frame in frames:
@@ -107,7 +108,7 @@ def long_figure(path, length, group):
     return write_groups(path, [frames[at : at + group] for at in range(0, length, group)])
 
 
-@pytest.mark.parametrize("out", ["take.html", "site"])
+@pytest.mark.parametrize("out", [for_acceptance("take.html"), "site"])
 def test_a_busy_device_skips_frames_and_stays_with_the_sound(page, tmp_path, out):
     vgs = long_figure(tmp_path / "take.vgs", 500, 250)
     write_counting_wav(tmp_path / "take.wav", 20)
