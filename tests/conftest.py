@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -28,6 +29,25 @@ def small_take(tmp_path_factory):
     folder = tmp_path_factory.mktemp("takes") / "REC001_red_jumper"
     write_take(folder, SMALL)
     return folder
+
+
+@pytest.fixture(scope="session")
+def finish(small_take, tmp_path_factory):
+    """Like `run_take` on an untouched copy of the small take, but from a run that is trained only once."""
+    from tests.support.takes import run_take
+    from volucap_gs.runs import frame_plan
+
+    runs = {}
+
+    def finish(take, out, **flags):
+        key = frame_plan.GROUP_LENGTH, *flags.items()
+        if key not in runs:
+            runs[key] = tmp_path_factory.mktemp("finished")
+            run_take(small_take, runs[key], **flags)
+        shutil.copytree(runs[key], out)
+        return run_take(take, out, **flags)  # trains nothing, and tells the run where its take is now
+
+    return finish
 
 
 @pytest.fixture(scope="session")

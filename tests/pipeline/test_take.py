@@ -58,7 +58,7 @@ def test_a_take_gives_upright_plys_and_a_report_and_leaves_its_input_alone(take,
     assert len(data.partition(b"end_header\n")[2]) == 236 * report["frames"][0]["splats"]
 
 
-def test_an_interrupted_run_resumes_to_the_same_bytes(take, out, tmp_path):
+def test_an_interrupted_run_resumes_to_the_same_bytes(take, out, finish, tmp_path):
     def interrupt(event):
         if isinstance(event, FrameFinished):
             raise KeyboardInterrupt
@@ -67,7 +67,7 @@ def test_an_interrupted_run_resumes_to_the_same_bytes(take, out, tmp_path):
         run_take(take, out, interrupt)
     assert trained_frames(take, out) == [2, 3]
     assert trained_frames(take, out) == []
-    run_take(take, tmp_path / "whole")
+    finish(take, tmp_path / "whole")
     assert [data for data, _ in contents(out / "ply").values()] == [
         data for data, _ in contents(tmp_path / "whole" / "ply").values()
     ]
@@ -80,8 +80,8 @@ def test_another_seed_gives_other_splats(take, tmp_path):
 
 
 @pytest.mark.parametrize("harm", [lambda path: path.unlink(), lambda path: path.write_bytes(b"ply")])
-def test_a_lost_or_cut_ply_is_made_again(take, out, harm):
-    run_take(take, out)
+def test_a_lost_or_cut_ply_is_made_again(take, out, finish, harm):
+    finish(take, out)
     harm(max((out / "ply").iterdir()))
     assert trained_frames(take, out) == [3]
 
@@ -95,9 +95,9 @@ def test_a_fixed_mask_redoes_an_independent_frame_alone(take, out):
 
 
 @pytest.mark.parametrize(("fixed", "redone"), [(1, [2, 1]), (2, [2]), (3, [3])])
-def test_a_fixed_mask_redoes_no_more_than_its_group(take, out, monkeypatch, fixed, redone):
+def test_a_fixed_mask_redoes_no_more_than_its_group(take, out, finish, monkeypatch, fixed, redone):
     monkeypatch.setattr(frame_plan, "GROUP_LENGTH", 2)
-    assert run_take(take, out).totals.key_frames == [1, 3]
+    assert finish(take, out).totals.key_frames == [1, 3]
     before = list(contents(out / "ply").values())
     retouch(take / f"masks/CAM05/00000{fixed}.png")
     assert trained_frames(take, out) == redone
@@ -119,14 +119,14 @@ def test_a_frame_that_fails_is_tracked_across(take, out):
     assert run_take(take, out).frames[-1].parent.frame == 1
 
 
-def test_a_lost_track_file_is_made_again(take, out):
-    run_take(take, out)
+def test_a_lost_track_file_is_made_again(take, out, finish):
+    finish(take, out)
     RunFolder(out, take.name).track_path(3).unlink()
     assert trained_frames(take, out) == [3]
 
 
-def test_other_settings_need_overwrite_which_spares_other_files(take, out):
-    run_take(take, out)
+def test_other_settings_need_overwrite_which_spares_other_files(take, out, finish):
+    finish(take, out)
     (out / "ply" / "notes.txt").write_text("mine")
     before = contents(out / "ply")
     with pytest.raises(UserError, match=r"sh_degree 1, not 2.*--overwrite"):
@@ -137,8 +137,8 @@ def test_other_settings_need_overwrite_which_spares_other_files(take, out):
     assert trained_frames(take, out, sh_degree=2, overwrite=True, frames="2") == []
 
 
-def test_another_days_take_of_the_same_name_is_not_mistaken_for_a_fixed_one(take, out, tmp_path):
-    run_take(take, out, frames="1")
+def test_another_days_take_of_the_same_name_is_not_mistaken_for_a_fixed_one(take, out, finish, tmp_path):
+    finish(take, out, frames="1")
     assert trained_frames(copy_of(take, tmp_path / "moved"), out, frames="1") == []
     write_take(tmp_path / "tuesday" / take.name, replace(SMALL, frames=1, seed=1))
     with pytest.raises(UserError, match="another take"):
@@ -201,8 +201,8 @@ def test_two_runs_cannot_share_a_folder(take, out):
         run_take(take, out)
 
 
-def test_a_disk_that_is_too_small_stops_the_run_before_anything_is_replaced(take, out, monkeypatch):
-    run_take(take, out, frames="1")
+def test_a_disk_that_is_too_small_stops_the_run_before_anything_is_replaced(take, out, finish, monkeypatch):
+    finish(take, out, frames="1")
     before, usage = contents(out / "ply"), shutil.disk_usage(take)
     monkeypatch.setattr(shutil, "disk_usage", lambda path: usage._replace(free=1000))
     with pytest.raises(UserError, match="make room"):
@@ -243,8 +243,8 @@ def test_a_rewrite_that_a_viewer_blocks_loses_no_frame(take, out, monkeypatch):
     assert first_ply(out).means[:, 2] == pytest.approx(upright.means[:, 1], abs=1e-5)
 
 
-def test_a_take_moved_to_a_disk_with_coarser_times_resumes(take, out, tmp_path):
-    run_take(take, out, frames="1")
+def test_a_take_moved_to_a_disk_with_coarser_times_resumes(take, out, finish, tmp_path):
+    finish(take, out, frames="1")
     moved = copy_of(take, tmp_path / "moved")
     for path in moved.rglob("*"):
         os.utime(path, ns=(path.stat().st_mtime_ns // 10**7 * 10**7,) * 2)

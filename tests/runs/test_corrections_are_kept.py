@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.commands import QUICK
+from tests.support.marks import for_acceptance
 from tests.support.studio import command, frames_of, retouch
 from volucap_gs.io.takes.frame_offsets import parse_frame_offsets
 from volucap_gs.synthetic.generate import DemoOptions, write_take
@@ -27,7 +28,7 @@ def test_an_override_reaches_take_batch_and_another_out(mended):
     assert mended.take().trained == [2, 3]
     assert "Warning" not in command("export", "run", "--out", "late.vgs")
     assert "1 override" in mended.take(out="other")
-    assert not mended.batch().error
+    assert not mended.batch(in_processes=True).error
     assert frames_of("other") == frames_of("run") == frames_of(next(Path("night/R").glob("tracked*")))
 
 
@@ -60,7 +61,7 @@ def test_a_mask_that_is_mended_under_an_override_is_named(mended):
     assert "Newer masks in the take are not used" in mended.take()
 
 
-@pytest.mark.parametrize("late", [1, -2])
+@pytest.mark.parametrize("late", [1, for_acceptance(-2)])
 def test_a_camera_out_of_sync_is_named_and_the_remedy_works(tmp_path, monkeypatch, late):
     monkeypatch.chdir(tmp_path)
     write_take(Path("R"), DemoOptions(long_side=240, frames=7, cameras=16))
@@ -123,6 +124,6 @@ def test_archived_overrides_undo_nothing_when_their_folder_is_used_again(mended)
 
 
 def test_export_names_a_mask_that_was_mended_in_the_take(studio):
-    studio.take()
+    studio.finish()
     retouch("R/masks/CAM03/000002.png")
     assert "Frames 2 have newer masks" in command("export", "run", "--out", "take.vgs")

@@ -35,7 +35,7 @@ def test_each_file_in_turn_is_rebuilt_from_the_others(studio, mode):
 
 
 def test_a_damaged_ply_is_made_again_alone(studio):
-    studio.take()
+    studio.finish()
     plys = files_of("run/ply")
     harm(Path("run/ply/R_000002.ply"))
     assert "is damaged, so its compressed frame is used" in command("export", "run", "--out", "take.usda")
@@ -44,7 +44,7 @@ def test_a_damaged_ply_is_made_again_alone(studio):
 
 
 def test_without_footage_a_lost_ply_is_decoded(studio):
-    studio.take()
+    studio.finish()
     before = open_sequence("run").at(2)
     Path("run/ply/R_000002.ply").unlink()
     studio.archive("*")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.marks import for_acceptance
 from tests.support.stored_runs import samples_of, write_counting_wav
 from tests.support.studio import command, files_of, frames_of, retouch, verdict_of
 from volucap_gs import open_sequence
@@ -30,7 +31,7 @@ def test_a_copy_resumes_and_is_then_not_read_again(studio, monkeypatch):
 
 
 def test_a_change_that_keeps_a_files_size_and_time_is_seen(studio):
-    studio.take("--mode", "independent")
+    studio.finish("--mode", "independent")
     one, other = (Path(f"R/masks/CAM03/00000{frame}.png") for frame in (2, 3))
     size = max(one.stat().st_size, other.stat().st_size)
     for source in (one, other):
@@ -40,9 +41,9 @@ def test_a_change_that_keeps_a_files_size_and_time_is_seen(studio):
         assert studio.take("--mode", "independent").trained == [2]
 
 
-@pytest.mark.parametrize("copied", ["**/*.*", "*/*/000001.*", "*/*/00000[12].*"])
+@pytest.mark.parametrize("copied", ["**/*.*", "*/*/000001.*", for_acceptance("*/*/00000[12].*")])
 def test_another_days_take_at_the_same_path_is_refused_and_the_way_out_works(studio, two_days, copied):
-    studio.take()
+    studio.finish()
     before = results()
     for path in two_days[1].glob(copied):
         shutil.copyfile(path, "R" / path.relative_to(two_days[1]))
@@ -62,7 +63,7 @@ def test_another_days_frames_are_not_joined_to_archived_ones(studio, two_days):
 
 
 def test_a_part_of_another_take_is_not_taken_for_an_archived_one(studio, two_days):
-    studio.take()
+    studio.finish()
     shutil.copytree(two_days[1], "R", dirs_exist_ok=True)
     studio.archive("calibration.xml")
     studio.archive("cleanplate")
@@ -70,14 +71,14 @@ def test_a_part_of_another_take_is_not_taken_for_an_archived_one(studio, two_day
 
 
 def test_one_frames_images_may_be_exported_again(studio):
-    studio.take("--mode", "independent")
+    studio.finish("--mode", "independent")
     for path in Path("R").glob("frames/*/000002.jpg"):
         retouch(path)
     assert studio.take("--mode", "independent").trained == [2]
 
 
 def test_a_calibration_that_is_saved_again_changes_nothing(studio):
-    studio.take()
+    studio.finish()
     path = Path("R/calibration.xml")
     path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
     assert studio.take().trained == []
@@ -106,7 +107,7 @@ def test_a_batch_stands_without_its_footage(studio):
 
 
 def test_a_frame_is_made_from_less_only_when_asked(studio):
-    studio.take("--mode", "independent")
+    studio.finish("--mode", "independent")
     before = frames_of("run")
     studio.archive("*/CAM0[1-3]/000002.*")
     retouch("R/masks/CAM07/000002.png")
@@ -119,7 +120,7 @@ def test_a_frame_is_made_from_less_only_when_asked(studio):
 
 
 def test_a_file_that_went_bad_costs_no_finished_frame(studio):
-    studio.take()
+    studio.finish()
     before = frames_of("run")
     Path("R/frames/CAM03/000002.jpg").write_bytes(b"cut short")
     printed = studio.try_take()
@@ -189,6 +190,6 @@ def test_lost_frames_fail_the_verdict(studio):
 
 
 def test_a_correction_that_needs_the_archived_footage_is_an_error(studio):
-    studio.take()
+    studio.finish()
     studio.archive("*")
     assert all(studio.try_take(*flags).error for flags in (("--frame-offset", "5=1"), ("--skip-cameras", 5)))

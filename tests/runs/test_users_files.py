@@ -35,7 +35,7 @@ def test_overwrite_leaves_the_users_files_and_sets_edits_aside(studio):
 
 
 def test_an_edited_ply_is_used_everywhere_and_replaced_only_when_asked(studio):
-    studio.take()
+    studio.finish()
     original, edited = Path("run/ply/R_000002.ply").read_bytes(), clean_by_hand("run/ply/R_000002.ply")
     counts = [len(frame.splats) for frame in open_sequence("run")]
     assert studio.take("--axes", "z-up").trained == []
@@ -67,7 +67,7 @@ def test_prepare_keeps_a_trainers_files_and_a_mended_mask(studio):
     [(("export", "run", "--format", "ply"), "ply"), (("render", "run", "--size", "32x32", "--camera", "CAM01"), "png")],
 )
 def test_a_folder_of_frames_loses_only_our_own(studio, writes, suffix):
-    studio.take()
+    studio.finish()
     assert not command(*writes, "--out", "web").error
     are_there = put(f"web/R_20270101.{suffix}", f"web/R_000003.{suffix}")
     assert "replaces no edits" in command(*writes, "--out", "web", "--overwrite").error
@@ -77,7 +77,7 @@ def test_a_folder_of_frames_loses_only_our_own(studio, writes, suffix):
 
 
 def test_an_export_that_no_manifest_lists_is_set_aside_whole(studio):
-    studio.take()
+    studio.finish()
     command("export", "run", "--format", "ply", "--out", "web")
     earlier = sorted(files_of(shutil.copytree("web", "copy/web")).values())
     assert not command(
@@ -131,7 +131,7 @@ def test_what_a_killed_command_left_is_cleared_but_not_a_running_ones(tmp_path):
 
 @pytest.mark.parametrize("has_footage", [True, False])
 def test_deleting_an_edited_ply_brings_the_trained_frame_back(studio, has_footage):
-    studio.take()
+    studio.finish()
     count = len(open_sequence("run").at(2).splats)
     clean_by_hand("run/ply/R_000002.ply")
     assert "Frame 2: Its PLY was changed" in studio.take()
@@ -143,7 +143,7 @@ def test_deleting_an_edited_ply_brings_the_trained_frame_back(studio, has_footag
 
 
 def test_overwrite_sets_aside_frames_that_cannot_be_made_again(studio):
-    studio.take()
+    studio.finish()
     vgs = Path("run/R.vgs").read_bytes()
     studio.archive("*/*/000001.*")
     studio.take("--seed", 1, "--overwrite")

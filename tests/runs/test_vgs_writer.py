@@ -37,7 +37,7 @@ def test_the_vgs_holds_what_the_plys_hold(take, out, mode):
         assert coded.splats.means.mean(0) == pytest.approx(exact.splats.means.mean(0), abs=1e-3)
 
 
-def test_a_run_with_no_plys_resumes_to_the_same_file(take, out, tmp_path):
+def test_a_run_with_no_plys_resumes_to_the_same_file(take, out, finish, tmp_path):
     def interrupt(event):
         if isinstance(event, FrameFinished) and event.record.frame == 2:
             raise KeyboardInterrupt
@@ -47,12 +47,12 @@ def test_a_run_with_no_plys_resumes_to_the_same_file(take, out, tmp_path):
     assert trained_frames(take, out, ply=False) == [3]
     assert trained_frames(take, out, ply=False) == []
     assert not [path for path in out.rglob("*") if path.suffix in (".ply", ".bin", ".safetensors")]
-    run_take(take, tmp_path / "whole")
+    finish(take, tmp_path / "whole")
     assert vgs_of(out).read_bytes() == vgs_of(tmp_path / "whole").read_bytes()
 
 
-def test_a_fixed_mask_is_tracked_from_the_coded_frame_before(take, out):
-    run_take(take, out, ply=False)
+def test_a_fixed_mask_is_tracked_from_the_coded_frame_before(take, out, finish):
+    finish(take, out, ply=False)
     before = list(open_sequence(out))
     retouch(take / "masks/CAM05/000002.png")
     assert trained_frames(take, out, ply=False) == [2]
@@ -61,8 +61,8 @@ def test_a_fixed_mask_is_tracked_from_the_coded_frame_before(take, out):
     assert np.isin(after[0].ids, after[1].ids).mean() > 0.7
 
 
-def test_frames_that_nothing_holds_are_made_again(take, out):
-    run_take(take, out, ply=False)
+def test_frames_that_nothing_holds_are_made_again(take, out, finish):
+    finish(take, out, ply=False)
     max((out / "run" / "groups").iterdir()).write_bytes(b"cut")
     vgs_of(out).unlink()
     assert trained_frames(take, out, ply=False) == [3]
@@ -75,14 +75,14 @@ def test_no_ply_spares_plys_that_were_asked_for(take, out):
     assert contents(out / "ply") == before
 
 
-def test_asking_for_one_ply_loses_no_other_frame(take, out):
-    run_take(take, out, ply=False)
+def test_asking_for_one_ply_loses_no_other_frame(take, out, finish):
+    finish(take, out, ply=False)
     assert trained_frames(take, out, frames="3") == [3]
     assert list(open_sequence(vgs_of(out)).frames) == [1, 2, 3]
 
 
-def test_another_quality_recodes_without_retraining(take, out):
-    usual = run_take(take, out).totals.vgs_bytes
+def test_another_quality_recodes_without_retraining(take, out, finish):
+    usual = finish(take, out).totals.vgs_bytes
     assert trained_frames(take, out, quality=10) == []
     assert vgs_of(out).stat().st_size < 0.8 * usual
 

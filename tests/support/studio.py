@@ -3,13 +3,17 @@
 import json
 import re
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
+from unittest.mock import patch
 
 import cv2
 from typer.testing import CliRunner
 
+from tests.support.batches import Threads
 from tests.support.commands import QUICK
 from volucap_gs import UserError, open_sequence
+from volucap_gs.batch.workers import local
 from volucap_gs.cli.app import app
 from volucap_gs.io.splats.ply import read_ply, write_ply
 
@@ -34,8 +38,8 @@ def command(*arguments):
 
 
 class Studio:
-    def __init__(self, original):
-        self.original = original
+    def __init__(self, original, shared_runs=None):
+        self.original, self._shared_runs = original, shared_runs
         shutil.copytree(original, "R")
 
     def try_take(self, *flags, take="R", out="run"):
@@ -46,8 +50,21 @@ class Studio:
         assert not printed.error, printed
         return printed
 
-    def batch(self, *flags):
-        return command("batch", "R", *QUICK, "--no-calib-check", "--out", "night", *flags)
+    def finish(self, *flags):
+        """Like a first `take` on untouched footage, but from a run that is trained only once.
+
+        Not for tests of overrides: a run remembers where it first looked for them.
+        """
+        shared = self._shared_runs / "_".join(["run", *map(str, flags)])
+        if not shared.exists():
+            self.take(*flags, "--out-root", self._shared_runs, take=self.original, out=shared)
+        shutil.copytree(shared, "run")
+        assert self.take(*flags).trained == []  # it tells the run where its take is now
+
+    def batch(self, *flags, in_processes=False):
+        """On a thread, since a worker process takes longer to start than to train this take."""
+        with nullcontext() if in_processes else patch.object(local, "LocalWorkers", lambda devices: Threads(1)):
+            return command("batch", "R", *QUICK, "--no-calib-check", "--out", "night", *flags)
 
     def archive(self, pattern):
         for path in list(Path("R").glob(pattern)):
