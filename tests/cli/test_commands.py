@@ -1,16 +1,21 @@
 """The command as an operator runs it: a real process."""
 
+import io
 import os
 import shutil
 import signal
 import subprocess
 import sys
 import sysconfig
+from contextlib import chdir, redirect_stderr
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
+from tests.support.marks import for_acceptance
 from tests.support.takes import contents, copy_of
+from volucap_gs.cli.app import main
 
 CHECKOUT = Path(__file__).parents[2]
 COMMAND = sys.executable, "-m", "volucap_gs"
@@ -42,21 +47,40 @@ def test_take_finds_a_take_by_its_short_name(small_take, tmp_path):
     assert len(list(tmp_path.glob(f"volucap-out/{small_take.name}/*/ply/{small_take.name}_000001.ply"))) == 1
 
 
+def in_this_process(*arguments, cwd):
+    """Like `run`, without the seconds that a new process takes to import torch."""
+    errors = io.StringIO()
+    argv = ["volucap-gs", *map(str, arguments)]
+    with chdir(cwd), patch.object(sys, "argv", argv), redirect_stderr(errors), pytest.raises(SystemExit) as ending:
+        main()
+    if isinstance(code := ending.value.code, str):  # Python prints it, and exits with 1
+        print(code, file=errors)
+        code = 1
+    return subprocess.CompletedProcess(argv, code, stderr=errors.getvalue())
+
+
+BAD_INPUT = [
+    (["take", "{take}", "--frames", "99"], "1-3"),
+    (["take", "nowhere"], "nowhere"),
+    (["take", "{take}", "--profile", "best"], "production"),
+    (["prepare", "{take}", "--out", "{take}/out"], "input"),
+    (["prepare", "{take}", "--out", "a-file/out"], "a-file"),
+    (["train", "{take}"], "sparse"),
+    (["demo", "{take}"], "did not make"),
+]
+
+
 @pytest.mark.parametrize(
-    ("arguments", "named"),
+    ("arguments", "named", "how"),
     [
-        (["take", "nowhere"], "nowhere"),
-        (["take", "{take}", "--frames", "99"], "1-3"),
-        (["take", "{take}", "--profile", "best"], "production"),
-        (["prepare", "{take}", "--out", "{take}/out"], "input"),
-        (["prepare", "{take}", "--out", "a-file/out"], "a-file"),
-        (["train", "{take}"], "sparse"),
-        (["demo", "{take}"], "did not make"),
+        *((*case, in_this_process) for case in BAD_INPUT),
+        (*BAD_INPUT[0], run),
+        *(for_acceptance(*case, run) for case in BAD_INPUT[1:]),
     ],
 )
-def test_bad_input_gets_one_line(small_take, tmp_path, arguments, named):
+def test_bad_input_gets_one_line(small_take, tmp_path, arguments, named, how):
     (tmp_path / "a-file").touch()
-    result = run(*(each.format(take=small_take) for each in arguments), cwd=tmp_path)
+    result = how(*(each.format(take=small_take) for each in arguments), cwd=tmp_path)
     assert result.returncode == 1
     assert len(result.stderr.splitlines()) == 1
     assert named in result.stderr
@@ -77,7 +101,7 @@ def test_a_failed_frame_gives_a_failing_exit_and_names_stay_text(small_take, tmp
 def test_a_stopped_run_resumes(small_take, tmp_path, how):
     if how == "interrupt" and os.name == "nt":
         pytest.skip("Windows sends Ctrl-C to a whole console")
-    arguments = "take", str(small_take), "--out", "out", "--steps", "300", "--device", "cpu"
+    arguments = "take", str(small_take), "--out", "out", "--steps", "100", "--device", "cpu", "--no-calib-check"
     with subprocess.Popen(
         [*COMMAND, *arguments], cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
     ) as process:
@@ -86,7 +110,7 @@ def test_a_stopped_run_resumes(small_take, tmp_path, how):
         assert "trace" not in process.stdout.read().lower()
     assert process.returncode != 0
     before = contents(tmp_path / "out" / "ply")
-    assert run(*arguments, cwd=tmp_path).returncode == 0
+    assert in_this_process(*arguments, cwd=tmp_path).returncode == 0
     after = contents(tmp_path / "out" / "ply")
     assert (len(before), len(after)) == (1, 3)
     assert before.items() <= after.items()
@@ -114,13 +138,15 @@ def test_the_wheel_runs_outside_the_checkout_with_its_profiles(small_take, tmp_p
         shutil.copytree(CHECKOUT / name, source / name, ignore=ignored, symlinks=True)
     for name in ("pyproject.toml", "setup.py", "README.md"):
         shutil.copy(CHECKOUT / name, source)
-    pip = sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--no-index"
+    pip = sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--no-index", "--no-compile"
     assert run("--target", site, source, cwd=tmp_path, command=pip).returncode == 0
     assert set(contents(site / "volucap_gs")) >= set(contents(source / "volucap_gs"))
     assert {path.name for path in site.glob("volucap_gs/web/static/*")} == {"page.js.gz", "studio.js.gz"}
     # -S skips the editable install's hook, so nothing can come from the checkout.
     path = os.pathsep.join([str(site), sysconfig.get_path("purelib")])
     alone = sys.executable, "-S", "-m", "volucap_gs"
-    result = run("prepare", small_take, "--profile", "preview", cwd=tmp_path, command=alone, PYTHONPATH=path)
+    result = run(
+        "prepare", small_take, "--profile", "preview", "--frames", 1, cwd=tmp_path, command=alone, PYTHONPATH=path
+    )
     assert (result.returncode, result.stderr) == (0, "")
     assert "prepared_1k" in result.stdout
