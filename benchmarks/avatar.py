@@ -24,5 +24,5 @@ avatar = read_avatar(path)[0] if path else tube_avatar(open_backend("cpu"), SPLA
 rows = torch.arange(SPLATS) * len(avatar.splats.means) // SPLATS
 avatar = replace(avatar, splats=avatar.splats.rows(rows), binding=avatar.binding.rows(rows))
 poses = {frame: avatar.armature.bones(standing(1, bend=0.3, seed=frame)) for frame in range(FRAMES)}
-times = [time.perf_counter() for _ in AnimatedAvatar(avatar, poses, SequenceFacts("timed"))]
+times = [time.perf_counter() for _ in AnimatedAvatar(avatar, poses, poses.__getitem__, SequenceFacts("timed"))]
 print(f"{SPLATS:,} splats, {len(avatar.nodes.positions):,} nodes: {1 / np.diff(times).mean():.1f} frames a second")

@@ -4,8 +4,8 @@ Each function imports what it needs when it runs, so that importing the package 
 """
 
 import os
-from collections.abc import Callable, Collection
-from dataclasses import fields, replace
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import Field, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -14,6 +14,7 @@ from volucap_gs.core.errors import UserError
 from volucap_gs.core.notices import notice
 
 if TYPE_CHECKING:
+    from volucap_gs.config.arguments import ModelArguments, TakeArguments
     from volucap_gs.edits.options import Edit
     from volucap_gs.export.exporter import Exported
     from volucap_gs.pipeline.avatars.build import BuiltAvatar
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from volucap_gs.runs.events import Event, Listener
     from volucap_gs.scene.sequence import SplatSequence
 
-Arguments = TypeVar("Arguments")
+Own = TypeVar("Own", bound="ModelArguments")
 PathLike = str | os.PathLike[str]
 Progress = Callable[[float, str], object]  # the fraction that is done, and what is being done
 
@@ -42,17 +43,26 @@ def _listener(progress: Progress | None, listener: "Listener | None") -> "Listen
     return on_event
 
 
-def _arguments(kind: type[Arguments], flags: dict[str, Any], function: str, others: Collection[str] = ()) -> Arguments:
-    """Takes `kind`'s fields out of `flags`, which may hold only those and `others`."""
+def _checked_flags(function: str, flags: dict[str, Any], declared: Iterable[Field]) -> dict[str, Any]:
+    """A value for each of these fields of argument dataclasses."""
     from pydantic import ConfigDict, create_model
 
     from volucap_gs.config.settings import validate_values
 
-    declared: dict[str, Any] = {field.name: (field.type, field.default) for field in fields(kind)}  # type: ignore[arg-type]
-    model = create_model("Flags", __config__=ConfigDict(extra="forbid", coerce_numbers_to_str=True), **declared)
-    own = {name: flags.pop(name) for name in list(flags) if name in declared or name not in others}
-    given = {name: os.fspath(value) if isinstance(value, os.PathLike) else value for name, value in own.items()}
-    return kind(**dict(validate_values(model, given, function, given, others)))
+    kinds: dict[str, Any] = {field.name: (field.type, field.default) for field in declared}
+    model = create_model("Flags", __config__=ConfigDict(extra="forbid", coerce_numbers_to_str=True), **kinds)
+    given = {name: os.fspath(value) if isinstance(value, os.PathLike) else value for name, value in flags.items()}
+    return dict(validate_values(model, given, function, given))
+
+
+def _split_flags(
+    function: str, flags: dict[str, Any], shared: Collection[str], kind: type[Own]
+) -> tuple["TakeArguments", Own]:
+    """Into the `shared` ones of `take`'s, and the function's own."""
+    from volucap_gs.config.arguments import TakeArguments
+
+    values = _checked_flags(function, flags, [*(f for f in fields(TakeArguments) if f.name in shared), *fields(kind)])
+    return TakeArguments(**{name: values.pop(name) for name in shared}), kind(**values)
 
 
 def run_take(
@@ -68,7 +78,7 @@ def run_take(
     from volucap_gs.pipeline.configure import configure_run
     from volucap_gs.pipeline.take import train_take
 
-    arguments = _arguments(TakeArguments, flags, "run_take")
+    arguments = TakeArguments(**_checked_flags("run_take", flags, fields(TakeArguments)))
     return train_take(replace(configure_run(os.fspath(take), arguments), live=live), _listener(progress, listener))
 
 
@@ -135,11 +145,10 @@ def build_avatar(
     *takes: PathLike, out: PathLike, progress: Progress | None = None, listener: "Listener | None" = None, **flags: Any
 ) -> "BuiltAvatar":
     """`volucap-gs avatar build`, whose flags are the keywords. The same call resumes."""
-    from volucap_gs.config.arguments import AvatarArguments, TakeArguments
+    from volucap_gs.config.arguments import BUILD_FLAGS, AvatarArguments
     from volucap_gs.pipeline.avatars import build
 
-    own = _arguments(AvatarArguments, flags, "build_avatar", [each.name for each in fields(TakeArguments)])
-    arguments = _arguments(TakeArguments, flags | {"out": out}, "build_avatar")
+    arguments, own = _split_flags("build_avatar", flags | {"out": out}, BUILD_FLAGS, AvatarArguments)
     return build.build_avatar([os.fspath(each) for each in takes], arguments, own, _listener(progress, listener))
 
 
@@ -152,9 +161,8 @@ def animate_avatar(
     **flags: Any,
 ) -> "SplatSequence":
     """The avatar in a motion, as a sequence. The keywords are the input flags of `volucap-gs avatar animate`."""
-    from volucap_gs.config.arguments import MotionArguments, TakeArguments
+    from volucap_gs.config.arguments import ANIMATE_FLAGS, MotionArguments
     from volucap_gs.pipeline.avatars import animate
 
-    own = _arguments(MotionArguments, flags, "animate_avatar", [each.name for each in fields(TakeArguments)])
-    arguments = _arguments(TakeArguments, flags, "animate_avatar")
+    arguments, own = _split_flags("animate_avatar", flags, ANIMATE_FLAGS, MotionArguments)
     return animate.animate_avatar(Path(avatar), os.fspath(motion), arguments, own, _listener(progress, listener))

@@ -1,5 +1,8 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
+import torch
 from scipy.ndimage import map_coordinates
 
 from tests.support.avatars import bones_of, footage_of, pattern, tube_avatar, tube_body, views_of
@@ -8,6 +11,7 @@ from volucap_gs.avatar.occlusion import hidden_by_others, hidden_in
 from volucap_gs.avatar.training.atlas import SIDE, gather_atlas
 from volucap_gs.avatar.training.clothing import with_loose_clothes
 from volucap_gs.avatar.training.coverage import Coverage
+from volucap_gs.avatar.training.occlusions import find_occlusions
 from volucap_gs.avatar.visibility import SurfacePoints
 from volucap_gs.imaging.morphology import dilate, erode
 
@@ -25,17 +29,35 @@ def boxed(kind):
     return change
 
 
-@pytest.mark.parametrize("is_aligned", [False, True])
 @pytest.mark.parametrize("kind", MASK_LEVELS)
-def test_a_box_is_found_whatever_the_mask_makes_of_it_and_a_shadow_is_not(avatar, cpu, kind, is_aligned):
+def test_a_box_is_found_whatever_the_mask_makes_of_it_and_a_shadow_is_not(avatar, cpu, kind):
     behind, shaded = views = views_of(splats := avatar.posed(bones_of()), cpu, [0, 30])
     is_covered, is_performer = np.zeros_like(behind.valid), behind.matte > 127
     is_covered[box_over([behind.matte], lower=False)] = True
     boxed(kind)(views)
     shaded.colour[:, :75] = 0.7 * shaded.colour[:, :75]
-    found, none = hidden_in(views, splats, cpu, is_aligned)
+    found, none = hidden_in(views, splats, cpu)
     assert found[is_covered & is_performer].mean() > 0.98
     assert not (found & ~dilate(is_covered, 6)).any() and not none.any()
+
+
+def test_what_every_view_disagrees_with_is_the_avatars_own_fault(avatar, cpu, tmp_path):
+    is_torso = (avatar.splats.means - torch.tensor([0, 1.2, 0])).norm(dim=1) < 0.22
+    wrong = replace(avatar, splats=avatar.splats._replace(sh_dc=avatar.splats.sh_dc + 2 * is_torso[:, None, None]))
+    (frame,) = (footage := footage_of(avatar, [bones_of()], tmp_path, cpu)).frames
+    alone = hidden_in(frame.small, wrong.posed(bones_of()), cpu)
+    find_occlusions(wrong, footage, cpu)
+    before, after = (
+        sum((each & (view.matte > 0)).sum() for each, view in zip(found, frame.small, strict=True))
+        for found in (alone, frame.hidden)
+    )
+    assert before > 3000 and after < 0.25 * before
+
+
+def test_a_pattern_that_is_out_of_line_is_no_occlusion(avatar, cpu):
+    fine = torch.sin(150 * avatar.splats.means[:, 1, None, None]).sign() * torch.ones(3)
+    striped, shifted = (avatar.posed(bones_of())._replace(sh_dc=each) for each in (fine, -fine))
+    assert not hidden_in(views_of(striped, cpu, [0], 300), shifted, cpu)[0].any()
 
 
 def test_another_performer_hides_this_one_only_from_in_front(avatar, cpu):

@@ -9,11 +9,11 @@ from scipy.spatial.transform import Rotation
 from tests.support.avatars import bones_of, tube_avatar, tube_body, views_of
 from tests.support.skeletons import standing
 from volucap_gs.avatar.binding import Binding
-from volucap_gs.avatar.likeness import has_same_build, has_same_look
+from volucap_gs.avatar.likeness import has_same_look, has_same_proportions
 from volucap_gs.avatar.pose_fit import FROM_SKELETON, PoseFit
 from volucap_gs.avatar.pose_space import PoseSpace
 from volucap_gs.avatar.shading import shading_features
-from volucap_gs.body.armature import carried
+from volucap_gs.body.armature import transformed
 from volucap_gs.geometry.transforms import Similarity
 from volucap_gs.scene.humanoid import INDEX, NAMES
 
@@ -42,7 +42,9 @@ def test_a_bent_elbow_carries_the_forearm_and_nothing_else(avatar):
 
 def test_a_pose_survives_becoming_bones(avatar):
     pose = standing(1, x=0.4, degrees=170, bend=0.5)
-    assert_allclose(carried(bones := avatar.armature.bones(pose), avatar.armature.joints), pose.positions, atol=1e-9)
+    assert_allclose(
+        transformed(bones := avatar.armature.bones(pose), avatar.armature.joints), pose.positions, atol=1e-9
+    )
     assert_allclose(avatar.armature.pose(bones).positions, pose.positions, atol=1e-9)
 
 
@@ -97,4 +99,4 @@ def test_another_outfit_or_build_is_told_from_the_avatars_own(avatar, cpu):
     splats, rest = avatar.posed(bones_of()), tube_body().armature.rest
     assert has_same_look(splats, views_of(splats, cpu, [0, 90]), cpu)
     assert not has_same_look(splats, views_of(splats._replace(sh_dc=splats.sh_dc.flip(2)), cpu, [0, 90]), cpu)
-    assert has_same_build(rest, 1.01 * rest) and not has_same_build(rest, 1.1 * rest)
+    assert has_same_proportions(rest, 1.01 * rest) and not has_same_proportions(rest, 1.1 * rest)

@@ -11,7 +11,7 @@ from volucap_gs.avatar.pose_fit import COARSE
 from volucap_gs.avatar.training import trainer as training
 from volucap_gs.avatar.training.sampler import DetailSampler
 from volucap_gs.avatar.training.trainer import AvatarTrainer
-from volucap_gs.body.armature import carried
+from volucap_gs.body.armature import transformed
 from volucap_gs.metrics.scoring import mean_psnr
 from volucap_gs.render.target_cache import TargetCache
 from volucap_gs.scene.humanoid import INDEX
@@ -94,7 +94,7 @@ def test_it_trains_and_poses_on_the_stand_in_as_on_the_cpu(cpu, tmp_path, monkey
 def test_every_fourth_view_is_a_crop_of_the_head_or_a_hand(cpu, tmp_path):
     footage, armature = footage_of(tube_avatar(cpu), POSES[:1], tmp_path, cpu, angles=[0]), tube_body().armature
     whole = ShuffledViews(footage.views(0), TargetCache(cpu), np.random.default_rng(0))
-    sampler, joints = DetailSampler(whole, armature, footage.frames), carried(POSES[0], armature.joints)
+    sampler, joints = DetailSampler(whole, armature, footage.frames), transformed(POSES[0], armature.joints)
     targets = [sampler.next(1) for _ in range(8)]
     assert [each.pixels.shape[1] < 30 for each in targets] == [False, False, False, True] * 2
     for crop, name in (targets[3], "head"), (targets[7], "left_middle_1"):

@@ -47,6 +47,15 @@ def test_an_animated_avatar_is_edited_and_exported_like_any_sequence(avatar, tmp
     assert not volucap("render", avatar, "--size", "64x64", "--device", "cpu", "--out", tmp_path / "a.png")[1]
 
 
+def test_a_clip_is_sampled_at_another_rate(avatar, tmp_path):
+    motion = write_motion(tmp_path / "walk.bvh")
+    faster = volucap_gs.animate_avatar(avatar, motion, fps=60)
+    assert faster.fps == 60 and faster.frames == [1, 2, 3, 4, 5]
+    assert [faster.poses_at(frame)[0].root[0] for frame in (2, 5)] == pytest.approx([0.75, 1.5], abs=1e-3)
+    with pytest.raises(volucap_gs.UserError, match="no such setting as steps"):
+        volucap_gs.animate_avatar(avatar, motion, steps=5)
+
+
 def test_what_cannot_work_is_refused_before_any_work(avatar, small_take, tmp_path):
     (taken := tmp_path / "taken.vgs").write_text("mine")
     out, build = tmp_path / "a.avatar", ("avatar", "build", small_take, "--out-root", tmp_path)
@@ -62,6 +71,8 @@ def test_what_cannot_work_is_refused_before_any_work(avatar, small_take, tmp_pat
         "taken.vgs exists": (*animate, taken, "--motion", small_take),
         "Say what to write": (*animate, tmp_path / "folder", "--motion", small_take),
         "leave them out for a take": (*animate, tmp_path / "a.vgs", "--motion", small_take, "--animation", "run"),
+        "--masks is for a take": (*animate, tmp_path / "a.vgs", "--motion", tmp_path / "a.bvh", "--masks", "sam"),
+        "given twice": (*build, small_take, "--out", out),
         "gone.bvh": (*animate, tmp_path / "a.vgs", "--motion", tmp_path / "gone.bvh"),
     }.items():
         assert expected in volucap(*command)[1]

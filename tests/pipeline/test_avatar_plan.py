@@ -37,5 +37,5 @@ def test_an_id_is_that_of_the_whole_take_whichever_frames_are_chosen(small_take,
         }
 
     monkeypatch.setattr(performers, "find_motion", ids_by_first_frame)
-    poses, _ = performers.find_performer(performers.open_footage(str(small_take), TakeArguments()), [3], 1, None, print)
+    poses, _ = performers.find_performer(performers.open_source(str(small_take), TakeArguments()), [3], 1, None, print)
     assert list(poses) == [3] and poses[3].root[0] == -1

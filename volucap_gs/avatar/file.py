@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 from volucap_gs.avatar import pose_space, shading
-from volucap_gs.avatar.binding import NODES_A_POINT, Binding
+from volucap_gs.avatar.binding import NODES_PER_POINT, Binding
 from volucap_gs.avatar.model import Avatar
 from volucap_gs.avatar.pose_space import PoseSpace
 from volucap_gs.avatar.skinning import OUTPUT_COUNT, Corrections, Nodes
@@ -32,8 +32,8 @@ _LAYOUT: dict[str, tuple] = {
     "splats.quats_wxyz": ("f2", "splats", 4),
     "splats.opacity_logits": ("f2", "splats"),
     "splats.sh_dc": ("f2", "splats", 1, 3),
-    "binding.nodes": ("u2", "splats", NODES_A_POINT),
-    "binding.weights": ("f2", "splats", NODES_A_POINT),
+    "binding.nodes": ("u2", "splats", NODES_PER_POINT),
+    "binding.weights": ("f2", "splats", NODES_PER_POINT),
     "nodes.positions": ("f4", "nodes", 3),
     "nodes.normals": ("f4", "nodes", 3),
     "nodes.weights": ("f2", "nodes", _J),

@@ -17,7 +17,7 @@ _MAX_JOINT_GAP = 0.04  # metres, on average between the T-poses
 _MAX_UNEXPLAINED = 0.4
 
 
-def has_same_build(rest: NDArray, other: NDArray) -> bool:
+def has_same_proportions(rest: NDArray, other: NDArray) -> bool:
     return bool(np.linalg.norm(rest - other, axis=1)[~IS_FINGER].mean() < _MAX_JOINT_GAP)
 
 

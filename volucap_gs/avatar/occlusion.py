@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from volucap_gs.avatar.visibility import SurfacePoints, pixels_a_metre
+from volucap_gs.avatar.visibility import SurfacePoints, pixels_per_metre
 from volucap_gs.core.parallel import in_parallel
 from volucap_gs.imaging.morphology import dilate, distance_to, erode, large_components, max_channel
 from volucap_gs.imaging.views import downscale_to
@@ -27,7 +27,7 @@ def small_view(view: View) -> View:
     return downscale_to(view.without_plate, SMALL_PIXELS)
 
 
-def without(view: View, hidden: NDArray) -> View:
+def without_pixels(view: View, hidden: NDArray) -> View:
     """`hidden` is a region of any size that spans the view."""
     if not hidden.any():
         return view
@@ -44,29 +44,31 @@ def hidden_by_others(view: View, own: SurfacePoints, others: Sequence[SurfacePoi
     return depths < np.where(is_inside, own_depths, np.inf)
 
 
-def _colour_errors(render: NDArray, photograph: NDArray, sigma: float, is_aligned: bool) -> NDArray:
-    """Apart from shading. Until poses are refined, patterns do not line up, so only mean colours are compared."""
+def _colour_errors(render: NDArray, photograph: NDArray, sigma: float) -> NDArray:
+    """Apart from shading, and from what the photograph's own pattern gives when it is blurred or out of line."""
 
     def blurred(image: NDArray, times: float = 1) -> NDArray:
         return cv2.GaussianBlur(image, (0, 0), times * sigma)
 
     own, theirs = (blurred(each.sum(2), 2) + 0.01 for each in (render, photograph))
     differences = render * (theirs / own).clip(1 / _MAX_SHADING, _MAX_SHADING)[..., None] - photograph
-    return max_channel(blurred(np.abs(differences)) if is_aligned else np.abs(blurred(differences, 1.5)))
+    contrast = blurred(np.abs(photograph - blurred(photograph, 1.5)))
+    return max_channel(np.maximum(np.abs(blurred(differences, 1.5)), blurred(np.abs(differences)) - 1.5 * contrast))
 
 
-def hidden_by_objects(view: View, rgba: NDArray, positions: NDArray, is_aligned: bool) -> NDArray:
+def hidden_by_objects(view: View, rgba: NDArray, positions: NDArray) -> NDArray:
     """Where a solid area of the photograph or its mask is unlike the avatar, which the other views have shaped."""
-    scale = pixels_a_metre(view.camera, positions)
+    scale = pixels_per_metre(view.camera, positions)
     core, reach, margin = (max(1, round(scale * each)) for each in (_CORE_RADIUS, _REACH, _MARGIN))
     is_masked, is_drawn = view.matte >= MATTE_THRESHOLD, rgba[..., 3] > 0.5
     if not (in_both := is_masked & is_drawn & view.valid).any():
         return view.valid.copy()
     render, where = rgba[..., :3] / np.maximum(rgba[..., 3:], 0.1), in_both[..., None]
-    errors = _colour_errors(render * where, view.colour / np.float32(255) * where, _BLUR * scale, is_aligned)
+    errors = _colour_errors(render * where, view.colour / np.float32(255) * where, _BLUR * scale)
     limit = max(_MIN_ERROR, _TIMES_TYPICAL * np.quantile(errors[in_both], 0.25))
     differs = ((errors > limit) | (is_masked != is_drawn)) & view.valid
-    if not (cores := erode(erode(dilate(differs, 1), 1) | ~view.valid, core) & differs).any():
+    may_be_hair = is_masked & ~is_drawn & (distance_to(is_drawn) < reach)  # or cloth, which training has yet to reach
+    if not (cores := erode(erode(dilate(differs, 1), 1) | ~view.valid, core) & differs & ~may_be_hair).any():
         return cores
     # An object may match the performer's colour in places, so gaps in it are closed.
     hidden = dilate(erode(dilate(differs & (distance_to(cores) < core + reach), core), core), margin)
@@ -74,9 +76,9 @@ def hidden_by_objects(view: View, rgba: NDArray, positions: NDArray, is_aligned:
 
 
 @torch.no_grad()
-def hidden_in(views: Sequence[View], splats: SplatTensors, backend: Backend, is_aligned: bool) -> list[NDArray]:
+def hidden_in(views: Sequence[View], splats: SplatTensors, backend: Backend) -> list[NDArray]:
     """`hidden_by_objects` for each of a frame's small views."""
     positions = splats.means[:: 1 + len(splats.means) // 100].cpu().numpy()
     renders = [backend.rasterize(splats, DeviceCamera.of(view.camera, backend.device), 0).rgba for view in views]
     pairs = zip(views, (cv2.merge(list(each.cpu().numpy())) for each in renders), strict=True)
-    return in_parallel(lambda pair: hidden_by_objects(*pair, positions, is_aligned), pairs)
+    return in_parallel(lambda pair: hidden_by_objects(*pair, positions), pairs)

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from scipy.spatial.transform import Rotation
 
 from volucap_gs.avatar.model import Avatar
-from volucap_gs.body.armature import Bones, carried
+from volucap_gs.body.armature import Bones, transformed
 from volucap_gs.render.backend import Backend
 from volucap_gs.render.target_cache import TargetCache
 from volucap_gs.scene.humanoid import JOINTS, PARENTS
@@ -18,7 +18,7 @@ from volucap_gs.scene.view import View
 from volucap_gs.tracking.data_terms import photometric_term
 from volucap_gs.tracking.error_map import spacing_of
 
-_POINTS, _BONES_A_POINT = 4000, 4
+_POINTS, _BONES_PER_POINT = 4000, 4
 # Beside 1 for each point that `_ENOUGH_VIEWS` see well: on a joint's gap, on its distance from the skeleton's, which
 # alone gives depth to one camera, and on its angle from the skeleton's, in square metres.
 _GAP_WEIGHT, _PLACE_WEIGHT, _ANGLE_WEIGHT = 25.0, 1.0, 3e-3
@@ -51,13 +51,13 @@ class PoseFit:
         self._rows = opaque[:: -(-len(opaque) // _POINTS)]
         self._spacing = spacing_of(avatar.splats.means.detach()[self._rows], 3, backend)
         weights = avatar.binding.rows(self._rows).interpolate(avatar.nodes.weights.detach())
-        values, bones = (each.cpu().numpy() for each in weights.topk(_BONES_A_POINT))
+        values, bones = (each.cpu().numpy() for each in weights.topk(_BONES_PER_POINT))
         points = np.arange(len(values))
         self._weights = csr_array(
-            (values.ravel(), (bones.ravel(), points.repeat(_BONES_A_POINT))), (count, len(points))
+            (values.ravel(), (bones.ravel(), points.repeat(_BONES_PER_POINT))), (count, len(points))
         )
         pairs, products = count * bones[:, None] + bones[..., None], values[:, None] * values[..., None]
-        places = pairs.ravel(), points.repeat(_BONES_A_POINT**2)
+        places = pairs.ravel(), points.repeat(_BONES_PER_POINT**2)
         self._pair_weights = csr_array((products.ravel(), places), (count**2, len(points)))
         self._differences = (np.eye(count) - np.eye(count)[PARENTS])[1:]  # each bone less its parent
 
@@ -78,8 +78,8 @@ class PoseFit:
     def _joint_terms(self, bones: Bones, prior: Bones, origin: NDArray) -> tuple[NDArray, NDArray]:
         """Blocks and right-hand sides on each joint's relative motion, which close its gap and restore its angle."""
         joints, parents = self._avatar.armature.joints[1:], PARENTS[1:]
-        gaps = carried(bones[1:] - bones[parents], joints)
-        jacobians = _motion_jacobians(carried(bones[1:], joints) - origin)
+        gaps = transformed(bones[1:] - bones[parents], joints)
+        jacobians = _motion_jacobians(transformed(bones[1:], joints) - origin)
         blocks, sides = _GAP_WEIGHT * jacobians.mT @ jacobians, -_GAP_WEIGHT * np.einsum("jab,ja->jb", jacobians, gaps)
         turned = bones[..., :3] @ prior[..., :3].mT
         blocks[:, :3, :3] += _ANGLE_WEIGHT * np.eye(3)
@@ -88,7 +88,7 @@ class PoseFit:
 
     def _step(self, bones: Bones, prior: Bones, points: NDArray, information: NDArray, pulls: NDArray) -> Bones:
         armature, count = self._avatar.armature, len(JOINTS)
-        joints = carried(bones, armature.joints)
+        joints = transformed(bones, armature.joints)
         jacobians, at_joints = _motion_jacobians(points - joints[0]), _motion_jacobians(joints - joints[0])
         blocks = self._pair_weights @ (jacobians.mT @ information @ jacobians).reshape(-1, 36)
         joint_blocks, joint_sides = self._joint_terms(bones, prior, joints[0])
@@ -96,7 +96,7 @@ class PoseFit:
         blocks += pairs.T @ joint_blocks.reshape(-1, 36)
         blocks[:: count + 1] += (_DAMPING * np.eye(6) + _PLACE_WEIGHT * at_joints.mT @ at_joints).reshape(-1, 36)
         sides = self._weights @ np.einsum("nab,na->nb", jacobians, pulls) + self._differences.T @ joint_sides
-        sides += _PLACE_WEIGHT * np.einsum("jab,ja->jb", at_joints, carried(prior, armature.joints) - joints)
+        sides += _PLACE_WEIGHT * np.einsum("jab,ja->jb", at_joints, transformed(prior, armature.joints) - joints)
         system = blocks.reshape(count, count, 6, 6).swapaxes(1, 2).reshape(6 * count, -1)
         twists = np.linalg.solve(system, sides.ravel()).reshape(-1, 6)
         turns = twists[:, :3] * _MAX_TURN / np.linalg.norm(twists[:, :3], axis=1, keepdims=True).clip(_MAX_TURN)

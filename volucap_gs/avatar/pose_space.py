@@ -5,9 +5,11 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from volucap_gs.scene.humanoid import INDEX, SIDES
+
 COMPONENTS = 6
 CLIP_DEVIATIONS = 2
-LEAST_DEVIATION = 0.15  # a joint that hardly moved shows mostly the error of its fit
+_LEAST_DEVIATION = 0.15  # a joint that hardly moved shows mostly the error of its fit
 
 
 class PoseSpace(NamedTuple):
@@ -26,8 +28,12 @@ class PoseSpace(NamedTuple):
         variances[0] = 0
         return cls(entries.mean(1), components.mT[:, :COMPONENTS], variances[:, :COMPONENTS] ** 0.5)
 
+    @property
+    def has_still_arms(self) -> bool:
+        return bool(self.deviations[[INDEX[f"{side}_shoulder"] for side in SIDES], 0].max() < _LEAST_DEVIATION)
+
     def features(self, local_rotations: NDArray) -> NDArray:
         """[J, COMPONENTS]; 0 for the mean pose."""
         along = np.einsum("jcd,jd->jc", self.components, local_rotations.reshape(-1, 9) - self.means)
         limits = CLIP_DEVIATIONS * self.deviations
-        return along.clip(-limits, limits) / np.maximum(self.deviations, LEAST_DEVIATION)
+        return along.clip(-limits, limits) / np.maximum(self.deviations, _LEAST_DEVIATION)

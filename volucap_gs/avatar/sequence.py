@@ -1,6 +1,7 @@
 """An avatar in some poses, as a sequence."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,6 +13,7 @@ from volucap_gs.body.armature import Bones
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.listing import listed_ranges
 from volucap_gs.geometry.transforms import normalized
+from volucap_gs.scene.pose import Pose, poses_at
 from volucap_gs.scene.sequence import SequenceFacts, SplatSequence
 from volucap_gs.scene.splat_frame import SplatFrame, new_ids
 
@@ -24,19 +26,20 @@ SUFFIX = ".avatar"
 class AnimatedAvatar(SplatSequence):
     sh_degree, has_skeleton = 0, True
 
-    def __init__(self, avatar: "Avatar", poses: Mapping[int, Bones], facts: SequenceFacts) -> None:
-        self.avatar, self.facts = avatar, facts
+    def __init__(
+        self, avatar: "Avatar", frames: Iterable[int], bones_at: Callable[[int], Bones], facts: SequenceFacts
+    ) -> None:
+        self.avatar, self.frames, self._bones_at, self.facts = avatar, sorted(frames), bones_at, facts
         self._ids = new_ids(avatar.splats.to_splats(), 0, len(avatar.splats.means))
-        self._use(poses)
 
-    def _use(self, poses: Mapping[int, Bones]) -> None:
-        self._poses, self.frames = poses, sorted(poses)
-        self.motion = {frame: [self.avatar.armature.pose(poses[frame])] for frame in self.frames}
+    def poses_at(self, frame: float) -> list[Pose]:
+        near = {each for each in (math.floor(frame), math.ceil(frame)) if each in self.frames}
+        return poses_at({each: [self.avatar.armature.pose(self._bones_at(each))] for each in near}, frame)
 
     def at(self, frame: float) -> SplatFrame:
-        if frame not in self._poses:
+        if frame not in self.frames:
             raise UserError(f"{self.facts.name} has no frame {frame:g}: choose from {listed_ranges(self.frames)}.")
-        splats = self.avatar.posed(self._poses[int(frame)]).to_splats()
+        splats = self.avatar.posed(self._bones_at(int(frame))).to_splats()
         splats = replace(splats, quats_wxyz=normalized(splats.quats_wxyz))
         return SplatFrame(int(frame), splats, self._ids.copy(), is_key=frame == self.frames[0])
 
@@ -48,11 +51,12 @@ class StandingAvatar(AnimatedAvatar):
         from volucap_gs.avatar.file import read_avatar
 
         avatar, self.header = read_avatar(path)
-        super().__init__(avatar, {1: avatar.armature.standing}, SequenceFacts(self.header.name))
+        self._bones = avatar.armature.standing
+        super().__init__(avatar, [1], lambda _: self._bones, SequenceFacts(self.header.name))
 
     def turn_joints(self, degrees: ArrayLike) -> None:
         """[J, 3]: from the A-pose, about each joint's own X, Y and Z."""
         armature = self.avatar.armature
         pose = armature.pose(armature.standing)
         rotations = Rotation.from_quat(pose.quats_wxyz, scalar_first=True) * Rotation.from_euler("xyz", degrees, True)
-        self._use({1: armature.bones(replace(pose, quats_wxyz=rotations.as_quat(scalar_first=True)))})
+        self._bones = armature.bones(replace(pose, quats_wxyz=rotations.as_quat(scalar_first=True)))

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from volucap_gs.body.armature import Bones, blended, carried
+from volucap_gs.body.armature import Bones, blended_bones, transformed
 from volucap_gs.geometry.transforms import normalized
 from volucap_gs.imaging.morphology import window_minimum
 from volucap_gs.scene.camera import Camera
@@ -15,7 +15,7 @@ _DEPTH_SLACK = 0.015  # metres, beside one spacing
 _FAR = 1e9  # OpenCV's erosion makes infinity finite at the border
 
 
-def pixels_a_metre(camera: Camera, points: NDArray) -> float:
+def pixels_per_metre(camera: Camera, points: NDArray) -> float:
     return camera.lens.fx / max(float(np.linalg.norm(points[:: 1 + len(points) // 100].mean(0) - camera.centre)), 0.1)
 
 
@@ -25,13 +25,13 @@ class SurfacePoints(NamedTuple):
     spacing: float  # metres
 
     def posed(self, weights: NDArray, bones: Bones) -> Self:
-        transforms = blended(weights, bones)
+        transforms = blended_bones(weights, bones)
         normals = normalized(np.einsum("nab,nb->na", transforms[..., :3], self.normals))
-        return self._replace(positions=carried(transforms, self.positions), normals=normals)
+        return self._replace(positions=transformed(transforms, self.positions), normals=normals)
 
     def radius_in(self, camera: Camera, margin: float = 0) -> int:
         """In pixels, at which the points leave no gaps."""
-        return max(1, round((0.6 * self.spacing + margin) * pixels_a_metre(camera, self.positions)))
+        return max(1, round((0.6 * self.spacing + margin) * pixels_per_metre(camera, self.positions)))
 
     def visible(self, camera: Camera) -> tuple[NDArray, NDArray, NDArray]:
         """The rows of those in front, their flat pixel indices, and the cosines at which they are seen."""

@@ -15,12 +15,12 @@ from volucap_gs.scene.pose import Pose, forward_kinematics
 Bones = NDArray  # [J, 3, 4]: each bone's stage_from_bind. Neighbours may part a little at their joint
 
 
-def carried(transforms: NDArray, points: NDArray) -> NDArray:
+def transformed(transforms: NDArray, points: NDArray) -> NDArray:
     """[..., 3, 4] transforms, each applied to its own point."""
     return np.einsum("...ab,...b->...a", transforms[..., :3], points) + transforms[..., 3]
 
 
-def blended(weights: NDArray, bones: Bones) -> NDArray:
+def blended_bones(weights: NDArray, bones: Bones) -> NDArray:
     """[points, 3, 4], by linear blend skinning."""
     return (weights @ bones.reshape(len(bones), -1).astype(weights.dtype)).reshape(-1, 3, 4)
 
@@ -47,7 +47,7 @@ class Armature:
     def stepped(self, bones: Bones, rotation_vectors: NDArray, steps: NDArray) -> Bones:
         """Each bone turns about its own joint, and moves."""
         rotations = Rotation.from_rotvec(rotation_vectors).as_matrix() @ bones[..., :3]
-        return self._placed(rotations, carried(bones, self.joints) + steps)
+        return self._placed(rotations, transformed(bones, self.joints) + steps)
 
     def local_rotations(self, bones: Bones) -> NDArray:
         """[J, 3, 3], as a `Pose` has them."""
@@ -57,7 +57,7 @@ class Armature:
     def pose(self, bones: Bones) -> Pose:
         """Without the gaps at the joints."""
         quats = quaternions.from_matrix(self.local_rotations(bones))
-        return Pose(1, self.rest, carried(bones[0], self.joints[0]), quats, np.ones(len(JOINTS)))
+        return Pose(1, self.rest, transformed(bones[0], self.joints[0]), quats, np.ones(len(JOINTS)))
 
     @cached_property
     def standing(self) -> Bones:

@@ -6,7 +6,7 @@ until `config.settings` validates them. This file imports nothing heavy, so that
 
 # ruff: noqa: RUF009 (`flag` returns a dataclass field)
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -161,6 +161,13 @@ class MotionArguments(ModelArguments):
     animation: str | None = flag(INPUT, "Which of a glTF's, if there are several.", "NAME")
     joint_map: Path | None = flag(INPUT, "Names the joints of an unknown skeleton.", "FILE.toml")
     refine: bool = flag(INPUT, "Fit the poses to a take's images, if they show this avatar (default).", default=True)
+
+
+_OPENING = [each.name for group in (SourceArguments, ViewArguments) for each in fields(group)]
+# Those of `TakeArguments` that `avatar animate` takes, and that `avatar build` does.
+ANIMATE_FLAGS = "frames", *_OPENING, "device", "out_root"
+_TRAINING = "max_splats", "splat_density", "steps", "seed", "holdout", "over_plate", "correct_cameras"
+BUILD_FLAGS = *ANIMATE_FLAGS, *_TRAINING, "out", "overwrite"
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """The steps from warmed-up splats and tracked motion to a trained window."""
 
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
@@ -122,11 +121,10 @@ class WindowTraining:
             save()
 
         order = islice(cache.order(options.batch, self._rng(3)), first_step * options.batch, None)
-        with ThreadPoolExecutor(1, "view-cache") as reader:
-            sampler = CachedViewSampler(cache, order, backend.device, reader)
+        schedule = frame.refinement(cache, options.steps)
+        schedule = replace(schedule, batch=options.batch, crops_that_fit=0, first_step=first_step)
+        with CachedViewSampler(cache, order, schedule, backend) as sampler:
             strategy = frame.strategy_for(model, densify, generator, sampler)
-            schedule = frame.refinement(sampler, options.steps)
-            schedule = replace(schedule, batch=options.batch, crops_that_fit=0, first_step=first_step)
             fit(
                 model,
                 sampler,

@@ -68,17 +68,24 @@ def cut_view(
     return View(camera.with_lens(window), warped_colour, warped_matte, valid, seen_box, matte is not None)
 
 
-def cropped_round(view: View, points: NDArray, margin: float) -> View:
-    """To the part within `margin`, a length, of these points. The view has no plate background yet."""
-    lens, (pixels, depths) = view.camera.lens, view.camera.project(points)
+def window_round(camera: Camera, points: NDArray, margin: float) -> tuple[int, int, int, int]:
+    """The left, top, width and height of what is within `margin`, a length, of these points."""
+    lens, (pixels, depths) = camera.lens, camera.project(points)
     if depths.min() < margin:  # they reach behind the camera
-        return view
+        return 0, 0, lens.width, lens.height
     reach = (margin * lens.fx / depths)[:, None]
     corners = np.clip([(pixels - reach).min(0), (pixels + reach).max(0)], 0, (lens.width, lens.height))
     (left, top), (right, bottom) = corners.astype(int).tolist()
-    colour, matte, valid = (each[top:bottom, left:right].copy() for each in (view.colour, view.matte, view.valid))
-    x0, y0, x1, y1 = view.seen_box
-    camera = view.camera.with_lens(lens.cropped(left, top, right - left, bottom - top))
+    return left, top, right - left, bottom - top
+
+
+def cropped_round(view: View, points: NDArray, margin: float) -> View:
+    """To `window_round` them. The view has no plate background yet."""
+    left, top, width, height = window = window_round(view.camera, points, margin)
+    colour, matte, valid = (
+        each[top : top + height, left : left + width].copy() for each in (view.colour, view.matte, view.valid)
+    )
+    camera, (x0, y0, x1, y1) = view.camera.with_lens(view.camera.lens.cropped(*window)), view.seen_box
     return View(camera, colour, matte, valid, (x0 - left, y0 - top, x1 - left, y1 - top), view.is_masked)
 
 

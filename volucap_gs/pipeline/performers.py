@@ -35,7 +35,7 @@ _SPLATS = 3000
 
 
 @dataclass(frozen=True)
-class FootageSource:
+class TakeSource:
     dataset: Dataset
     settings: Settings
     folder: Path  # of the default output
@@ -52,31 +52,33 @@ class FootageSource:
         return facts.starting_later(frame - take.frames[0])
 
 
-def open_footage(name: str, arguments: TakeArguments) -> FootageSource:
+def given_input_flag(arguments: TakeArguments) -> str | None:
+    """One of those that say how to read a take. --root may come from the environment."""
+    names = [each.name for group in (SourceArguments, ViewArguments) for each in fields(group) if each.name != "root"]
+    return next((f"--{name.replace('_', '-')}" for name in names if getattr(arguments, name) is not None), None)
+
+
+def open_source(name: str, arguments: TakeArguments) -> TakeSource:
     """A take, or a run's."""
     if plan := plan_of(Path(name)):
-        flags = [each for group in (SourceArguments, ViewArguments) for each in fields(group) if each.name != "root"]
-        if given := next((each.name for each in flags if getattr(arguments, each.name) is not None), None):
-            raise UserError(f"A run has its own input flags: leave out --{given.replace('_', '-')}, or give the take.")
+        if given := given_input_flag(arguments):
+            raise UserError(f"A run has its own input flags: leave out {given}, or give the take.")
         if not (dataset := open_run_dataset(Path(name))):
             raise UserError(f"The take of {name} is no longer readable at {plan.source}: give the take itself.")
-        settings = Settings(
-            **{key: plan.settings[key] for key in ("masks", "sam_model", "res") if key in plan.settings}
+        kept = {key: plan.settings[key] for key in ("masks", "sam_model", "res", "over_plate") if key in plan.settings}
+        settings = Settings.model_validate(
+            kept | ({} if arguments.over_plate is None else {"over_plate": arguments.over_plate})
         )
-        return FootageSource(dataset, settings, Path(name), arguments.out_root, open_sequence(Path(name)))
+        return TakeSource(dataset, settings, Path(name), arguments.out_root, open_sequence(Path(name)))
     opened = open_named_take(name, arguments)
     take, settings = opened.take, opened.settings
     if settings.masks is MaskSource.AUTO and not (take.masked or take.plates):
         settings = settings.model_copy(update={"masks": MaskSource.NONE})
     resolve_mask_source(take, settings.masks)
-    return FootageSource(
-        Dataset.of(take, arguments.device), settings, arguments.out_root / take.name, arguments.out_root
-    )
+    return TakeSource(Dataset.of(take, arguments.device), settings, arguments.out_root / take.name, arguments.out_root)
 
 
-def _observe(
-    source: FootageSource, frames: list[int], models: Path | None, listener: Listener
-) -> dict[int, Observations]:
+def _observe(source: TakeSource, frames: list[int], models: Path | None, listener: Listener) -> dict[int, Observations]:
     store = source.observations
     observer, observed = Observer(source.dataset, source.settings, cache(lambda: load_networks(models))), {}
     for index, frame in enumerate(frames):
@@ -113,7 +115,7 @@ def _warnings(dataset: Dataset, observed: dict[int, Observations], motion: Motio
 
 
 def find_performer(
-    source: FootageSource, frames: list[int], performer: int | None, models: Path | None, listener: Listener
+    source: TakeSource, frames: list[int], performer: int | None, models: Path | None, listener: Listener
 ) -> tuple[dict[int, Pose], Motion]:
     """Their poses in these frames, and everyone's. Ids are given from the take's start, so an id needs that too."""
     take = source.dataset.take
@@ -122,7 +124,7 @@ def find_performer(
     return choose_performer({frame: motion[frame] for frame in frames if frame in motion}, performer, take.name), motion
 
 
-def find_motion(source: FootageSource, frames: list[int], models: Path | None, listener: Listener) -> Motion:
+def find_motion(source: TakeSource, frames: list[int], models: Path | None, listener: Listener) -> Motion:
     """It has at least one performer."""
     take = source.dataset.take
     for warning in take.warnings:

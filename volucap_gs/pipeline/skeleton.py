@@ -12,7 +12,7 @@ from volucap_gs.core.outputs import OutputSet
 from volucap_gs.core.parsing import select_frames
 from volucap_gs.io.media.images import write_image
 from volucap_gs.io.skeletons.json_file import SUFFIX
-from volucap_gs.pipeline.performers import find_motion, open_footage
+from volucap_gs.pipeline.performers import find_motion, open_source
 from volucap_gs.runs.events import Listener, Planned
 from volucap_gs.runs.sequence import require_outside_runs
 from volucap_gs.skeleton.networks import require_litert
@@ -37,7 +37,7 @@ class FoundSkeletons:
 
 def find_skeletons(name: str, arguments: TakeArguments, options: SkeletonOptions, listener: Listener) -> FoundSkeletons:
     require_litert()
-    source = open_footage(name, arguments)
+    source = open_source(name, arguments)
     dataset, take = source.dataset, source.dataset.take
     frames, out = select_frames(arguments.frames, take.frames), options.out or source.folder / f"{take.name}{SUFFIX}"
     if options.sheet and options.sheet.suffix.lower() not in (".jpg", ".jpeg", ".png"):

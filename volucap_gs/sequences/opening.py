@@ -47,11 +47,9 @@ def open_sequence(path: Path, ply_axes: Axes | None = None, fps: float | str | N
 
 def at_rate(sequence: SplatSequence, fps: float | str) -> SplatSequence:
     """The sequence at `fps`: a continuous model is resampled, and plain PLYs are only relabelled."""
-    rate = _frame_rate(fps)
     if sequence.is_continuous:
-        if rate > _MAX_UPSAMPLING * sequence.fps:
-            raise UserError(f"--fps {fps} is over {_MAX_UPSAMPLING} times the take's {sequence.fps:g}: lower it.")
-        return Resampled(sequence, rate)
+        return Resampled(sequence, sampling_rate(fps, sequence.fps))
+    rate = _frame_rate(fps)
     if not isinstance(original_of(sequence), PlySequence):
         raise UserError(
             f"{sequence.paths[0] if sequence.paths else sequence.facts.name} knows its own axes and frame rate, "
@@ -70,6 +68,12 @@ def coded_form(sequence: SplatSequence) -> VgsSequence | None:
     if isinstance(sequence, RunSequence):
         return sequence.current_vgs()
     return sequence if isinstance(sequence, VgsSequence) else None
+
+
+def sampling_rate(typed: float | str, own: float) -> float:
+    if (rate := _frame_rate(typed)) > _MAX_UPSAMPLING * own:
+        raise UserError(f"--fps {typed} is over {_MAX_UPSAMPLING} times the take's {own:g}: lower it.")
+    return rate
 
 
 def _frame_rate(typed: float | str) -> float:

@@ -36,7 +36,7 @@ from volucap_gs.train.pruning import Pruner, PruningOptions
 from volucap_gs.train.schedule import Schedule
 from volucap_gs.train.specularity import specularity_of
 from volucap_gs.train.strategy import DEAD_OPACITY, DensifySchedule, Strategy
-from volucap_gs.train.view_sampler import ShuffledViews, ViewSampler, targets_of
+from volucap_gs.train.view_sampler import ShuffledViews, ViewSampler, ViewStatistics, targets_of
 
 MAX_LOGIT = 15.0
 _MIN_STEPS_TO_IMPROVE = 200
@@ -79,9 +79,9 @@ class TrainOptions:
             solid_from=0.5 if is_masked else math.inf,  # sooner, it would set a shape that is still wrong
         )
 
-    def refinement(self, sampler: ViewSampler, steps: int) -> Schedule:
+    def refinement(self, views: ViewStatistics, steps: int) -> Schedule:
         """For splats that are nearly right already."""
-        whole = self.schedule(sampler.subject_pixels, sampler.are_masked)
+        whole = self.schedule(views.subject_pixels, views.are_masked)
         solid_from = 0.0 if whole.solid_from < 1 else math.inf
         return replace(whole, steps=steps, coarse=(), sh_complete=0.0, solid_from=solid_from)
 

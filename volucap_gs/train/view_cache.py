@@ -2,7 +2,8 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Executor
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -10,13 +11,16 @@ from statistics import fmean
 
 import numpy as np
 import safetensors.numpy
-import torch
+from torch import Tensor
 
+from volucap_gs.core.parallel import usable_cores
 from volucap_gs.imaging.views import downscale
-from volucap_gs.render.target import Target
+from volucap_gs.render.backend import Backend
+from volucap_gs.render.target import Target, target_planes
 from volucap_gs.scene.view import PlateBackground, View
+from volucap_gs.train.schedule import Schedule
 
-_READ_AHEAD = 4  # views
+_READ_AHEAD, _MAX_READERS = 3, 8  # views, beside one for each thread; and threads
 _IMAGES, _PLATE = ("colour", "matte", "valid"), "plate."
 _NOTHING = np.empty(0)
 
@@ -72,15 +76,28 @@ class ViewCache:
             yield from ((frames[place], index) for index in islice(views[place], batch))
 
 
-class CachedViewSampler:
+class CachedViewSampler(AbstractContextManager):
+    """Threads read the views and lay them out ahead of their steps, at the sizes that the schedule will ask for."""
+
     def __init__(
-        self, cache: ViewCache, order: Iterator[tuple[int, int]], device: torch.device, reader: Executor
+        self, cache: ViewCache, order: Iterator[tuple[int, int]], schedule: Schedule, backend: Backend
     ) -> None:
-        self.subject_pixels, self.are_masked, self._device = cache.subject_pixels, cache.are_masked, device
-        self._reads = ((frame, reader.submit(cache.view, frame, index)) for frame, index in order)
-        self._ahead = deque(islice(self._reads, _READ_AHEAD))
+        self.subject_pixels, self.are_masked, self._device = cache.subject_pixels, cache.are_masked, backend.device
+        steps, threads = range(schedule.first_step, schedule.steps), min(max(1, usable_cores() // 2), _MAX_READERS)
+        shrinks = (schedule.shrink_at(step) for step in steps for _ in range(schedule.batch_at(step)))
+        self._pool = pool = ThreadPoolExecutor(threads, "view-cache")
+
+        def lay_out(frame: int, index: int, shrink: int) -> tuple[int, View, Tensor]:
+            view = downscale(cache.view(frame, index), shrink)
+            return frame, view, target_planes(view, backend.host_buffer)
+
+        self._reads = (pool.submit(lay_out, *place, shrink) for shrink, place in zip(shrinks, order, strict=False))
+        self._ahead = deque(islice(self._reads, _READ_AHEAD + threads))
+
+    def __exit__(self, *_: object) -> None:
+        self._pool.shutdown(cancel_futures=True)
 
     def next(self, shrink: int) -> Target:
-        self._ahead.append(next(self._reads))
-        frame, read = self._ahead.popleft()
-        return replace(Target.of(downscale(read.result(), shrink), self._device), time=frame)
+        self._ahead.extend(islice(self._reads, 1))
+        frame, view, planes = self._ahead.popleft().result()
+        return replace(Target.of(view, self._device, planes), time=frame)

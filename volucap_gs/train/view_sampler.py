@@ -19,11 +19,16 @@ def targets_of(frame: FrameData, backend: Backend) -> TargetCache:
     return frame.targets or TargetCache(backend, minified_levels(mean_subject_pixels(frame.views), is_masked))
 
 
-class ViewSampler(Protocol):
-    """The training loop's source of images."""
-
-    subject_pixels: float  # in a typical view
+class ViewStatistics(Protocol):
     are_masked: bool
+
+    @property
+    def subject_pixels(self) -> float:
+        """In a typical view."""
+
+
+class ViewSampler(ViewStatistics, Protocol):
+    """The training loop's source of images."""
 
     def next(self, shrink: int) -> Target: ...
 

@@ -1,5 +1,6 @@
 """How many views show each part of the surface."""
 
+from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -7,21 +8,28 @@ from numpy.typing import NDArray
 
 from volucap_gs.avatar.model import Avatar
 from volucap_gs.avatar.skinning import Nodes
-from volucap_gs.avatar.training.footage import Footage
+from volucap_gs.avatar.training.footage import Footage, PosedFrame
 from volucap_gs.avatar.training.start import NODE_SPACING
 from volucap_gs.avatar.visibility import SurfacePoints
 from volucap_gs.scene.humanoid import SEGMENTS
 from volucap_gs.scene.pose import segment_distances
 
 
-def views_of_nodes(nodes: Nodes, footage: Footage) -> NDArray:
+def visible_nodes(nodes: Nodes, footage: Footage) -> Iterator[tuple[PosedFrame, int, NDArray, NDArray]]:
+    """For each frame and each of its small views, the nodes that face its valid pixels, and those pixels."""
     positions, normals, weights = (each.detach().cpu().numpy() for each in nodes)
-    counts = np.zeros(len(positions), np.int32)
     for frame in footage.frames:
         posed = SurfacePoints(positions, normals, NODE_SPACING).posed(weights, frame.bones)
-        for view in frame.known_small_views():
+        for index, view in enumerate(frame.small):
             rows, pixels, _ = posed.visible(view.camera)
-            counts[rows] += view.valid.ravel()[pixels]
+            is_valid = view.valid.ravel()[pixels]
+            yield frame, index, rows[is_valid], pixels[is_valid]
+
+
+def views_of_nodes(nodes: Nodes, footage: Footage) -> NDArray:
+    counts = np.zeros(len(nodes.positions), np.int32)
+    for frame, index, rows, pixels in visible_nodes(nodes, footage):
+        counts[rows] += ~frame.hidden[index].ravel()[pixels]
     return counts
 
 

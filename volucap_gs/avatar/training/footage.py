@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from volucap_gs.avatar.occlusion import small_view, without
+from volucap_gs.avatar.occlusion import small_view, without_pixels
 from volucap_gs.body.armature import Bones
 from volucap_gs.imaging.correction import Correction
 from volucap_gs.scene.view import View
@@ -24,7 +24,7 @@ class PosedFrame:
     hidden: list[NDArray] = field(default_factory=list)  # by objects, in each small view
 
     def known_small_views(self) -> Iterator[View]:
-        return map(without, self.small, self.hidden)
+        return map(without_pixels, self.small, self.hidden)
 
 
 class Footage(ViewCache):
@@ -37,7 +37,7 @@ class Footage(ViewCache):
         self.corrections: dict[int, dict[str, Correction]] = {}  # by take, then camera
 
     def add_frame(self, take: int, number: int, bones: Bones, views: Sequence[View]) -> None:
-        if seeing := [view for view in views if view.subject_pixels]:
+        if seeing := [view for view in views if view.subject_pixels and view.matte[view.valid].any()]:
             self.add(len(self.frames), seeing)
             small = list(map(small_view, seeing))
             hidden = [np.zeros_like(view.valid) for view in small]
@@ -45,7 +45,7 @@ class Footage(ViewCache):
 
     def view(self, frame: int, index: int) -> View:
         posed = self.frames[frame]
-        view = without(super().view(frame, index), posed.hidden[index])
+        view = without_pixels(super().view(frame, index), posed.hidden[index])
         correction = self.corrections.get(posed.take, {}).get(view.camera.name)
         return correction.applied(view) if correction else view
 

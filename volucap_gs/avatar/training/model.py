@@ -107,7 +107,7 @@ class AvatarModel(StaticModel):
         self._poses.clear()
 
     def fit_pose_space(self) -> None:
-        self._space = PoseSpace.of(np.array([self.armature.local_rotations(each.bones) for each in self._frames]))
+        self.pose_space = PoseSpace.of(np.array([self.armature.local_rotations(each.bones) for each in self._frames]))
         self.poses_changed()
 
     def avatar(self) -> Avatar:
@@ -118,7 +118,7 @@ class AvatarModel(StaticModel):
             corrections = Corrections(*(self._network[name] for name in Corrections._fields))
             corrections = corrections._replace(gains=self._anchors.interpolate(corrections.gains))
         nodes = self._body._replace(weights=weights / weights.sum(1, keepdim=True))
-        return Avatar(self.armature, self.splats(), nodes, self._binding, self._space, corrections)
+        return Avatar(self.armature, self.splats(), nodes, self._binding, self.pose_space, corrections)
 
     def splats_at(self, time: float) -> SplatTensors:
         avatar = self.avatar()
@@ -147,7 +147,7 @@ class AvatarModel(StaticModel):
 
     def state(self) -> dict[str, NDArray]:
         tensors = {"bound_to": self._binding.nodes, "bound_by": self._binding.weights, "seen": self._seen}
-        arrays = {name: each.cpu().numpy() for name, each in tensors.items()} | self._space._asdict()
+        arrays = {name: each.cpu().numpy() for name, each in tensors.items()} | self.pose_space._asdict()
         return state_of(self._parts()) | arrays
 
     def restore(self, state: Mapping[str, NDArray]) -> None:
@@ -156,5 +156,5 @@ class AvatarModel(StaticModel):
             torch.tensor(state[name], device=self.device) for name in ("bound_to", "bound_by", "seen")
         )
         self._bind(Binding(nodes, weights))
-        self._space = PoseSpace(*(state[name] for name in PoseSpace._fields))
+        self.pose_space = PoseSpace(*(state[name] for name in PoseSpace._fields))
         self.poses_changed()

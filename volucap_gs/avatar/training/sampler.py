@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from volucap_gs.avatar.training.footage import PosedFrame
-from volucap_gs.body.armature import Armature, carried
+from volucap_gs.body.armature import Armature, transformed
+from volucap_gs.imaging.views import window_round
 from volucap_gs.render.backend import DeviceCamera
 from volucap_gs.render.target import Target
 from volucap_gs.scene.humanoid import INDEX
@@ -30,12 +29,13 @@ class DetailSampler:
 
     def _cropped(self, target: Target, joint: int) -> Target:
         """Or the whole, if too little of the part is in view."""
-        camera, place = target.camera.host, carried(self._frames[round(target.time)].bones[joint], self._joints[joint])
-        (pixel,), (depth,), lens = *camera.project(place[None]), camera.lens
-        radius = _RADIUS * lens.fx / max(depth, _RADIUS)
-        first, last = np.clip([pixel - radius, pixel + radius], 0, (lens.width, lens.height)).astype(int)
-        if depth < _RADIUS or (last - first).min() < max(_MIN_SIDE_PX, radius):
+        camera, place = (
+            target.camera.host,
+            transformed(self._frames[round(target.time)].bones[joint], self._joints[joint]),
+        )
+        left, top, width, height = window = window_round(camera, place[None], _RADIUS)
+        if min(width, height) < max(_MIN_SIDE_PX, width / 2, height / 2):
             return target
-        window = camera.with_lens(lens.cropped(*first.tolist(), *(last - first).tolist()))
-        pixels = target.pixels[:, first[1] : last[1], first[0] : last[0]].contiguous()
-        return replace(target, camera=DeviceCamera.of(window, pixels.device), pixels=pixels)
+        pixels = target.pixels[:, top : top + height, left : left + width].contiguous()
+        camera = camera.with_lens(camera.lens.cropped(*window))
+        return replace(target, camera=DeviceCamera.of(camera, pixels.device), pixels=pixels)

@@ -1,7 +1,6 @@
 """The two stages of an avatar's training, with the poses and the occlusions refined along the way."""
 
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -11,7 +10,6 @@ import torch
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from volucap_gs.avatar.occlusion import hidden_in
 from volucap_gs.avatar.pose_fit import COARSE, FINE, Iteration, PoseFit
 from volucap_gs.avatar.skinning import Nodes
 from volucap_gs.avatar.training import start
@@ -20,9 +18,11 @@ from volucap_gs.avatar.training.clothing import with_loose_clothes
 from volucap_gs.avatar.training.coverage import views_of_nodes
 from volucap_gs.avatar.training.footage import Footage
 from volucap_gs.avatar.training.model import AvatarModel, StageOptions
+from volucap_gs.avatar.training.occlusions import find_occlusions
 from volucap_gs.avatar.training.sampler import DetailSampler
-from volucap_gs.body.armature import carried
+from volucap_gs.body.armature import transformed
 from volucap_gs.body.surface import BodySurface
+from volucap_gs.core.parallel import in_parallel
 from volucap_gs.render.backend import Backend
 from volucap_gs.scene.view import subject_size
 from volucap_gs.train.callbacks import AtStep, Callbacks, Every
@@ -99,7 +99,7 @@ class AvatarTrainer:
         nodes = Nodes(*(torch.tensor(each, dtype=torch.float32, device=backend.device) for each in arrays))
         splats = start.splats_on(surface, is_outer, gather_atlas(surface, footage), count, self._rng(0))
         views = footage.views(0)
-        size = subject_size(views, carried(first.bones, surface.armature.joints))
+        size = subject_size(views, transformed(first.bones, surface.armature.joints))
         sizes = size, options.thinnest(views, size), _WIDEST * (surface.areas.sum() / options.splats) ** 0.5
         self.model = AvatarModel(splats, surface.armature, nodes, footage.frames, sizes, backend, self._rng(1))
         self.stage, self.step = 0, 0
@@ -107,10 +107,8 @@ class AvatarTrainer:
     def _rng(self, *purpose: int) -> np.random.Generator:
         return np.random.default_rng([self._seed, *purpose])
 
-    def find_occlusions(self, is_aligned: bool = True) -> None:
-        avatar = self.model.avatar()
-        for frame in self.footage.frames:
-            frame.hidden = hidden_in(frame.small, avatar.posed(frame.bones), self._backend, is_aligned)
+    def update_occlusions(self) -> None:
+        find_occlusions(avatar := self.model.avatar(), self.footage, self._backend)
         self.model.set_coverage(views_of_nodes(avatar.nodes, self.footage))
 
     def refine_poses(self, iterations: tuple[Iteration, ...]) -> None:
@@ -118,7 +116,7 @@ class AvatarTrainer:
         pose_fit = PoseFit(model.avatar(), self._backend)
         for index, frame in enumerate(footage.frames):
             chosen = rng.permutation(len(frame.small))[: sum(each.views for each in iterations)]
-            views = [footage.view(index, each).without_plate for each in chosen]
+            views = [view.without_plate for view in in_parallel(partial(footage.view, index), chosen)]
             frame.bones = pose_fit.refined(frame.bones, frame.skeleton, views, iterations)
         model.poses_changed()
 
@@ -141,7 +139,7 @@ class AvatarTrainer:
         if not self.step and self.stage:
             model.fit_pose_space()
         elif not self.step:
-            self.find_occlusions(is_aligned=False)
+            self.update_occlusions()
 
         def after_step() -> None:
             self.step += 1
@@ -152,21 +150,18 @@ class AvatarTrainer:
 
         rounds = [
             *(AtStep(round(at * steps), partial(self.refine_poses, each)) for at, each in stage.pose_rounds.items()),
-            *(AtStep(round(at * steps), self.find_occlusions) for at in stage.occlusion_rounds),
+            *(AtStep(round(at * steps), self.update_occlusions) for at in stage.occlusion_rounds),
             *(AtStep(round(at * steps), self.refine_cameras) for at in stage.camera_rounds if self._corrects_cameras),
         ]
         count, generator = self._options.splats, backend.generator(int(self._rng(3, self.step).integers(2**62)))
         first_count = count if self.stage else round(_FIRST_SPLATS * count)
         densify = DensifySchedule(first_count, count, steps, False, 0.7 * stage.densify_until, stage.densify_until)
         order = islice(footage.order(_BATCH, self._rng(4, self.stage)), self.step * _BATCH, None)
-        with ThreadPoolExecutor(1, "view-cache") as reader, threadpool_limits(1):
-            whole = CachedViewSampler(footage, order, backend.device, reader)
+        options = replace(self._options, steps=steps, mcmc=_REGULARISERS)
+        schedule = options.refinement(footage, steps) if self.stage else options.schedule(footage.subject_pixels, True)
+        schedule = replace(schedule, batch=_BATCH, crops_that_fit=0, first_step=self.step)
+        with CachedViewSampler(footage, order, schedule, backend) as whole, threadpool_limits(1):
             sampler = DetailSampler(whole, model.armature, footage.frames)
-            options = replace(self._options, steps=steps, mcmc=_REGULARISERS)
-            schedule = (
-                options.refinement(sampler, steps) if self.stage else options.schedule(whole.subject_pixels, True)
-            )
-            schedule = replace(schedule, batch=_BATCH, crops_that_fit=0, first_step=self.step)
             strategy = options.strategy_for(model, densify, generator, sampler)
             fit(model, sampler, schedule, strategy, backend, self._rng(5), [*rounds, Every(1, after_step), *callbacks])
         prune(model, lambda means: np.ones(len(means), bool))

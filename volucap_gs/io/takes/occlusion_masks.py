@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from volucap_gs.core.errors import MissingInput
-from volucap_gs.core.listing import listed
+from volucap_gs.core.errors import MissingInput, UserError
+from volucap_gs.core.listing import listed, listed_ranges
 from volucap_gs.core.names import children, children_named, is_image, match_names
 from volucap_gs.io.takes.layouts import index_by_frame, numbered_images
 from volucap_gs.scene.take import Take
@@ -32,6 +32,12 @@ def find_occlusion_masks(take: Take, folder: Path | None, warnings: list[str]) -
     masks = {frame: {name: stills[found] for name, found in by_still.items()} for frame in take.frames}
     for name, found in by_folder.items():
         files = index_by_frame(numbered_images(filter(is_image, children(folders[found]))), warnings)
-        for number, path in files.items():
-            masks.get(number - take.frame_offsets.get(name, 0), {})[name] = path
+        by_frame = {number - take.frame_offsets.get(name, 0): path for number, path in files.items()}
+        if by_frame.keys().isdisjoint(masks) and files:
+            raise UserError(
+                f"The occlusion masks in {folders[found]} are numbered {listed_ranges(files)}, "
+                f"but the frames {listed_ranges(masks)}: number them alike."
+            )
+        for frame in by_frame.keys() & masks.keys():
+            masks[frame][name] = by_frame[frame]
     return masks

@@ -7,25 +7,24 @@ from pathlib import Path
 
 import numpy as np
 
-from volucap_gs.avatar.file import write_avatar
-from volucap_gs.avatar.likeness import has_same_build
-from volucap_gs.avatar.pose_space import LEAST_DEVIATION, PoseSpace
+from volucap_gs.avatar.file import TrainedOn, write_avatar
+from volucap_gs.avatar.likeness import has_same_look
+from volucap_gs.avatar.model import Avatar
 from volucap_gs.avatar.sequence import SUFFIX
 from volucap_gs.avatar.training.coverage import Coverage
 from volucap_gs.avatar.training.footage import Footage
 from volucap_gs.avatar.training.trainer import STAGES, AvatarTrainer, Stage
-from volucap_gs.body.armature import Armature
 from volucap_gs.body.surface import load_surface
 from volucap_gs.config.arguments import AvatarArguments, TakeArguments
 from volucap_gs.config.budget import avatar_splats, avatar_steps
 from volucap_gs.config.settings import Settings, resolve_arguments
 from volucap_gs.core.errors import UserError
-from volucap_gs.core.listing import listed, listed_ranges
+from volucap_gs.core.listing import listed, listed_ranges, natural_order
 from volucap_gs.core.outputs import OutputSet
 from volucap_gs.core.parsing import size_text
 from volucap_gs.core.publish import temp_folder
 from volucap_gs.pipeline.avatars.checkpoint import Checkpoint
-from volucap_gs.pipeline.avatars.evaluation import Scores, Trial, scores_of, trials
+from volucap_gs.pipeline.avatars.evaluation import HeldOutViews, Scores, held_out_views, scores_of
 from volucap_gs.pipeline.avatars.page import avatar_page
 from volucap_gs.pipeline.avatars.takes import AvatarTake, check_takes, find_poses, load_footage
 from volucap_gs.render.backend import Backend
@@ -33,7 +32,6 @@ from volucap_gs.render.devices import open_backend
 from volucap_gs.report.page import require_replaceable, write_page
 from volucap_gs.runs.events import Listener, Planned, Progressed, RunLog, part_of
 from volucap_gs.runs.sequence import require_outside_runs
-from volucap_gs.scene.humanoid import INDEX, SIDES
 from volucap_gs.skeleton.networks import require_litert
 from volucap_gs.train.callbacks import Progress
 from volucap_gs.train.from_scratch import TrainOptions
@@ -84,21 +82,10 @@ def _score_text(scores: Scores) -> str:
     return ", ".join(parts) or "nothing was held out"
 
 
-def _require_one_performer(takes: Sequence[AvatarTake]) -> None:
-    for take in takes[1:]:
-        if not has_same_build(takes[0].rest, take.rest):
-            raise UserError(f"{take.name}'s performer is not built like {takes[0].name}'s: check --performer.")
-
-
-def _arms_are_still(footage: Footage, armature: Armature) -> bool:
-    space = PoseSpace.of(np.array([armature.local_rotations(frame.bones) for frame in footage.frames]))
-    return bool(space.deviations[[INDEX[f"{side}_shoulder"] for side in SIDES], 0].max() < LEAST_DEVIATION)
-
-
 def _checkpoint(
     folder: Path, takes: Sequence[AvatarTake], footage: Footage, options: TrainOptions, settings: Settings
 ) -> Checkpoint:
-    chosen = options.steps, options.splats, settings.seed, settings.over_plate, settings.correct_cameras
+    chosen = options.steps, options.splats, settings.seed, settings.correct_cameras
     sizes = [view.matte.shape for frame in footage.frames for view in frame.small]
     return Checkpoint(folder, [chosen, sizes, [take.fingerprint() for take in takes]])
 
@@ -110,24 +97,42 @@ def _trained(
     checkpoint: Checkpoint,
     backend: Backend,
     listener: Listener,
-) -> list[Trial]:
-    """Trains the stages that are left, and scores each. Returns the last one's trials."""
+) -> list[HeldOutViews]:
+    """Trains the stages that are left, and scores each. Returns the views that the last was scored on."""
     ends = np.cumsum([0, *(stage.share for stage in stages)]) / sum(stage.share for stage in stages)
-    done, save = list[Trial](), partial(checkpoint.save, trainer)
+    done = list[HeldOutViews]()
 
     def on_progress(fraction: float) -> None:
         start, end = ends[trainer.stage : trainer.stage + 2]
         listener(Progressed(f"training the {stages[trainer.stage].name} stage", start + fraction * (end - start)))
 
     for index, stage in enumerate(stages):
-        if is_due := index >= trainer.stage:
+        save = partial(checkpoint.save, trainer, index)
+        if index >= trainer.stage:
             trainer.train_stage([Progress(on_progress)], save)
-        if is_due or stage is stages[-1]:
-            done = list(trials(avatar := trainer.model.avatar(), takes, trainer.footage, backend))
+            save()
+        if stage.name not in checkpoint.scores or stage is stages[-1]:
+            done = list(held_out_views(avatar := trainer.model.avatar(), takes, trainer.footage, backend))
             checkpoint.scores[stage.name] = scores_of(avatar, done, backend)
             save()
         listener(Planned({"Score": f"{stage.name} stage: {_score_text(checkpoint.scores[stage.name])}"}))
     return done
+
+
+def _trained_on(
+    avatar: Avatar, takes: Sequence[AvatarTake], footage: Footage, backend: Backend, log: RunLog
+) -> list[TrainedOn]:
+    """Warns of a take that the avatar does not match."""
+    described = []
+    for index, take in enumerate(takes):
+        if not (frames := [frame for frame in footage.frames if frame.take == index]):
+            log.warn(f"{take.name} is not used, since no chosen camera shows its performer.")
+            continue
+        if not has_same_look(avatar.posed(frames[0].bones), frames[0].small, backend):
+            log.warn(f"The avatar looks unlike {take.name}: check the report, and that every take shows one outfit.")
+        cameras = sorted({view.camera.name for frame in frames for view in frame.small}, key=natural_order)
+        described.append(TrainedOn(take=take.name, frames=[frame.number for frame in frames], cameras=cameras))
+    return described
 
 
 def build_avatar(
@@ -138,21 +143,20 @@ def build_avatar(
     settings, checked = resolve_arguments(arguments)[0], check_takes(names, arguments, own, log)
     backend, stages = open_backend(arguments.device), STAGES[:1] if own.coarse else STAGES
     takes = find_poses(checked, arguments.holdout != 0, own.models, log, part_of(listener, 0, _POSES_FOUND))
-    _require_one_performer(takes)
     for lines in _plan_lines(takes):
         listener(lines)
     surface, cache = load_surface(takes[0].rest, own.models), arguments.out_root / takes[0].name / "avatar-cache"
     with temp_folder(cache) as scratch:
         footage = load_footage(takes, surface.armature, scratch, part_of(listener, _POSES_FOUND, _FOOTAGE_READ))
-        if _arms_are_still(footage, surface.armature):
-            log.warn("The arms hardly move, so whatever they touch will move with them: add a range of motion.")
         options = _options(footage, settings, backend)
         listener(Planned({"Training": f"{options.splats:,} splats, {options.steps:,} steps, on {backend.description}"}))
         trainer = AvatarTrainer(surface, footage, options, backend, settings.seed, settings.correct_cameras)
+        if trainer.model.pose_space.has_still_arms:
+            log.warn("The arms hardly move, so whatever they touch will move with them: add a range of motion.")
         if (checkpoint := _checkpoint(cache, takes, footage, options, settings)).resume(trainer, len(stages)):
             listener(Planned({"Resuming": f"from the checkpoint in {cache}"}))
         done = _trained(trainer, stages, takes, checkpoint, backend, part_of(listener, _FOOTAGE_READ, 1))
-    avatar, trained_on = trainer.model.avatar(), [take.trained_on for take in takes]
+    trained_on = _trained_on(avatar := trainer.model.avatar(), takes, footage, backend, log)
     with output.publish() as (temp_file,):
         write_avatar(temp_file, avatar, output.out.stem, trained_on)
     coverage = Coverage.of(avatar, footage)

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from volucap_gs.avatar.training.trainer import AvatarTrainer
+from volucap_gs.avatar.training.trainer import STAGES, AvatarTrainer
 from volucap_gs.core.checksums import checksum
 from volucap_gs.core.publish import atomic_write
 from volucap_gs.io.array_file import read_arrays, write_arrays
@@ -13,27 +13,30 @@ _VERSION = 1
 
 
 class Checkpoint:
+    """Each stage has its own file, so that a coarse build and a full one share the first."""
+
     def __init__(self, folder: Path, inputs: object) -> None:
         """`inputs` are all that the result depends on, in a form that JSON can hold."""
-        self._path = folder / f"{checksum(json.dumps([_VERSION, inputs]).encode())}.safetensors"
+        key = checksum(json.dumps([_VERSION, inputs]).encode())
+        self._paths = [folder / f"{key}-{stage.name}.safetensors" for stage in STAGES]
         self.scores: dict[str, Scores] = {}  # by finished stage
 
     def resume(self, trainer: AvatarTrainer, stages: int) -> bool:
-        """Unless there is none that is whole, or it has gone beyond these stages."""
-        try:
-            arrays, notes = read_arrays(self._path)
-            scores = {name: Scores(*each) for name, each in json.loads(notes["scores"]).items()}
-        except (OSError, KeyError, ValueError):
-            return False
-        if arrays["position"].tolist() > [stages, 0]:
-            return False
-        trainer.restore(arrays)
-        self.scores = scores
-        return True
+        """From the latest of these stages whose file is whole."""
+        for path in reversed(self._paths[:stages]):
+            try:
+                arrays, notes = read_arrays(path)
+                self.scores = {name: Scores(*each) for name, each in json.loads(notes["scores"]).items()}
+            except (OSError, KeyError, ValueError):
+                continue
+            trainer.restore(arrays)
+            return True
+        return False
 
-    def save(self, trainer: AvatarTrainer) -> None:
-        with atomic_write(self._path, self._path.parent) as temp:
+    def save(self, trainer: AvatarTrainer, stage: int) -> None:
+        with atomic_write(path := self._paths[stage], path.parent) as temp:
             write_arrays(temp, trainer.state(), scores=json.dumps(self.scores))
 
     def remove(self) -> None:
-        self._path.unlink(missing_ok=True)
+        for path in self._paths:
+            path.unlink(missing_ok=True)

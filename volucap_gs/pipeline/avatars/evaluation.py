@@ -16,10 +16,10 @@ from volucap_gs.pipeline.avatars.takes import AvatarTake
 from volucap_gs.render.backend import Backend
 from volucap_gs.scene.view import View
 
-_TRAINED_POSES, _VIEWS_A_POSE = 6, 4
+_TRAINED_POSES, _VIEWS_PER_POSE = 6, 4
 
 
-class Trial(NamedTuple):
+class HeldOutViews(NamedTuple):
     """Views that the avatar was not trained on."""
 
     take: str
@@ -36,12 +36,14 @@ class Scores(NamedTuple):
     held_out_poses: float | None
 
 
-def trials(avatar: Avatar, takes: Sequence[AvatarTake], footage: Footage, backend: Backend) -> Iterator[Trial]:
+def held_out_views(
+    avatar: Avatar, takes: Sequence[AvatarTake], footage: Footage, backend: Backend
+) -> Iterator[HeldOutViews]:
     """A held-out pose is fitted to the training cameras, and scored on the held-out ones if there are any."""
     for frame in sample_evenly(footage.frames, _TRAINED_POSES):
         take = takes[frame.take]
         if (names := take.plan.held_out_cameras) and (views := take.views.load(frame.number, names)):
-            yield Trial(take.name, frame.number, False, frame.bones, views)
+            yield HeldOutViews(take.name, frame.number, False, frame.bones, views)
     pose_fit = PoseFit(avatar, backend)
     for take, number in ((each, number) for each in takes for number in each.plan.held_out_frames):
         plan, skeleton = take.plan, take.bones(number, avatar.armature)
@@ -49,14 +51,14 @@ def trials(avatar: Avatar, takes: Sequence[AvatarTake], footage: Footage, backen
         fitted_to = [view for view in views if view.camera.name in plan.cameras]
         with threadpool_limits(1):
             bones = pose_fit.refined(skeleton, skeleton, fitted_to, FROM_SKELETON)
-        if scored := [view for view in views if view not in fitted_to] or sample_evenly(views, _VIEWS_A_POSE):
-            yield Trial(take.name, number, True, bones, scored)
+        if scored := [view for view in views if view not in fitted_to] or sample_evenly(views, _VIEWS_PER_POSE):
+            yield HeldOutViews(take.name, number, True, bones, scored)
 
 
-def scores_of(avatar: Avatar, done: Sequence[Trial], backend: Backend) -> Scores:
+def scores_of(avatar: Avatar, done: Sequence[HeldOutViews], backend: Backend) -> Scores:
     def mean(is_new_pose: bool) -> float | None:
-        chosen = [trial for trial in done if trial.is_new_pose == is_new_pose]
-        values = [mean_psnr(avatar.posed(trial.bones), trial.views, backend) for trial in chosen]
+        chosen = [each for each in done if each.is_new_pose == is_new_pose]
+        values = [mean_psnr(avatar.posed(each.bones), each.views, backend) for each in chosen]
         return round(fmean(values), 2) if values else None
 
     return Scores(mean(False), mean(True))

@@ -13,7 +13,7 @@ from volucap_gs.core.sampling import sample_evenly
 from volucap_gs.geometry import sh
 from volucap_gs.imaging.morphology import as_levels
 from volucap_gs.masks.matte import draw_overlay
-from volucap_gs.pipeline.avatars.evaluation import Trial
+from volucap_gs.pipeline.avatars.evaluation import HeldOutViews
 from volucap_gs.render.backend import Backend
 from volucap_gs.render.renderer import Renderer
 from volucap_gs.report import images
@@ -46,12 +46,12 @@ def _with_unseen_marked(standing: Splats, avatar: Avatar, coverage: Coverage) ->
     return replace(standing, sh=np.where(unseen[:, None, None] > 0.5, sh.dc_from_colour(_UNSEEN_COLOUR), standing.sh))
 
 
-def _pair(avatar: Avatar, trial: Trial, backend: Backend) -> Pair:
-    view = max(trial.views, key=lambda each: each.subject_pixels)
-    render = images.on_background(Renderer(avatar.posed(trial.bones).to_splats(), backend).rgba(view.camera))
+def _pair(avatar: Avatar, held_out: HeldOutViews, backend: Backend) -> Pair:
+    view = max(held_out.views, key=lambda each: each.subject_pixels)
+    render = images.on_background(Renderer(avatar.posed(held_out.bones).to_splats(), backend).rgba(view.camera))
     shown = (images.upright(images.limit_size(each, _LONG_SIDE), view.camera) for each in (view.colour, render))
-    kind = "a held-out pose" if trial.is_new_pose else "a held-out camera"
-    return Pair(f"{trial.take}, frame {trial.frame}, {view.camera.name}: {kind}", *map(images.embed, shown))
+    kind = "a held-out pose" if held_out.is_new_pose else "a held-out camera"
+    return Pair(f"{held_out.take}, frame {held_out.frame}, {view.camera.name}: {kind}", *map(images.embed, shown))
 
 
 def _occluded(footage: Footage) -> list[tuple[str, EmbeddedImage]]:
@@ -74,19 +74,19 @@ def avatar_page(
     avatar: Avatar,
     footage: Footage,
     coverage: Coverage,
-    trials: Sequence[Trial],
+    held_out: Sequence[HeldOutViews],
     backend: Backend,
     values: Mapping[str, Any],
 ) -> str:
     standing = avatar.posed(avatar.armature.standing).to_splats()
-    kinds = ([trial for trial in trials if trial.is_new_pose == is_new] for is_new in (True, False))
+    kinds = ([each for each in held_out if each.is_new_pose == is_new] for is_new in (True, False))
     return render_page(
         "volucap_gs.pipeline.avatars",
         "avatar.html",
         title=values["out"].stem,
         sides=_sides(standing, backend),
         marked=_sides(_with_unseen_marked(standing, avatar, coverage), backend),
-        pairs=[_pair(avatar, trial, backend) for each in kinds for trial in sample_evenly(each, _PAIRS)],
+        pairs=[_pair(avatar, each, backend) for kind in kinds for each in sample_evenly(kind, _PAIRS)],
         occluded=_occluded(footage),
         **values,
     )

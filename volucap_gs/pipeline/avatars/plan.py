@@ -16,10 +16,10 @@ from volucap_gs.scene.humanoid import IS_FINGER
 from volucap_gs.scene.pose import Pose
 from volucap_gs.tracking.deformation_graph import farthest_points
 
-MAX_POSES, MAX_VIEWS_A_POSE = 40, 21  # more add little but time and scratch files
+MAX_POSES, MAX_VIEWS_PER_POSE = 40, 21  # more add little but time and scratch files
 DEFAULT_HOLDOUT = 2
 _MIN_CAMERAS_TO_HOLD_OUT, _MIN_FRAMES_TO_HOLD_OUT = 12, 6
-_FRAMES_A_HELD_OUT_POSE, _MAX_HELD_OUT_POSES = 12, 4
+_FRAMES_PER_HELD_OUT_POSE, _MAX_HELD_OUT_POSES = 12, 4
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class TakePlan:
 
     def cameras_in(self, frame: int) -> list[str]:
         """The first frame has them all, and the others take turns."""
-        place, turns = self.frames.index(frame), -(-len(self.cameras) // MAX_VIEWS_A_POSE)
+        place, turns = self.frames.index(frame), -(-len(self.cameras) // MAX_VIEWS_PER_POSE)
         return self.cameras[place % turns :: turns] if place else self.cameras
 
 
@@ -52,7 +52,7 @@ def plan_cameras(dataset: Dataset, only: str | None, holdout: int | None) -> tup
 def plan_frames(poses: dict[int, Pose], most: int, holds_out: bool) -> tuple[list[int], list[int]]:
     """The most varied, and some from the middle to score on."""
     frames = list(poses)
-    count = min(_MAX_HELD_OUT_POSES, round(0.1 + len(frames) / _FRAMES_A_HELD_OUT_POSE))
+    count = min(_MAX_HELD_OUT_POSES, round(0.1 + len(frames) / _FRAMES_PER_HELD_OUT_POSE))
     held_out = (
         sample_evenly(frames, 2 * count + 1)[1::2] if holds_out and len(frames) >= _MIN_FRAMES_TO_HOLD_OUT else []
     )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from numpy.typing import NDArray
 
-from volucap_gs.avatar.file import TrainedOn
+from volucap_gs.avatar.likeness import has_same_proportions
 from volucap_gs.avatar.training.footage import Footage
 from volucap_gs.body.armature import Armature, Bones
 from volucap_gs.config.arguments import AvatarArguments, TakeArguments
@@ -18,7 +18,7 @@ from volucap_gs.dataset.mask_sources import resolve_mask_source
 from volucap_gs.io.takes.occlusion_masks import OcclusionMasks, find_occlusion_masks
 from volucap_gs.pipeline.avatars.plan import MAX_POSES, TakePlan, plan_cameras, plan_frames
 from volucap_gs.pipeline.avatars.views import PerformerViews
-from volucap_gs.pipeline.performers import FootageSource, find_performer, open_footage
+from volucap_gs.pipeline.performers import TakeSource, find_performer, open_source
 from volucap_gs.retargeting.transfer import retargeted
 from volucap_gs.runs.events import Listener, Progressed, RunLog, part_of
 from volucap_gs.scene.pose import Pose
@@ -28,7 +28,7 @@ from volucap_gs.scene.pose import Pose
 class CheckedTake:
     """All that can be refused without reading the images has been."""
 
-    source: FootageSource
+    source: TakeSource
     frames: list[int]
     cameras: tuple[list[str], list[str]]  # to train on, and held out
     performer: int | None
@@ -49,19 +49,22 @@ class AvatarTake:
     def rest(self) -> NDArray:
         return next(iter(self.poses.values())).rest
 
-    @property
-    def trained_on(self) -> TrainedOn:
-        return TrainedOn(take=self.name, frames=self.plan.frames, cameras=self.plan.cameras)
-
     def bones(self, frame: int, armature: Armature) -> Bones:
         return armature.bones(retargeted({frame: self.poses[frame]}, armature.rest)[frame])
 
     def fingerprint(self) -> list:
         """Every frame counts, since the body is fitted to them all."""
-        views = self.views
-        given = {path for masks in views.occlusion_masks.values() for path in masks.values()}
+        views, plan = self.views, self.plan
+        masks = (views.occlusion_masks.get(frame, {}).get(name) for frame in plan.frames for name in plan.cameras)
+        given = set(filter(None, masks))
         inputs = list(map(views.source.observations.fingerprint, views.motion))
-        return [inputs, vars(self.plan), views.performer, list(map(file_checksum, sorted(given)))]
+        return [
+            inputs,
+            vars(plan),
+            views.performer,
+            views.source.settings.over_plate,
+            list(map(file_checksum, sorted(given))),
+        ]
 
 
 def _performers(text: str | None, takes: int) -> Sequence[int | None]:
@@ -77,10 +80,14 @@ def check_takes(names: Sequence[str], arguments: TakeArguments, own: AvatarArgum
     """The skeleton is found from every camera, even those that --only-cameras keeps from the training."""
     if not names:
         raise UserError("An avatar is built from at least one take: name it.")
-    checked, warnings = [], list[str]()
+    if own.occlusion_masks and len(names) > 1:
+        raise UserError("--occlusion-masks is for one take: put each take's in its own occlusions folder.")
+    checked, warnings = list[CheckedTake](), list[str]()
     for name, performer in zip(names, _performers(own.performer, len(names)), strict=True):
-        source = open_footage(name, replace(arguments, only_cameras=None))
+        source = open_source(name, replace(arguments, only_cameras=None))
         take = source.dataset.take
+        if any(take.folder.samefile(each.source.dataset.take.folder) for each in checked):
+            raise UserError(f"{take.name} is given twice: name each take once.")
         if resolve_mask_source(take, source.settings.masks) is MaskSource.NONE:
             raise UserError(f"An avatar needs masks of {take.name}: add them or a clean plate, or choose --masks sam.")
         cameras = plan_cameras(source.dataset, arguments.only_cameras, arguments.holdout)
@@ -93,13 +100,17 @@ def check_takes(names: Sequence[str], arguments: TakeArguments, own: AvatarArgum
 def find_poses(
     takes: Sequence[CheckedTake], holds_out: bool, models: Path | None, log: RunLog, listener: Listener
 ) -> list[AvatarTake]:
-    found = []
+    found = list[AvatarTake]()
     for index, take in enumerate(takes):
         own = part_of(listener, index / len(takes), (index + 1) / len(takes))
         poses, motion = find_performer(take.source, take.frames, take.performer, models, own)
         views = PerformerViews(take.source, motion, next(iter(poses.values())).id, models, log, take.occlusion_masks)
         frames = plan_frames(poses, max(1, MAX_POSES // len(takes)), holds_out)
         found.append(AvatarTake(views, poses, TakePlan(*frames, *take.cameras)))
+        if not has_same_proportions(found[0].rest, found[-1].rest):
+            raise UserError(
+                f"{found[-1].name}'s performer has other proportions than {found[0].name}'s: check --performer."
+            )
     return found
 
 
@@ -111,5 +122,7 @@ def load_footage(takes: Sequence[AvatarTake], armature: Armature, folder: Path, 
         views = take.views.load(frame, take.plan.cameras_in(frame), over_plate=True)
         footage.add_frame(index, frame, take.bones(frame, armature), views)
     if not footage.frames:
-        raise UserError("No chosen camera shows the performer: check the masks, --only-cameras and --frames.")
+        raise UserError(
+            "No chosen camera shows the performer: check the masks, any occlusion masks, --only-cameras and --frames."
+        )
     return footage

@@ -1,6 +1,6 @@
 """Loads one performer's views. Pixels that other performers or the given occlusion masks cover are unknown."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from volucap_gs.avatar.occlusion import hidden_by_others, small_view, without
+from volucap_gs.avatar.occlusion import hidden_by_others, small_view, without_pixels
 from volucap_gs.avatar.training.start import NODE_SPACING, node_vertices
 from volucap_gs.avatar.visibility import SurfacePoints
 from volucap_gs.body.armature import Armature
 from volucap_gs.body.surface import load_surface
 from volucap_gs.core.errors import FrameError
+from volucap_gs.core.notices import Note
 from volucap_gs.core.parallel import in_parallel
-from volucap_gs.dataset.dataset import Dataset
 from volucap_gs.dataset.frame_masks import frame_masks
 from volucap_gs.dataset.levels import blank_images
 from volucap_gs.dataset.mask_sources import MaskProvider, resolve_mask_source
@@ -23,7 +23,7 @@ from volucap_gs.dataset.views import ViewLoader
 from volucap_gs.imaging.views import cropped_round
 from volucap_gs.io.takes.occlusion_masks import OcclusionMasks
 from volucap_gs.masks.matte import Matte, resize_to
-from volucap_gs.pipeline.performers import FootageSource
+from volucap_gs.pipeline.performers import TakeSource
 from volucap_gs.runs.events import RunLog
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.pose import Motion, Pose
@@ -34,13 +34,14 @@ _CLOTHES_REACH = 0.35  # metres from the body
 
 @dataclass(frozen=True, eq=False)
 class PerformerViews:
-    source: FootageSource
+    source: TakeSource
     motion: Motion  # everyone's
     performer: int
     models: Path | None
     log: RunLog
     occlusion_masks: OcclusionMasks = field(default_factory=dict)
     _bodies: dict[int, tuple[Armature, SurfacePoints, NDArray]] = field(default_factory=dict)  # by id
+    _warnings: dict[str, str] = field(default_factory=dict)
 
     def _body(self, pose: Pose) -> SurfacePoints:
         if pose.id not in self._bodies:
@@ -51,15 +52,21 @@ class PerformerViews:
         armature, points, weights = self._bodies[pose.id]
         return points.posed(weights, armature.bones(pose))
 
-    def _mattes(self, dataset: Dataset, number: int, cameras: Sequence[Camera]) -> dict[str, Matte]:
-        """Checked against each other where they can be: few cameras, or many that are occluded, agree on no shape."""
-        settings = self.source.settings
+    def _warn(self, number: int, texts: Iterable[str]) -> None:
+        """Each once, since a fault mostly lasts."""
+        for text in texts:
+            self.log.warn(self._warnings.setdefault(text, f"Frame {number}: {text}"))
+
+    def _mattes(self, number: int, cameras: Sequence[Camera]) -> dict[str, Matte]:
+        """Checked against each other where they can be: many that are occluded may agree on no shape."""
+        dataset, settings = self.source.dataset, self.source.settings
         with suppress(FrameError):
             if (masks := frame_masks(dataset, number, cameras, settings, with_images=False)) and not masks.is_empty:
+                self._warn(number, (text for text in masks.warnings if not isinstance(text, Note)))
                 return masks.mattes
         source = resolve_mask_source(dataset.take, settings.masks)
         raw, warnings = MaskProvider(dataset, number, cameras, settings, ()).load(source)
-        self.log.warn(*warnings)
+        self._warn(number, warnings)
         return {name: each.matte for name, each in raw.items()}
 
     def _with_given(self, matte: Matte, number: int, camera: Camera) -> Matte:
@@ -73,16 +80,15 @@ class PerformerViews:
         )
 
     def load(self, number: int, names: Collection[str], over_plate: bool = False) -> list[View]:
-        """Of those of these cameras that see the performer."""
-        dataset = self.source.dataset.without({each.name for each in self.source.dataset.cameras} - {*names})
-        cameras = dataset.model_of(number)[0]
-        mattes = self._mattes(dataset, number, cameras)
-        cameras = [each for each in cameras if each.name in mattes]
+        """Of those of these cameras that see the performer. The whole rig makes and checks the masks."""
+        mattes = self._mattes(number, rig := self.source.dataset.model_of(number)[0])
+        cameras = [each for each in rig if each.name in mattes and each.name in names]
+        dataset = self.source.dataset
         mattes = {each.name: self._with_given(mattes[each.name], number, each) for each in cameras}
         loader = ViewLoader.as_trained(dataset, self.source.settings, {})
         loaded = loader.read(number, cameras, mattes)
-        blank = blank_images(dataset, number, loaded.views)
-        self.log.warn(*(f"Frame {number}: {text}" for text in (*loaded.faults, *blank.values())))
+        blank = blank_images(dataset.without({each.name for each in rig} - loaded.views.keys()), number, loaded.views)
+        self._warn(number, [*loaded.faults, *blank.values()])
         others = {pose.id: self._body(pose) for pose in self.motion[number]}
         own = others.pop(self.performer)
         views = {
@@ -94,7 +100,7 @@ class PerformerViews:
             views = loader.finish(loaded._replace(views=views)).views
 
         def alone(view: View) -> View:
-            view = without(view, hidden_by_others(small_view(view), own, list(others.values())))
+            view = without_pixels(view, hidden_by_others(small_view(view), own, list(others.values())))
             return replace(view, matte=view.matte * view.valid)
 
         seeing = [view for view in views.values() if view.subject_pixels]
