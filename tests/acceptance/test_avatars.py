@@ -53,10 +53,8 @@ def test_rec030s_avatar_does_rec008s_motion(rec030):
 
 
 @pytest.mark.parametrize("kind", ["included", "cut out"])
-def test_a_box_in_half_of_the_cameras_leaves_no_hole_and_no_trace(reference, runs, rec030, kind):
-    take = runs / "boxed" / f"REC030_box_{kind.replace(' ', '_')}"
-    if not take.exists():
-        boxed_copy(reference / "takes" / "REC030", take, kind)
+def test_a_box_in_half_of_the_cameras_leaves_no_hole_and_no_trace(reference, runs, rec030, tmp_path, kind):
+    take = boxed_copy(reference / "takes" / "REC030", tmp_path / f"REC030_box_{kind.replace(' ', '_')}", kind)
     boxed, clear = on_rec008(reference, built(take, runs / f"{take.name}.avatar", runs), runs), rec030[1]
     assert boxed["psnr"] >= clear["psnr"] - 1
     assert boxed["worst_patch"] >= clear["worst_patch"] - 2 and boxed["stray_alpha"] <= 0.001

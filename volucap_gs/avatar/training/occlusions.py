@@ -25,8 +25,9 @@ def find_occlusions(avatar: Avatar, footage: Footage, backend: Backend) -> None:
         if (hidden := frame.hidden[index]).any():
             differing[rows] += (hidden & (frame.small[index].matte > 0)).ravel()[pixels]
             flagged.append((frame, index, rows, pixels))
+    is_wrong = (differing > _NEARLY_ALL * seen) & (seen >= np.median(seen) / 2)  # a few views may all be occluded
     for frame, index, rows, pixels in flagged:
         view, is_own = frame.small[index], np.zeros_like(frame.hidden[index])
-        is_own.flat[pixels[differing[rows] > _NEARLY_ALL * seen[rows]]] = True
+        is_own.flat[pixels[is_wrong[rows]]] = True
         radius = round(_RADIUS * pixels_per_metre(view.camera, transformed(frame.bones, avatar.armature.joints)))
         frame.hidden[index] = frame.hidden[index] & ~(dilate(is_own, radius) & (view.matte > 0))
