@@ -24,15 +24,16 @@ def built(take, out, runs, *flags):
 
 def animated(avatar, take, runs, *flags):
     """Through a `.vgs`, as a client gets it."""
-    vgs, out = avatar.with_suffix(".vgs"), avatar.with_suffix("")
+    out = avatar.with_name(avatar.stem + "_unrefined" * ("--no-refine" in flags))
+    vgs = out.with_suffix(".vgs")
     volucap("avatar", "animate", avatar, "--motion", take, "--out", vgs, "--out-root", runs, "--overwrite", *flags)
     volucap("export", vgs, "--format", "ply", "--axes", "calibration", "--out", out / "ply", "--overwrite")
     return out
 
 
-def on_rec008(reference, avatar, runs):
+def on_rec008(reference, avatar, runs, *flags):
     takes = reference / "takes"
-    return judged(reference, animated(avatar, takes / "REC008", runs), takes / "REC008.truth")
+    return judged(reference, animated(avatar, takes / "REC008", runs, *flags), takes / "REC008.truth")
 
 
 @pytest.fixture(scope="module")
@@ -47,9 +48,10 @@ def rec030(reference, runs):
     return [on_rec008(reference, avatar, runs) for avatar in avatars]
 
 
-def test_rec030s_avatar_does_rec008s_motion(rec030):
+def test_rec030s_avatar_does_rec008s_motion(reference, runs, rec030):
     coarse, full = rec030
     assert full["psnr"] >= 27 and full["psnr"] > coarse["psnr"]
+    assert full["psnr"] > on_rec008(reference, runs / "REC030_full.avatar", runs, "--no-refine")["psnr"]
 
 
 @pytest.mark.parametrize("kind", ["included", "cut out"])
@@ -82,6 +84,6 @@ def test_one_of_courts_performers_in_frames_that_came_later(reference, real_take
 def test_another_persons_take_gives_only_its_skeleton(reference, runs, rec030):
     lines = []
     volucap_gs.animate_avatar(
-        runs / "REC030_full.avatar", reference / "takes" / "LAB", out_root=runs, listener=lines.append
+        runs / "REC030_full.avatar", reference / "takes" / "REC014", frames="1", out_root=runs, listener=lines.append
     )
     assert "from its skeleton" in lines[-1].lines["Motion"]

@@ -16,7 +16,7 @@ from volucap_gs.masks.matte import resize_to
 from volucap_gs.render.backend import Backend, DeviceCamera, SplatTensors
 from volucap_gs.scene.view import MATTE_THRESHOLD, View
 
-SMALL_PIXELS = 1e4  # of the subject, in the views that occlusions are found in
+_SMALL_PIXELS = 1e4  # of the subject, in the views that occlusions are found in
 # In metres. Anything thinner than twice the first is taken for an error of the pose or the mask.
 _CORE_RADIUS, _REACH, _MARGIN, _BLUR, _OTHERS_MARGIN = 0.035, 0.08, 0.02, 0.012, 0.05
 _MIN_ERROR, _TIMES_TYPICAL = 0.08, 3.5
@@ -24,7 +24,7 @@ _MAX_SHADING = 1.35  # as a factor on sRGB levels
 
 
 def small_view(view: View) -> View:
-    return downscale_to(view.without_plate, SMALL_PIXELS)
+    return downscale_to(view.without_plate, _SMALL_PIXELS)
 
 
 def without_pixels(view: View, hidden: NDArray) -> View:
@@ -36,8 +36,6 @@ def without_pixels(view: View, hidden: NDArray) -> View:
 
 def hidden_by_others(view: View, own: SurfacePoints, others: Sequence[SurfacePoints]) -> NDArray:
     """Where another performer is in the image, unless this one is in front."""
-    if not others:
-        return np.zeros_like(view.valid)
     depths = np.minimum.reduce([each.depth_map(view.camera, _OTHERS_MARGIN) for each in others])
     own_depths = own.depth_map(view.camera)
     is_inside = erode(np.isfinite(own_depths), own.radius_in(view.camera))  # the map is wider than the body by that

@@ -78,7 +78,7 @@ class Display:
         self._stop_bar()
         self._notices.close()
         if kind is KeyboardInterrupt:
-            self.say("Stopped." + " Finished frames are kept: run the same command to resume." * self._can_resume)
+            self.say("Stopped." + " Finished work is kept: run the same command to resume." * self._can_resume)
 
     def _stop_bar(self) -> None:
         if self._bar.live.is_started:

@@ -1,7 +1,7 @@
 """An avatar as the training loop sees it. Time is a frame's place in the footage."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -25,27 +25,15 @@ from volucap_gs.train.parameters import Parameters, restore_parts, state_of
 _RANK, _SHADING_HIDDEN = 32, 32
 _DARKEST = (0.004 - 0.5) / sh.DC
 _WELL_SEEN = 0.3  # of the views that show a typical node
-_ANCHORS = (
-    600  # the blend shapes and the changes of skinning weights are interpolated from these, which keeps them smooth
-)
+_ANCHORS = 600  # blend shapes and changes of skinning weight are interpolated from these, which keeps them smooth
+_WEIGHT_RATE = 1e-3
+_NETWORK_RATES = {"codes": 2e-3, "gains": 1e-2, "heads": 2e-3, "shading_weights": 3e-3, "shading_heads": 1e-3}
+_WEIGHT_PENALTY, _BLEND_SHAPE_PENALTY = 2e-2, 3e-4  # on their squares
 
 
-@dataclass(frozen=True)
-class StageOptions:
+class StageOptions(NamedTuple):
     rates: LearningRates
     has_corrections: bool
-    weight_rate: float = 1e-3
-    network_rates: Mapping[str, float] = field(
-        default_factory=lambda: {
-            "codes": 2e-3,
-            "gains": 1e-2,
-            "heads": 2e-3,
-            "shading_weights": 3e-3,
-            "shading_heads": 1e-3,
-        }
-    )
-    weight_penalty: float = 2e-2  # on the squared change from the body's skinning weights
-    blend_shape_penalty: float = 3e-4
 
 
 class AvatarModel(StaticModel):
@@ -128,17 +116,16 @@ class AvatarModel(StaticModel):
         return avatar.deformed(self._poses[time], self._blend_shapes)
 
     def penalty(self) -> Tensor:
-        penalty = self._skinning["weights"].square().sum(1).mean() * self.options.weight_penalty
+        penalty = self._skinning["weights"].square().sum(1).mean() * _WEIGHT_PENALTY
         if self._blend_shapes is None:
             return penalty
-        return penalty + self._blend_shapes.square().mean() * (OUTPUT_COUNT * self.options.blend_shape_penalty)
+        return penalty + self._blend_shapes.square().mean() * (OUTPUT_COUNT * _BLEND_SHAPE_PENALTY)
 
     def step(self, progress: float) -> None:
         super().step(progress)
-        options = self.options
-        gain = self.rates(progress)["sh_dc"] / options.rates.sh_dc
-        self._skinning.step({"weights": gain * options.weight_rate})
-        self._network.step({name: gain * rate for name, rate in options.network_rates.items()})
+        gain = self.rates(progress)["sh_dc"] / self.options.rates.sh_dc
+        self._skinning.step({"weights": gain * _WEIGHT_RATE})
+        self._network.step({name: gain * rate for name, rate in _NETWORK_RATES.items()})
         with torch.no_grad():
             self.parameters["sh_dc"].clamp_(min=_DARKEST)  # a rasterizer gives a negative colour no gradient
 

@@ -21,12 +21,11 @@ from volucap_gs.report.framing import orbit_cameras
 from volucap_gs.report.images import EmbeddedImage
 from volucap_gs.report.page import render_page
 from volucap_gs.scene.splats import Splats
-from volucap_gs.scene.view import MATTE_THRESHOLD
 
 _SIDES = {"Front": (0, 5), "Left": (90, 5), "Back": (180, 5), "Right": (270, 5), "From below": (20, -45)}
 _HEIGHT, _LONG_SIDE = 600, 900
 _UNSEEN_COLOUR = np.array([1, 0, 1], np.float32)
-_PAIRS, _OCCLUDED_VIEWS, _MIN_HIDDEN = 3, 6, 0.03
+_PAIRS, _OCCLUDED_VIEWS, _MIN_HIDDEN = 3, 6, 0.05
 
 
 class Pair(NamedTuple):
@@ -55,12 +54,12 @@ def _pair(avatar: Avatar, held_out: HeldOutViews, backend: Backend) -> Pair:
 
 
 def _occluded(footage: Footage) -> list[tuple[str, EmbeddedImage]]:
-    """The most hidden view of each of the most hidden cameras."""
+    """The most hidden view of each of the most hidden cameras, whether training or the mask check found it."""
     found = [
-        (np.count_nonzero(hidden) / np.count_nonzero(hidden | (view.matte >= MATTE_THRESHOLD)), frame, view, hidden)
+        (np.count_nonzero(hidden) / np.count_nonzero(hidden | (view.matte > 0)), frame, view, hidden)
         for frame in footage.frames
-        for view, hidden in zip(frame.small, frame.hidden, strict=True)
-        if hidden.any()
+        for view, by_objects in zip(frame.small, frame.hidden, strict=True)
+        if (hidden := by_objects | (~view.valid & (view.matte > 0))).any()
     ]
     shown: dict[str, tuple[str, EmbeddedImage]] = {}
     for fraction, frame, view, hidden in sorted(found, key=lambda each: -each[0]):
