@@ -3,4 +3,12 @@
 from volucap_gs.api import animate_avatar, build_avatar, edit_sequence, export_sequence, open_sequence, run_take
 from volucap_gs.core.errors import UserError
 
-__all__ = ["UserError", "animate_avatar", "build_avatar", "edit_sequence", "export_sequence", "open_sequence", "run_take"]
+__all__ = [
+    "UserError",
+    "animate_avatar",
+    "build_avatar",
+    "edit_sequence",
+    "export_sequence",
+    "open_sequence",
+    "run_take",
+]

@@ -79,6 +79,11 @@ def test_one_of_courts_performers_in_frames_that_came_later(reference, real_take
     cv2.imwrite(str(out / "sheet.png"), np.uint8(255 * np.hstack(tiles)[..., ::-1]))
     print(f"\nCOURT: matched_psnr {np.mean(scores):.2f}, median {np.median(scores):.2f}, of {len(scores)} views\n{out}")
     assert np.median(scores) >= 22
+    splats = volucap_gs.open_sequence(out.with_suffix(".vgs")).at(26).splats
+    red, green, _ = splats.base_colours.T
+    ball = splats.areas[(red > 0.4) & (red > 2.2 * green)].sum() / splats.areas.sum()
+    print(f"The ball's colour is {ball:.2%} of the surface")
+    assert ball < 0.003
 
 
 def test_another_persons_take_gives_only_its_skeleton(reference, runs, rec030):

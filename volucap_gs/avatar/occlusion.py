@@ -65,8 +65,7 @@ def hidden_by_objects(view: View, rgba: NDArray, positions: NDArray) -> NDArray:
     errors = _colour_errors(render * where, view.colour / np.float32(255) * where, _BLUR * scale)
     limit = max(_MIN_ERROR, _TIMES_TYPICAL * np.quantile(errors[in_both], 0.25))
     differs = ((errors > limit) | (is_masked != is_drawn)) & view.valid
-    may_be_hair = is_masked & ~is_drawn & (distance_to(is_drawn) < reach)  # or cloth, which training has yet to reach
-    if not (cores := erode(erode(dilate(differs, 1), 1) | ~view.valid, core) & differs & ~may_be_hair).any():
+    if not (cores := erode(erode(dilate(differs, 1), 1) | ~view.valid, core) & differs).any():
         return cores
     # An object may match the performer's colour in places, so gaps in it are closed.
     hidden = dilate(erode(dilate(differs & (distance_to(cores) < core + reach), core), core), margin)
