@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 from scipy.spatial.transform import Rotation
 
 from volucap_gs.avatar.model import Avatar
+from volucap_gs.avatar.occlusion import hidden_in, small_view, without_pixels
 from volucap_gs.body.armature import Bones, transformed
 from volucap_gs.render.backend import Backend
 from volucap_gs.render.target_cache import TargetCache
@@ -34,7 +35,7 @@ class Iteration(NamedTuple):
 
 
 COARSE, FINE = Iteration(10, 3e4, True), Iteration(12, 2e5, False)
-FROM_SKELETON = COARSE, COARSE, COARSE, FINE, FINE, FINE, FINE
+_FROM_SKELETON = COARSE, COARSE, COARSE, FINE, FINE, FINE, FINE
 
 
 def _motion_jacobians(offsets: NDArray) -> NDArray:
@@ -74,6 +75,11 @@ class PoseFit:
             arrays = points, *(min(1, len(chosen) / _ENOUGH_VIEWS) * each for each in term)
             bones = self._step(bones, prior, *(each.cpu().numpy().astype(float) for each in arrays))
         return bones
+
+    def from_skeleton(self, bones: Bones, views: Sequence[View]) -> Bones:
+        """For a frame that was not trained on. A prop in the mask would pull the fingers apart to cover it."""
+        hidden = hidden_in(list(map(small_view, views)), self._avatar.posed(bones), self._backend)
+        return self.refined(bones, bones, list(map(without_pixels, views, hidden)), _FROM_SKELETON)
 
     def _joint_terms(self, bones: Bones, prior: Bones, origin: NDArray) -> tuple[NDArray, NDArray]:
         """Blocks and right-hand sides on each joint's relative motion, which close its gap and restore its angle."""

@@ -1,4 +1,4 @@
-"""Writes an 8-bit PNG two to five times as fast as OpenCV, whose zlib is the slow part."""
+"""Writes an 8-bit PNG faster than OpenCV, whose zlib is the slow part."""
 
 import struct
 

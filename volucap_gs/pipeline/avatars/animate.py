@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from volucap_gs.avatar.file import read_avatar
 from volucap_gs.avatar.likeness import has_same_look, has_same_proportions
 from volucap_gs.avatar.model import Avatar
-from volucap_gs.avatar.pose_fit import FROM_SKELETON, PoseFit
+from volucap_gs.avatar.pose_fit import PoseFit
 from volucap_gs.avatar.sequence import AnimatedAvatar
 from volucap_gs.body.armature import Bones
 from volucap_gs.config.arguments import MotionArguments, TakeArguments
@@ -73,7 +73,7 @@ def _refined(
     def fitted(frame: int, loaded: list[View]) -> Bones:
         listener(Progressed(f"fitting the avatar to frame {frame}", list(poses).index(frame) / len(poses)))
         with threadpool_limits(1):
-            return pose_fit.refined(poses[frame], poses[frame], loaded, FROM_SKELETON)
+            return pose_fit.from_skeleton(poses[frame], loaded)
 
     @cache
     def every_frame() -> dict[int, Bones]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from threadpoolctl import threadpool_limits
 
 from volucap_gs.avatar.model import Avatar
-from volucap_gs.avatar.pose_fit import FROM_SKELETON, PoseFit
+from volucap_gs.avatar.pose_fit import PoseFit
 from volucap_gs.avatar.training.footage import Footage
 from volucap_gs.body.armature import Bones
 from volucap_gs.core.sampling import sample_evenly
@@ -50,7 +50,7 @@ def held_out_views(
         views = take.views.load(number, [*plan.cameras, *plan.held_out_cameras])
         fitted_to = [view for view in views if view.camera.name in plan.cameras]
         with threadpool_limits(1):
-            bones = pose_fit.refined(skeleton, skeleton, fitted_to, FROM_SKELETON)
+            bones = pose_fit.from_skeleton(skeleton, fitted_to)
         if scored := [view for view in views if view not in fitted_to] or sample_evenly(views, _VIEWS_PER_POSE):
             yield HeldOutViews(take.name, number, True, bones, scored)
 
