@@ -35,7 +35,6 @@ class Iteration(NamedTuple):
 
 
 COARSE, FINE = Iteration(10, 3e4, True), Iteration(12, 2e5, False)
-_FROM_SKELETON = COARSE, COARSE, COARSE, FINE, FINE, FINE, FINE
 
 
 def _motion_jacobians(offsets: NDArray) -> NDArray:
@@ -78,8 +77,9 @@ class PoseFit:
 
     def from_skeleton(self, bones: Bones, views: Sequence[View]) -> Bones:
         """For a frame that was not trained on. A prop in the mask would pull the fingers apart to cover it."""
-        hidden = hidden_in(list(map(small_view, views)), self._avatar.posed(bones), self._backend)
-        return self.refined(bones, bones, list(map(without_pixels, views, hidden)), _FROM_SKELETON)
+        rough = self.refined(bones, bones, views, [COARSE] * 3)  # first, or a misplaced limb would pass for a prop
+        hidden = hidden_in(list(map(small_view, views)), self._avatar.posed(rough), self._backend)
+        return self.refined(rough, bones, list(map(without_pixels, views, hidden)), [FINE] * 4)
 
     def _joint_terms(self, bones: Bones, prior: Bones, origin: NDArray) -> tuple[NDArray, NDArray]:
         """Blocks and right-hand sides on each joint's relative motion, which close its gap and restore its angle."""
