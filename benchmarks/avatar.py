@@ -12,6 +12,7 @@ from tests.support.avatars import tube_avatar
 from tests.support.skeletons import standing
 from volucap_gs.avatar.file import read_avatar
 from volucap_gs.avatar.sequence import AnimatedAvatar
+from volucap_gs.body.armature import Posture
 from volucap_gs.render.devices import open_backend
 from volucap_gs.scene.sequence import SequenceFacts
 
@@ -24,5 +25,8 @@ avatar = read_avatar(path)[0] if path else tube_avatar(open_backend("cpu"), SPLA
 rows = torch.arange(SPLATS) * len(avatar.splats.means) // SPLATS
 avatar = replace(avatar, splats=avatar.splats.rows(rows), binding=avatar.binding.rows(rows))
 poses = {frame: avatar.armature.bones(standing(1, bend=0.3, seed=frame)) for frame in range(FRAMES)}
-times = [time.perf_counter() for _ in AnimatedAvatar(avatar, poses, poses.__getitem__, SequenceFacts("timed"))]
+times = [
+    time.perf_counter()
+    for _ in AnimatedAvatar(avatar, poses, lambda frame: Posture(poses[frame]), SequenceFacts("timed"))
+]
 print(f"{SPLATS:,} splats, {len(avatar.nodes.positions):,} nodes: {1 / np.diff(times).mean():.1f} frames a second")

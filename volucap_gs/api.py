@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from volucap_gs.edits.options import Edit
     from volucap_gs.export.exporter import Exported
     from volucap_gs.pipeline.avatars.build import BuiltAvatar
+    from volucap_gs.pipeline.priors.train import TrainedPrior
     from volucap_gs.pipeline.take import Trained
     from volucap_gs.runs.events import Event, Listener
     from volucap_gs.scene.sequence import SplatSequence
@@ -166,3 +167,14 @@ def animate_avatar(
 
     arguments, own = _split_flags("animate_avatar", flags, ANIMATE_FLAGS, MotionArguments)
     return animate.animate_avatar(Path(avatar), os.fspath(motion), arguments, own, _listener(progress, listener))
+
+
+def train_prior(
+    *takes: PathLike, out: PathLike, progress: Progress | None = None, listener: "Listener | None" = None, **flags: Any
+) -> "TrainedPrior":
+    """`volucap-gs prior train`, whose flags are the keywords. The same call resumes."""
+    from volucap_gs.config.arguments import PRIOR_FLAGS, PriorArguments
+    from volucap_gs.pipeline.priors.train import train_prior_file
+
+    arguments, own = _split_flags("train_prior", flags | {"out": out}, PRIOR_FLAGS, PriorArguments)
+    return train_prior_file([os.fspath(each) for each in takes], arguments, own, _listener(progress, listener))

@@ -13,7 +13,7 @@ from volucap_gs.avatar.likeness import has_same_look, has_same_proportions
 from volucap_gs.avatar.pose_fit import PoseFit
 from volucap_gs.avatar.pose_space import PoseSpace
 from volucap_gs.avatar.shading import shading_features
-from volucap_gs.body.armature import transformed
+from volucap_gs.body.armature import Posture, transformed
 from volucap_gs.geometry.transforms import Similarity
 from volucap_gs.scene.humanoid import INDEX, NAMES
 
@@ -90,7 +90,7 @@ def test_a_pose_that_is_centimetres_off_is_fitted_to_millimetres(avatar, cpu):
     noise = Rotation.from_rotvec(rng.normal(0, 0.045, (len(NAMES), 3)))
     quats = (Rotation.from_quat(truth.quats_wxyz, scalar_first=True) * noise).as_quat(scalar_first=True)
     rough, true_splats = avatar.armature.bones(replace(truth, quats_wxyz=quats)), avatar.posed(bones_of(0.15))
-    fitted = PoseFit(avatar, cpu).from_skeleton(rough, views_of(true_splats, cpu))
+    fitted = PoseFit(avatar, cpu).from_skeleton(Posture(rough), views_of(true_splats, cpu)).bones
     before, after = ((avatar.posed(each).means - true_splats.means).norm(dim=1).mean() for each in (rough, fitted))
     assert before > 0.02 and after < 0.003
 

@@ -14,10 +14,11 @@ from volucap_gs.avatar.training import start
 from volucap_gs.avatar.training.footage import Footage, PosedFrame
 from volucap_gs.avatar.training.model import AvatarModel
 from volucap_gs.avatar.training.trainer import STAGES
-from volucap_gs.body.armature import Armature
+from volucap_gs.body.armature import Armature, Posture
 from volucap_gs.body.surface import BodySurface
 from volucap_gs.geometry import sh
 from volucap_gs.render.renderer import Renderer
+from volucap_gs.scene.expression import EXPRESSION_NAMES
 from volucap_gs.scene.humanoid import INDEX, NAMES, SEGMENTS
 from volucap_gs.scene.view import View
 from volucap_gs.scene.viewpoint import Viewpoint, bearing
@@ -45,7 +46,20 @@ def tube_body(thighs=1):
         parts.append(
             (vertices + first + along.reshape(-1, 1) * (last - first), weights, quads + index * along.size, uvs[quads])
         )
-    return BodySurface(armature, *map(np.concatenate, zip(*parts, strict=True)))
+    vertices, *others = map(np.concatenate, zip(*parts, strict=True))
+    return BodySurface(armature, vertices, *others, _expression_offsets(vertices, armature))
+
+
+def _expression_offsets(vertices, armature):
+    """The front of the head goes down with the jaw, and sideways with the gaze."""
+    from_head, offsets = (
+        vertices - armature.joints[INDEX["head"]],
+        np.zeros((len(EXPRESSION_NAMES), *vertices.shape), "f4"),
+    )
+    is_face = (np.linalg.norm(from_head, axis=1) < 0.12) & (from_head[:, 2] > 0.01) & (from_head[:, 1] > -0.05)
+    offsets[EXPRESSION_NAMES.index("jawOpen"), is_face, 1] = -0.03
+    offsets[EXPRESSION_NAMES.index("gazeLeft"), is_face, 0] = 0.03
+    return offsets
 
 
 def pattern(points):
@@ -58,15 +72,17 @@ def bones_of(bend=0.0, seed=0, **placing):
     return tube_body().armature.bones(standing(1, bend=bend, seed=seed, **placing))
 
 
-def tube_avatar(cpu, splats=4000, thighs=1, corrections=None):
+def tube_avatar(cpu, splats=4000, thighs=1, corrections=None, has_face=False):
     """`corrections` is the size of their weights, which are random; None for a coarse avatar."""
     body, rng = tube_body(thighs), np.random.default_rng(0)
     everywhere = np.ones(len(body.vertices), bool)
-    plain = start.splats_on(body, everywhere, np.zeros((2, 2, 3)), splats, rng)
+    plain, face, _ = start.start_on(body, everywhere, np.zeros((2, 2, 3)), splats, rng, cpu.device)
     painted = replace(plain, sh=sh.dc_from_colour(pattern(plain.means))[:, None], opacity_logits=np.full(splats, 4))
     nodes = Nodes(*(torch.tensor(each, dtype=torch.float32) for each in (body.vertices, body.normals, body.weights)))
-    frames = [PosedFrame(0, seed, *[bones_of(0.2, seed)] * 2) for seed in range(8)]
-    model = AvatarModel(painted, body.armature, nodes, frames, (1, 0, 1), cpu, rng)
+    frames = [PosedFrame(0, seed, Posture(bones_of(0.2, seed)), bones_of(0.2, seed)) for seed in range(8)]
+    model = AvatarModel(
+        start.Start(painted, face if has_face else None), body.armature, nodes, frames, (1, 0, 1), cpu, rng
+    )
     model.use(STAGES[corrections is not None].options)
     if (avatar := model.avatar()).corrections:
         for heads in avatar.corrections.heads, avatar.corrections.shading_heads:
@@ -94,5 +110,5 @@ def footage_of(avatar, poses, folder, cpu, change=lambda views: None, skeletons=
     footage = Footage(folder)
     for number, bones in enumerate(poses):
         change(views := views_of(avatar.posed(bones), cpu, **more))
-        footage.add_frame(0, number, bones if skeletons is None else skeletons[number], views)
+        footage.add_frame(0, number, Posture(bones if skeletons is None else skeletons[number]), views)
     return footage

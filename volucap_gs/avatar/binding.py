@@ -33,6 +33,9 @@ class Binding:
     def rows(self, chosen: Tensor) -> Self:
         return type(self)(self.nodes[chosen], self.weights[chosen])
 
+    def to(self, device: torch.device) -> Self:
+        return type(self)(self.nodes.to(device), self.weights.to(device))
+
     @cached_property
     def _by_node(self) -> tuple[Tensor, Tensor, Tensor]:
         nodes, order = self.nodes.flatten().sort(stable=True)

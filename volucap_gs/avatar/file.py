@@ -1,24 +1,30 @@
 """The `.avatar` file: safetensors, with a JSON header among its arrays. See docs/avatars.md."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from operator import attrgetter
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
-from volucap_gs.avatar import pose_space, shading
+from volucap_gs.avatar import face, pose_space, shading
 from volucap_gs.avatar.binding import NODES_PER_POINT, Binding
+from volucap_gs.avatar.face import Face
 from volucap_gs.avatar.model import Avatar
 from volucap_gs.avatar.pose_space import PoseSpace
 from volucap_gs.avatar.skinning import OUTPUT_COUNT, Corrections, Nodes
+from volucap_gs.avatar.training.footage import PosedFrame
 from volucap_gs.body.armature import Armature
-from volucap_gs.core.errors import UserError
+from volucap_gs.core.choices import Part
+from volucap_gs.core.errors import UserError, require_known_version
+from volucap_gs.core.listing import natural_order
 from volucap_gs.io.array_file import read_arrays, write_arrays
 from volucap_gs.render.backend import SplatTensors
+from volucap_gs.scene.expression import EXPRESSION_NAMES
 from volucap_gs.scene.humanoid import JOINTS
 
 VERSION = 1
@@ -45,6 +51,10 @@ _LAYOUT: dict[str, tuple] = {
     "corrections.heads": ("f4", "rank", OUTPUT_COUNT),
     "corrections.shading_weights": ("f4", shading.FEATURES, "hidden"),
     "corrections.shading_heads": ("f4", "hidden", 3),
+    "face.blend_shapes": ("f2", len(EXPRESSION_NAMES), "vertices", sum(face.CHANNELS)),
+    "face.positions": ("f4", "vertices", 3),
+    "face.binding.nodes": ("u2", "splats", 3),
+    "face.binding.weights": ("f2", "splats", 3),
 }
 
 
@@ -52,6 +62,11 @@ class TrainedOn(BaseModel):
     take: str
     frames: list[int]
     cameras: list[str]
+
+    @classmethod
+    def of(cls, take: str, frames: Sequence[PosedFrame]) -> Self:
+        cameras = sorted({view.camera.name for frame in frames for view in frame.small}, key=natural_order)
+        return cls(take=take, frames=[frame.number for frame in frames], cameras=cameras)
 
 
 class Header(BaseModel):
@@ -63,19 +78,27 @@ class Header(BaseModel):
     pelvis_height: float
     is_coarse: bool
     trained_on: list[TrainedOn]
+    part: Part = Part.BODY
+    has_face: bool = False
 
     @property
     def layout(self) -> dict[str, tuple]:
-        return {name: each for name, each in _LAYOUT.items() if not (self.is_coarse and name.startswith("corrections"))}
+        absent = ("corrections",) * self.is_coarse + ("face",) * (not self.has_face)
+        return {name: each for name, each in _LAYOUT.items() if not name.startswith(absent)}
 
 
-def write_avatar(path: Path, avatar: Avatar, name: str, trained_on: list[TrainedOn]) -> None:
-    height, is_coarse = avatar.armature.pelvis_height, avatar.corrections is None
-    header = Header(name=name, pelvis_height=height, is_coarse=is_coarse, trained_on=trained_on)
+def write_avatar(path: Path, avatar: Avatar, name: str, trained_on: list[TrainedOn], part: Part = Part.BODY) -> None:
+    header = Header(
+        name=name,
+        pelvis_height=avatar.armature.pelvis_height,
+        is_coarse=avatar.corrections is None,
+        trained_on=trained_on,
+        part=part,
+        has_face=avatar.face is not None,
+    )
     arrays: dict[str, NDArray] = {"header": np.frombuffer(header.model_dump_json().encode(), np.uint8)}
     for key, (kind, *_) in header.layout.items():
-        part, field = key.split(".")
-        values = getattr(getattr(avatar, part), field)
+        values = attrgetter(key)(avatar)
         arrays[key] = np.asarray(values.detach().cpu() if isinstance(values, torch.Tensor) else values).astype(kind)
     write_arrays(path, arrays)
 
@@ -90,6 +113,8 @@ def _require_layout(arrays: Mapping[str, NDArray], layout: Mapping[str, tuple]) 
             raise ValueError(key)
     if arrays["binding.nodes"].max() >= sizes["nodes"] or np.linalg.det(arrays["armature.rest_from_bind"]).min() < 0.9:
         raise ValueError
+    if "vertices" in sizes and arrays["face.binding.nodes"].max() >= sizes["vertices"]:
+        raise ValueError
 
 
 def _avatar_of(arrays: Mapping[str, NDArray], header: Header) -> Avatar:
@@ -99,15 +124,23 @@ def _avatar_of(arrays: Mapping[str, NDArray], header: Header) -> Avatar:
     def summing_to_1(weights: torch.Tensor) -> torch.Tensor:
         return torch.nn.functional.normalize(weights, p=1)  # rounding would otherwise move the splats
 
+    def binding(part: str) -> Binding:
+        bound_to, bound_by = tensors(part, "nodes", "weights")
+        return Binding(bound_to.long(), summing_to_1(bound_by))
+
+    def read_face() -> Face:
+        blend_shapes, positions = tensors("face", "blend_shapes", "positions")
+        return Face(blend_shapes, positions, binding("face.binding"))
+
     splats, nodes = tensors("splats", *SplatTensors._fields[:-1]), Nodes(*tensors("nodes", *Nodes._fields))
-    bound_to, bound_by = tensors("binding", "nodes", "weights")
     return Avatar(
         Armature(arrays["armature.joints"], arrays["armature.rest_from_bind"], header.pelvis_height),
-        SplatTensors._make([*splats, torch.zeros(len(bound_to), 0, 3)]),
+        SplatTensors._make([*splats, torch.zeros(len(splats[0]), 0, 3)]),
         nodes._replace(weights=summing_to_1(nodes.weights)),
-        Binding(bound_to.long(), summing_to_1(bound_by)),
+        binding("binding"),
         PoseSpace(*(arrays[f"pose_space.{field}"] for field in PoseSpace._fields)),
         None if header.is_coarse else Corrections(*tensors("corrections", *Corrections._fields)),
+        read_face() if header.has_face else None,
     )
 
 
@@ -118,10 +151,7 @@ def read_avatar(path: Path) -> tuple[Avatar, Header]:
     try:
         arrays, _ = read_arrays(path)
         stored = json.loads(arrays["header"].tobytes())
-        if stored["version"] > VERSION:
-            raise UserError(
-                f"{path} is of format version {stored['version']}, and this program reads {VERSION}: upgrade it."
-            )
+        require_known_version(path, stored["version"], VERSION)
         header = Header.model_validate(stored)
         _require_layout(arrays, header.layout)
     except (KeyError, TypeError, ValueError, RecursionError):

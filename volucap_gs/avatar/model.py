@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from typing import Self
 
 import torch
+from numpy.typing import NDArray
 
 from volucap_gs.avatar.binding import Binding
+from volucap_gs.avatar.face import Face
 from volucap_gs.avatar.pose_space import PoseSpace
 from volucap_gs.avatar.skinning import Corrections, Nodes, PoseTensors, corrected, skinned
 from volucap_gs.body.armature import Armature, Bones
@@ -20,6 +22,7 @@ class Avatar:
     binding: Binding
     pose_space: PoseSpace
     corrections: Corrections | None  # None in a coarse avatar
+    face: Face | None = None  # None if the footage showed no expressions
 
     def to(self, device: torch.device) -> Self:
         def moved(*tensors: torch.Tensor) -> list[torch.Tensor]:
@@ -29,9 +32,10 @@ class Avatar:
             self.armature,
             SplatTensors(*moved(*self.splats)),
             Nodes(*moved(*self.nodes)),
-            Binding(*moved(self.binding.nodes, self.binding.weights)),
+            self.binding.to(device),
             self.pose_space,
             self.corrections and Corrections(*moved(*self.corrections)),
+            self.face and self.face.to(device),
         )
 
     def pose_tensors(self, bones: Bones) -> PoseTensors:
@@ -40,13 +44,20 @@ class Avatar:
     def blend_shapes(self, pose: PoseTensors) -> torch.Tensor | None:
         return self.corrections and self.corrections.blend_shapes(self.nodes.weights, pose.features)
 
-    def deformed(self, pose: PoseTensors, blend_shapes: torch.Tensor | None) -> SplatTensors:
+    def deformed(
+        self, pose: PoseTensors, blend_shapes: torch.Tensor | None, expression: NDArray | None
+    ) -> SplatTensors:
         at_nodes = self.nodes.weights @ pose.bones
         if self.corrections and blend_shapes is not None:
             at_nodes = corrected(at_nodes, blend_shapes, self.corrections.log_shading(pose.shading))
-        return skinned(self.splats, self.binding, at_nodes)
+        splats = self.face.expressed(self.splats, expression) if self.face and expression is not None else self.splats
+        return skinned(splats, self.binding, at_nodes)
+
+    def differentiably_posed(self, bones: Bones, expression: NDArray | None) -> SplatTensors:
+        pose = self.pose_tensors(bones)
+        return self.deformed(pose, self.blend_shapes(pose), expression)
 
     @torch.no_grad()
-    def posed(self, bones: Bones) -> SplatTensors:
-        pose = self.pose_tensors(bones)
-        return self.deformed(pose, self.blend_shapes(pose)).detached()
+    def posed(self, bones: Bones, expression: NDArray | None = None) -> SplatTensors:
+        """Without an expression, the face is neutral."""
+        return self.differentiably_posed(bones, expression).detached()

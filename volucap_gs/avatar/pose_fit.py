@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.spatial.transform import Rotation
 
+from volucap_gs.avatar.expression_fit import ExpressionFit
 from volucap_gs.avatar.model import Avatar
 from volucap_gs.avatar.occlusion import hidden_in, small_view, without_pixels
-from volucap_gs.body.armature import Bones, transformed
+from volucap_gs.body.armature import Bones, Posture, transformed
 from volucap_gs.render.backend import Backend
 from volucap_gs.render.target_cache import TargetCache
 from volucap_gs.scene.humanoid import JOINTS, PARENTS
@@ -60,26 +61,34 @@ class PoseFit:
         places = pairs.ravel(), points.repeat(_BONES_PER_POINT**2)
         self._pair_weights = csr_array((products.ravel(), places), (count**2, len(points)))
         self._differences = (np.eye(count) - np.eye(count)[PARENTS])[1:]  # each bone less its parent
+        self._expression_fit = avatar.face and ExpressionFit(avatar, avatar.face, backend)
 
     @torch.no_grad()
-    def refined(self, bones: Bones, prior: Bones, views: Sequence[View], iterations: Sequence[Iteration]) -> Bones:
-        """`prior` is the skeleton's pose. The iterations take turns through the views."""
+    def refined(
+        self, posture: Posture, prior: Posture, views: Sequence[View], iterations: Sequence[Iteration]
+    ) -> Posture:
+        """`prior` is the skeleton's. The iterations take turns through the views."""
+        bones, expression = posture
         targets, seeing, first = TargetCache(self._backend), [view for view in views if view.subject_pixels], 0
         for iteration in iterations if seeing else ():
             chosen = [seeing[at % len(seeing)] for at in range(first, first + min(iteration.views, len(seeing)))]
             first += len(chosen)
-            splats = self._avatar.posed(bones)
+            splats = self._avatar.posed(bones, expression)
             points, images = splats.means[self._rows], targets.about(chosen, iteration.subject_pixels)
             term = photometric_term(splats, points, self._spacing, images, self._backend, iteration.with_flow)
             arrays = points, *(min(1, len(chosen) / _ENOUGH_VIEWS) * each for each in term)
-            bones = self._step(bones, prior, *(each.cpu().numpy().astype(float) for each in arrays))
-        return bones
+            bones = self._step(bones, prior.bones, *(each.cpu().numpy().astype(float) for each in arrays))
+        if self._expression_fit and expression is not None and prior.expression is not None:
+            flows = [each.with_flow for each in iterations]
+            expression = self._expression_fit.refined(bones, expression, prior.expression, seeing, flows)
+        return Posture(bones, expression)
 
-    def from_skeleton(self, bones: Bones, views: Sequence[View]) -> Bones:
+    def from_skeleton(self, skeleton: Posture, views: Sequence[View]) -> Posture:
         """For a frame that was not trained on. A prop in the mask would pull the fingers apart to cover it."""
-        rough = self.refined(bones, bones, views, [COARSE] * 3)  # first, or a misplaced limb would pass for a prop
-        hidden = hidden_in(list(map(small_view, views)), self._avatar.posed(rough), self._backend)
-        return self.refined(rough, bones, list(map(without_pixels, views, hidden)), [FINE] * 4)
+        # First roughly, or a misplaced limb would pass for a prop.
+        rough = self.refined(skeleton, skeleton, views, [COARSE] * 3)
+        hidden = hidden_in(list(map(small_view, views)), self._avatar.posed(*rough), self._backend)
+        return self.refined(rough, skeleton, list(map(without_pixels, views, hidden)), [FINE] * 4)
 
     def _joint_terms(self, bones: Bones, prior: Bones, origin: NDArray) -> tuple[NDArray, NDArray]:
         """Blocks and right-hand sides on each joint's relative motion, which close its gap and restore its angle."""

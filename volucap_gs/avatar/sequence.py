@@ -9,9 +9,7 @@ from typing import TYPE_CHECKING
 from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
-from volucap_gs.body.armature import Bones
-from volucap_gs.core.errors import UserError
-from volucap_gs.core.listing import listed_ranges
+from volucap_gs.body.armature import Posture
 from volucap_gs.geometry.transforms import normalized
 from volucap_gs.scene.pose import Pose, poses_at
 from volucap_gs.scene.sequence import SequenceFacts, SplatSequence
@@ -27,19 +25,17 @@ class AnimatedAvatar(SplatSequence):
     sh_degree, has_skeleton = 0, True
 
     def __init__(
-        self, avatar: "Avatar", frames: Iterable[int], bones_at: Callable[[int], Bones], facts: SequenceFacts
+        self, avatar: "Avatar", frames: Iterable[int], posture_at: Callable[[int], Posture], facts: SequenceFacts
     ) -> None:
-        self.avatar, self.frames, self._bones_at, self.facts = avatar, sorted(frames), bones_at, facts
+        self.avatar, self.frames, self._posture_at, self.facts = avatar, sorted(frames), posture_at, facts
         self._ids = new_ids(avatar.splats.to_splats(), 0, len(avatar.splats.means))
 
     def poses_at(self, frame: float) -> list[Pose]:
         near = {each for each in (math.floor(frame), math.ceil(frame)) if each in self.frames}
-        return poses_at({each: [self.avatar.armature.pose(self._bones_at(each))] for each in near}, frame)
+        return poses_at({each: [self.avatar.armature.pose(*self._posture_at(each))] for each in near}, frame)
 
     def at(self, frame: float) -> SplatFrame:
-        if frame not in self.frames:
-            raise UserError(f"{self.facts.name} has no frame {frame:g}: choose from {listed_ranges(self.frames)}.")
-        splats = self.avatar.posed(self._bones_at(int(frame))).to_splats()
+        splats = self.avatar.posed(*self._posture_at(int(self.checked(frame)))).to_splats()
         splats = replace(splats, quats_wxyz=normalized(splats.quats_wxyz))
         return SplatFrame(int(frame), splats, self._ids.copy(), is_key=frame == self.frames[0])
 
@@ -52,7 +48,7 @@ class StandingAvatar(AnimatedAvatar):
 
         avatar, self.header = read_avatar(path)
         self._bones = avatar.armature.standing
-        super().__init__(avatar, [1], lambda _: self._bones, SequenceFacts(self.header.name))
+        super().__init__(avatar, [1], lambda _: Posture(self._bones), SequenceFacts(self.header.name))
 
     def turn_joints(self, degrees: ArrayLike) -> None:
         """[J, 3]: from the A-pose, about each joint's own X, Y and Z."""

@@ -8,7 +8,7 @@ from torch.nn.functional import normalize
 from volucap_gs.scene.humanoid import SEGMENTS
 from volucap_gs.scene.pose import Pose
 
-FEATURES = 10
+FEATURES, HIDDEN = 10, 32
 _ALONG_SEGMENT = np.array([0.1, 0.37, 0.63, 0.9])
 _FLOOR_REACH, _MAX_HEIGHT = 0.2, 2.2  # metres
 

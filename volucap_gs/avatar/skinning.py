@@ -86,6 +86,11 @@ def corrected(transforms: Tensor, blend_shapes: Tensor, log_shading: Tensor) -> 
     return torch.cat([matrices, quats, scales, opacities, (colours + log_shading.T).exp()]).T.contiguous()
 
 
+def with_gains(sh_dc: Tensor, gains: Tensor) -> Tensor:
+    black = -0.5 / sh.DC
+    return (sh_dc - black) * gains[:, None] + black
+
+
 def skinned(splats: SplatTensors, binding: Binding, at_nodes: Tensor) -> SplatTensors:
     """`at_nodes` are blended bones, which may be `corrected`."""
     values = binding.interpolate(at_nodes).T.contiguous().unbind()  # whole rows are several times quicker than columns
@@ -95,7 +100,7 @@ def skinned(splats: SplatTensors, binding: Binding, at_nodes: Tensor) -> SplatTe
     quats = torch.stack(quaternions.product_terms(values[12:16], splats.quats_wxyz.T.contiguous().unbind()), 1)
     if len(values) == 16:
         return splats._replace(means=means, quats_wxyz=quats)
-    (scales, opacities, *gains), black = values[16:], -0.5 / sh.DC
-    colours = (splats.sh_dc - black) * torch.stack(gains, 1)[:, None] + black
+    scales, opacities, *gains = values[16:]
+    colours = with_gains(splats.sh_dc, torch.stack(gains, 1))
     logits = splats.opacity_logits + opacities
     return SplatTensors(means, splats.log_scales + scales[:, None], quats, logits, colours, splats.sh_rest)

@@ -16,7 +16,7 @@ _FAR = 1e9  # OpenCV's erosion makes infinity finite at the border
 
 
 def pixels_per_metre(camera: Camera, points: NDArray) -> float:
-    return camera.lens.fx / max(float(np.linalg.norm(points[:: 1 + len(points) // 100].mean(0) - camera.centre)), 0.1)
+    return camera.pixels_a_metre_at(points[:: 1 + len(points) // 100].mean(0))
 
 
 class SurfacePoints(NamedTuple):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,13 @@ from volucap_gs.scene.humanoid import JOINTS, PARENTS
 from volucap_gs.scene.pose import Pose, forward_kinematics
 
 Bones = NDArray  # [J, 3, 4]: each bone's stage_from_bind. Neighbours may part a little at their joint
+
+
+class Posture(NamedTuple):
+    """All that poses an avatar."""
+
+    bones: Bones
+    expression: NDArray | None = None
 
 
 def transformed(transforms: NDArray, points: NDArray) -> NDArray:
@@ -44,6 +52,9 @@ class Armature:
         positions, rotations = forward_kinematics(pose.rest, pose.root, local)
         return self._placed(rotations @ self.rest_from_bind, positions)
 
+    def posture(self, pose: Pose) -> Posture:
+        return Posture(self.bones(pose), pose.expression)
+
     def stepped(self, bones: Bones, rotation_vectors: NDArray, steps: NDArray) -> Bones:
         """Each bone turns about its own joint, and moves."""
         rotations = Rotation.from_rotvec(rotation_vectors).as_matrix() @ bones[..., :3]
@@ -54,10 +65,10 @@ class Armature:
         rotations = bones[..., :3] @ self.rest_from_bind.mT
         return np.concatenate([rotations[:1], rotations[PARENTS[1:]].mT @ rotations[1:]])
 
-    def pose(self, bones: Bones) -> Pose:
+    def pose(self, bones: Bones, expression: NDArray | None = None) -> Pose:
         """Without the gaps at the joints."""
         quats = quaternions.from_matrix(self.local_rotations(bones))
-        return Pose(1, self.rest, transformed(bones[0], self.joints[0]), quats, np.ones(len(JOINTS)))
+        return Pose(1, self.rest, transformed(bones[0], self.joints[0]), quats, np.ones(len(JOINTS)), expression)
 
     @cached_property
     def standing(self) -> Bones:

@@ -19,6 +19,7 @@ ARCHIVE = Download(
     "bad70bdc2be0dfa9880d60129c3a1339678f08f493184f637dc2825c3e27b8d2",
 )
 _METRES_PER_UNIT = 0.1
+_EYE_UVS, _EYE_UV_RADIUS = {"l": (0.33, 0.17), "r": (0.43, 0.17)}, 0.04  # in a gap between the legs
 _SEXES, _ANCESTRIES = ("female", "male"), ("african", "asian", "caucasian")
 # Each with its standard deviation.
 _DETAILS = {
@@ -58,8 +59,9 @@ class MakeHuman:
         self._base = _METRES_PER_UNIT * np.array([line[1:] for line in lines if line[0] == "v"], float)
         self._groups = json.loads(self._read("mesh_metadata/basemesh_vertex_groups.json"))
         corners = np.array([[each.split("/") for each in line[1:]] for line in lines if line[0] == "f"], int) - 1
-        self.quads, uv_rows = corners[np.isin(corners[:, 0, 0], self.group("body"))].transpose(2, 0, 1)
-        self.uvs = np.array([line[1:] for line in lines if line[0] == "vt"], float)[uv_rows]  # [quads, 4, 2]
+        self._quads, uv_rows = corners.transpose(2, 0, 1)
+        self._uvs = np.array([line[1:] for line in lines if line[0] == "vt"], float)[uv_rows]  # [quads, 4, 2]
+        self.quads = self._mesh("body")[0]
         rig = json.loads(self._read("rigs/standard/rig.mixamo.json"))
         self._bones = rig.get("bones", rig)
 
@@ -67,13 +69,36 @@ class MakeHuman:
         return self._archive.read(f"anny/data/mpfb2/{name}")
 
     def _read_target(self, name: str) -> NDArray:
-        lines = gzip.decompress(self._read(f"targets/{name}.target.gz")).decode().splitlines()
-        rows, offsets = np.loadtxt(lines or ["0 0 0 0"], ndmin=2), np.zeros_like(self._base)
+        return self._offsets(gzip.decompress(self._read(f"targets/{name}.target.gz")))
+
+    def face_unit(self, name: str) -> NDArray:
+        """By its ARKit name."""
+        return self._offsets(self._archive.read(f"anny/data/faceunits01/targets/faceunits/{name}.target"))
+
+    def _offsets(self, target: bytes) -> NDArray:
+        rows, offsets = np.loadtxt(target.decode().splitlines() or ["0 0 0 0"], ndmin=2), np.zeros_like(self._base)
         offsets[rows[:, 0].astype(int)] = _METRES_PER_UNIT * rows[:, 1:]
         return offsets
 
     def group(self, name: str) -> NDArray:
         return np.concatenate([np.arange(first, last + 1) for first, last in self._groups[name]])
+
+    def _mesh(self, group: str) -> tuple[NDArray, NDArray]:
+        chosen = np.isin(self._quads[:, 0], self.group(group))
+        return self._quads[chosen], self._uvs[chosen]
+
+    def _eyeball(self, side: str) -> tuple[NDArray, NDArray]:
+        """Its front half, with more of the UV map than it comes with."""
+        quads = self._mesh(f"helper-{side}-eye")[0]
+        corners = self._base[quads] - self._base[quads].mean((0, 1))
+        is_front = corners[..., 2].mean(1) > 0
+        return quads[is_front], _EYE_UVS[side] + _EYE_UV_RADIUS * corners[is_front, :, :2] / abs(corners).max()
+
+    def surface(self) -> tuple[NDArray, NDArray]:
+        """The quads of the skin and the eyeballs, and their [quads, 4, 2] UVs."""
+        parts = self._mesh("body"), *map(self._eyeball, "lr")
+        quads, uvs = map(np.concatenate, zip(*parts, strict=True))
+        return quads, uvs
 
     def bone_end(self, bone: str, end: str) -> NDArray:
         """The vertices whose mean is its "head" or "tail"."""

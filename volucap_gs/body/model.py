@@ -17,13 +17,17 @@ _SPACING = 0.02  # metres between surface points
 # Clothes, hair and shoes stand off the skin by this much on average, and vary by twice that.
 _CLOTHING = 0.006
 _BONE_ERROR = 2e-5  # metres: a skeleton's JSON is rounded to about this
-_GARMENTS = (
+_UNDER_GARMENTS = (
     ("pelvis", "spine", "chest", "upper_chest", "collar"),
     ("shoulder", "elbow"),
     ("hip",),
     ("knee",),
     ("ankle", "toes"),
     ("head",),
+)
+# [garments, joints]. Their thicknesses are the last of a body's shapes.
+GARMENTS = np.array(
+    [[name.removeprefix("left_").removeprefix("right_") in each for name in NAMES] for each in _UNDER_GARMENTS]
 )
 
 
@@ -120,10 +124,7 @@ def _markers(source: MakeHuman, vertices: NDArray, weights: NDArray) -> dict[str
 
 def clothed(shapes: NDArray, weights: NDArray, normals: NDArray) -> NDArray:
     """From [1 + shapes, points, 3] to `BodyModel.shapes`, with one more shape for each garment's thickness."""
-    parts = np.array(
-        [[name.removeprefix("left_").removeprefix("right_") in each for name in NAMES] for each in _GARMENTS]
-    )
-    clothing = _CLOTHING * (parts @ weights.T)[..., None] * normals
+    clothing = _CLOTHING * (GARMENTS @ weights.T)[..., None] * normals
     stacked = np.concatenate([shapes[:1] + clothing.sum(0), shapes[1:], 2 * clothing])
     return np.ascontiguousarray(stacked.transpose(1, 2, 0))
 

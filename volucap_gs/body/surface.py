@@ -1,4 +1,4 @@
-"""One performer's whole skin as a textured, skinned mesh."""
+"""One performer's skin and eyeballs, as a textured, skinned mesh."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from volucap_gs.body.armature import Armature
+from volucap_gs.body.face import expression_offsets, on_face
 from volucap_gs.body.makehuman import load_makehuman, vertex_normals
 from volucap_gs.body.model import clothed, load_body
 from volucap_gs.scene.humanoid import JOINTS
@@ -24,6 +25,7 @@ class BodySurface:
     weights: NDArray  # [V, J]
     quads: NDArray  # [Q, 4]
     quad_uvs: NDArray  # [Q, 4, 2], from 0 to 1
+    expression_offsets: NDArray  # [expressions, V, 3]
 
     @cached_property
     def normals(self) -> NDArray:
@@ -43,17 +45,26 @@ class BodySurface:
         a, b, c = self.vertices[self.triangles.T]
         return np.linalg.norm(np.cross(b - a, c - a), axis=1) / 2
 
-    def at(self, values: NDArray, triangles: NDArray, barycentrics: NDArray) -> NDArray:
-        """Interpolates [V, C] values."""
-        return np.einsum("nk,nkc->nc", barycentrics.astype("f4"), values.astype("f4")[self.triangles[triangles]])
+
+def interpolated(values: NDArray, vertices: NDArray, barycentrics: NDArray) -> NDArray:
+    """[V, C] values, inside the triangles of these [N, 3] vertices."""
+    return np.einsum("nk,nkc->nc", barycentrics.astype("f4"), values.astype("f4")[vertices])
 
 
 def load_surface(rest: NDArray, models: Path | None = None) -> BodySurface:
     """Of the body whose T-pose has these joints."""
+    return shaped_surface(load_body(models).shape_with(rest), float(rest[0, 1]), models)
+
+
+def shaped_surface(shape: NDArray, pelvis_height: float, models: Path | None = None) -> BodySurface:
     model, source = load_body(models), load_makehuman(models)
-    shape, space = model.shape_with(rest), source.shape_space()
-    skin, quads = np.unique(source.quads, return_inverse=True)
-    weights = source.skin_weights()[skin]
-    vertices = clothed(space[:, skin], weights, vertex_normals(space[0], source.quads)[skin]) @ np.append(1, shape)
-    armature = Armature(model.bind_points(shape)[: len(JOINTS)], model.rest_from_bind, float(rest[0, 1]))
-    return BodySurface(armature, vertices, weights.astype(np.float32), quads.reshape(-1, 4), source.uvs)
+    space, (quads, uvs) = source.shape_space(), source.surface()
+    rows, own_quads = np.unique(quads, return_inverse=True)
+    weights, outward = (
+        source.skin_weights()[rows],
+        vertex_normals(space[0], quads) * (1 - on_face(source, space[0]))[:, None],
+    )
+    vertices = clothed(space[:, rows], weights, outward[rows]) @ np.append(1, shape)
+    armature = Armature(model.bind_points(shape)[: len(JOINTS)], model.rest_from_bind, pelvis_height)
+    offsets = expression_offsets(models)[:, rows]
+    return BodySurface(armature, vertices, weights.astype(np.float32), own_quads.reshape(-1, 4), uvs, offsets)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from volucap_gs.cli import avatar, batch, bench, calib, export, report, skeleton, take, view
+from volucap_gs.cli import avatar, batch, bench, calib, export, prior, report, skeleton, take, view
 from volucap_gs.core.errors import error_text
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -29,6 +29,7 @@ def _about(
 for commands in (take, export, view, skeleton, report, batch, bench):
     app.add_typer(commands.app)
 app.add_typer(avatar.app, name="avatar")
+app.add_typer(prior.app, name="prior")
 app.add_typer(calib.app, name="calib")
 
 

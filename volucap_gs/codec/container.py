@@ -15,7 +15,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat
 
 from volucap_gs.codec.group import Group
 from volucap_gs.codec.layout import MAX_FRAME_NUMBER, MAX_GROUP_FRAMES, MAX_SPLATS, VERSION
-from volucap_gs.core.errors import UserError
+from volucap_gs.core.errors import UserError, require_known_version
 from volucap_gs.geometry.sh import MAX_DEGREE
 from volucap_gs.geometry.transforms import Similarity
 from volucap_gs.scene.sequence import SequenceFacts
@@ -118,8 +118,7 @@ def read_header(file: BinaryIO, path: Path) -> Header:
         raise UserError(f"{path} is not a .vgs file, or its start is missing: copy or export it again.")
     if len(prefix) == _PREFIX.size:
         _, version, size, checksum = _PREFIX.unpack(prefix)
-        if version > VERSION:
-            raise UserError(f"{path} is of format version {version}, and this program reads {VERSION}: upgrade it.")
+        require_known_version(path, version, VERSION)
         text = file.read(min(size, _MAX_HEADER_BYTES))
         if version and len(text) == size and zlib.crc32(text) == checksum:
             with suppress(ValidationError):

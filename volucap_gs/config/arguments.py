@@ -10,7 +10,17 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from volucap_gs.core.choices import Axes, ColourMatrix, MaskSource, Mode, Orientation, PointSource, StrategyName
+from volucap_gs.core.choices import (
+    Axes,
+    ColourMatrix,
+    MaskSource,
+    Mode,
+    Orientation,
+    Part,
+    PointSource,
+    PriorUse,
+    StrategyName,
+)
 
 INPUT, MASKS, TRAINING, FOUR_D, OUTPUT = "Input", "Masks", "Training", "Training with --mode 4dgs", "Output"
 DEFAULT_OUT_ROOT = Path("volucap-out")
@@ -63,7 +73,7 @@ class ViewArguments:
     )
     res: str | None = flag(INPUT, "Cap on the long side; never enlarges. Default: 4k.", "1k|2k|4k|6k|PIXELS")
     profile: str | None = flag(
-        TRAINING, "preview, production, thesis, wardrobe or a TOML file. Flags win.", "NAME|FILE"
+        TRAINING, "preview, production, thesis, wardrobe, elite or a TOML file. Flags win.", "NAME|FILE"
     )
 
 
@@ -153,6 +163,14 @@ class AvatarArguments(ModelArguments):
         MASKS, "White where the performer is hidden. Default: the take's occlusions/.", "FOLDER"
     )
     coarse: bool = flag(TRAINING, "Stop after the first stage: one appearance.", default=False, name="--coarse")
+    part: Part = flag(TRAINING, "The whole body (default), or head and shoulders.", default=Part.BODY)
+    prior: Path | None = flag(TRAINING, "From `prior train`: it fills in what few pictures leave out.", "FILE.prior")
+    prior_use: PriorUse | None = flag(TRAINING, "Its learned start (default), its enhancer, or both.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PriorArguments(ModelArguments):
+    generated: int | None = flag(INPUT, "Train on this many generated people, beside any takes.", "COUNT")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -161,13 +179,15 @@ class MotionArguments(ModelArguments):
     animation: str | None = flag(INPUT, "Which of a glTF's, if there are several.", "NAME")
     joint_map: Path | None = flag(INPUT, "Names the joints of an unknown skeleton.", "FILE.toml")
     refine: bool = flag(INPUT, "Fit the poses to a take's images, if they show this avatar (default).", default=True)
+    expression: bool = flag(INPUT, "Move the face too, if the avatar and the motion have one (default).", default=True)
 
 
-_OPENING = [each.name for group in (SourceArguments, ViewArguments) for each in fields(group)]
-# Those of `TakeArguments` that `avatar animate` takes, and that `avatar build` does.
-ANIMATE_FLAGS = "frames", *_OPENING, "device", "out_root"
+OPENING_FLAGS = [each.name for group in (SourceArguments, ViewArguments) for each in fields(group)]
+# Those of `TakeArguments` that `avatar animate`, `avatar build` and `prior train` take.
+ANIMATE_FLAGS = "frames", *OPENING_FLAGS, "device", "out_root"
 _TRAINING = "max_splats", "splat_density", "steps", "seed", "holdout", "over_plate", "correct_cameras"
 BUILD_FLAGS = *ANIMATE_FLAGS, *_TRAINING, "out", "overwrite"
+PRIOR_FLAGS = *ANIMATE_FLAGS, "steps", "seed", "out", "overwrite"
 
 
 @dataclass(frozen=True)

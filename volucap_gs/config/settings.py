@@ -13,6 +13,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from volucap_gs.config.arguments import TakeArguments
 from volucap_gs.config.crop import crop_text
+from volucap_gs.config.prior_settings import PriorSettings
 from volucap_gs.core.choices import Axes, MaskSource, Mode, PointSource, StrategyName
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.names import profile_folder
@@ -235,6 +236,7 @@ def resolve_settings(
     """Flags win over the profile, and that over the studio's settings. A flag of None was not given."""
     given = {name: value for name, value in flags.items() if value is not None}
     values = {**(studio or {}), **(read_profile(profile) if profile else {}), **given}
+    values = {name: value for name, value in values.items() if name not in PriorSettings.model_fields}
     outputs = {name: values.pop(name) for name in Outputs.model_fields if name in values}
     settings = validate_values(Settings, values, profile, given, Outputs.model_fields)
     return _drop_unused(settings, given), validate_values(Outputs, outputs, profile, given)
@@ -245,6 +247,17 @@ def resolve_arguments(arguments: TakeArguments, studio: Mapping[str, Any] | None
     return resolve_settings(
         arguments.profile, {name: value for name, value in vars(arguments).items() if name in names}, studio
     )
+
+
+def resolve_prior_settings(arguments: TakeArguments) -> PriorSettings:
+    """--steps wins over the profile. It sets the prior's, and the enhancer's in proportion."""
+    values = read_profile(arguments.profile) if arguments.profile else {}
+    own = {name: value for name, value in values.items() if name in PriorSettings.model_fields}
+    settings = validate_values(PriorSettings, own, arguments.profile)
+    if not (steps := resolve_settings(None, {"steps": arguments.steps})[0].steps):
+        return settings
+    for_enhancer = max(1, steps * settings.enhancer_steps // settings.prior_steps)
+    return settings.model_copy(update={"prior_steps": steps, "enhancer_steps": for_enhancer})
 
 
 def _drop_unused(settings: Settings, flags: Collection[str]) -> Settings:

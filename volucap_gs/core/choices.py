@@ -121,3 +121,16 @@ class Orientation(StrEnum):
 class ColourMatrix(StrEnum):
     BT601 = "601"
     BT709 = "709"
+
+
+class Part(StrEnum):
+    """Of a performer, that an avatar is made of."""
+
+    BODY = "body"
+    HEAD = "head"
+
+
+class PriorUse(StrEnum):
+    START = "start"
+    ENHANCER = "enhancer"
+    BOTH = "both"

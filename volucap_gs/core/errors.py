@@ -32,3 +32,8 @@ def error_text(error: BaseException) -> str | None:
         case MemoryError():
             return "There is not enough memory: lower --res or --max-splats."
     return None
+
+
+def require_known_version(path: object, version: int, newest: int) -> None:
+    if version > newest:
+        raise UserError(f"{path} is of format version {version}, and this program reads {newest}: upgrade it.")

@@ -11,7 +11,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, model_validator
 
 from volucap_gs.codec.layout import MAX_FRAME_NUMBER
-from volucap_gs.core.errors import UserError
+from volucap_gs.core.errors import UserError, require_known_version
 from volucap_gs.core.listing import listed_ranges
 from volucap_gs.deformation.blend import Blend
 from volucap_gs.deformation.window import Window
@@ -82,10 +82,7 @@ class ModelSequence(SplatSequence):
         self.path = path
         with self._faults_named("header"):
             stored = json.loads(self._member(_HEADER))
-            if stored["version"] > VERSION:
-                raise UserError(
-                    f"{path} is of format version {stored['version']}, and this program reads {VERSION}: upgrade it."
-                )
+            require_known_version(path, stored["version"], VERSION)
             header = Header.model_validate(stored)
         transform = header.stage_from_calibration.loaded()
         self.facts = SequenceFacts(header.name, header.fps, header.start_timecode, transform)

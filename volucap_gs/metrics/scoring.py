@@ -98,6 +98,14 @@ def mean_psnr(
     return float(np.mean(list(map(decibels, torch.stack(squares).tolist()))))
 
 
+def view_psnr(render: View, photograph: View) -> float:
+    """For a render that is no longer splats."""
+    ours, theirs = (Target.of(each.without_plate, torch.device("cpu")) for each in (render, photograph))
+    levels = ours.pixels / 255
+    errors = torch.sub(*_paired(torch.cat([levels[:3] * levels[3], levels[3:4]]), theirs.pixels, True))
+    return decibels(float(errors.square().mean(0)[scored_region(theirs)].mean()))
+
+
 def sample_views(views: Sequence[View], count: int) -> list[View]:
     seeing = [view for view in views if view.subject_pixels]
     return [seeing[index] for index in np.unique(np.linspace(0, len(seeing) - 1, min(count, len(seeing))).astype(int))]

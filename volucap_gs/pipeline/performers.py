@@ -1,7 +1,7 @@
 """Finds a take's performers: observes each frame, and fits a body to each of them."""
 
 from collections import defaultdict
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from volucap_gs.body.model import load_body
-from volucap_gs.config.arguments import SourceArguments, TakeArguments, ViewArguments
+from volucap_gs.config.arguments import OPENING_FLAGS, TakeArguments
 from volucap_gs.config.settings import Settings
 from volucap_gs.core.choices import MaskSource
 from volucap_gs.core.errors import FrameError, UserError
@@ -25,6 +25,7 @@ from volucap_gs.scene.pose import Motion, Pose, part_along
 from volucap_gs.scene.sequence import SequenceFacts, SplatSequence
 from volucap_gs.sequences.opening import open_sequence
 from volucap_gs.sequences.run_dataset import open_run_dataset
+from volucap_gs.skeleton.expression import FaceShapes
 from volucap_gs.skeleton.motion import fit_motion
 from volucap_gs.skeleton.networks import load_networks
 from volucap_gs.skeleton.observation_cache import ObservationCache
@@ -54,7 +55,7 @@ class TakeSource:
 
 def given_input_flag(arguments: TakeArguments) -> str | None:
     """One of those that say how to read a take. --root may come from the environment."""
-    names = [each.name for group in (SourceArguments, ViewArguments) for each in fields(group) if each.name != "root"]
+    names = [name for name in OPENING_FLAGS if name != "root"]
     return next((f"--{name.replace('_', '-')}" for name in names if getattr(arguments, name) is not None), None)
 
 
@@ -137,7 +138,8 @@ def find_motion(source: TakeSource, frames: list[int], models: Path | None, list
         def on_progress(id: int, done: float) -> None:
             listener(Progressed(f"fitting performer {id}", _OBSERVING + (1 - _OBSERVING) * done))
 
-        motion = fit_motion(model, observed, _splat_centres(source.splats, frames), take.fps, on_progress)
+        face, centres = cache(lambda: FaceShapes.load(models)), _splat_centres(source.splats, frames)
+        motion = fit_motion(model, face, observed, centres, take.fps, on_progress)
     for warning in _warnings(source.dataset, observed, motion):
         listener(Warned(warning))
     if not any(motion.values()):

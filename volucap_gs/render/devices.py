@@ -4,6 +4,8 @@ import logging
 import platform
 import shutil
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 
 import numpy as np
@@ -84,3 +86,16 @@ def render_one_splat(backend: Backend) -> None:
     alpha = backend.rasterize(SplatTensors.of(splat, backend.device), camera, 0).rgba[3, 7, 7].item()
     if not abs(alpha - 0.5) < 0.01:
         raise RuntimeError(f"a half-opaque splat came out with alpha {alpha}")
+
+
+@contextmanager
+def network_mode() -> Iterator[None]:
+    """For large convolutions of a few sizes. The CPU back end's settings suit its kernels, and slow those tenfold."""
+    threads, with_onednn = torch.get_num_threads(), torch.backends.mkldnn.enabled
+    torch.set_num_threads(usable_cores())
+    torch.backends.mkldnn.enabled = True  # type: ignore[assignment]
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+        torch.backends.mkldnn.enabled = with_onednn

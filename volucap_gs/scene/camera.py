@@ -66,6 +66,9 @@ class Camera:
         columns = np.minimum((us[indices] / depths).astype(np.intp), width - 1)
         return indices, rows * width + columns, depths
 
+    def pixels_a_metre_at(self, point: NDArray) -> float:
+        return self.lens.fx / max(float(np.linalg.norm(point - self.centre)), 0.1)
+
     def moved(self, new_from_world: Similarity) -> Self:
         """The same camera, described in another world."""
         rotation = self.rotation @ new_from_world.rotation.T

@@ -42,6 +42,7 @@ class Pose:
     root: NDArray  # [3]: where the pelvis is
     quats_wxyz: NDArray  # [J, 4], each relative to its parent
     confidence: NDArray  # [J], from 0 (hidden) to 1
+    expression: NDArray | None = None  # by `expression.EXPRESSION_NAMES`; None if the face was not found
 
     @cached_property
     def positions(self) -> NDArray:
@@ -78,7 +79,10 @@ class Pose:
     def towards(self, other: "Pose", weight: float) -> Self:
         quats = quaternions.nlerp(self.quats_wxyz, other.quats_wxyz, weight)
         root, confidence = self.root + weight * (other.root - self.root), np.minimum(self.confidence, other.confidence)
-        return replace(self, root=root, quats_wxyz=quats, confidence=confidence)
+        expression = self.expression
+        if expression is not None and other.expression is not None:
+            expression = expression + weight * (other.expression - expression)
+        return replace(self, root=root, quats_wxyz=quats, confidence=confidence, expression=expression)
 
 
 Motion = Mapping[int, Sequence[Pose]]  # by frame, in ascending order

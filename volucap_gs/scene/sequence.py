@@ -8,6 +8,8 @@ from typing import NamedTuple, Protocol, Self
 import numpy as np
 
 from volucap_gs.core.choices import Axes
+from volucap_gs.core.errors import UserError
+from volucap_gs.core.listing import listed_ranges
 from volucap_gs.geometry.transforms import Similarity
 from volucap_gs.scene.pose import Motion, Pose, poses_at
 from volucap_gs.scene.splat_frame import SplatFrame
@@ -53,6 +55,11 @@ class SplatSequence(Protocol):
     def poses_at(self, frame: float) -> list[Pose]:
         """The performers' skeletons, if they have been found."""
         return poses_at(self.motion or {}, frame)
+
+    def checked(self, frame: float) -> float:
+        if not (frame in self.frames or (self.is_continuous and self.frames[0] < frame < self.frames[-1])):
+            raise UserError(f"{self.facts.name} has no frame {frame:g}: choose from {listed_ranges(self.frames)}.")
+        return frame
 
     @property
     def fps(self) -> float:

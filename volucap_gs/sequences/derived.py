@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-from volucap_gs.core.errors import UserError
-from volucap_gs.core.listing import listed_ranges
 from volucap_gs.scene.pose import Pose, poses_at
 from volucap_gs.scene.sequence import SplatSequence
 
@@ -22,11 +20,6 @@ class DerivedSequence(SplatSequence):
     def use_frames(self, frames: Sequence[int]) -> None:
         """They keep their numbers, so the timecode follows."""
         self.facts, self.frames = self.facts.starting_later(frames[0] - self.frames[0]), frames
-
-    def checked(self, frame: float) -> float:
-        if not (frame in self.frames or (self.is_continuous and self.frames[0] < frame < self.frames[-1])):
-            raise UserError(f"{self.facts.name} has no frame {frame:g}: choose from {listed_ranges(self.frames)}.")
-        return frame
 
 
 def original_of(sequence: SplatSequence) -> SplatSequence:

@@ -52,7 +52,7 @@ class FrameImages:
 
     def _image(self, camera: Camera) -> NDArray:
         if camera.name not in self._images:
-            pixels_a_metre = camera.lens.fx / np.linalg.norm(camera.centre - self._dataset.stage.focus)
+            pixels_a_metre = camera.pixels_a_metre_at(self._dataset.stage.focus)
             shrink = jpeg_reduction(pixels_a_metre / _PIXELS_A_METRE)
             self._images[camera.name] = self._dataset.reader.colour(self._shots[camera.name], shrink)
         return self._images[camera.name]

@@ -11,18 +11,20 @@ from volucap_gs.geometry.transforms import normalized
 from volucap_gs.io.media.images import UnreadableImage
 from volucap_gs.scene.camera import Camera, centres_of
 from volucap_gs.scene.viewpoint import UP
-from volucap_gs.skeleton import landmarks
+from volucap_gs.skeleton import face_landmarks, landmarks
 from volucap_gs.skeleton.crops import FrameImages, Region, are_seen
-from volucap_gs.skeleton.landmarks import HIPS, INDEXES, LIMBS, PINKIES, SHOULDERS, WRISTS
+from volucap_gs.skeleton.landmarks import EARS, HIPS, INDEXES, LIMBS, PINKIES, SHOULDERS, WRISTS
 from volucap_gs.skeleton.networks import Network, Networks
 from volucap_gs.skeleton.occlusion import Spheres, without_others
 from volucap_gs.skeleton.triangulation import triangulate
 
-_BODY_VIEWS, _SEARCH_VIEWS, _HAND_VIEWS = 16, 6, 10
+_BODY_VIEWS, _SEARCH_VIEWS, _HAND_VIEWS, _FACE_VIEWS = 16, 6, 10, 6
 # In metres, for an adult.
-_BODY_SIDE, _HAND_SIDE = 2.4, 0.32
-_BODY_TOLERANCE, _SEARCH_TOLERANCE, _HAND_TOLERANCE = 0.05, 0.1, 0.015
-_OFF_CENTRE, _SAME_WRIST = 0.15, 0.07
+_BODY_SIDE, _HAND_SIDE, _FACE_SIDE = 2.4, 0.32, 0.24
+_BODY_TOLERANCE, _SEARCH_TOLERANCE, _HAND_TOLERANCE, _FACE_TOLERANCE = 0.05, 0.1, 0.015, 0.006
+_OFF_CENTRE, _SAME_WRIST, _SAME_FACE = 0.15, 0.07, 0.06
+MIN_FACE_PIXELS_A_METRE = 500  # with fewer, the landmarks show more noise than expression
+_MIN_FACING, _MIN_OF_FACE = 0.6, 0.7  # a cosine, and a fraction of its landmarks
 SAME_PERSON = 0.2
 _MIN_LIMB_JOINTS, _SIZES, _MAX_DISPROPORTION = 7, (0.5, 1.35), 0.25
 _MAX_STRETCH = 0.35  # of a bone's length, as a logarithm
@@ -31,6 +33,7 @@ _MAX_STRETCH = 0.35  # of a bone's length, as a logarithm
 class Detection(NamedTuple):
     points: NDArray  # [landmarks.COUNT, 3]; NaN where the cameras do not agree
     confidence: NDArray
+    face: NDArray | None = None  # [face_landmarks.COUNT, 3], likewise
 
 
 def spread_out(cameras: Sequence[Camera], centre: NDArray, count: int, quality: NDArray | None = None) -> list[Camera]:
@@ -144,6 +147,29 @@ class Detector:
         found = self._triangulated(self._networks.hand, region, cameras, _HAND_TOLERANCE, nobody, nobody)
         return found if np.linalg.norm(found.points[0] - wrist) < _SAME_WRIST else nothing
 
-    def with_hands(self, body: Detection, others: Sequence[NDArray]) -> Detection:
-        hands = (self._hand(body.points, side, others) for side in range(2))
-        return Detection(*map(np.concatenate, zip(body, *hands, strict=True)))
+    def face(self, nose: NDArray, ears: NDArray, obstacles: Spheres) -> NDArray | None:
+        """None unless two cameras see it from the front, and closely enough."""
+        forward, cameras, nobody = normalized(nose - ears.mean(0)), self._images.cameras, Spheres.of([])
+        region = Region(nose - 0.03 * forward, normalized(np.cross(forward, ears[0] - ears[1])), _FACE_SIDE)
+        rays = centres_of(cameras) - nose
+        is_close = [each.pixels_a_metre_at(nose) >= MIN_FACE_PIXELS_A_METRE for each in cameras]
+        quality = (normalized(rays) @ forward - _MIN_FACING).clip(0) * is_close
+        quality *= [obstacles.visibility(camera, nose[None]) > 0.5 for camera in cameras]
+        chosen = spread_out(cameras, nose, _FACE_VIEWS, quality)
+        for _ in range(2):
+            points = self._triangulated(self._networks.face, region, chosen, _FACE_TOLERANCE, nobody, nobody).points
+            if len(_known(points)) < _MIN_OF_FACE * len(points):
+                return None
+            if np.linalg.norm(_known(points).mean(0) - nose) > _SAME_FACE:  # the network also sees faces in hair
+                return None
+            if len(ends := _known(points[[face_landmarks.FOREHEAD, face_landmarks.CHIN]])) == 2:
+                region = Region(ends.mean(0) - 0.02 * forward, normalized(ends[0] - ends[1]), _FACE_SIDE)
+        return points
+
+    def with_hands_and_face(self, body: Detection, others: Sequence[NDArray]) -> Detection:
+        parts = body, *(self._hand(body.points, side, others) for side in range(2))
+        head = body.points[[0, *EARS]]
+        face = self.face(head[0], head[1:], Spheres.of(others)) if np.isfinite(head).all() else None
+        return Detection(
+            np.vstack([each.points for each in parts]), np.hstack([each.confidence for each in parts]), face
+        )

@@ -11,6 +11,7 @@ from volucap_gs.scene.humanoid import INDEX, IS_FINGER, NAMES, PARENTS
 from volucap_gs.scene.pose import Motion, Pose
 from volucap_gs.skeleton import landmarks
 from volucap_gs.skeleton.detection import Detection
+from volucap_gs.skeleton.expression import FaceShapes, expressions_through
 from volucap_gs.skeleton.fit import BodyFit, FrameEvidence
 from volucap_gs.skeleton.identity import Track, identify
 from volucap_gs.skeleton.observations import MAX_LOST_SECONDS, Observations
@@ -49,6 +50,7 @@ def _frames_of(track: Track, observed: Mapping[int, Observations], fps: float) -
 
 def fit_motion(
     model: BodyModel,
+    face: Callable[[], FaceShapes],
     observed: Mapping[int, Observations],
     splats: Mapping[int, NDArray],
     fps: float,
@@ -64,8 +66,10 @@ def fit_motion(
         )
         for done in fit.run():
             on_progress(index + 1, (index + done) / len(tracks))
-        rest = model.rest_joints(fit.shape)
+        rest, faces = model.rest_joints(fit.shape), {n: each.face for n, each in track.items() if each.face is not None}
+        expressions = expressions_through(frames, face(), faces, fps) if faces else {}
         for frame, pose in zip(frames, fit.poses, strict=True):
             quats = Rotation.from_matrix(pose.local_rotations).as_quat(scalar_first=True)
-            motion[frame].append(Pose(index + 1, rest, pose.root, quats, _confidence(track.get(frame))))
+            confidence = _confidence(track.get(frame))
+            motion[frame].append(Pose(index + 1, rest, pose.root, quats, confidence, expressions.get(frame)))
     return motion

@@ -1,4 +1,4 @@
-"""Google's BlazePose and hand landmark networks (Apache-2.0), run by LiteRT."""
+"""Google's BlazePose, hand, face and iris landmark networks (Apache-2.0), run by LiteRT."""
 
 import tarfile
 from importlib.util import find_spec
@@ -7,12 +7,14 @@ from threading import local
 from typing import NamedTuple
 from zipfile import ZipFile
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
 from volucap_gs.core.downloads import Download
 from volucap_gs.core.errors import UserError
+from volucap_gs.skeleton import face_landmarks
 from volucap_gs.skeleton.landmarks import BODY, HAND
 
 POSE_ARCHIVE = Download(
@@ -25,6 +27,9 @@ HAND_ARCHIVE = Download(
     "05dc4a9e593655a79558d05d6227d31018c2537a4bd3362b51e230cf22aecfe3",
 )
 _WINDOW = np.arange(-3, 4)  # heat map cells round a landmark
+_MESH_SIDE, _IRIS_SIDE = 192, 64
+_FACE_LEVEL = 190  # crops are exposed alike, whatever the skin and the light
+_EYE_CROP = 2.3  # widths of the eye
 
 
 class Landmarks2d(NamedTuple):
@@ -83,10 +88,40 @@ class HandNetwork(Network):
         return Landmarks2d(values.reshape(HAND, 3)[:, :2] / self.side, np.full(HAND, presence))
 
 
+class FaceNetwork(Network):
+    """The face mesh, and on each eye that it finds, the iris network."""
+
+    side, landmarks = 384, face_landmarks.COUNT
+
+    def __init__(self, content: bytes, iris: bytes) -> None:
+        super().__init__(content)
+        self._iris = Network(iris)
+
+    def _eye(self, crop: NDArray, outer: NDArray, inner: NDArray, is_left: bool) -> NDArray:
+        """In pixels. The network knows only the right eye, so the left is mirrored."""
+        across = (inner - outer) * _EYE_CROP / _IRIS_SIDE
+        axes = np.column_stack([across, (-1) ** is_left * np.array([-across[1], across[0]])])
+        corner = (outer + inner) / 2 - axes.sum(1) * _IRIS_SIDE / 2
+        warp, flags = np.column_stack([axes, corner + axes.sum(1) / 2 - 0.5]), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        eye = cv2.warpAffine(crop, warp, (_IRIS_SIDE, _IRIS_SIDE), flags=flags)
+        contour, iris = (each.reshape(-1, 3)[:, :2] for each in self._iris._outputs(eye))
+        return corner + np.vstack([contour[face_landmarks.EYE_CONTOUR], iris[0]]) @ axes.T
+
+    def __call__(self, crop: NDArray) -> Landmarks2d:
+        middle = crop[self.side // 3 : -self.side // 3, self.side // 3 : -self.side // 3]
+        crop = cv2.convertScaleAbs(crop, alpha=_FACE_LEVEL / max(middle.max(2).mean(), 1))
+        values, presence = self._outputs(cv2.resize(crop, (_MESH_SIDE, _MESH_SIDE), interpolation=cv2.INTER_AREA))
+        mesh = values.reshape(-1, 3)[:, :2] * self.side / _MESH_SIDE
+        eyes = (self._eye(crop, mesh[a], mesh[b], bool(at)) for at, (a, b) in enumerate(face_landmarks.EYE_CORNERS))
+        places = np.vstack([mesh[face_landmarks.MESH], *eyes]) / self.side
+        return Landmarks2d(places, np.full(self.landmarks, expit(presence.item())))
+
+
 class Networks(NamedTuple):
     quick_body: Network  # to search with
     body: Network
     hand: Network
+    face: Network
 
 
 def load_networks(models: Path | None) -> Networks:
@@ -97,6 +132,9 @@ def load_networks(models: Path | None) -> Networks:
             if each.name.endswith(".tflite") and (file := archive.extractfile(each))
         }
     with ZipFile(HAND_ARCHIVE.path(models)) as wheel:
-        hand = wheel.read("mediapipe/modules/hand_landmark/hand_landmark_full.tflite")
+        hand, face, iris = (
+            wheel.read(f"mediapipe/modules/{part}_landmark/{part}_landmark{size}.tflite")
+            for part, size in (("hand", "_full"), ("face", ""), ("iris", ""))
+        )
     quick, heavy = (BodyNetwork(files[f"package/pose_landmark_{size}.tflite"]) for size in ("full", "heavy"))
-    return Networks(quick, heavy, HandNetwork(hand))
+    return Networks(quick, heavy, HandNetwork(hand), FaceNetwork(face, iris))

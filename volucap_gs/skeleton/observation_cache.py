@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -17,8 +18,8 @@ from volucap_gs.skeleton.detection import Detection
 from volucap_gs.skeleton.landmarks import COUNT
 from volucap_gs.skeleton.observations import Observations
 
-_VERSION = 1
-_MISSING = "missing "
+_VERSION = 2
+_MISSING, _FACE = "missing ", "face "
 
 
 class ObservationCache:
@@ -49,7 +50,8 @@ class ObservationCache:
         with suppress(OSError, KeyError, ValueError):
             arrays, notes = read_arrays(self._path(frame))
             if notes["fingerprint"] == self.fingerprint(frame):
-                people = list(map(Detection, arrays["points"], arrays["confidence"]))
+                faces = (arrays.get(f"{_FACE}{index}") for index in count())
+                people = list(map(Detection, arrays["points"], arrays["confidence"], faces))
                 missing = {
                     name.removeprefix(_MISSING): each for name, each in arrays.items() if name.startswith(_MISSING)
                 }
@@ -61,6 +63,7 @@ class ObservationCache:
         arrays = seen.contours._asdict() | {_MISSING + name: each for name, each in seen.missing.items()}
         arrays["points"] = np.reshape([each.points for each in seen.people], (-1, COUNT, 3))
         arrays["confidence"] = np.reshape([each.confidence for each in seen.people], (-1, COUNT))
+        arrays |= {f"{_FACE}{index}": each.face for index, each in enumerate(seen.people) if each.face is not None}
         with atomic_write(self._path(frame), self._folder) as temp:
             write_arrays(temp, arrays, fingerprint=fingerprint, warnings=json.dumps(seen.warnings))
         self._checksums.save(self._folder)

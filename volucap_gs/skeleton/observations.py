@@ -106,7 +106,9 @@ class Observer:
             index %= len(bodies)  # each was first found without knowing all the others
             bodies[index] = detector.body(known[index], known[:index] + known[index + 1 :]) or bodies[index]
             known[index] = bodies[index].points
-        people = [detector.with_hands(body, [each for each in known if each is not body.points]) for body in bodies]
+        people = [
+            detector.with_hands_and_face(body, [each for each in known if each is not body.points]) for body in bodies
+        ]
         contours = Contours.of(cameras, in_parallel(contour_rays, small))
         warnings = [*images.faults, *(() if masks.mattes else masks.warnings)]
         return Observations(people, contours, masks.missing, list(dict.fromkeys(warnings)))

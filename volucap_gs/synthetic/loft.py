@@ -116,7 +116,12 @@ class Textures(NamedTuple):
 
 def paint_textures(parts: Iterable[tuple[Part, int]], texel_size: float) -> Textures:
     """Each part comes with the seed of its noise."""
-    levels = [level for part, seed in parts for level in _mip_levels(_painted(part, seed, texel_size))]
+    return textures_of(_painted(part, seed, texel_size) for part, seed in parts)
+
+
+def textures_of(images: Iterable[NDArray]) -> Textures:
+    """From each part's [H, W, 3] linear colour."""
+    levels = [level for image in images for level in _mip_levels((np.clip(image, 0, 1) * WHITE).astype(np.uint16))]
     sizes = np.array([level.shape[1::-1] for level in levels], np.int64)
     counts = sizes.prod(1)
     layout = np.column_stack([np.cumsum(counts) - counts, sizes]).reshape(-1, LEVELS, 3)
@@ -125,8 +130,7 @@ def paint_textures(parts: Iterable[tuple[Part, int]], texel_size: float) -> Text
 
 def _painted(part: Part, seed: int, texel_size: float) -> NDArray:
     width, height = round(part.loft.girth / texel_size), round(part.loft.length / texel_size)
-    image = part.paint(part.loft.canvas((np.arange(width) + 0.5) / width, (np.arange(height) + 0.5) / height, seed))
-    return (np.clip(image, 0, 1) * WHITE).astype(np.uint16)
+    return part.paint(part.loft.canvas((np.arange(width) + 0.5) / width, (np.arange(height) + 0.5) / height, seed))
 
 
 def _mip_levels(image: NDArray) -> Iterator[NDArray]:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from statistics import fmean
+from typing import Protocol
 
 import numpy as np
 import safetensors.numpy
@@ -19,10 +20,15 @@ from volucap_gs.render.backend import Backend
 from volucap_gs.render.target import Target, target_planes
 from volucap_gs.scene.view import PlateBackground, View
 from volucap_gs.train.schedule import Schedule
+from volucap_gs.train.view_sampler import ViewStatistics
 
 _READ_AHEAD, _MAX_READERS = 3, 8  # views, beside one for each thread; and threads
 _IMAGES, _PLATE = ("colour", "matte", "valid"), "plate."
 _NOTHING = np.empty(0)
+
+
+class ViewSource(ViewStatistics, Protocol):
+    def view(self, frame: int, index: int) -> View: ...
 
 
 class ViewCache:
@@ -80,7 +86,7 @@ class CachedViewSampler(AbstractContextManager):
     """Threads read the views and lay them out ahead of their steps, at the sizes that the schedule will ask for."""
 
     def __init__(
-        self, cache: ViewCache, order: Iterator[tuple[int, int]], schedule: Schedule, backend: Backend
+        self, cache: ViewSource, order: Iterator[tuple[int, int]], schedule: Schedule, backend: Backend
     ) -> None:
         self.subject_pixels, self.are_masked, self._device = cache.subject_pixels, cache.are_masked, backend.device
         steps, threads = range(schedule.first_step, schedule.steps), min(max(1, usable_cores() // 2), _MAX_READERS)

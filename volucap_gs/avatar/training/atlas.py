@@ -3,15 +3,15 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import distance_transform_edt, gaussian_filter
+from scipy.ndimage import gaussian_filter
 from scipy.spatial import KDTree
 
 from volucap_gs.avatar.training.footage import Footage
 from volucap_gs.avatar.visibility import SurfacePoints
 from volucap_gs.body.surface import BodySurface
+from volucap_gs.body.texels import TexelLayout
 from volucap_gs.imaging.morphology import erode
 from volucap_gs.scene.view import MATTE_THRESHOLD
 
@@ -31,19 +31,6 @@ class _Samples(NamedTuple):
     texels: NDArray
     colours: NDArray  # uint8
     weights: NDArray
-
-
-def _rasterized(surface: BodySurface) -> tuple[NDArray, NDArray, NDArray]:
-    """Which texels the surface uses, and for each of those its triangle and barycentric coordinates."""
-    triangles, corners = np.full((SIDE, SIDE), -1, np.int32), surface.uvs * SIDE - 0.5
-    for index, each in enumerate((16 * corners).round().astype(np.int32)):
-        cv2.fillConvexPoly(triangles, each, (index,), shift=4)
-    is_used = triangles >= 0
-    corners = corners[triangles[is_used]] - np.argwhere(is_used)[:, None, ::-1]
-    after, before = np.roll(corners, -1, 1), np.roll(corners, 1, 1)
-    areas = after[..., 0] * before[..., 1] - after[..., 1] * before[..., 0]
-    areas = (areas * np.sign(areas.sum(1, keepdims=True))).clip(1e-9)
-    return is_used, triangles[is_used], areas / areas.sum(1, keepdims=True)
 
 
 def _gathered(texels: SurfacePoints, weights: NDArray, footage: Footage) -> list[_Samples]:
@@ -98,11 +85,8 @@ def _filled(colours: NDArray, is_seen: NDArray, texels: SurfacePoints) -> NDArra
 
 def gather_atlas(surface: BodySurface, footage: Footage) -> NDArray:
     """[SIDE, SIDE, 3] float32 from 0 to 1, with v as the row. Each island's edge is repeated outwards."""
-    is_used, *places = _rasterized(surface)
-    positions, normals, weights = (
-        surface.at(each, *places) for each in (surface.vertices, surface.normals, surface.weights)
-    )
-    texels, atlas = SurfacePoints(positions, normals, _TEXEL_SPACING), np.zeros((SIDE, SIDE, 3), np.float32)
+    layout = TexelLayout.of(surface, SIDE)
+    positions, normals, weights = (layout.at(each) for each in (surface.vertices, surface.normals, surface.weights))
+    texels = SurfacePoints(positions, normals, _TEXEL_SPACING)
     samples = _weighted_by_agreement(_gathered(texels, weights, footage))
-    atlas[is_used] = _filled(*_robust_means(samples, len(positions)), texels)
-    return atlas[tuple(distance_transform_edt(~is_used, return_distances=False, return_indices=True))]
+    return layout.image(_filled(*_robust_means(samples, len(positions)), texels).astype(np.float32))

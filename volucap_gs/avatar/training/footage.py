@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from volucap_gs.avatar.occlusion import small_view, without_pixels
-from volucap_gs.body.armature import Bones
+from volucap_gs.body.armature import Bones, Posture
 from volucap_gs.imaging.correction import Correction
 from volucap_gs.scene.view import View
 from volucap_gs.train.view_cache import ViewCache
@@ -18,10 +18,15 @@ from volucap_gs.train.view_cache import ViewCache
 class PosedFrame:
     take: int  # its place among the takes
     number: int
-    skeleton: Bones  # as it was found
+    skeleton: Posture  # as it was found
     bones: Bones  # as training has refined it
+    expression: NDArray | None = None  # likewise
     small: list[View] = field(default_factory=list)
     hidden: list[NDArray] = field(default_factory=list)  # by objects, in each small view
+
+    @property
+    def posture(self) -> Posture:
+        return Posture(self.bones, self.expression)
 
     def known_small_views(self) -> Iterator[View]:
         return map(without_pixels, self.small, self.hidden)
@@ -36,12 +41,12 @@ class Footage(ViewCache):
         self.frames: list[PosedFrame] = []
         self.corrections: dict[int, dict[str, Correction]] = {}  # by take, then camera
 
-    def add_frame(self, take: int, number: int, bones: Bones, views: Sequence[View]) -> None:
+    def add_frame(self, take: int, number: int, posture: Posture, views: Sequence[View]) -> None:
         if seeing := [view for view in views if view.subject_pixels and view.matte[view.valid].any()]:
             self.add(len(self.frames), seeing)
             small = list(map(small_view, seeing))
             hidden = [np.zeros_like(view.valid) for view in small]
-            self.frames.append(PosedFrame(take, number, bones, bones, small, hidden))
+            self.frames.append(PosedFrame(take, number, posture, *posture, small, hidden))
 
     def view(self, frame: int, index: int) -> View:
         posed = self.frames[frame]
@@ -51,6 +56,10 @@ class Footage(ViewCache):
 
     def views(self, frame: int) -> list[View]:
         return [self.view(frame, index) for index in range(len(self.frames[frame].small))]
+
+    @property
+    def has_expressions(self) -> bool:
+        return any(frame.expression is not None for frame in self.frames)
 
     @property
     def view_count(self) -> int:
@@ -69,6 +78,9 @@ class Footage(ViewCache):
             for take, own in self.corrections.items()
             for name, each in own.items()
         }
+        state |= {
+            f"expression/{at}": each.expression for at, each in enumerate(self.frames) if each.expression is not None
+        }
         hidden = np.concatenate([each.ravel() for frame in self.frames for each in frame.hidden])
         return state | {"bones": np.array([frame.bones for frame in self.frames]), "hidden": np.packbits(hidden)}
 
@@ -77,7 +89,7 @@ class Footage(ViewCache):
             _, take, name = key.split("/", 2)
             self.corrections.setdefault(int(take), {})[name] = Correction(*state[key])
         hidden = np.unpackbits(state["hidden"]).view(bool)
-        for frame, bones in zip(self.frames, state["bones"], strict=True):
-            frame.bones = bones
+        for at, (frame, bones) in enumerate(zip(self.frames, state["bones"], strict=True)):
+            frame.bones, frame.expression = bones, state.get(f"expression/{at}")
             for index, each in enumerate(frame.hidden):
                 frame.hidden[index], hidden = hidden[: each.size].reshape(each.shape), hidden[each.size :]

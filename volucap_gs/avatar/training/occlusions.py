@@ -18,7 +18,7 @@ _RADIUS = 0.05  # metres round it
 def find_occlusions(avatar: Avatar, footage: Footage, backend: Backend) -> None:
     """Where nearly all views differ from the avatar inside their masks, it is the avatar that is wrong."""
     for frame in footage.frames:
-        frame.hidden = hidden_in(frame.small, avatar.posed(frame.bones), backend)
+        frame.hidden = hidden_in(frame.small, avatar.posed(*frame.posture), backend)
     (seen, differing), flagged = np.zeros((2, len(avatar.nodes.positions)), np.int32), []
     for frame, index, rows, pixels in visible_nodes(avatar.nodes, footage):
         seen[rows] += 1

@@ -6,23 +6,25 @@ from functools import partial
 from itertools import islice
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from volucap_gs.avatar.pose_fit import COARSE, FINE, Iteration, PoseFit
-from volucap_gs.avatar.skinning import Nodes
+from volucap_gs.avatar.pose_fit import COARSE, FINE, Iteration
 from volucap_gs.avatar.training import start
 from volucap_gs.avatar.training.atlas import gather_atlas
 from volucap_gs.avatar.training.clothing import with_loose_clothes
 from volucap_gs.avatar.training.coverage import views_of_nodes
 from volucap_gs.avatar.training.footage import Footage
+from volucap_gs.avatar.training.mixed_footage import MixedFootage
 from volucap_gs.avatar.training.model import AvatarModel, StageOptions
 from volucap_gs.avatar.training.occlusions import find_occlusions
+from volucap_gs.avatar.training.poses import refine_poses
 from volucap_gs.avatar.training.sampler import DetailSampler
+from volucap_gs.avatar.training.start import Start
 from volucap_gs.body.armature import transformed
+from volucap_gs.body.parts import in_part
 from volucap_gs.body.surface import BodySurface
-from volucap_gs.core.parallel import in_parallel
+from volucap_gs.core.choices import Part
 from volucap_gs.render.backend import Backend
 from volucap_gs.scene.view import subject_size
 from volucap_gs.train.callbacks import AtStep, Callbacks, Every
@@ -31,7 +33,8 @@ from volucap_gs.train.from_scratch import TrainOptions, prune
 from volucap_gs.train.loop import fit
 from volucap_gs.train.mcmc import McmcOptions
 from volucap_gs.train.model import LearningRates
-from volucap_gs.train.strategy import DensifySchedule
+from volucap_gs.train.schedule import Schedule
+from volucap_gs.train.strategy import DensifySchedule, NoDensification
 from volucap_gs.train.view_cache import CachedViewSampler
 
 CHECKPOINT_INTERVAL = 500  # steps
@@ -79,6 +82,10 @@ STAGES = (
 )
 
 
+# From enhanced renders, mostly colour is learned.
+_ON_ENHANCED = LearningRates(5e-5, 2e-3, 1e-3, 5e-3, 4e-3, 0, 0.3, 0.3)
+
+
 class AvatarTrainer:
     def __init__(
         self,
@@ -88,20 +95,28 @@ class AvatarTrainer:
         backend: Backend,
         seed: int,
         corrects_cameras: bool = True,
+        part: Part = Part.BODY,
+        learned_start: Callable[[BodySurface], Start] | None = None,
     ) -> None:
-        self._corrects_cameras = corrects_cameras
+        """`learned_start` takes the place of the atlas."""
+        self._corrects_cameras, self._is_learned = corrects_cameras, learned_start is not None
         self.footage, self._options, self._backend, self._seed = footage, options, backend, seed
-        is_outer = start.outer_vertices(surface)
-        vertices, first = start.node_vertices(surface, is_outer), footage.frames[0]
+        is_wanted, first = in_part(surface.vertices, surface.armature, part), footage.frames[0]
+        vertices = start.node_vertices(surface, start.outer_vertices(surface) & is_wanted)
+        is_covered = start.outer_vertices(surface, footage.has_expressions) & is_wanted
         surface = with_loose_clothes(surface, vertices, start.NODE_SPACING, footage)
-        positions, count = surface.vertices[vertices], round(_FIRST_SPLATS * options.splats)
-        arrays = positions, start.smooth_normals(positions, surface.normals[vertices]), surface.weights[vertices]
-        nodes = Nodes(*(torch.tensor(each, dtype=torch.float32, device=backend.device) for each in arrays))
-        splats = start.splats_on(surface, is_outer, gather_atlas(surface, footage), count, self._rng(0))
-        views = footage.views(0)
+        if learned_start:
+            begun = learned_start(surface)
+            begun = begun.within(in_part(begun.splats.means, surface.armature, part), options.splats)
+        else:
+            count, atlas = round(_FIRST_SPLATS * options.splats), gather_atlas(surface, footage)
+            begun = start.start_on(surface, is_covered, atlas, count, self._rng(0), backend.device)
+        begun, self._first_count = begun if footage.has_expressions else begun._replace(face=None), len(begun.splats)
+        views, area = footage.views(0), surface.areas @ is_wanted[surface.triangles[:, 0]]
         size = subject_size(views, transformed(first.bones, surface.armature.joints))
-        sizes = size, options.thinnest(views, size), _WIDEST * (surface.areas.sum() / options.splats) ** 0.5
-        self.model = AvatarModel(splats, surface.armature, nodes, footage.frames, sizes, backend, self._rng(1))
+        sizes = size, options.thinnest(views, size), _WIDEST * (area / options.splats) ** 0.5
+        nodes = start.nodes_at(surface, vertices, backend.device)
+        self.model = AvatarModel(begun, surface.armature, nodes, footage.frames, sizes, backend, self._rng(1))
         self.stage, self.step = 0, 0
 
     def _rng(self, *purpose: int) -> np.random.Generator:
@@ -112,13 +127,8 @@ class AvatarTrainer:
         self.model.set_coverage(views_of_nodes(avatar.nodes, self.footage))
 
     def refine_poses(self, iterations: tuple[Iteration, ...]) -> None:
-        model, footage, rng = self.model, self.footage, self._rng(2, self.stage, self.step)
-        pose_fit = PoseFit(model.avatar(), self._backend)
-        for index, frame in enumerate(footage.frames):
-            chosen = rng.permutation(len(frame.small))[: sum(each.views for each in iterations)]
-            views = [view.without_plate for view in in_parallel(partial(footage.view, index), chosen)]
-            frame.bones = pose_fit.refined(frame.bones, frame.skeleton, views, iterations)
-        model.poses_changed()
+        refine_poses(self.model.avatar(), iterations, self.footage, self._backend, self._rng(2, self.stage, self.step))
+        self.model.poses_changed()
 
     def refine_cameras(self) -> None:
         """On each take's first frame, which has all its cameras."""
@@ -128,7 +138,7 @@ class AvatarTrainer:
                 known, footage.corrections[take] = footage.corrections.get(take, {}), {}
                 refiner = CameraRefiner(footage.views(index))
                 refiner.corrections = known
-                refiner.step(avatar.posed(footage.frames[index].bones), self._backend)
+                refiner.step(avatar.posed(*footage.frames[index].posture), self._backend)
                 footage.corrections[take] = refiner.corrections
 
     def train_stage(self, callbacks: Callbacks, save: Callable[[], None]) -> None:
@@ -154,7 +164,7 @@ class AvatarTrainer:
             *(AtStep(round(at * steps), self.refine_cameras) for at in stage.camera_rounds if self._corrects_cameras),
         ]
         count, generator = self._options.splats, backend.generator(int(self._rng(3, self.step).integers(2**62)))
-        first_count = count if self.stage else round(_FIRST_SPLATS * count)
+        first_count = count if self.stage else self._first_count
         densify = DensifySchedule(first_count, count, steps, False, 0.7 * stage.densify_until, stage.densify_until)
         order = islice(footage.order(_BATCH, self._rng(4, self.stage)), self.step * _BATCH, None)
         options = replace(self._options, steps=steps, mcmc=_REGULARISERS)
@@ -166,6 +176,19 @@ class AvatarTrainer:
             fit(model, sampler, schedule, strategy, backend, self._rng(5), [*rounds, Every(1, after_step), *callbacks])
         prune(model, lambda means: np.ones(len(means), bool))
         self.stage, self.step = self.stage + 1, 0
+
+    def train_on_enhanced(self, enhanced: Footage, steps: int, callbacks: Callbacks) -> None:
+        """After the stages, and together with the real pictures, which keep the face the performer's."""
+        model, backend, both = self.model, self._backend, MixedFootage(self.footage, enhanced)
+        model.use(model.options._replace(rates=_ON_ENHANCED))
+        model.frames = [*self.footage.frames, *enhanced.frames]
+        model.set_coverage(None)
+        schedule = Schedule(steps, 0, 0.0, batch=_BATCH)
+        with (
+            CachedViewSampler(both, both.order(_BATCH, self._rng(6)), schedule, backend) as sampler,
+            threadpool_limits(1),
+        ):
+            fit(model, sampler, schedule, NoDensification(), backend, self._rng(7), callbacks)
 
     def state(self) -> dict[str, NDArray]:
         return self.model.state() | self.footage.state() | {"position": np.array([self.stage, self.step])}

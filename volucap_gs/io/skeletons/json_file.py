@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from volucap_gs.core.choices import Axes
 from volucap_gs.core.errors import UserError
 from volucap_gs.geometry.transforms import Similarity
+from volucap_gs.scene.expression import EXPRESSION_NAMES, HIGHEST, LOWEST
 from volucap_gs.scene.humanoid import JOINTS, NAMES
 from volucap_gs.scene.pose import Motion, Pose, moved_motion
 from volucap_gs.scene.sequence import SequenceFacts
@@ -36,13 +37,14 @@ def file_from_stage(facts: SequenceFacts, axes: Axes) -> Similarity:
     return Similarity(1 / transform.scale) @ transform
 
 
-def _by_name(values: NDArray, digits: int) -> dict[str, Any]:
-    return dict(zip(NAMES, (values.astype(float).round(digits) + 0.0).tolist(), strict=True))
+def _by_name(values: NDArray, digits: int, names: Sequence[str] = NAMES) -> dict[str, Any]:
+    return dict(zip(names, (values.astype(float).round(digits) + 0.0).tolist(), strict=True))
 
 
 def _described(pose: Pose) -> dict[str, Any]:
     arrays = {"joints": (pose.positions, 5), "rotations": (pose.quats_wxyz, 6), "confidence": (pose.confidence, 2)}
-    return {"id": pose.id} | {key: _by_name(*each) for key, each in arrays.items()}
+    face = {} if pose.expression is None else {"expression": _by_name(pose.expression, 3, EXPRESSION_NAMES)}
+    return {"id": pose.id} | {key: _by_name(*each) for key, each in arrays.items()} | face
 
 
 def skeleton_json(motion: Motion, facts: SequenceFacts, axes: Axes, images: Mapping[int, str]) -> str:
@@ -88,6 +90,14 @@ def _array(by_name: Mapping[str, Any], *shape: int) -> NDArray:
     return values
 
 
+def _expression(by_name: Mapping[str, Any] | None) -> NDArray | None:
+    """What is not named is 0, and what we do not know is left out: other programs write all of ARKit's 52."""
+    if by_name is None:
+        return None
+    values = {name.lower(): value for name, value in by_name.items()}
+    return np.asarray_chkfinite([float(values.get(name.lower(), 0)) for name in EXPRESSION_NAMES]).clip(LOWEST, HIGHEST)
+
+
 def _poses(described: Sequence[Any], rests: Mapping[int, NDArray]) -> list[Pose]:
     return [
         Pose(
@@ -96,6 +106,7 @@ def _poses(described: Sequence[Any], rests: Mapping[int, NDArray]) -> list[Pose]
             _array(each["joints"], 3)[0],
             _array(each["rotations"], 4),
             _array(each["confidence"]),
+            _expression(each.get("expression")),
         )
         for each in described
     ]

@@ -14,9 +14,9 @@ from volucap_gs.avatar.likeness import has_same_look, has_same_proportions
 from volucap_gs.avatar.model import Avatar
 from volucap_gs.avatar.pose_fit import PoseFit
 from volucap_gs.avatar.sequence import AnimatedAvatar
-from volucap_gs.body.armature import Bones
+from volucap_gs.body.armature import Posture
 from volucap_gs.config.arguments import MotionArguments, TakeArguments
-from volucap_gs.core.choices import MaskSource
+from volucap_gs.core.choices import MaskSource, Part
 from volucap_gs.core.errors import UserError
 from volucap_gs.core.parsing import select_frames
 from volucap_gs.dataset.frames import prefetch
@@ -53,12 +53,12 @@ def _from_file(avatar: Avatar, path: Path, arguments: TakeArguments, own: Motion
     facts = clip.facts.starting_later(min(poses) - min(clip.poses))
     if arguments.fps and (rate := sampling_rate(arguments.fps, facts.fps)) != facts.fps:
         poses, facts = _resampled(poses, facts.fps / rate), replace(facts, fps=rate, start_timecode=None)
-    return AnimatedAvatar(avatar, poses, lambda frame: avatar.armature.bones(poses[frame]), facts)
+    return AnimatedAvatar(avatar, poses, lambda frame: avatar.armature.posture(poses[frame]), facts)
 
 
 def _refined(
-    avatar: Avatar, poses: dict[int, Bones], views: PerformerViews, backend: Backend, listener: Listener
-) -> Callable[[int], Bones] | None:
+    avatar: Avatar, poses: dict[int, Posture], views: PerformerViews, backend: Backend, listener: Listener
+) -> Callable[[int], Posture] | None:
     """None if the first frame shows another outfit, whose pattern would mislead the fit.
 
     The others are fitted when a frame is first read, so that an export can refuse its --out before that.
@@ -70,28 +70,30 @@ def _refined(
     def load(frame: int) -> list[View]:
         return sorted(views.load(frame, names), key=lambda view: names.index(view.camera.name))
 
-    def fitted(frame: int, loaded: list[View]) -> Bones:
+    def fitted(frame: int, loaded: list[View]) -> Posture:
         listener(Progressed(f"fitting the avatar to frame {frame}", list(poses).index(frame) / len(poses)))
         with threadpool_limits(1):
             return pose_fit.from_skeleton(poses[frame], loaded)
 
     @cache
-    def every_frame() -> dict[int, Bones]:
-        return {first: bones} | {frame: fitted(frame, loaded()) for frame, loaded in prefetch(others, load)}
+    def every_frame() -> dict[int, Posture]:
+        return {first: posture} | {frame: fitted(frame, loaded()) for frame, loaded in prefetch(others, load)}
 
-    bones = fitted(first, first_views := load(first))
-    return (lambda frame: every_frame()[frame]) if has_same_look(avatar.posed(bones), first_views, backend) else None
+    posture = fitted(first, first_views := load(first))
+    return (lambda frame: every_frame()[frame]) if has_same_look(avatar.posed(*posture), first_views, backend) else None
 
 
-def _views_to_fit(source: TakeSource, motion: Motion, id: int, models: Path | None, log: RunLog) -> PerformerViews:
+def _views_to_fit(
+    source: TakeSource, motion: Motion, id: int, part: Part, models: Path | None, log: RunLog
+) -> PerformerViews:
     settings, warnings = source.settings.model_copy(update={"res": min(source.settings.res, _LONG_SIDE)}), list[str]()
     masks = find_occlusion_masks(source.dataset.take, None, warnings)
     log.warn(*warnings)
-    return PerformerViews(replace(source, settings=settings), motion, id, models, log, masks)
+    return PerformerViews(replace(source, settings=settings), motion, id, models, log, masks, part)
 
 
 def _from_take(
-    avatar: Avatar, name: str, arguments: TakeArguments, own: MotionArguments, listener: Listener
+    avatar: Avatar, part: Part, name: str, arguments: TakeArguments, own: MotionArguments, listener: Listener
 ) -> AnimatedAvatar:
     if own.joint_map or own.animation:
         raise UserError("--joint-map and --animation are for a BVH or a glTF: leave them out for a take.")
@@ -100,10 +102,10 @@ def _from_take(
     take, armature = source.dataset.take, avatar.armature
     frames, finding = select_frames(arguments.frames, take.frames), part_of(listener, 0, _POSES_FOUND)
     found, motion = find_performer(source, frames, own.performer, own.models, finding)
-    poses = {frame: armature.bones(pose) for frame, pose in retargeted(found, armature.rest).items()}
+    poses = {frame: armature.posture(pose) for frame, pose in retargeted(found, armature.rest).items()}
     first, refined = next(iter(found.values())), None
     if own.refine and source.settings.masks is not MaskSource.NONE and has_same_proportions(first.rest, armature.rest):
-        views = _views_to_fit(source, motion, first.id, own.models, RunLog(listener))
+        views = _views_to_fit(source, motion, first.id, part, own.models, RunLog(listener))
         refined = _refined(avatar, poses, views, open_backend(arguments.device), part_of(listener, _POSES_FOUND, 1))
     how = "fitted to its images, which show this performer and outfit" if refined else "from its skeleton"
     listener(Planned({"Motion": f"{take.name}'s, {how}"}))
@@ -118,7 +120,9 @@ def animate_avatar(
         sequence = _from_file(avatar, file, arguments, own)
         sequence.paths = [path, file]
     else:
-        sequence = _from_take(avatar, motion, arguments, own, listener)
+        sequence = _from_take(avatar, header.part, motion, arguments, own, listener)
         sequence.paths = [path]
+    if not own.expression:  # only now, so that the poses are fitted with it
+        sequence.avatar = replace(avatar, face=None)
     sequence.facts = replace(sequence.facts, name=header.name)
     return sequence

@@ -3,13 +3,15 @@
 import json
 from pathlib import Path
 
+from numpy.typing import NDArray
+
 from volucap_gs.avatar.training.trainer import STAGES, AvatarTrainer
 from volucap_gs.core.checksums import checksum
 from volucap_gs.core.publish import atomic_write
 from volucap_gs.io.array_file import read_arrays, write_arrays
 from volucap_gs.pipeline.avatars.evaluation import Scores
 
-_VERSION = 1
+_VERSION = 2
 
 
 class Checkpoint:
@@ -21,17 +23,16 @@ class Checkpoint:
         self._paths = [folder / f"{key}-{stage.name}.safetensors" for stage in STAGES]
         self.scores: dict[str, Scores] = {}  # by finished stage
 
-    def resume(self, trainer: AvatarTrainer, stages: int) -> bool:
-        """From the latest of these stages whose file is whole."""
+    def latest(self, stages: int) -> dict[str, NDArray] | None:
+        """The trainer's state, from the latest of these stages whose file is whole."""
         for path in reversed(self._paths[:stages]):
             try:
                 arrays, notes = read_arrays(path)
                 self.scores = {name: Scores(*each) for name, each in json.loads(notes["scores"]).items()}
             except (OSError, KeyError, ValueError):
                 continue
-            trainer.restore(arrays)
-            return True
-        return False
+            return arrays
+        return None
 
     def save(self, trainer: AvatarTrainer, stage: int) -> None:
         with atomic_write(path := self._paths[stage], path.parent) as temp:

@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 from volucap_gs.avatar.model import Avatar
 from volucap_gs.avatar.pose_fit import PoseFit
 from volucap_gs.avatar.training.footage import Footage
-from volucap_gs.body.armature import Bones
+from volucap_gs.body.armature import Posture
 from volucap_gs.core.sampling import sample_evenly
 from volucap_gs.metrics.scoring import mean_psnr
 from volucap_gs.pipeline.avatars.takes import AvatarTake
@@ -25,7 +25,7 @@ class HeldOutViews(NamedTuple):
     take: str
     frame: int
     is_new_pose: bool
-    bones: Bones
+    posture: Posture
     views: list[View]
 
 
@@ -43,22 +43,22 @@ def held_out_views(
     for frame in sample_evenly(footage.frames, _TRAINED_POSES):
         take = takes[frame.take]
         if (names := take.plan.held_out_cameras) and (views := take.views.load(frame.number, names)):
-            yield HeldOutViews(take.name, frame.number, False, frame.bones, views)
+            yield HeldOutViews(take.name, frame.number, False, frame.posture, views)
     pose_fit = PoseFit(avatar, backend)
     for take, number in ((each, number) for each in takes for number in each.plan.held_out_frames):
-        plan, skeleton = take.plan, take.bones(number, avatar.armature)
+        plan, skeleton = take.plan, take.posture(number, avatar.armature)
         views = take.views.load(number, [*plan.cameras, *plan.held_out_cameras])
         fitted_to = [view for view in views if view.camera.name in plan.cameras]
         with threadpool_limits(1):
-            bones = pose_fit.from_skeleton(skeleton, fitted_to)
+            posture = pose_fit.from_skeleton(skeleton, fitted_to)
         if scored := [view for view in views if view not in fitted_to] or sample_evenly(views, _VIEWS_PER_POSE):
-            yield HeldOutViews(take.name, number, True, bones, scored)
+            yield HeldOutViews(take.name, number, True, posture, scored)
 
 
 def scores_of(avatar: Avatar, done: Sequence[HeldOutViews], backend: Backend) -> Scores:
     def mean(is_new_pose: bool) -> float | None:
         chosen = [each for each in done if each.is_new_pose == is_new_pose]
-        values = [mean_psnr(avatar.posed(each.bones), each.views, backend) for each in chosen]
+        values = [mean_psnr(avatar.posed(*each.posture), each.views, backend) for each in chosen]
         return round(fmean(values), 2) if values else None
 
     return Scores(mean(False), mean(True))

@@ -47,7 +47,7 @@ def _with_unseen_marked(standing: Splats, avatar: Avatar, coverage: Coverage) ->
 
 def _pair(avatar: Avatar, held_out: HeldOutViews, backend: Backend) -> Pair:
     view = max(held_out.views, key=lambda each: each.subject_pixels)
-    render = images.on_background(Renderer(avatar.posed(held_out.bones).to_splats(), backend).rgba(view.camera))
+    render = images.on_background(Renderer(avatar.posed(*held_out.posture).to_splats(), backend).rgba(view.camera))
     shown = (images.upright(images.limit_size(each, _LONG_SIDE), view.camera) for each in (view.colour, render))
     kind = "a held-out pose" if held_out.is_new_pose else "a held-out camera"
     return Pair(f"{held_out.take}, frame {held_out.frame}, {view.camera.name}: {kind}", *map(images.embed, shown))

@@ -65,4 +65,6 @@ def _most_varied(frames: list[int], poses: Sequence[Pose], count: int) -> list[i
         return frames
     quats = np.concatenate([pose.quats_wxyz[~IS_FINGER] for pose in poses])
     entries = Rotation.from_quat(quats, scalar_first=True).as_matrix().reshape(len(poses), -1)
+    if all(pose.expression is not None for pose in poses):
+        entries = np.column_stack([entries, [pose.expression for pose in poses]])
     return [frames[row] for row in farthest_points(torch.from_numpy(entries), count).tolist()]

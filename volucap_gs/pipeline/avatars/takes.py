@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from volucap_gs.avatar.likeness import has_same_proportions
 from volucap_gs.avatar.training.footage import Footage
-from volucap_gs.body.armature import Armature, Bones
+from volucap_gs.body.armature import Armature, Posture
 from volucap_gs.config.arguments import AvatarArguments, TakeArguments
 from volucap_gs.core.checksums import file_checksum
 from volucap_gs.core.choices import MaskSource
@@ -49,8 +49,8 @@ class AvatarTake:
     def rest(self) -> NDArray:
         return next(iter(self.poses.values())).rest
 
-    def bones(self, frame: int, armature: Armature) -> Bones:
-        return armature.bones(retargeted({frame: self.poses[frame]}, armature.rest)[frame])
+    def posture(self, frame: int, armature: Armature) -> Posture:
+        return armature.posture(retargeted({frame: self.poses[frame]}, armature.rest)[frame])
 
     def fingerprint(self) -> list:
         """Every frame counts, since the body is fitted to them all."""
@@ -62,6 +62,7 @@ class AvatarTake:
             inputs,
             vars(plan),
             views.performer,
+            views.part,
             views.source.settings.over_plate,
             list(map(file_checksum, sorted(given))),
         ]
@@ -98,13 +99,14 @@ def check_takes(names: Sequence[str], arguments: TakeArguments, own: AvatarArgum
 
 
 def find_poses(
-    takes: Sequence[CheckedTake], holds_out: bool, models: Path | None, log: RunLog, listener: Listener
+    takes: Sequence[CheckedTake], holds_out: bool, own: AvatarArguments, log: RunLog, listener: Listener
 ) -> list[AvatarTake]:
     found = list[AvatarTake]()
     for index, take in enumerate(takes):
-        own = part_of(listener, index / len(takes), (index + 1) / len(takes))
-        poses, motion = find_performer(take.source, take.frames, take.performer, models, own)
-        views = PerformerViews(take.source, motion, next(iter(poses.values())).id, models, log, take.occlusion_masks)
+        finding = part_of(listener, index / len(takes), (index + 1) / len(takes))
+        poses, motion = find_performer(take.source, take.frames, take.performer, own.models, finding)
+        id = next(iter(poses.values())).id
+        views = PerformerViews(take.source, motion, id, own.models, log, take.occlusion_masks, own.part)
         frames = plan_frames(poses, max(1, MAX_POSES // len(takes)), holds_out)
         found.append(AvatarTake(views, poses, TakePlan(*frames, *take.cameras)))
         if not has_same_proportions(found[0].rest, found[-1].rest):
@@ -120,7 +122,7 @@ def load_footage(takes: Sequence[AvatarTake], armature: Armature, folder: Path, 
         take = takes[index]
         listener(Progressed(f"reading {take.name}, frame {frame}", done / len(wanted)))
         views = take.views.load(frame, take.plan.cameras_in(frame), over_plate=True)
-        footage.add_frame(index, frame, take.bones(frame, armature), views)
+        footage.add_frame(index, frame, take.posture(frame, armature), views)
     if not footage.frames:
         raise UserError(
             "No chosen camera shows the performer: check the masks, any occlusion masks, --only-cameras and --frames."

@@ -1,4 +1,4 @@
-"""Loads one performer's views. Pixels that other performers or the given occlusion masks cover are unknown."""
+"""Loads one performer's views. Pixels of other performers, unwanted parts or occlusion masks are unknown."""
 
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
@@ -12,7 +12,9 @@ from volucap_gs.avatar.occlusion import hidden_by_others, small_view, without_pi
 from volucap_gs.avatar.training.start import NODE_SPACING, node_vertices
 from volucap_gs.avatar.visibility import SurfacePoints
 from volucap_gs.body.armature import Armature
+from volucap_gs.body.parts import in_part
 from volucap_gs.body.surface import load_surface
+from volucap_gs.core.choices import Part
 from volucap_gs.core.errors import FrameError
 from volucap_gs.core.notices import Note
 from volucap_gs.core.parallel import in_parallel
@@ -29,7 +31,7 @@ from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.pose import Motion, Pose
 from volucap_gs.scene.view import View
 
-_CLOTHES_REACH = 0.35  # metres from the body
+_REACH = {Part.BODY: 0.35, Part.HEAD: 0.12}  # of clothes and hair, in metres from the body
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +42,7 @@ class PerformerViews:
     models: Path | None
     log: RunLog
     occlusion_masks: OcclusionMasks = field(default_factory=dict)
+    part: Part = Part.BODY
     _bodies: dict[int, tuple[Armature, SurfacePoints, NDArray]] = field(default_factory=dict)  # by id
     _warnings: dict[str, str] = field(default_factory=dict)
 
@@ -51,6 +54,16 @@ class PerformerViews:
             self._bodies[pose.id] = surface.armature, points, surface.weights[rows]
         armature, points, weights = self._bodies[pose.id]
         return points.posed(weights, armature.bones(pose))
+
+    def _split(self, number: int) -> tuple[SurfacePoints, list[SurfacePoints]]:
+        """The part that is wanted, and everything else of every body."""
+        others = {pose.id: self._body(pose) for pose in self.motion[number]}
+        whole, (armature, points, _) = others.pop(self.performer), self._bodies[self.performer]
+        is_wanted = in_part(points.positions, armature, self.part)
+        own, rest = (
+            SurfacePoints(whole.positions[each], whole.normals[each], whole.spacing) for each in (is_wanted, ~is_wanted)
+        )
+        return own, [each for each in (*others.values(), rest) if len(each.positions)]
 
     def _warn(self, number: int, texts: Iterable[str]) -> None:
         """Each once, since a fault mostly lasts."""
@@ -89,10 +102,9 @@ class PerformerViews:
         loaded = loader.read(number, cameras, mattes)
         blank = blank_images(dataset.without({each.name for each in rig} - loaded.views.keys()), number, loaded.views)
         self._warn(number, [*loaded.faults, *blank.values()])
-        others = {pose.id: self._body(pose) for pose in self.motion[number]}
-        own = others.pop(self.performer)
+        own, others = self._split(number)
         views = {
-            name: cropped_round(view, own.positions, _CLOTHES_REACH)
+            name: cropped_round(view, own.positions, _REACH[self.part])
             for name, view in loaded.views.items()
             if view.subject_pixels and name not in blank
         }
@@ -100,7 +112,7 @@ class PerformerViews:
             views = loader.finish(loaded._replace(views=views)).views
 
         def alone(view: View) -> View:
-            view = without_pixels(view, hidden_by_others(small_view(view), own, list(others.values())))
+            view = without_pixels(view, hidden_by_others(small_view(view), own, others))
             return replace(view, matte=view.matte * view.valid)
 
         seeing = [view for view in views.values() if view.subject_pixels]

@@ -1,0 +1,1 @@
+"""What is learned from earlier performers: a prior for their splats, and an enhancer for renders."""

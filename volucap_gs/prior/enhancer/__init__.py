@@ -1,0 +1,1 @@
+"""A one-step network that cleans the renders of an avatar that had few pictures."""

@@ -1,0 +1,1 @@
+"""People to train a prior on, for a studio that has no archive."""
