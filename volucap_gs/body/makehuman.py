@@ -19,7 +19,7 @@ ARCHIVE = Download(
     "bad70bdc2be0dfa9880d60129c3a1339678f08f493184f637dc2825c3e27b8d2",
 )
 _METRES_PER_UNIT = 0.1
-_EYE_UVS, _EYE_UV_RADIUS = {"l": (0.33, 0.17), "r": (0.43, 0.17)}, 0.04  # in a gap between the legs
+_EYE_UVS, _EYE_UV_RADIUS = {"l": (0.34, 0.25), "r": (0.42, 0.25)}, 0.035  # in a gap between the legs
 _SEXES, _ANCESTRIES = ("female", "male"), ("african", "asian", "caucasian")
 # Each with its standard deviation.
 _DETAILS = {

@@ -32,12 +32,12 @@ _OUTPUTS = {
     "height": (1, 0.02),  # along the normal, and smooth
     "shift": (3, 0.01),  # smooth too
     "relief": (1, 0.004),
-    "scale": (3, 0.5),
+    "scale": (3, 2.0),
     "rotation": (3, 0.1),
     "opacity": (1, 0.5),
 }
 _FIRST_CHOICE, _OPACITY_LOGIT = [2.0] + [0.0] * (CANDIDATES - 1), 3.0
-_MAX_LOG_SCALE = 1.0  # beside that of a texel
+_MAX_LOG_SCALE = 1.0  # above a texel's. A smaller splat would leave holes, which only a closer camera shows
 _MAX_PICTURES = 32
 _POSED_JOINTS = np.flatnonzero(~IS_FINGER)[1:]
 _CONDITIONS = 6 * len(_POSED_JOINTS) + len(EXPRESSION_NAMES)
@@ -123,9 +123,9 @@ def predict(weights: Weights, body: TexelBody, maps: Maps, conditions: NDArray) 
     smooth = grid.smoothed(torch.cat([height, shift], 1))
     return SplatTensors(
         body.positions + smooth[:, 1:] + (smooth[:, :1] + relief) * body.normals,
-        body.log_scales + _MAX_LOG_SCALE * (scale / _MAX_LOG_SCALE).tanh(),
+        body.log_scales + _MAX_LOG_SCALE * (scale - 1.5).sigmoid(),
         torch.stack(turned, 1),
-        _OPACITY_LOGIT * (1 + opacity[:, 0].tanh()),
+        _OPACITY_LOGIT + 2 * opacity[:, 0].tanh(),
         (colours[:, None] - 0.5) / sh.DC,
         colours.new_zeros(len(colours), 0, 3),
     )

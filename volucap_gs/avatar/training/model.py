@@ -149,7 +149,7 @@ class AvatarModel(StaticModel):
         self._skinning.step({"weights": gain * _WEIGHT_RATE})
         self._network.step({name: gain * rate * self.options.has_corrections for name, rate in _NETWORK_RATES.items()})
         if self._face:
-            self._face.step(gain)
+            self._face.step(gain * self.options.has_corrections)
         with torch.no_grad():
             self.parameters["sh_dc"].clamp_(min=_DARKEST)  # a rasterizer gives a negative colour no gradient
 

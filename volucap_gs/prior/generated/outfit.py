@@ -29,6 +29,15 @@ class Regions(NamedTuple):
     hair: NDArray
 
 
+def _to_convex_hull(points: NDArray, axis: int, margin: float) -> NDArray:
+    """Offsets away from the part's middle, which runs along this axis."""
+    planes, inner = ConvexHull(points).equations, np.tile(points.mean(0), (len(points), 1))
+    inner[:, axis] += 0.7 * (points[:, axis] - inner[:, axis])
+    outward = normalized(points - inner)
+    gaps = -(points @ planes[:, :3].T + planes[:, 3]).clip(max=-1e-6) / (outward @ planes[:, :3].T).clip(1e-9)
+    return outward * (gaps.min(1, keepdims=True).clip(0, 0.05) + margin)
+
+
 class Outfit:
     def __init__(self, body: BodySurface, landmarks: dict[str, NDArray], rng: Generator, models: Path | None) -> None:
         """`landmarks` are the joints and the markers of `BodyModel`, in the A-pose."""
@@ -55,18 +64,24 @@ class Outfit:
         trousers = above(self._waist - y) * above(y - self._hem) * ~is_arm
         return Regions(trousers, top, above(self._shoe_top - y), above(y - hairline, 0.004) * ~is_arm * (1 - top))
 
-    def _shoes(self, vertices: NDArray, cover: NDArray) -> NDArray:
-        """Each foot is moved out to its convex hull, which closes the toes."""
-        shod = vertices.copy()
-        for side in -1, 1:
-            rows = (side * vertices[:, 0] > 0) & (cover > 0.5) & (vertices[:, 1] < self._at["left_ankle"][1])
-            foot = vertices[rows]
-            planes, inner = ConvexHull(foot).equations, np.tile(foot.mean(0), (len(foot), 1))
-            inner[:, 2] += 0.5 * (foot[:, 2] - inner[:, 2])
-            outward = normalized(foot - inner)
-            reach = -(inner @ planes[:, :3].T + planes[:, 3]) / (outward @ planes[:, :3].T).clip(1e-6)
-            shod[rows] = inner + outward * (reach.min(1, keepdims=True).clip(0, 0.15) + self._rng.uniform(0.003, 0.012))
-        return shod
+    def _shoes(self, cover: NDArray) -> NDArray:
+        """Offsets that close the toes."""
+        points, sole = self._body.vertices, self._rng.uniform(0.003, 0.012)
+        is_low, offsets = (cover > 0.5) & (points[:, 1] < self._at["left_ankle"][1]), np.zeros_like(points)
+        for rows in is_low & (points[:, 0] < 0), is_low & (points[:, 0] > 0):
+            offsets[rows] = _to_convex_hull(points[rows], 2, sole)
+        return offsets
+
+    def _drape(self, regions: Regions) -> NDArray:
+        """Offsets by which cloth spans the hollows of the trunk and of each leg."""
+        (x, y, _), at, points = self._body.vertices.T, self._at, self._body.vertices
+        crotch, offsets = at["left_hip"][1] - 0.12, np.zeros_like(points)
+        is_trunk = (self._body.weights @ _IS_ARM < 0.2) & (y > crotch + 0.04) & (y < at["left_shoulder"][1] - 0.04)
+        is_leg = (y < crotch) & (y > at["left_ankle"][1] + 0.02)
+        for_top, for_trousers = self._rng.uniform(0.2, 1.3, 2).clip(max=1)
+        for rows in is_trunk, is_leg & (x < 0), is_leg & (x > 0):
+            offsets[rows] = _to_convex_hull(points[rows], 1, 0)
+        return offsets * (for_top * regions.top + for_trousers * regions.trousers)[:, None]
 
     def vertices(self) -> NDArray:
         """Of the body, dressed."""
@@ -78,8 +93,8 @@ class Outfit:
         bun = (rng.random() < 0.3) * 0.05 * np.exp(-np.square((points - at["head"] - (0, 0.08, -0.1)) / 0.05).sum(1))
         hair = regions.hair * (log_uniform(0.004, 0.035, rng) * np.exp(0.15 * noise(points, 0.05, rng)) + bun)
         nearest = KDTree(points).query(points, 16)[1]
-        offsets = ((clothes * folds + hair)[:, None] * body.normals)[nearest].mean(1)
-        return self._shoes(points, regions.shoes) + offsets
+        offsets = ((clothes * folds + hair)[:, None] * body.normals + self._drape(regions))[nearest].mean(1)
+        return points + offsets + self._shoes(regions.shoes)
 
     def texture(self, layout: TexelLayout) -> NDArray:
         """[side, side, 3], in linear light."""

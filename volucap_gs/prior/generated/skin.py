@@ -29,7 +29,7 @@ def painted_skin(layout: TexelLayout, hair: NDArray, rng: Generator, models: Pat
     is_face, from_eye, white = z > -0.015, x - eye[0], decode_srgb(np.full(3, 0.88, "f4"))
     eyeballs, lips = layout.at(is_eyeball[:, None])[:, 0], skin * rng.uniform((0.6, 0.3, 0.35), (0.85, 0.5, 0.55))
     v, u = np.argwhere(layout.is_used).T / len(layout.is_used)
-    behind_lips = oval(x, y + _MOUTH, 0.025, 0.018) * above(0.025 - 25 * x**2 - z, 0.004) * (z > -0.06)
+    behind_lips = oval(x, y + _MOUTH, 0.025, 0.013) * above(0.025 - 25 * x**2 - z, 0.004) * (z > -0.06)
     in_mouth = np.maximum(behind_lips, (u > _MOUTH_ISLAND[0]) & (v < _MOUTH_ISLAND[1]))
     brows = oval(from_eye - 0.003, y - 0.02 + 10 * from_eye**2, 0.023, rng.uniform(0.0025, 0.005))
     colours = skin * np.exp(0.04 * noise(points, 0.003, rng) + 0.03 * noise(points, 0.012, rng))[:, None]
