@@ -1,39 +1,15 @@
 import json
-import time
 
 import cv2
 import numpy as np
 import pytest
 
 import volucap_gs
-from tests.support.judge import judge_module, judged, volucap
+from tests.support.judge import animated, built, judge_module, on_rec008
 from tests.support.occluders import boxed_copy
 from volucap_gs.io.splats.ply_sequence import ply_files
 
 pytestmark = pytest.mark.acceptance
-
-
-def built(take, out, runs, *flags):
-    """One that is kept from an earlier run is used as it is."""
-    if not out.exists():
-        started = time.monotonic()
-        volucap("avatar", "build", take, "--out", out, "--out-root", runs, "--device", "cpu", *flags)
-        print(f"\n{out.name}: {time.monotonic() - started:.0f} s, {out.stat().st_size / 1e6:.1f} MB")
-    return out
-
-
-def animated(avatar, take, runs, *flags):
-    """Through a `.vgs`, as a client gets it."""
-    out = avatar.with_name(avatar.stem + "_unrefined" * ("--no-refine" in flags))
-    vgs = out.with_suffix(".vgs")
-    volucap("avatar", "animate", avatar, "--motion", take, "--out", vgs, "--out-root", runs, "--overwrite", *flags)
-    volucap("export", vgs, "--format", "ply", "--axes", "calibration", "--out", out / "ply", "--overwrite")
-    return out
-
-
-def on_rec008(reference, avatar, runs, *flags):
-    takes = reference / "takes"
-    return judged(reference, animated(avatar, takes / "REC008", runs, *flags), takes / "REC008.truth")
 
 
 @pytest.fixture(scope="module")

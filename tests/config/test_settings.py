@@ -41,7 +41,7 @@ def test_flags_win_over_the_profile():
 
 
 def test_every_profile_loads_and_has_a_folder_of_its_own():
-    assert sorted(built_in_profiles()) == ["preview", "production", "thesis", "wardrobe"]
+    assert sorted(built_in_profiles()) == ["elite", "preview", "production", "thesis", "wardrobe"]
     assert len({resolve_settings(name, {})[0].folder_name("splats") for name in [None, *built_in_profiles()]}) == 5
     assert Settings(seed=2).folder_name("splats") == "splats_4k_mcmc_3000k_seed-2"
 

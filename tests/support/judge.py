@@ -4,6 +4,7 @@ import json
 import runpy
 import subprocess
 import sys
+import time
 from types import SimpleNamespace
 
 
@@ -28,3 +29,26 @@ def take_and_judge(reference, take, out, *flags, frames=None, truth=None):
 
 def judge_module(reference):
     return SimpleNamespace(**runpy.run_path(str(reference / "judge" / "score.py")))
+
+
+def built(take, out, runs, *flags):
+    """One that is kept from an earlier run is used as it is."""
+    if not out.exists():
+        started = time.monotonic()
+        volucap("avatar", "build", take, "--out", out, "--out-root", runs, "--device", "cpu", *flags)
+        print(f"\n{out.name}: {time.monotonic() - started:.0f} s, {out.stat().st_size / 1e6:.1f} MB")
+    return out
+
+
+def animated(avatar, take, runs, *flags):
+    """Through a `.vgs`, as a client gets it."""
+    out = avatar.with_name(avatar.stem + "_unrefined" * ("--no-refine" in flags))
+    vgs = out.with_suffix(".vgs")
+    volucap("avatar", "animate", avatar, "--motion", take, "--out", vgs, "--out-root", runs, "--overwrite", *flags)
+    volucap("export", vgs, "--format", "ply", "--axes", "calibration", "--out", out / "ply", "--overwrite")
+    return out
+
+
+def on_rec008(reference, avatar, runs, *flags):
+    takes = reference / "takes"
+    return judged(reference, animated(avatar, takes / "REC008", runs, *flags), takes / "REC008.truth")

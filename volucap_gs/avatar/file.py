@@ -19,7 +19,7 @@ from volucap_gs.avatar.pose_space import PoseSpace
 from volucap_gs.avatar.skinning import OUTPUT_COUNT, Corrections, Nodes
 from volucap_gs.avatar.training.footage import PosedFrame
 from volucap_gs.body.armature import Armature
-from volucap_gs.core.choices import Part
+from volucap_gs.core.choices import Part, PriorUse
 from volucap_gs.core.errors import UserError, require_known_version
 from volucap_gs.core.listing import natural_order
 from volucap_gs.io.array_file import read_arrays, write_arrays
@@ -69,6 +69,11 @@ class TrainedOn(BaseModel):
         return cls(take=take, frames=[frame.number for frame in frames], cameras=cameras)
 
 
+class PriorRecord(BaseModel):
+    name: str
+    use: PriorUse
+
+
 class Header(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
@@ -80,6 +85,7 @@ class Header(BaseModel):
     trained_on: list[TrainedOn]
     part: Part = Part.BODY
     has_face: bool = False
+    prior: PriorRecord | None = None
 
     @property
     def layout(self) -> dict[str, tuple]:
@@ -87,13 +93,21 @@ class Header(BaseModel):
         return {name: each for name, each in _LAYOUT.items() if not name.startswith(absent)}
 
 
-def write_avatar(path: Path, avatar: Avatar, name: str, trained_on: list[TrainedOn], part: Part = Part.BODY) -> None:
+def write_avatar(
+    path: Path,
+    avatar: Avatar,
+    name: str,
+    trained_on: list[TrainedOn],
+    part: Part = Part.BODY,
+    prior: PriorRecord | None = None,
+) -> None:
     header = Header(
         name=name,
         pelvis_height=avatar.armature.pelvis_height,
         is_coarse=avatar.corrections is None,
         trained_on=trained_on,
         part=part,
+        prior=prior,
         has_face=avatar.face is not None,
     )
     arrays: dict[str, NDArray] = {"header": np.frombuffer(header.model_dump_json().encode(), np.uint8)}

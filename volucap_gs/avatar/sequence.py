@@ -27,15 +27,15 @@ class AnimatedAvatar(SplatSequence):
     def __init__(
         self, avatar: "Avatar", frames: Iterable[int], posture_at: Callable[[int], Posture], facts: SequenceFacts
     ) -> None:
-        self.avatar, self.frames, self._posture_at, self.facts = avatar, sorted(frames), posture_at, facts
+        self.avatar, self.frames, self.posture_at, self.facts = avatar, sorted(frames), posture_at, facts
         self._ids = new_ids(avatar.splats.to_splats(), 0, len(avatar.splats.means))
 
     def poses_at(self, frame: float) -> list[Pose]:
         near = {each for each in (math.floor(frame), math.ceil(frame)) if each in self.frames}
-        return poses_at({each: [self.avatar.armature.pose(*self._posture_at(each))] for each in near}, frame)
+        return poses_at({each: [self.avatar.armature.pose(*self.posture_at(each))] for each in near}, frame)
 
     def at(self, frame: float) -> SplatFrame:
-        splats = self.avatar.posed(*self._posture_at(int(self.checked(frame)))).to_splats()
+        splats = self.avatar.posed(*self.posture_at(int(self.checked(frame)))).to_splats()
         splats = replace(splats, quats_wxyz=normalized(splats.quats_wxyz))
         return SplatFrame(int(frame), splats, self._ids.copy(), is_key=frame == self.frames[0])
 

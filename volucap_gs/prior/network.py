@@ -1,11 +1,12 @@
 """The prior's network: from a body's texture and geometry maps to one splat a texel."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from volucap_gs.avatar import pose_space, shading
 from volucap_gs.avatar.model import Avatar
@@ -14,6 +15,7 @@ from volucap_gs.avatar.skinning import OUTPUT_COUNT, Corrections
 from volucap_gs.avatar.training.footage import Footage
 from volucap_gs.avatar.visibility import SurfacePoints
 from volucap_gs.body.armature import Bones
+from volucap_gs.core.parallel import in_parallel
 from volucap_gs.core.sampling import sample_evenly
 from volucap_gs.geometry import quaternions, sh
 from volucap_gs.prior.maps import CANDIDATES, GEOMETRY_CHANNELS, TEXTURE_CHANNELS, Maps, sample_picture
@@ -92,19 +94,20 @@ def avatar_of(weights: Weights, body: TexelBody, splats: SplatTensors) -> Avatar
 
 
 @torch.no_grad()
-def gather_maps(weights: Weights, body: TexelBody, pictures: Iterable[Picture]) -> Maps:
+def gather_maps(weights: Weights, body: TexelBody, pictures: Sequence[Picture]) -> Maps:
     white = torch.ones_like(body.positions[:, None]) * (0.5 / sh.DC)
     plain = SplatTensors(body.positions, body.log_scales, body.quats_wxyz, white[:, 0, 0], white, white[:, :0])
     avatar = avatar_of(weights, body, plain)
 
-    def sampled(picture: Picture) -> tuple:
-        posed = avatar.posed(picture.bones, picture.expression)
-        quats = torch.nn.functional.normalize(posed.quats_wxyz).T.contiguous()
+    def posed(picture: Picture) -> tuple[SurfacePoints, Tensor]:
+        splats = avatar.posed(picture.bones, picture.expression)
+        quats = torch.nn.functional.normalize(splats.quats_wxyz).T.contiguous()
         normals = torch.stack(quaternions.rotation_terms(*quats)[2::3], 1)
-        texels = SurfacePoints(posed.means.cpu().numpy(), normals.cpu().numpy(), 0)
-        return sample_picture(texels, picture.view), posed.sh_dc[:, 0] * sh.DC + 0.5
+        return SurfacePoints(splats.means.cpu().numpy(), normals.cpu().numpy(), 0), splats.sh_dc[:, 0] * sh.DC + 0.5
 
-    return Maps.of(body, map(sampled, pictures))
+    texels, shadings = zip(*map(posed, pictures), strict=True)
+    samples = in_parallel(lambda at: sample_picture(texels[at], pictures[at].view), range(len(pictures)))
+    return Maps.of(body, zip(samples, shadings, strict=True))
 
 
 def predict(weights: Weights, body: TexelBody, maps: Maps, conditions: NDArray) -> SplatTensors:

@@ -10,6 +10,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from volucap_gs.avatar.training.footage import Footage
+from volucap_gs.avatar.training.start import IS_FACE_OR_HAND
 from volucap_gs.body.armature import Armature, Bones
 from volucap_gs.prior.network import Picture
 from volucap_gs.prior.texels import TexelBody
@@ -17,6 +18,8 @@ from volucap_gs.scene.humanoid import JOINTS, PARENTS
 
 _ONE_INSTANT, _RECOLOURED = 0.25, 0.7  # of the examples
 _MAX_POSE_ERROR, _RADIANS_A_METRE = 0.013, 6  # metres
+_MAX_SHAPE_ERROR = 0.012  # metres, on the trunk and the limbs
+_THICKNESSES = np.where(IS_FACE_OR_HAND, 0.15, 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +41,16 @@ def _with_pose_error(bones: Bones, armature: Armature, size: float, rng: Generat
     for joint, parent in enumerate(PARENTS[1:].tolist(), 1):
         errors[joint] = 0.85 * errors[parent] + 0.5 * errors[joint]
     return armature.stepped(bones, _RADIANS_A_METRE * errors[:, :3], errors[:, 3:])
+
+
+def with_shape_error(body: TexelBody, rng: Generator) -> TexelBody:
+    """Another fit of the same person, so that the network must read their shape from the pictures, not recall it."""
+    grid, drawn = body.grid, body.positions.new_tensor
+    by_bone = body.binding.interpolate(body.nodes.weights @ drawn(rng.normal(size=(len(JOINTS), 1))))
+    patches = grid.anchors.interpolate(grid.near @ drawn(rng.normal(size=(len(grid.near), 1))))
+    share = body.binding.interpolate(body.nodes.weights @ drawn(_THICKNESSES[:, None]))
+    heights = _MAX_SHAPE_ERROR * rng.random() * share * (by_bone + 0.7 * patches / patches.std())
+    return replace(body, positions=body.positions + heights * body.normals)
 
 
 def _recolouring(rng: Generator) -> NDArray:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from volucap_gs.prior.network import avatar_of, conditions_of, gather_maps, predict
 from volucap_gs.prior.optimizer import TrainedWeights
-from volucap_gs.prior.subjects import Example, Subject, draw_example
+from volucap_gs.prior.subjects import Example, Subject, draw_example, with_shape_error
 from volucap_gs.render.backend import Backend, SplatTensors
 from volucap_gs.render.devices import network_mode
 from volucap_gs.render.target import Target
@@ -41,6 +41,7 @@ class _Examples:
         self._drawn += 1
         if not place:
             subject, rng = self._subjects[step % len(self._subjects)], np.random.default_rng([self._seed, 1, step])
+            subject = replace(subject, body=with_shape_error(subject.body, rng))
             self._example = draw_example(subject, rng, rng.choice(_INPUT_COUNTS), 1, _BATCH)
         return replace(Target.of(self._example.targets[place].view, self._device), time=step)
 

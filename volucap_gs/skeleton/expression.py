@@ -6,18 +6,21 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.ndimage import distance_transform_edt, gaussian_filter1d
 from scipy.optimize import lsq_linear
 from scipy.spatial.transform import Rotation
 
 from volucap_gs.body.face import expression_offsets
 from volucap_gs.body.makehuman import load_makehuman
+from volucap_gs.core.sampling import sample_evenly
 from volucap_gs.scene.expression import BLEND_SHAPES, EXPRESSION_NAMES, HIGHEST, LOWEST
 from volucap_gs.skeleton.face_landmarks import VERTICES
 
 # In metres: a landmark's error, which is greatest in depth, and how far it lies from the average face's.
 _NOISE, _IDENTITY = np.array([0.001, 0.001, 0.004]), 0.004
 _SPREAD, _ASYMMETRY, _SPARSITY = 0.6, 0.15, 2.0  # two standard deviations, and a cost on each blend shape's weight
-_ROUNDS = 25
+_ROUNDS, _FRAMES_FOR_NEUTRAL = 25, 100
+_FADE_SECONDS = 0.25, 0.75
 _SMOOTHING_SECONDS = 0.025  # a blink lasts about 0.15
 
 
@@ -70,26 +73,30 @@ def _size(found: NDArray, model: NDArray) -> float:
     return float((found[is_found].var(0).sum() / model[is_found].var(0).sum()) ** 0.5)
 
 
-def fit_expressions(average: FaceShapes, faces: Mapping[int, NDArray]) -> dict[int, NDArray]:
-    """From one performer's [L, 3] landmarks, by frame. Their own neutral face is found along with the expressions."""
-    own, expressions = average, {frame: np.zeros(len(EXPRESSION_NAMES)) for frame in faces}
+def _own_face(average: FaceShapes, faces: Sequence[NDArray]) -> tuple[FaceShapes, float]:
+    """A performer's neutral face and its size, found along with the expressions of these [L, 3] landmarks."""
+    own, expressions = average, np.zeros((len(faces), len(EXPRESSION_NAMES)))
     for _ in range(_ROUNDS):
-        size, differences = np.median([_size(faces[at], own.at(each)) for at, each in expressions.items()]), []
-        for frame, found in faces.items():
-            expressions[frame] = own.solved(own.aligned(found, expressions[frame], size))
-            differences.append(own.aligned(found, expressions[frame], size) - average.at(expressions[frame]))
-        counts = np.isfinite(differences).sum(0)
-        own = average._replace(
-            neutral=average.neutral + np.nansum(differences, 0) / (counts + (_NOISE / _IDENTITY) ** 2)
-        )
-    return expressions
+        size = float(np.median([_size(found, own.at(each)) for found, each in zip(faces, expressions, strict=True)]))
+        differences = []
+        for found, expression in zip(faces, expressions, strict=True):
+            expression[:] = own.solved(own.aligned(found, expression, size))
+            differences.append(own.aligned(found, expression, size) - average.at(expression))
+        counts = np.isfinite(differences).sum(0) + (_NOISE / _IDENTITY) ** 2
+        own = average._replace(neutral=average.neutral + np.nansum(differences, 0) / counts)
+    return own, size
 
 
 def expressions_through(
     frames: Sequence[int], average: FaceShapes, faces: Mapping[int, NDArray], fps: float
 ) -> dict[int, NDArray]:
-    """For each of `frames`: interpolated where the face was not found, and a little smoothed."""
-    found = fit_expressions(average, faces)
-    filled = np.transpose([np.interp(frames, list(found), each) for each in np.transpose(list(found.values()))])
-    weights = np.exp(-np.square(np.subtract.outer(frames, frames) / (fps * _SMOOTHING_SECONDS)) / 2)
-    return dict(zip(frames, weights @ filled / weights.sum(1, keepdims=True), strict=True))
+    """For each of `frames`, a little smoothed. A face that is lost is interpolated, and soon goes to neutral."""
+    own, size = _own_face(average, sample_evenly(list(faces.values()), _FRAMES_FOR_NEUTRAL))
+    rough = [own.solved(own.aligned(found, np.zeros(len(EXPRESSION_NAMES)), size)) for found in faces.values()]
+    solved = [own.solved(own.aligned(found, each, size)) for found, each in zip(faces.values(), rough, strict=True)]
+    timeline = np.arange(frames[0], frames[-1] + 1)
+    filled = np.transpose([np.interp(timeline, list(faces), each) for each in np.transpose(solved)])
+    lost_for = distance_transform_edt(~np.isin(timeline, list(faces))) / fps
+    filled *= np.interp(lost_for, _FADE_SECONDS, (1, 0))[:, None]
+    smoothed = gaussian_filter1d(filled, fps * _SMOOTHING_SECONDS, 0, mode="nearest")
+    return {frame: smoothed[frame - frames[0]] for frame in frames}

@@ -13,6 +13,8 @@ from volucap_gs.imaging.correction import Correction
 from volucap_gs.scene.view import View
 from volucap_gs.train.view_cache import ViewCache
 
+_ENOUGH_CAMERAS = 4
+
 
 @dataclass(eq=False)
 class PosedFrame:
@@ -30,6 +32,11 @@ class PosedFrame:
 
     def known_small_views(self) -> Iterator[View]:
         return map(without_pixels, self.small, self.hidden)
+
+
+def depth_certainty(frames: Sequence[PosedFrame]) -> float:
+    """Up to 1. Only cameras that see one instant fix the shape; between instants, the errors of the poses mislead."""
+    return min(1.0, float(np.median([len(frame.small) for frame in frames])) / _ENOUGH_CAMERAS)
 
 
 class Footage(ViewCache):
@@ -56,6 +63,11 @@ class Footage(ViewCache):
 
     def views(self, frame: int) -> list[View]:
         return [self.view(frame, index) for index in range(len(self.frames[frame].small))]
+
+    def forget_small_views(self) -> None:
+        """Frees their pixels, once nothing is hidden and only whole views will be read."""
+        for at, frame in enumerate(self.frames):
+            frame.small, frame.hidden = self._metadata[at], [np.zeros(0, bool)] * len(frame.small)
 
     @property
     def has_expressions(self) -> bool:

@@ -14,7 +14,7 @@ from volucap_gs.avatar.model import Avatar
 from volucap_gs.avatar.pose_space import PoseSpace
 from volucap_gs.avatar.skinning import ENDS_OF_BONES, OUTPUT_COUNT, Corrections, Nodes, PoseTensors
 from volucap_gs.avatar.training.face import FaceModel
-from volucap_gs.avatar.training.footage import PosedFrame
+from volucap_gs.avatar.training.footage import PosedFrame, depth_certainty
 from volucap_gs.avatar.training.start import Start
 from volucap_gs.body.armature import Armature
 from volucap_gs.geometry import sh
@@ -26,7 +26,8 @@ from volucap_gs.train.parameters import Parameters, restore_parts, state_of
 _RANK = 32
 _DARKEST = (0.004 - 0.5) / sh.DC
 _WELL_SEEN = 0.3  # of the views that show a typical node
-_AGAINST_A_PRIOR = 12  # views, from which a learned start is changed as freely as any other
+_AGAINST_A_PRIOR = 4  # views, from which a learned start is changed as freely as any other, if depth is certain
+_MOST_SEEN = 0.8  # a quantile of the nodes: one camera may see less than half
 _ANCHORS = 600  # blend shapes and changes of skinning weight are interpolated from these, which keeps them smooth
 _WEIGHT_RATE = 1e-3
 _NETWORK_RATES = {"codes": 2e-3, "gains": 1e-2, "heads": 2e-3, "shading_weights": 3e-3, "shading_heads": 1e-3}
@@ -71,6 +72,7 @@ class AvatarModel(StaticModel):
         self._network = Parameters(tensors | dict(zip(_SHADING, start.shading or (), strict=False)), backend)
         self._face, self._is_learned = start.face and FaceModel(start.face, backend), start.shading is not None
         self.options, self._seen = StageOptions(LearningRates(), False), torch.ones_like(nodes.positions[:, :1])
+        self._gain_of_networks = 1.0
         self._poses: dict[float, PoseTensors] = {}
         self._blend_shapes: Tensor | None = None
         self.rebind()
@@ -86,14 +88,16 @@ class AvatarModel(StaticModel):
         """What the cameras hardly see is hardly trained, or noise and the regularisers would ruin it."""
         self._binding = binding
         self._row_lr_scales = dict.fromkeys(SplatTensors._fields, binding.interpolate(self._seen)[:, 0])
-        self._gain_of_networks = float(self._seen.median()) if self._is_learned else 1.0
 
     def set_coverage(self, view_counts: NDArray | None) -> None:
-        """With None, every part is trained freely."""
-        self._seen = torch.ones_like(self._seen)
+        """With None, all splats are trained freely, and nothing else is."""
+        self._seen, self._gain_of_networks = torch.ones_like(self._seen), 0.0
         if view_counts is not None:
-            enough = max(_AGAINST_A_PRIOR if self._is_learned else 1.0, _WELL_SEEN * float(np.median(view_counts)))
-            self._seen = self._seen.new_tensor((view_counts[:, None] / enough).clip(max=1) ** 2)
+            least = _AGAINST_A_PRIOR / depth_certainty(self.frames) if self._is_learned else 1.0
+            enough = max(least, _WELL_SEEN * float(np.median(view_counts)))
+            seen = (view_counts[:, None] / enough).clip(max=1) ** 2
+            self._seen = self._seen.new_tensor(seen)
+            self._gain_of_networks = float(np.quantile(seen, _MOST_SEEN)) ** 2 if self._is_learned else 1.0
         self._bind(self._binding)
 
     def _take_rows(self, rows: Tensor) -> None:
@@ -165,7 +169,7 @@ class AvatarModel(StaticModel):
                 "face_weights": self._face.start.binding.weights,
             }
         arrays = {name: each.cpu().numpy() for name, each in tensors.items()} | self.pose_space._asdict()
-        return state_of(self._parts()) | arrays
+        return state_of(self._parts()) | arrays | {"gain": np.array([self._gain_of_networks])}
 
     def restore(self, state: Mapping[str, NDArray]) -> None:
         restore_parts(self._parts(), state)
@@ -173,7 +177,7 @@ class AvatarModel(StaticModel):
         def tensors(*names: str) -> list[Tensor]:
             return [torch.tensor(state[name], device=self.device) for name in names]
 
-        (self._seen,) = tensors("seen")
+        (self._seen,), (self._gain_of_networks,) = tensors("seen"), state["gain"].tolist()
         self._bind(Binding(*tensors("bound_to", "bound_by")))
         if self._face:
             self._face.start = self._face.start._replace(binding=Binding(*tensors("face_vertices", "face_weights")))

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
 from volucap_gs.avatar.model import Avatar
 from volucap_gs.avatar.pose_fit import Iteration, PoseFit
@@ -13,20 +12,18 @@ from volucap_gs.core.parallel import in_parallel
 from volucap_gs.render.backend import Backend
 from volucap_gs.scene.expression import HIGHEST, LOWEST
 
-
-def _at_rest(expressions: NDArray) -> NDArray:
-    """A blend shape is mostly off, and the gaze as often to one side as to the other."""
-    return np.where(LOWEST < 0, *np.quantile(expressions, (0.5, 0.25), 0))
+_QUIETEST = 0.2  # of the frames
 
 
 def _keep_neutral_face(frames: Sequence[PosedFrame]) -> None:
-    """Any shift of all expressions fits the images as well, since the splats make up for it. The landmarks settle it."""
+    """A shift of all expressions fits as well, as the splats make up for it. So the quietest keep their landmarks'."""
     if frames := [each for each in frames if each.expression is not None]:
-        refined, found = (
-            np.array(each) for each in zip(*((f.expression, f.skeleton.expression) for f in frames), strict=True)
-        )
-        for frame, each in zip(frames, refined - _at_rest(refined) + _at_rest(found), strict=True):
-            frame.expression = each.clip(LOWEST, HIGHEST)
+        refined, found = np.array([(each.expression, each.skeleton.expression) for each in frames]).swapaxes(0, 1)
+        sizes = np.linalg.norm(found, axis=1)
+        is_quiet = sizes <= np.quantile(sizes, _QUIETEST)
+        shifted = np.where(is_quiet[:, None], found, refined - (refined - found)[is_quiet].mean(0))
+        for frame, each in zip(frames, shifted.clip(LOWEST, HIGHEST), strict=True):
+            frame.expression = each
 
 
 def refine_poses(

@@ -99,7 +99,7 @@ class AvatarTrainer:
         learned_start: Callable[[BodySurface], Start] | None = None,
     ) -> None:
         """`learned_start` takes the place of the atlas."""
-        self._corrects_cameras, self._is_learned = corrects_cameras, learned_start is not None
+        self._corrects_cameras = corrects_cameras
         self.footage, self._options, self._backend, self._seed = footage, options, backend, seed
         is_wanted, first = in_part(surface.vertices, surface.armature, part), footage.frames[0]
         vertices = start.node_vertices(surface, start.outer_vertices(surface) & is_wanted)

@@ -123,6 +123,7 @@ def animate_avatar(
         sequence = _from_take(avatar, header.part, motion, arguments, own, listener)
         sequence.paths = [path]
     if not own.expression:  # only now, so that the poses are fitted with it
-        sequence.avatar = replace(avatar, face=None)
+        with_face = sequence.posture_at
+        sequence.posture_at = lambda frame: Posture(with_face(frame).bones)
     sequence.facts = replace(sequence.facts, name=header.name)
     return sequence

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from volucap_gs.avatar.file import TrainedOn, write_avatar
+from volucap_gs.avatar.file import PriorRecord, TrainedOn, write_avatar
 from volucap_gs.avatar.likeness import has_same_look
 from volucap_gs.avatar.model import Avatar
 from volucap_gs.avatar.sequence import SUFFIX
@@ -138,7 +138,7 @@ def build_avatar(
     names: Sequence[str], arguments: TakeArguments, own: AvatarArguments, listener: Listener
 ) -> BuiltAvatar:
     require_litert()
-    (output, page), log = checked_outputs(arguments.out, SUFFIX, arguments.overwrite), RunLog(listener)
+    (output, page), log = checked_outputs(arguments.out, SUFFIX, ".report.html", arguments.overwrite), RunLog(listener)
     prior = UsedPrior.open(own)
     settings, checked = resolve_arguments(arguments)[0], check_takes(names, arguments, own, log)
     backend, stages = open_backend(arguments.device), STAGES[:1] if own.coarse else STAGES
@@ -176,15 +176,23 @@ def build_avatar(
             listener(Planned({"Score": f"enhanced stage: {_score_text(scores['enhanced'])}"}))
     trained_on = _trained_on(avatar := trainer.model.avatar(), takes, footage, backend, log)
     with output.publish() as (temp_file,):
-        write_avatar(temp_file, avatar, output.out.stem, trained_on, own.part)
+        write_avatar(
+            temp_file,
+            avatar,
+            output.out.stem,
+            trained_on,
+            own.part,
+            PriorRecord(name=prior.path.name, use=prior.use) if prior else None,
+        )
     coverage = Coverage.of(avatar, footage)
     figures = {name: each._asdict() for name, each in scores.items()}
     built = BuiltAvatar(output.out, page, output.out.stat().st_size, len(avatar.splats.means), figures, coverage.unseen)
-    values = vars(built) | {"trained_on": trained_on, "warnings": log.warnings}
+    filled = f"guessed by {prior.path.name}" if prior else "filled from their surroundings"
+    values = vars(built) | {"trained_on": trained_on, "filled": filled, "warnings": log.warnings}
     write_page(page, avatar_page(avatar, footage, coverage, done, backend, values))
     if not own.coarse:  # a coarse build's checkpoint lets a full one skip that stage
         checkpoint.remove()
     if parts := [f"{name} {fraction:.0%}" for name, fraction in built.unseen.items() if fraction >= _NOTABLY_UNSEEN]:
-        listener(Planned({"Unseen": f"filled from their surroundings: {', '.join(parts)}"}))
+        listener(Planned({"Unseen": f"{filled}: {', '.join(parts)}"}))
     listener(Planned({"Wrote": f"{built.out}: {built.splats:,} splats, {size_text(built.bytes)}", "Report": str(page)}))
     return built

@@ -90,7 +90,7 @@ def check_takes(names: Sequence[str], arguments: TakeArguments, own: AvatarArgum
         if any(take.folder.samefile(each.source.dataset.take.folder) for each in checked):
             raise UserError(f"{take.name} is given twice: name each take once.")
         if resolve_mask_source(take, source.settings.masks) is MaskSource.NONE:
-            raise UserError(f"An avatar needs masks of {take.name}: add them or a clean plate, or choose --masks sam.")
+            raise UserError(f"Training needs masks of {take.name}: add them or a clean plate, or choose --masks sam.")
         cameras = plan_cameras(source.dataset, arguments.only_cameras, arguments.holdout)
         masks = find_occlusion_masks(take, own.occlusion_masks, warnings)
         checked.append(CheckedTake(source, select_frames(arguments.frames, take.frames), cameras, performer, masks))

@@ -15,7 +15,7 @@ from volucap_gs.config.arguments import AvatarArguments
 from volucap_gs.core.checksums import file_checksum
 from volucap_gs.core.choices import PriorUse
 from volucap_gs.core.errors import UserError
-from volucap_gs.prior.adaptation import AdaptationOptions, AdaptedPrior
+from volucap_gs.prior.adaptation import AdaptedPrior
 from volucap_gs.prior.enhancer.network import Enhancer
 from volucap_gs.prior.enhancer.new_views import enhanced_footage
 from volucap_gs.prior.file import Prior, read_prior
@@ -62,9 +62,7 @@ class UsedPrior:
 
         def start(surface: BodySurface) -> Start:
             grid = TexelGrid.of(surface, self.prior.header.settings.prior_texels, backend)
-            model = AdaptedPrior(
-                self.prior.start, TexelBody.of(surface, grid, backend), footage, AdaptationOptions(), backend
-            )
+            model = AdaptedPrior(self.prior.start, TexelBody.of(surface, grid, backend), footage, backend)
             if adapts:
                 progress = Progress(lambda done: listener(Progressed("adapting the prior", done)))
                 model.train(np.random.default_rng([seed, 8]), [progress])

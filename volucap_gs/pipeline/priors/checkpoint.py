@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 from volucap_gs.core.checksums import checksum
+from volucap_gs.core.errors import UserError
 from volucap_gs.core.publish import atomic_write
 from volucap_gs.io.array_file import read_arrays, write_arrays
 from volucap_gs.prior.optimizer import TrainedWeights
@@ -16,7 +17,7 @@ _VERSION = 1
 class NetworkCheckpoint(Callback):
     def __init__(self, folder: Path, inputs: object, weights: TrainedWeights, steps: int) -> None:
         """`inputs` are all that the result depends on, in a form that JSON can hold."""
-        self._path = folder / f"{checksum(json.dumps([_VERSION, inputs, steps]).encode())}.safetensors"
+        self._path = folder / f"{checksum(json.dumps([_VERSION, inputs]).encode())}.safetensors"
         self._weights, self._steps = weights, steps
 
     def resume(self) -> range:
@@ -30,6 +31,8 @@ class NetworkCheckpoint(Callback):
 
     def after_step(self, step: int, progress: float) -> None:
         if (done := step + 1) % INTERVAL == 0 or done == self._steps:
+            if not all(each.isfinite().all() for each in self._weights.values()):
+                raise UserError(f"Training diverged by step {done:,}: run it again with another --seed.")
             with atomic_write(self._path, self._path.parent) as temp:
                 write_arrays(temp, self._weights.parameters.state(), done=str(done))
 

@@ -1,7 +1,8 @@
 """Gathers the people that a prior is trained on: from takes, or generated."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -16,9 +17,10 @@ from volucap_gs.avatar.training.start import NODE_SPACING
 from volucap_gs.body.armature import Posture
 from volucap_gs.body.surface import BodySurface, load_surface
 from volucap_gs.config.prior_settings import PriorSettings
-from volucap_gs.core.errors import DeviceMemoryError, UserError
+from volucap_gs.core.errors import DeviceMemoryError, FrameError, UserError
 from volucap_gs.core.sampling import sample_evenly
 from volucap_gs.imaging.views import downscale
+from volucap_gs.io.media.image_reader import ImageReader
 from volucap_gs.pipeline.avatars.plan import TakePlan
 from volucap_gs.pipeline.avatars.takes import AvatarTake, CheckedTake
 from volucap_gs.pipeline.avatars.views import PerformerViews
@@ -42,12 +44,10 @@ class People:
     scratch: Path
     models: Path | None
     backend: Backend
-
-    def __post_init__(self) -> None:
-        self.subjects: list[Subject] = []
-        self.described: list[TrainedOn] = []
-        self.fingerprints: list[object] = []
-        self.body = ""
+    subjects: list[Subject] = field(default_factory=list)
+    described: list[TrainedOn] = field(default_factory=list)
+    fingerprints: list[object] = field(default_factory=list)
+    body: str = ""  # its checksum
 
     def _body_of(self, surface: BodySurface, footage: Footage | None = None) -> TexelBody:
         """With `footage`, it is moved out to loose clothes, as a build's is."""
@@ -63,6 +63,7 @@ class People:
         return Footage(self.scratch / f"person{len(self.subjects)}")
 
     def _add(self, name: str, body: TexelBody, footage: Footage, fingerprint: object) -> None:
+        footage.forget_small_views()
         self.subjects.append(Subject(name, body, footage))
         self.described.append(TrainedOn.of(name, footage.frames))
         self.fingerprints.append(fingerprint)
@@ -78,29 +79,39 @@ class People:
             self._add(f"generated person {index + 1}", self._body_of(person.fitted), footage, index)
 
     def _performers(self, take: CheckedTake, log: RunLog, listener: Listener) -> Iterator[AvatarTake]:
-        """Images are read at no more than twice the size that is trained on."""
-        settings = take.source.settings
-        source = replace(
-            take.source, settings=settings.model_copy(update={"res": min(settings.res, 8 * self.settings.prior_texels)})
+        """Their images are read at a few times the size that is trained on, at most."""
+        dataset, settings = take.source.dataset, take.source.settings
+        # A dataset of its own, so that its caches go when it is done.
+        whole = replace(take.source, dataset=replace(dataset, reader=ImageReader(), recent_mattes={}))
+        smaller = settings.model_copy(update={"res": min(settings.res, 8 * self.settings.prior_texels)})
+        motion = find_motion(whole, sample_evenly(take.frames, _POSES), self.models, listener)
+        counts, source = (
+            Counter(pose.id for poses in motion.values() for pose in poses),
+            replace(whole, settings=smaller),
         )
-        motion = find_motion(take.source, sample_evenly(take.frames, _POSES), self.models, listener)
-        for id in sorted({pose.id for poses in motion.values() for pose in poses}):
-            poses = choose_performer(motion, id, source.dataset.take.name)
+        # Between frames so far apart, someone who is found only now and then may be another under a new id.
+        for id in sorted(id for id, count in counts.items() if 2 * count > max(counts.values())):
+            poses = choose_performer(motion, id, dataset.take.name)
             views = PerformerViews(source, motion, id, self.models, log, take.occlusion_masks)
             yield AvatarTake(views, poses, TakePlan(list(poses), [], take.cameras[0], []))
 
     def _add_performer(self, take: AvatarTake, name: str) -> None:
         surface, footage = load_surface(take.rest, self.models), self._new_footage()
         for frame in take.plan.frames:
-            posture, views = take.posture(frame, surface.armature), take.views.load(frame, take.plan.cameras_in(frame))
+            try:
+                views = take.views.load(frame, take.plan.cameras_in(frame))
+            except FrameError as error:
+                take.views.log.warn(f"{name}'s frame {frame} is left out: {error}.")
+                continue
             scales = (view.camera.pixels_a_metre_at(take.poses[frame].root) for view in views)
             small = [
                 downscale(view, max(1, each / self.settings.pixels_a_metre))
                 for view, each in zip(views, scales, strict=True)
             ]
-            footage.add_frame(0, frame, posture, small)
+            footage.add_frame(0, frame, take.posture(frame, surface.armature), small)
         if not footage.frames:
-            raise UserError("No chosen camera shows the performer.")
+            take.views.log.warn(f"{name} is left out, since no chosen camera shows them.")
+            return
         body, rng = self._body_of(surface, footage), np.random.default_rng(0)
         with threadpool_limits(1, "blas"):  # a skeleton's poses agree too little for one frame to teach about another
             for _ in range(_POSE_ROUNDS * (len(take.plan.cameras) >= _MIN_CAMERAS_TO_REFINE)):

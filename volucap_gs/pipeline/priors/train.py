@@ -35,6 +35,7 @@ from volucap_gs.render.backend import Backend
 from volucap_gs.render.devices import open_backend
 from volucap_gs.report.page import write_page
 from volucap_gs.runs.events import Listener, Planned, Progressed, RunLog, part_of
+from volucap_gs.runs.sequence import plan_of
 from volucap_gs.skeleton.networks import require_litert
 from volucap_gs.train.callbacks import Progress
 from volucap_gs.train.view_cache import ViewCache
@@ -43,7 +44,7 @@ MAX_PEOPLE = 1000
 _PEOPLE_PER_HELD_OUT, _MAX_HELD_OUT = 8, 12
 _ENHANCER_STEPS_PER_AVATAR, _MAX_AVATARS = 30, 1000  # that triplets are made from
 _SECONDS_PER_TAKE, _SECONDS_PER_GENERATED, _SECONDS_PER_STEP = 60, 2, 0.15  # roughly, for the progress alone
-_PRIOR_TRAINED, _TRIPLETS_MADE = 0.65, 0.75  # of the training's time
+_PRIOR_TRAINED, _TRIPLETS_MADE = 0.5, 0.62  # of the training's time
 
 
 @dataclass(frozen=True)
@@ -56,12 +57,27 @@ class TrainedPrior:
     scores: dict[str, float]  # PSNR on those: without_prior, with_prior and enhanced
 
 
+def _all_checked(names: Sequence[str], arguments: TakeArguments, log: RunLog) -> list[CheckedTake]:
+    """All of an archive's faults are named at once. A take that is given twice counts once."""
+    checked, faults = dict[Path, CheckedTake](), []
+    for name in names:
+        own = replace(arguments, profile=None) if plan_of(Path(name)) else arguments  # it still sets the prior's size
+        try:
+            (take,) = check_takes([name], own, AvatarArguments(), log)
+            checked[take.source.dataset.take.folder.resolve()] = take
+        except UserError as error:
+            faults.append(str(error))
+    if faults:
+        raise UserError("\n".join(dict.fromkeys(faults)))
+    return list(checked.values())
+
+
 def _checked_takes(names: Sequence[str], arguments: TakeArguments, generated: int, log: RunLog) -> list[CheckedTake]:
     if not (generated >= 0 and 0 < len(names) + generated <= MAX_PEOPLE):
         raise UserError(f"A prior is trained on 1 to {MAX_PEOPLE:,} people: name takes, or add --generated 24.")
     if names:
         require_litert()
-        return check_takes(names, replace(arguments, holdout=0), AvatarArguments(), log)
+        return _all_checked(names, replace(arguments, holdout=0), log)
     if given := "--frames" if arguments.frames else given_input_flag(replace(arguments, profile=None)):
         raise UserError(f"{given} is for takes, and none is named: leave it out.")
     return []
@@ -75,11 +91,13 @@ class _Training:
     def __init__(self, people: People, subjects: Sequence[Subject], seed: int, cache: Path, listener: Listener) -> None:
         self._subjects, self._seed, self._listener, self._cache = subjects, seed, listener, cache
         self._settings, self._scratch, self._backend = people.settings, people.scratch, people.backend
-        self._inputs = [people.fingerprints, people.settings.model_dump(), seed]
+        self._inputs = [people.fingerprints, people.settings.prior_texels, seed]
         self.checkpoints: list[NetworkCheckpoint] = []
 
-    def _resumed(self, name: str, weights: TrainedWeights, steps: int) -> range:
-        self.checkpoints.append(NetworkCheckpoint(self._cache, [name, self._inputs], weights, steps))
+    def _resumed(self, name: str, width: int, weights: TrainedWeights, steps: int) -> range:
+        """Each network depends on those before it."""
+        self._inputs.append([name, width, steps])
+        self.checkpoints.append(NetworkCheckpoint(self._cache, self._inputs, weights, steps))
         if (left := self.checkpoints[-1].resume()).start:
             self._listener(Planned({"Resuming": f"the {name}, after step {left.start:,} of {steps:,}"}))
         return left
@@ -90,7 +108,7 @@ class _Training:
     def prior(self) -> TrainedWeights:
         width, rng = self._settings.prior_width, np.random.default_rng([self._seed, 5])
         weights = TrainedWeights(first_weights(prior_shapes(width), rng), learning_rate(width), self._backend)
-        steps = self._resumed("prior", weights, self._settings.prior_steps)
+        steps = self._resumed("prior", width, weights, self._settings.prior_steps)
         callbacks = self._progress("training the prior", 0, _PRIOR_TRAINED), self.checkpoints[-1]
         train_prior(weights, self._subjects, steps, self._seed, self._backend, callbacks)
         return weights
@@ -112,7 +130,7 @@ class _Training:
     def enhancer(self, prior: Weights, backbone: Weights) -> TrainedWeights:
         width, rng = self._settings.enhancer_width, np.random.default_rng([self._seed, 6])
         weights = TrainedWeights(first_weights(enhancer_shapes(width), rng), learning_rate(width), self._backend)
-        if steps := self._resumed("enhancer", weights, self._settings.enhancer_steps):
+        if steps := self._resumed("enhancer", width, weights, self._settings.enhancer_steps):
             callbacks = self._progress("training the enhancer", _TRIPLETS_MADE, 1), self.checkpoints[-1]
             train_enhancer(weights, backbone, *self._triplets(prior), steps, self._seed, callbacks)
         return weights
@@ -127,7 +145,7 @@ def _plan_lines(people: People, held_out: Sequence[str], settings: PriorSettings
 def train_prior_file(
     names: Sequence[str], arguments: TakeArguments, own: PriorArguments, listener: Listener
 ) -> TrainedPrior:
-    (output, page), log = checked_outputs(arguments.out, SUFFIX, arguments.overwrite), RunLog(listener)
+    (output, page), log = checked_outputs(arguments.out, SUFFIX, ".prior.html", arguments.overwrite), RunLog(listener)
     settings, seed, generated = (
         resolve_prior_settings(arguments),
         resolve_arguments(arguments)[0].seed,
