@@ -31,7 +31,8 @@ def test_three_pictures_gain_from_the_prior(reference, runs, prior):
     for name, flags in ({"neither": ()} | choices).items():
         avatar = built(take, runs / f"REC030_three_{name}.avatar", runs, *THREE_PICTURES, *flags)
         psnr[name] = on_rec008(reference, avatar, runs)["psnr"]
-    assert psnr["both"] >= psnr["neither"] + 1.5 and psnr["both"] > psnr["start"] > psnr["neither"]
+        on_rec008(reference, avatar, runs, "--no-refine")  # for the docs
+    assert min(psnr["both"], psnr["start"]) >= psnr["neither"] + 1.5 and psnr["enhancer"] > psnr["neither"]
 
 
 def test_it_does_no_harm_to_a_real_person_from_four_cameras(reference, real_takes, runs, prior):

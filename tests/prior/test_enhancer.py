@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 
 from tests.support.avatars import bones_of, footage_of, tube_avatar, tube_body, views_of
 from tests.support.priors import untrained_prior
+from tests.support.skeletons import standing
 from volucap_gs.avatar.training.mixed_footage import MixedFootage
 from volucap_gs.metrics.scoring import view_psnr
 from volucap_gs.prior.enhancer import training
@@ -33,6 +34,15 @@ def test_it_starts_as_no_change_and_learns_to_undo_a_fault(cpu, tmp_path, enhanc
     assert view_psnr(enhancer.enhanced(faded, known[0]), faded) > 45
     training.train_enhancer(enhancer.weights, enhancer.backbone, triplets, len(known), range(40), 0, [])
     assert view_psnr(enhancer.enhanced(faded, known[0]), new) > view_psnr(faded, new) + 2
+
+
+def test_enhanced_views_keep_the_avatars_own_face(cpu, tmp_path, enhancer):
+    enhancer.weights["head.bias"].data[0] = 2  # it makes everything red
+    real = footage_of(avatar := tube_avatar(cpu, 1500), [bones_of()], tmp_path / "real", cpu, angles=[0])
+    made = enhanced_footage(avatar, real, enhancer, 60, tmp_path / "made", cpu, np.random.default_rng(0))
+    view, joints = made.view(0, 0), standing(1).positions[[INDEX["head"], INDEX["chest"]]]
+    columns, rows = view.camera.project(joints + np.array([0, 0.02, 0.05]))[0].astype(int).T
+    assert_allclose(view.colour[rows, columns, 0] / 255, [0.15, 0.65], atol=0.1)
 
 
 def test_enhanced_views_go_round_the_avatar_and_are_mixed_with_real_ones(cpu, tmp_path, enhancer):

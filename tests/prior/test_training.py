@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from tests.support.avatars import bones_of, pattern, tube_avatar, tube_body, views_of
+from tests.support.avatars import bones_of, tube_avatar, tube_body, views_of
 from tests.support.priors import texel_body, tube_subject, untrained_prior
 from tests.support.stand_in import stand_in_gpu
 from volucap_gs.avatar.training import trainer as training
@@ -29,7 +29,8 @@ def test_the_maps_hold_the_colours_that_were_seen_and_where_the_mask_reaches_far
     is_trunk, facing = (abs(points[:, 0]) < 0.1) & (abs(points[:, 1] - 1.2) < 0.1), subject.body.normals[:, 2].numpy()
     front, back, confidence = is_trunk & (facing > 0.8), is_trunk & (facing < -0.8), maps.texture[:, 15].numpy()
     assert confidence[front].min() > 0.8 and not confidence[back].max() > 0.01
-    assert np.corrcoef(maps.candidates[front, 0, 1], pattern(points[front])[:, 1])[0, 1] > 0.75
+    columns, rows = (view := subject.footage.view(0, 0)).camera.project(points[front])[0].astype(int).T
+    assert np.corrcoef(maps.candidates[front, 0, 1], view.colour[rows, columns, 1])[0, 1] > 0.9
     is_thigh, is_shin = (abs(points[:, 1] - height) < 0.05 for height in (0.7, 0.25))
     excess = 0.02 * maps.geometry[:, 7].numpy()
     assert np.median(excess[is_thigh]) - np.median(excess[is_shin]) == pytest.approx(0.035, abs=0.02)
