@@ -47,7 +47,7 @@ def sample_picture(texels: SurfacePoints, view: View) -> Samples:
     rows, pixels, _ = camera.pixels_in_image(texels.positions.T)
     samples.room[:], samples.room[rows] = _FAR, in_mask[pixels].clip(-_FAR, _FAR)
     samples.excess[rows] = (in_mask[pixels] - in_body[pixels]).clip(-_FAR, _FAR)
-    samples.on_outline[rows] = (1 - in_body[pixels] / _OUTLINE).clip(0, 1) * view.valid.ravel()[pixels]
+    samples.on_outline[rows] = (1 - in_body[pixels] / max(_OUTLINE, metres)).clip(0, 1) * view.valid.ravel()[pixels]
     rows, pixels, cosines = texels.visible(camera)
     is_inside = (in_mask[pixels] / metres - 0.5).clip(0, 1) * erode(view.valid, 1).ravel()[pixels]
     samples.weights[rows] = cosines**2 * is_inside
