@@ -5,9 +5,10 @@ from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
 from volucap_gs.geometry.transforms import normalized
-from volucap_gs.retargeting.legs import UP, shortest_arc
+from volucap_gs.retargeting.legs import shortest_arc
 from volucap_gs.retargeting.source import SourceJoints
 from volucap_gs.scene.humanoid import FINGERS, INDEX, JOINTS, SIDES
+from volucap_gs.scene.viewpoint import UP
 
 RIGHT_ANGLES = Rotation.create_group("O")  # the 24 rotations that take axes to axes
 _TRUNK = "pelvis", "spine", "chest", "upper_chest", "neck", "head"

@@ -11,11 +11,12 @@ from volucap_gs.core.errors import UserError
 from volucap_gs.geometry.transforms import Similarity, normalized
 from volucap_gs.io.skeletons.animation import Animation
 from volucap_gs.retargeting.alignment import RIGHT_ANGLES, aligned_rotations
-from volucap_gs.retargeting.legs import LEG_JOINTS, UP, leg_length, legs_of
+from volucap_gs.retargeting.legs import LEG_JOINTS, leg_length, legs_of
 from volucap_gs.retargeting.source import SourceJoints
 from volucap_gs.retargeting.transfer import smoothstep
 from volucap_gs.scene.humanoid import JOINTS, NAMES, PARENTS
 from volucap_gs.scene.pose import Pose
+from volucap_gs.scene.viewpoint import UP
 
 _JOINT_DEPTH = 0.03  # metres from a joint to the floor that its part of the body lies on
 _FLOOR_NOISE = 0.06  # metres; a lower contact is drawn towards the floor

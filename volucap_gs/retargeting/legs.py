@@ -10,7 +10,6 @@ from scipy.spatial.transform import Rotation
 from volucap_gs.geometry.transforms import normalized
 from volucap_gs.scene.humanoid import INDEX, SIDES
 
-UP = np.array([0.0, 1.0, 0.0])
 LEG_JOINTS = [[INDEX[f"{side}_{name}"] for name in ("hip", "knee", "ankle", "toes")] for side in SIDES]
 _HEEL = 0.35  # how far it is behind the ankle, in distances from ankle to toes
 # Metres by which an ankle may miss its target. Shortening a straight leg by 1 mm would move its knee by 2 cm.

@@ -9,8 +9,9 @@ from scipy.spatial.transform import Rotation
 from scipy.special import softmax
 
 from volucap_gs.core.errors import UserError
-from volucap_gs.retargeting.legs import LEG_JOINTS, UP, Leg, leg_length, legs_of
+from volucap_gs.retargeting.legs import LEG_JOINTS, Leg, leg_length, legs_of
 from volucap_gs.scene.pose import Motion, Pose
+from volucap_gs.scene.viewpoint import UP
 
 # In leg lengths. Over these ranges a foot goes from held to free as it rises, and from free to held as its hip does.
 _FOOT_HEIGHTS, _HIP_HEIGHTS = (0.06, 0.45), (0.2, 0.45)
