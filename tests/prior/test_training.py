@@ -101,6 +101,13 @@ def test_a_learned_start_keeps_to_the_most_splats(cpu, tmp_path, no_rounds):
     assert mean_psnr(avatar.posed(subject.footage.frames[0].bones), subject.footage.views(0), cpu) > 17
 
 
+def test_a_large_budget_leaves_no_holes_where_only_the_prior_has_splats(cpu, tmp_path, no_rounds):
+    subject = tube_subject(tmp_path / "a", cpu, poses=1, angles=[0])
+    few, many = (built(subject.footage, tmp_path, cpu, splats).model.avatar() for splats in (4000, 40000))
+    covers = [views_of(each.posed(bones_of()), cpu, [180], 600)[0].matte.sum() for each in (few, many)]
+    assert covers[1] > 0.95 * covers[0]
+
+
 def test_it_trains_and_starts_a_build_on_the_stand_in_as_on_the_cpu(cpu, tmp_path, monkeypatch, no_rounds):
     def result(backend, subject):
         weights = TrainedWeights(untrained_prior().start, 3e-3, backend)

@@ -114,7 +114,8 @@ class AvatarTrainer:
         begun, self._first_count = begun if footage.has_expressions else begun._replace(face=None), len(begun.splats)
         views, area = footage.views(0), surface.areas @ is_wanted[surface.triangles[:, 0]]
         size = subject_size(views, transformed(first.bones, surface.armature.joints))
-        sizes = size, options.thinnest(views, size), _WIDEST * (area / options.splats) ** 0.5
+        tiling = self._first_count if learned_start else options.splats  # an unseen part keeps the prior's splats
+        sizes = size, options.thinnest(views, size), _WIDEST * (area / tiling) ** 0.5
         nodes = start.nodes_at(surface, vertices, backend.device)
         self.model = AvatarModel(begun, surface.armature, nodes, footage.frames, sizes, backend, self._rng(1))
         self.stage, self.step = 0, 0
