@@ -22,7 +22,7 @@ def result_of(*arguments):
 
 def test_every_command_but_view_takes_it():
     commands = dict(get_command(app).commands)
-    for group in "calib", "avatar":
+    for group in "calib", "avatar", "prior":
         commands |= {f"{group} {name}": each for name, each in commands.pop(group).commands.items()}
     assert [name for name, each in commands.items() if not any("--json" in p.opts for p in each.params)] == ["view"]
 

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from volucap_gs.avatar.file import TrainedOn
 from volucap_gs.avatar.pose_fit import COARSE, FINE
 from volucap_gs.avatar.training.clothing import with_loose_clothes
-from volucap_gs.avatar.training.footage import Footage
+from volucap_gs.avatar.training.footage import Footage, depth_certainty
 from volucap_gs.avatar.training.poses import refine_poses
 from volucap_gs.avatar.training.start import NODE_SPACING
 from volucap_gs.body.armature import Posture
@@ -35,7 +35,7 @@ from volucap_gs.retargeting.transfer import choose_performer
 from volucap_gs.runs.events import Listener, Progressed, RunLog, part_of
 
 _POSES, _GENERATED_VIEWS = 10, 6  # of each person, and of each pose
-_POSE_ROUNDS, _MIN_CAMERAS_TO_REFINE = 3, 4
+_POSE_ROUNDS = 3
 
 
 @dataclass
@@ -85,10 +85,8 @@ class People:
         whole = replace(take.source, dataset=replace(dataset, reader=ImageReader(), recent_mattes={}))
         smaller = settings.model_copy(update={"res": min(settings.res, 8 * self.settings.prior_texels)})
         motion = find_motion(whole, sample_evenly(take.frames, _POSES), self.models, listener)
-        counts, source = (
-            Counter(pose.id for poses in motion.values() for pose in poses),
-            replace(whole, settings=smaller),
-        )
+        source = replace(whole, settings=smaller)
+        counts = Counter(pose.id for poses in motion.values() for pose in poses)
         # Between frames so far apart, someone who is found only now and then may be another under a new id.
         for id in sorted(id for id, count in counts.items() if 2 * count > max(counts.values())):
             poses = choose_performer(motion, id, dataset.take.name)
@@ -114,7 +112,7 @@ class People:
             return
         body, rng = self._body_of(surface, footage), np.random.default_rng(0)
         with threadpool_limits(1, "blas"):  # a skeleton's poses agree too little for one frame to teach about another
-            for _ in range(_POSE_ROUNDS * (len(take.plan.cameras) >= _MIN_CAMERAS_TO_REFINE)):
+            for _ in range(_POSE_ROUNDS if depth_certainty(footage.frames) == 1 else 0):
                 plain = avatar_from(untrained_weights(self.backend.device), body, pictures_of(footage))
                 refine_poses(plain, (COARSE, FINE), footage, self.backend, rng)
         self._add(name, body, footage, take.fingerprint())

@@ -19,7 +19,8 @@ _PERCEPTUAL_WEIGHT, _HUBER_WIDTH = 0.02, 0.15
 
 
 def _place_on(view: View, rng: np.random.Generator) -> tuple[int, int]:
-    ((x, y),) = (points := cv2.findNonZero(view.matte).reshape(-1, 1, 2))[rng.integers(len(points))]
+    points = cv2.findNonZero(view.matte).reshape(-1, 2)
+    x, y = points[rng.integers(len(points))]
     return int(x), int(y)
 
 
