@@ -180,6 +180,8 @@ def train_prior_file(
         write_prior(temp_file, Prior(header, start.arrays(), enhancer.arrays(), backbone))
     lists = [names[at] for at in trained_on], [names[at] for at in held_out]
     trained = TrainedPrior(output.out, page, output.out.stat().st_size, *lists, mean_scores(scored))
+    if scored and trained.scores["with_prior"] <= trained.scores["without_prior"]:
+        log.warn("The prior does not help those whom it held out: train it on more people, or for more steps.")
     write_page(page, prior_page(scored, vars(trained) | {"warnings": log.warnings}))
     for checkpoint in training.checkpoints:
         checkpoint.remove()
