@@ -1,6 +1,5 @@
 """The `.avatar` file: safetensors, with a JSON header among its arrays. See docs/avatars.md."""
 
-import json
 from collections.abc import Mapping, Sequence
 from operator import attrgetter
 from pathlib import Path
@@ -20,9 +19,9 @@ from volucap_gs.avatar.skinning import OUTPUT_COUNT, Corrections, Nodes
 from volucap_gs.avatar.training.footage import PosedFrame
 from volucap_gs.body.armature import Armature
 from volucap_gs.core.choices import Part, PriorUse
-from volucap_gs.core.errors import UserError, require_known_version
+from volucap_gs.core.errors import UserError
 from volucap_gs.core.listing import natural_order
-from volucap_gs.io.array_file import read_arrays, write_arrays
+from volucap_gs.io.array_file import read_with_header, write_with_header
 from volucap_gs.render.backend import SplatTensors
 from volucap_gs.scene.expression import EXPRESSION_NAMES
 from volucap_gs.scene.humanoid import JOINTS
@@ -110,11 +109,11 @@ def write_avatar(
         prior=prior,
         has_face=avatar.face is not None,
     )
-    arrays: dict[str, NDArray] = {"header": np.frombuffer(header.model_dump_json().encode(), np.uint8)}
+    arrays: dict[str, NDArray] = {}
     for key, (kind, *_) in header.layout.items():
         values = attrgetter(key)(avatar)
         arrays[key] = np.asarray(values.detach().cpu() if isinstance(values, torch.Tensor) else values).astype(kind)
-    write_arrays(path, arrays)
+    write_with_header(path, arrays, header)
 
 
 def _require_layout(arrays: Mapping[str, NDArray], layout: Mapping[str, tuple]) -> None:
@@ -163,10 +162,7 @@ def read_avatar(path: Path) -> tuple[Avatar, Header]:
     if not path.is_file():
         raise UserError(f"{path} is not a file: make an avatar with `volucap-gs avatar build`.")
     try:
-        arrays, _ = read_arrays(path)
-        stored = json.loads(arrays["header"].tobytes())
-        require_known_version(path, stored["version"], VERSION)
-        header = Header.model_validate(stored)
+        arrays, header = read_with_header(path, Header, VERSION)
         _require_layout(arrays, header.layout)
     except (KeyError, TypeError, ValueError, RecursionError):
         raise UserError(f"{path} is damaged, or is no avatar: copy it again, or build it again.") from None

@@ -1,14 +1,20 @@
 """Named arrays in a safetensors file, with a checksum."""
 
+import json
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
+from pydantic import BaseModel
 from safetensors import SafetensorError, safe_open
 
 from volucap_gs.core.checksums import checksum
+from volucap_gs.core.errors import require_known_version
+
+Header = TypeVar("Header", bound=BaseModel)
 
 
 def _checksum(arrays: Mapping[str, NDArray]) -> str:
@@ -30,3 +36,16 @@ def read_arrays(path: Path) -> tuple[dict[str, NDArray], dict[str, str]]:
     if notes.get("checksum") != _checksum(arrays):
         raise ValueError("the checksum is wrong")
     return arrays, notes
+
+
+def write_with_header(path: Path, arrays: Mapping[str, NDArray], header: BaseModel) -> None:
+    """The header's JSON is one of the arrays, so that the checksum covers it."""
+    write_arrays(path, {**arrays, "header": np.frombuffer(header.model_dump_json().encode(), np.uint8)})
+
+
+def read_with_header(path: Path, kind: type[Header], newest: int) -> tuple[dict[str, NDArray], Header]:
+    """A later version is refused by name. Damage raises KeyError, TypeError, ValueError or RecursionError."""
+    arrays, _ = read_arrays(path)
+    stored = json.loads(arrays["header"].tobytes())
+    require_known_version(path, stored["version"], newest)
+    return arrays, kind.model_validate(stored)

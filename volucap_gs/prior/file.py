@@ -1,6 +1,5 @@
 """The `.prior` file: safetensors, with a JSON header among its arrays. See docs/priors.md."""
 
-import json
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
@@ -12,8 +11,8 @@ from volucap_gs.avatar.file import TrainedOn
 from volucap_gs.body.surface import BodySurface
 from volucap_gs.config.prior_settings import PriorSettings
 from volucap_gs.core.checksums import checksum
-from volucap_gs.core.errors import UserError, require_known_version
-from volucap_gs.io.array_file import read_arrays, write_arrays
+from volucap_gs.core.errors import UserError
+from volucap_gs.io.array_file import read_with_header, write_with_header
 from volucap_gs.prior.enhancer.backbone import backbone_shapes
 from volucap_gs.prior.enhancer.network import enhancer_shapes
 from volucap_gs.prior.network import prior_shapes
@@ -72,17 +71,15 @@ def write_prior(path: Path, prior: Prior) -> None:
     arrays = {
         f"{part}/{name}": each.astype("f4") for part in Prior._fields[1:] for name, each in getattr(prior, part).items()
     }
-    write_arrays(path, arrays | {"header": np.frombuffer(prior.header.model_dump_json().encode(), np.uint8)})
+    write_with_header(path, arrays, prior.header)
 
 
 def read_prior(path: Path) -> Prior:
     if not path.is_file():
         raise UserError(f"{path} is not a file: make a prior with `volucap-gs prior train`.")
     try:
-        arrays, _ = read_arrays(path)
-        stored = json.loads(arrays["header"].tobytes())
-        require_known_version(path, stored["version"], VERSION)
-        header, parts = Header.model_validate(stored), []
+        arrays, header = read_with_header(path, Header, VERSION)
+        parts = []
         for part, shapes in header.layout.items():
             parts.append(own := {name: arrays[f"{part}/{name}"] for name in shapes})
             if any(
