@@ -15,7 +15,7 @@ class PriorSettings(BaseModel):
 
     prior_texels: Annotated[int, Field(ge=64, le=1024, multiple_of=32)] = 256  # along the UV map's side
     prior_width: _Width = 16  # channels of the U-Net's first level
-    prior_steps: _Steps = 3000  # more would learn two dozen people by heart
+    prior_steps: _Steps = 3000  # more risk overfitting to two dozen people
     enhancer_width: _Width = 16
     enhancer_steps: _Steps = 1500
 
