@@ -24,7 +24,7 @@ class Face(NamedTuple):
     @classmethod
     def of(cls, surface: BodySurface, vertices: NDArray, barycentrics: NDArray, device: torch.device) -> Self:
         """For splats inside the triangles of these [N, 3] vertices. It only moves them."""
-        moves, rows = surface.expression_offsets.any((0, 2)), np.zeros(len(surface.vertices), np.int64)
+        moves, rows = surface.moves_with_expression, np.zeros(len(surface.vertices), np.int64)
         moving = np.append(moves.argmin(), np.flatnonzero(moves))  # the first stands for all that are still
         rows[moving] = np.arange(len(moving))
         shapes = np.pad(surface.expression_offsets[:, moving], ((0, 0), (0, 0), (0, sum(CHANNELS) - 3)))

@@ -41,6 +41,11 @@ class BodySurface:
         return self.quad_uvs[:, _TRIANGLES].reshape(-1, 3, 2)
 
     @cached_property
+    def moves_with_expression(self) -> NDArray:
+        """By vertex. It includes the inside of the mouth."""
+        return np.count_nonzero(self.expression_offsets, (0, 2)) > 0
+
+    @cached_property
     def areas(self) -> NDArray:
         a, b, c = self.vertices[self.triangles.T]
         return np.linalg.norm(np.cross(b - a, c - a), axis=1) / 2

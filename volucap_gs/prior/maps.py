@@ -91,12 +91,12 @@ class Maps(NamedTuple):
             squares += weights[:, None] * colours.square().sum(1, keepdim=True)
             outline += torch.stack([on_outline * excess, on_outline], 1)
             room = torch.minimum(room, own_room)
-        at_anchors, one = grid.at_anchors(sums), torch.ones_like(squares)
-        counts = grid.near @ grid.at_anchors(one)
+        at_anchors, texels_at_anchors = grid.at_anchors(sums), grid.at_anchors(torch.ones_like(squares))
+        counts = grid.near @ texels_at_anchors
         near, outline = (
             grid.anchors.interpolate(grid.near @ each / counts) for each in (at_anchors, grid.at_anchors(outline))
         )
-        local = grid.anchors.interpolate(at_anchors / grid.at_anchors(one).clamp(min=1e-6)) + 0.02 * near
+        local = grid.anchors.interpolate(at_anchors / texels_at_anchors.clamp(min=1e-6)) + 0.02 * near
         # Where a candidate has no colour of its own, it has that of its surroundings.
         own, ring, mirrored = (each + 1e-3 * near for each in (sums, grid.round_rings(sums), sums[grid.mirrors]))
         each_sums = own, local, near, ring, mirrored

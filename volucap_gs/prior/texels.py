@@ -60,8 +60,8 @@ class TexelGrid:
 
     @classmethod
     def of(cls, surface: BodySurface, side: int, backend: Backend) -> Self:
-        is_outer, layout = start.outer_vertices(surface, may_open_mouth=True), TexelLayout.of(surface, side)
-        layout = layout.only(is_outer[layout.vertices].any(1))
+        is_outer, layout = start.outer_vertices(surface), TexelLayout.of(surface, side)
+        layout = layout.only((is_outer | surface.moves_with_expression)[layout.vertices].any(1))
         points = layout.at(surface.vertices)
         arrays = points, layout.at(surface.normals), layout.at(surface.weights)
         positions, normals, weights = (torch.tensor(each, device=backend.device) for each in arrays)
@@ -71,7 +71,7 @@ class TexelGrid:
         pixels, nearest, mirrors, rings = (torch.tensor(each, device=backend.device) for each in indices)
         return cls(
             layout,
-            start.node_vertices(surface, start.outer_vertices(surface)),
+            start.node_vertices(surface, is_outer),
             pixels,
             nearest,
             mirrors,

@@ -30,15 +30,15 @@ _WIDTH, _THICKNESS = 0.75, 0.25  # of a splat, in the sides of the area that it 
 _OPACITY_LOGIT = 1.5
 
 
-def outer_vertices(surface: BodySurface, may_open_mouth: bool = False) -> NDArray:
-    """Which can be seen from somewhere."""
+def outer_vertices(surface: BodySurface) -> NDArray:
+    """Which can be seen from somewhere: not the inside of the mouth."""
     is_outer, centre = np.zeros(len(surface.vertices), bool), surface.vertices.mean(0)
     points = SurfacePoints(surface.vertices.astype("f4"), surface.normals.astype("f4"), 0)
     for angle in range(0, 360, 45):
         for elevation in (-60, 0, 60):
             camera = Viewpoint(centre + 6 * bearing(angle, elevation), centre).camera((400, 400))
             is_outer[points.visible(camera)[0]] = True
-    return is_outer | (may_open_mouth & surface.expression_offsets.any((0, 2)))
+    return is_outer
 
 
 def node_vertices(surface: BodySurface, is_outer: NDArray) -> NDArray:

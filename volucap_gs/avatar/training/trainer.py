@@ -102,8 +102,9 @@ class AvatarTrainer:
         self._corrects_cameras = corrects_cameras
         self.footage, self._options, self._backend, self._seed = footage, options, backend, seed
         is_wanted, first = in_part(surface.vertices, surface.armature, part), footage.frames[0]
-        vertices = start.node_vertices(surface, start.outer_vertices(surface) & is_wanted)
-        is_covered = start.outer_vertices(surface, footage.has_expressions) & is_wanted
+        is_outer = start.outer_vertices(surface)
+        vertices = start.node_vertices(surface, is_outer & is_wanted)
+        is_covered = (is_outer | (footage.has_expressions & surface.moves_with_expression)) & is_wanted
         surface = with_loose_clothes(surface, vertices, start.NODE_SPACING, footage)
         if learned_start:
             begun = learned_start(surface)
