@@ -13,13 +13,11 @@ from volucap_gs.render.cpu.simd import (
     exp2,
     inlined,
     kernel,
-    load,
     minimum,
-    prefetch,
     reduce_sum,
-    store,
     where,
 )
+from volucap_gs.render.cpu.simd_memory import load, prefetch, store
 
 BLUR = 0.3  # px², which viewers add to every splat
 # Columns of `projected`, which has a row for each splat.

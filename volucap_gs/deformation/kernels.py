@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from volucap_gs.deformation.planes import inlined, kernel, sample, sample_backward
-from volucap_gs.render.cpu.simd import LANES, broadcast, load, maximum, store, where
+from volucap_gs.render.cpu.simd import LANES, broadcast, maximum, where
+from volucap_gs.render.cpu.simd_memory import load, store
 
 _BLOCK = 64  # points
 

@@ -6,7 +6,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from volucap_gs.render.cpu.simd import LANES, load, reduce_sum, store
+from volucap_gs.render.cpu.simd import LANES, reduce_sum
+from volucap_gs.render.cpu.simd_memory import load, store
 
 # Without reference counts, which cost more than the arithmetic here. So nothing in these kernels may allocate.
 kernel = njit(nogil=True, cache=True, error_model="numpy", _nrt=False)

@@ -19,6 +19,7 @@ from volucap_gs.render.cpu.blending import blend, blend_backward
 from volucap_gs.render.cpu.fused_loss import fused_loss, patch_count
 from volucap_gs.render.cpu.kernel_pool import KernelPool
 from volucap_gs.render.cpu.projection import Pinhole, SplatRows
+from volucap_gs.render.cpu.simd_memory import aligned_floats
 from volucap_gs.render.cpu.tiles import list_by_tile
 from volucap_gs.scene.camera import Camera
 
@@ -26,6 +27,11 @@ from volucap_gs.scene.camera import Camera
 def _rows(tensors: Sequence[Tensor]) -> SplatRows:
     arrays = (tensor.detach().contiguous().numpy() for tensor in tensors)
     return SplatRows(*(array.reshape(len(array), math.prod(array.shape[1:])) for array in arrays))
+
+
+def _floats(*shape: int) -> NDArray:
+    """Uninitialised. NumPy asks for huge pages, without which page faults cost a tenth of a 4K step."""
+    return aligned_floats.py_func(math.prod(shape)).reshape(shape)
 
 
 def _pinhole(camera: Camera, blur_px2: float) -> Pinhole:
@@ -48,7 +54,7 @@ class _Rasterize(torch.autograd.Function):
     ) -> Tensor:
         pool.run(projection.project, _rows(splats), camera, terms, ellipses)
         tiles = list_by_tile(pool, ellipses, camera.width, camera.height)
-        rgba = torch.zeros(4, camera.height, camera.width)
+        rgba = torch.from_numpy(_floats(4, camera.height, camera.width))
         pool.run(blend, ellipses, tiles, rgba.numpy())
         ctx.save_for_backward(rgba, *splats)
         ctx.extras = pool, camera, terms, ellipses, centre_grads, tiles
@@ -58,10 +64,9 @@ class _Rasterize(torch.autograd.Function):
     def backward(ctx: Any, rgba_grad: Tensor) -> tuple:
         pool, camera, terms, ellipses, centre_grads, tiles = ctx.extras
         rgba, *splats = ctx.saved_tensors
-        sums = np.empty((len(tiles.entries), projection.SUMS_WIDTH), np.float32)
+        sums = _floats(len(tiles.entries), projection.SUMS_WIDTH)
         pool.run(blend_backward, ellipses, tiles, rgba.detach().numpy(), rgba_grad.contiguous().numpy(), sums)
         grads = [torch.empty(part.shape) for part in splats]
-        grads[-1][:, terms:] = 0
         inputs = _rows(splats), camera, terms, ellipses, tiles.first_slots, sums
         pool.run(projection.project_backward, *inputs, _rows(grads), centre_grads)
         return None, None, None, None, None, *grads
@@ -74,14 +79,15 @@ class _ImageLoss(torch.autograd.Function):
     ) -> Tensor:
         if rgba.shape[1:] != pixels.shape[1:]:
             raise ValueError(f"the render is {tuple(rgba.shape)} but the target is {tuple(pixels.shape)}")
-        losses, ctx.grad = np.zeros(patch_count(*rgba.shape[1:])), torch.zeros(rgba.shape)
+        losses, ctx.grad = np.zeros(patch_count(*rgba.shape[1:])), torch.from_numpy(_floats(*rgba.shape))
         arrays = (tensor.detach().contiguous().numpy() for tensor in (rgba, pixels, background))
         pool.run(fused_loss, *arrays, float(ssim_weight), losses, ctx.grad.numpy())
         return torch.tensor(losses.sum(), dtype=torch.float32)
 
     @staticmethod
     def backward(ctx: Any, loss_grad: Tensor) -> tuple:
-        return None, ctx.grad * loss_grad, None, None, None
+        grad, ctx.grad = ctx.grad, None  # scaled in place, so it serves once
+        return None, grad.mul_(loss_grad), None, None, None
 
 
 @dataclass(frozen=True)
@@ -114,7 +120,7 @@ class CpuBackend:
         count, terms = len(splats.means), coefficient_count(sh_degree) - 1
         if terms > splats.sh_rest.shape[1]:
             raise ValueError(f"these splats have no SH of degree {sh_degree}")
-        ellipses = np.empty((count, projection.ELLIPSE_WIDTH), np.float32)
+        ellipses = _floats(count, projection.ELLIPSE_WIDTH)
         centre_grads = np.zeros((count, 2), np.float32)
         pinhole = _pinhole(camera.host, camera.blur_px2)
         rgba = _Rasterize.apply(self._pool, pinhole, terms, ellipses, centre_grads, *splats)

@@ -1,13 +1,17 @@
 """Alpha-blends depth-sorted 2D Gaussians into an image, and the backward pass.
 
-A thread takes one tile at a time. Each splat visits only the 4 x 4 blocks that it reaches, so small splats waste
-few SIMD lanes, and its gradient sums stay in registers until it leaves the tile.
+A thread takes one tile at a time. A tile has 64 blocks of 4 x 4 pixels, so a set of them is one integer. Each splat
+visits only the blocks that its ellipse reaches and that still let light through, and its gradient sums stay in
+registers until it leaves the tile.
 """
 
+import math
+
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
-from volucap_gs.render.cpu.columns import Lanes, Vector, dot, plus, times
+from volucap_gs.render.cpu.columns import Lanes, dot, plus, times
 from volucap_gs.render.cpu.kernel_pool import claim
 from volucap_gs.render.cpu.projection import (
     BLUE,
@@ -16,146 +20,175 @@ from volucap_gs.render.cpu.projection import (
     CONIC_YY,
     ELLIPSE_WIDTH,
     GREEN,
-    OPACITY,
+    LOG2_MIN_ALPHA,
+    LOG2_OPACITY,
+    REACH_Y,
     RED,
+    SHEAR,
     SUMS_WIDTH,
+    TIP,
+    WAIST,
     U,
     V,
 )
 from volucap_gs.render.cpu.simd import (
     LANES,
     LOG2_E,
+    absolute,
     any_lane,
+    bit_ranges,
     broadcast,
-    exp2,
     inlined,
     kernel,
-    load,
+    maximum,
     minimum,
-    prefetch,
-    reduce_sum,
-    store,
+    reduce_sums,
+    sqrt,
+    unclamped_exp2,
     where,
 )
-from volucap_gs.render.cpu.tiles import BLOCK, BLOCKS, TILE, TileLists
+from volucap_gs.render.cpu.simd_memory import BLOCK, aligned_floats, load, load_block, prefetch, store, store_block
+from volucap_gs.render.cpu.tiles import BLOCKS, TILE, TileLists
 from volucap_gs.render.gsplat_constants import MAX_ALPHA, MIN_ALPHA, MIN_TRANSMITTANCE
 
-# A block's state is six vectors: RGBA (or its gradient), the transmittance, and, going backward, what the splats
-# still to come add to the loss.
-_R, _G, _B, _A, _TRANSMITTANCE, _REMAINDER = range(0, 6 * LANES, LANES)
-_STATE = 6 * LANES
-_LOOKAHEAD = 4
+# A block's state is eight vectors: its pixels' places in the tile, the transmittance, and RGB or its gradient; going
+# backward, also alpha's gradient and what the splats still to come add to the loss.
+_X, _Y, _TRANSMITTANCE, _R, _G, _B, _A, _REMAINDER = range(0, 8 * LANES, LANES)
+_STATE = 9 * LANES  # an odd count of cache lines spreads them over the cache's sets
+_BLOCK_COUNT = BLOCKS * BLOCKS
+_LOG2_MAX_ALPHA = math.log2(MAX_ALPHA)
+_GRADIENT_TRANSMITTANCE = MIN_ALPHA  # a block that lets less light through passes no gradient on
+_BATCH = 32  # entries, between two looks for finished blocks
+_LOOKAHEAD = 8
+_SLACK_PX = 0.01  # for rounding
 _OFFSETS = np.array([np.arange(LANES) % BLOCK + 0.5, np.arange(LANES) // BLOCK + 0.5], np.float32)
+# Eight lanes find the right ends of a tile's rows of blocks, and eight the left ends.
+_ROW_TOPS = np.arange(LANES, dtype=np.float32) % BLOCKS * BLOCK + 0.5
+_SIDES = np.repeat(np.array([1, -1], np.float32), BLOCKS)
+_END_SHIFTS = np.repeat(np.array([BLOCK - 0.5 + _SLACK_PX, 0.5 - _SLACK_PX], np.float32), BLOCKS)
 
 
-@inlined
+@kernel
 def _new_state() -> NDArray:
-    """Aligned, because a vector that straddles two cache lines costs twice as much."""
-    memory = np.zeros(BLOCKS * BLOCKS * _STATE + LANES, np.float32)
-    return memory[(-np.int64(memory.ctypes.data) % 64) // 4 :]
+    state = aligned_floats(_BLOCK_COUNT * _STATE)
+    for block in range(_BLOCK_COUNT):
+        store(state, block * _STATE + _X, load(_OFFSETS, 0) + block % BLOCKS * BLOCK)
+        store(state, block * _STATE + _Y, load(_OFFSETS, LANES) + block // BLOCKS * BLOCK)
+    return state
 
 
 @inlined
-def _state_index(x: int, y: int) -> int:
-    return (y // BLOCK * BLOCKS + x // BLOCK) * _STATE + y % BLOCK * BLOCK + x % BLOCK
+def _blocks_reached(ellipses: NDArray, splat: int, left: float, top: float) -> int:
+    """Within a row of blocks, an ellipse is widest at the height that is nearest to its tip's."""
+    sides, tops = load(_SIDES, 0), load(_ROW_TOPS, 0) + (top - ellipses[splat, V])
+    dy = minimum(maximum(sides * ellipses[splat, TIP], tops), tops + (BLOCK - 1))
+    heights = dy / ellipses[splat, REACH_Y]
+    squares = 1.0 - heights * heights
+    ends = dy * ellipses[splat, SHEAR] + sides * ellipses[splat, WAIST] * sqrt(absolute(squares))
+    ends = (ends + (ellipses[splat, U] - left) + load(_END_SHIFTS, 0)) * (1 / BLOCK)
+    return bit_ranges(where(squares > 0.0, minimum(maximum(ends, 0.0), BLOCKS), 0.0))
 
 
 @inlined
-def _blocks_in_tile(blocks: NDArray, splat: int, left: int, top: int) -> tuple[int, int, int, int]:
-    column, row = left // BLOCK, top // BLOCK
-    return (
-        max(blocks[splat, 0] - column, 0),
-        min(blocks[splat, 1] - column + 1, BLOCKS),
-        max(blocks[splat, 2] - row, 0),
-        min(blocks[splat, 3] - row + 1, BLOCKS),
-    )
+def _still_open(state: NDArray, blocks: int, transmittance: float) -> int:
+    found = 0
+    while blocks:
+        block = trailing_zeros(blocks)
+        found |= np.int64(any_lane(load(state, block * _STATE + _TRANSMITTANCE) > transmittance)) << block
+        blocks &= blocks - 1
+    return found
 
 
 @inlined
-def _fetch_ahead(ellipses: NDArray, blocks: NDArray, entries: NDArray, entry: int) -> int:
-    """Prefetches an upcoming splat, since depth order is random in memory. Returns that splat's gradient slot."""
-    upcoming = np.uintp(min(entry + _LOOKAHEAD, len(entries) - 1))
-    splat = np.intp(entries[upcoming, 0])
-    prefetch(ellipses, splat * ELLIPSE_WIDTH)
-    prefetch(ellipses, splat * ELLIPSE_WIDTH + BLUE)
-    prefetch(blocks, splat * 4)
-    return np.intp(entries[upcoming, 1])  # type: ignore[return-value]
-
-
-@inlined
-def _read_ellipse(ellipses: NDArray, splat: int, left: int, top: int) -> tuple:
-    """Offsets of the tile's first block from the centre, the exponent's terms, the opacity and the colour."""
-    exponent = (
+def _read_ellipse(ellipses: NDArray, splat: int, left: float, top: float) -> tuple:
+    """Its centre in the tile and the terms of log2(alpha); and its colour."""
+    shape = (
+        broadcast(ellipses[splat, U] - left),
+        broadcast(ellipses[splat, V] - top),
         broadcast(ellipses[splat, CONIC_XX]) * (-0.5 * LOG2_E),
         broadcast(ellipses[splat, CONIC_XY]) * -LOG2_E,
         broadcast(ellipses[splat, CONIC_YY]) * (-0.5 * LOG2_E),
+        broadcast(ellipses[splat, LOG2_OPACITY]),
     )
-    dx, dy = load(_OFFSETS, 0) + left - ellipses[splat, U], load(_OFFSETS, LANES) + top - ellipses[splat, V]
-    colour = broadcast(ellipses[splat, RED]), broadcast(ellipses[splat, GREEN]), broadcast(ellipses[splat, BLUE])
-    return dx, dy, exponent, broadcast(ellipses[splat, OPACITY]), colour
+    return shape, (broadcast(ellipses[splat, RED]), broadcast(ellipses[splat, GREEN]), broadcast(ellipses[splat, BLUE]))
 
 
 @inlined
-def _cover(dx: Lanes, dy: Lanes, exponent: Vector, opacity: Lanes, before: Lanes) -> tuple:
-    """A splat's alpha, its weight in the pixel, and the transmittance after it: 0 once the pixel is finished."""
-    alpha = minimum(opacity * exp2(dx * (exponent[0] * dx + exponent[1] * dy) + exponent[2] * dy * dy), MAX_ALPHA)
-    alpha = where(alpha < MIN_ALPHA, 0.0, alpha)
+def _cover(state: NDArray, at: int, shape: tuple) -> tuple[Lanes, Lanes, Lanes, Lanes, Lanes]:
+    """Puts a splat over a block. Returns the offsets from its centre, log2(alpha), alpha, and its weight.
+
+    A finished pixel keeps its transmittance as a negative number.
+    """
+    u, v, xx, xy, yy, log_opacity = shape
+    dx, dy, before = load(state, at + _X) - u, load(state, at + _Y) - v, load(state, at + _TRANSMITTANCE)
+    exponent = dx * (xx * dx + xy * dy) + (yy * dy * dy + log_opacity)
+    alpha = where(exponent > LOG2_MIN_ALPHA, unclamped_exp2(minimum(exponent, _LOG2_MAX_ALPHA)), 0.0)
     weight = alpha * before
     after = before - weight
     is_open = after > MIN_TRANSMITTANCE
-    return alpha, where(is_open, weight, 0.0), where(is_open, after, 0.0)
+    store(state, at + _TRANSMITTANCE, where(is_open, after, -absolute(before)))
+    return dx, dy, exponent, alpha, where(is_open, weight, 0.0)
+
+
+@inlined
+def _clear(state: NDArray, rgba: NDArray, left: int, top: int) -> None:
+    for at in range(0, _BLOCK_COUNT * _STATE, _STATE):
+        is_inside = (load(state, at + _X) < rgba.shape[2] - left) & (load(state, at + _Y) < rgba.shape[1] - top)
+        store(state, at + _TRANSMITTANCE, where(is_inside, 1.0, 0.0))
+        for channel in (_R, _G, _B):
+            store(state, at + channel, 0.0)
 
 
 @kernel
 def blend(counter: NDArray, ellipses: NDArray, tiles: TileLists, rgba: NDArray) -> None:
-    """Fills `rgba` [4, H, W], which starts as zeros, with premultiplied colour."""
+    """Fills `rgba` [4, H, W] with premultiplied colour."""
     state = _new_state()
-    across, starts, entries, _, blocks = tiles
+    across, starts, entries, _, reached = tiles
     while True:
         tile = claim(counter)
         if tile >= len(starts) - 1:
             return
-        if starts[tile] == starts[tile + 1]:
-            continue
-        left, top = tile % across * TILE, tile // across * TILE
-        state[:] = 0
-        for block in range(BLOCKS * BLOCKS):
-            store(state, block * _STATE + _TRANSMITTANCE, 1.0)
-        for entry in range(starts[tile], starts[tile + 1]):
-            _fetch_ahead(ellipses, blocks, entries, entry)
-            splat = entries[np.uintp(entry), 0]
-            x0, x1, y0, y1 = _blocks_in_tile(blocks, splat, left, top)
-            dx, dy, exponent, opacity, colour = _read_ellipse(ellipses, splat, left, top)
-            for y in range(y0, y1):
-                for x in range(x0, x1):
-                    at = (y * BLOCKS + x) * _STATE
-                    before = load(state, at + _TRANSMITTANCE)
-                    if not any_lane(before > 0.0):
-                        continue
-                    _, weight, after = _cover(dx + x * BLOCK, dy + y * BLOCK, exponent, opacity, before)
-                    store(state, at + _TRANSMITTANCE, after)
+        left, top, end = tile % across * TILE, tile // across * TILE, starts[tile + 1]
+        corner = np.float32(left), np.float32(top)
+        _clear(state, rgba, left, top)
+        unfinished = with_gradient = -1
+        for first in range(starts[tile], end, _BATCH):
+            batch, touched = range(first, min(first + _BATCH, end)), 0
+            for entry in batch:  # apart from the blending, whose branches would wait for it
+                upcoming = entries[np.uintp(min(entry + _BATCH, len(entries) - 1)), 0]
+                prefetch(ellipses, np.intp(upcoming) * ELLIPSE_WIDTH)
+                reached[np.uintp(entry)] = _blocks_reached(ellipses, entries[np.uintp(entry), 0], *corner)
+            for entry in batch:
+                blocks = reached[np.uintp(entry)] & unfinished
+                reached[np.uintp(entry)], touched = blocks & with_gradient, touched | blocks
+                shape, colour = _read_ellipse(ellipses, entries[np.uintp(entry), 0], *corner)
+                while blocks:
+                    at = trailing_zeros(blocks) * _STATE
+                    blocks &= blocks - 1
+                    weight = _cover(state, at, shape)[4]
                     store(state, at + _R, load(state, at + _R) + weight * colour[0])
                     store(state, at + _G, load(state, at + _G) + weight * colour[1])
                     store(state, at + _B, load(state, at + _B) + weight * colour[2])
-                    store(state, at + _A, load(state, at + _A) + weight)
-        for y in range(min(TILE, rgba.shape[1] - top)):
-            for x in range(min(TILE, rgba.shape[2] - left)):
-                at = _state_index(x, y)
-                for channel in range(4):
-                    rgba[channel, np.uintp(top + y), np.uintp(left + x)] = state[np.uintp(at + channel * LANES)]
+            unfinished &= ~touched | _still_open(state, touched, 0.0)
+            with_gradient &= ~touched | _still_open(state, touched & with_gradient, _GRADIENT_TRANSMITTANCE)
+        for block in range(_BLOCK_COUNT):
+            at, y, x = block * _STATE, top + block // BLOCKS * BLOCK, left + block % BLOCKS * BLOCK
+            for channel in range(3):
+                store_block(rgba, channel, y, x, load(state, at + _R + channel * LANES))
+            store_block(rgba, 3, y, x, 1.0 - absolute(load(state, at + _TRANSMITTANCE)))
 
 
 @inlined
 def _load_gradient(state: NDArray, rgba: NDArray, rgba_grad: NDArray, left: int, top: int) -> None:
-    state[:] = 0
-    for y in range(min(TILE, rgba.shape[1] - top)):
-        for x in range(min(TILE, rgba.shape[2] - left)):
-            at, row, column = _state_index(x, y), np.uintp(top + y), np.uintp(left + x)
-            remainder = np.float32(0)
-            for channel in range(4):
-                state[np.uintp(at + channel * LANES)] = rgba_grad[channel, row, column]
-                remainder += rgba_grad[channel, row, column] * rgba[channel, row, column]
-            state[np.uintp(at + _TRANSMITTANCE)], state[np.uintp(at + _REMAINDER)] = 1, remainder
+    _clear(state, rgba, left, top)
+    for block in range(_BLOCK_COUNT):
+        at, y, x = block * _STATE, top + block // BLOCKS * BLOCK, left + block % BLOCKS * BLOCK
+        remainder = broadcast(0.0)
+        for channel in range(4):
+            grad = load_block(rgba_grad, channel, y, x)
+            store(state, at + _R + channel * LANES, grad)
+            remainder += grad * load_block(rgba, channel, y, x)
+        store(state, at + _REMAINDER, remainder)
 
 
 @kernel
@@ -164,7 +197,7 @@ def blend_backward(
 ) -> None:
     """Goes front to back like `blend`: the contribution behind a splat is the final image minus those in front."""
     state = _new_state()
-    across, starts, entries, _, blocks = tiles
+    across, starts, entries, _, reached = tiles
     while True:
         tile = claim(counter)
         if tile >= len(starts) - 1:
@@ -174,30 +207,26 @@ def blend_backward(
         left, top = tile % across * TILE, tile // across * TILE
         _load_gradient(state, rgba, rgba_grad, left, top)
         for entry in range(starts[tile], starts[tile + 1]):
-            prefetch(sums, _fetch_ahead(ellipses, blocks, entries, entry) * SUMS_WIDTH + SUMS_WIDTH // 2)
-            splat, slot = entries[np.uintp(entry), 0], entries[np.uintp(entry), 1]
-            x0, x1, y0, y1 = _blocks_in_tile(blocks, splat, left, top)
-            first_dx, first_dy, exponent, opacity, colour = _read_ellipse(ellipses, splat, left, top)
+            upcoming = np.uintp(min(entry + _LOOKAHEAD, len(entries) - 1))  # depth order is random in memory
+            prefetch(ellipses, np.intp(entries[upcoming, 0]) * ELLIPSE_WIDTH)
+            prefetch(sums, np.intp(entries[upcoming, 1]) * SUMS_WIDTH)
+            splat, slot, blocks = entries[np.uintp(entry), 0], entries[np.uintp(entry), 1], reached[np.uintp(entry)]
+            if not blocks:
+                store(sums, np.intp(slot) * SUMS_WIDTH, 0.0)
+                continue
+            shape, colour = _read_ellipse(ellipses, splat, np.float32(left), np.float32(top))
             low = high = colour_grad = (broadcast(0.0), broadcast(0.0), broadcast(0.0))
-            for y in range(y0, y1):
-                for x in range(x0, x1):
-                    at = (y * BLOCKS + x) * _STATE
-                    before = load(state, at + _TRANSMITTANCE)
-                    if not any_lane(before > 0.0):
-                        continue
-                    dx, dy = first_dx + x * BLOCK, first_dy + y * BLOCK
-                    alpha, weight, after = _cover(dx, dy, exponent, opacity, before)
-                    pixel_grad = load(state, at + _R), load(state, at + _G), load(state, at + _B)
-                    own = weight * (dot(pixel_grad, colour) + load(state, at + _A))
-                    behind = load(state, at + _REMAINDER) - own
-                    store(state, at + _TRANSMITTANCE, after)
-                    store(state, at + _REMAINDER, behind)
-                    s = where((weight > 0.0) & (alpha < MAX_ALPHA), own - behind * alpha / (1.0 - alpha), 0.0)
-                    sx, sy = s * dx, s * dy
-                    low = plus(low, (s, sx, sy))
-                    high = plus(high, (sx * dx, sx * dy, sy * dy))
-                    colour_grad = plus(colour_grad, times(pixel_grad, weight))
-            for index in range(3):
-                sums[slot, index] = reduce_sum(low[index])
-                sums[slot, 3 + index] = reduce_sum(high[index])
-                sums[slot, 6 + index] = reduce_sum(colour_grad[index])
+            while blocks:
+                at = trailing_zeros(blocks) * _STATE
+                blocks &= blocks - 1
+                dx, dy, exponent, alpha, weight = _cover(state, at, shape)
+                pixel_grad = load(state, at + _R), load(state, at + _G), load(state, at + _B)
+                own = weight * (dot(pixel_grad, colour) + load(state, at + _A))
+                behind = load(state, at + _REMAINDER) - own
+                store(state, at + _REMAINDER, behind)
+                s = where((weight > 0.0) & (exponent < _LOG2_MAX_ALPHA), own - behind * (alpha / (1.0 - alpha)), 0.0)
+                sx, sy = s * dx, s * dy
+                low = plus(low, (s, sx, sy))
+                high = plus(high, (sx * dx, sx * dy, sy * dy))
+                colour_grad = plus(colour_grad, times(pixel_grad, weight))
+            store(sums, np.intp(slot) * SUMS_WIDTH, reduce_sums(low + high + colour_grad))

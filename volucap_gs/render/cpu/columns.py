@@ -1,29 +1,14 @@
-"""Transposes 16 rows of an array into SIMD vectors, one for each column, and back. Also 3-vector maths on them."""
+"""The columns of 16 table rows as SIMD vectors, and 3-vector maths on them."""
 
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
-from volucap_gs.render.cpu.simd import LANES, inlined, load, store
+from volucap_gs.render.cpu.simd import LANES, inlined
+from volucap_gs.render.cpu.simd_memory import load, store
 
 Lanes = Any
 Vector = Any  # three lanes or numbers
-
-
-@inlined
-def gather(rows: NDArray, first: int, width: int, columns: NDArray, at: int) -> None:
-    """The first `width` columns of 16 rows go to `columns[at:]`. Lanes past the last row keep stale values."""
-    for lane in range(min(LANES, len(rows) - first)):
-        for index in range(width):
-            columns[np.uintp(at + index), np.uintp(lane)] = rows[np.uintp(first + lane), np.uintp(index)]
-
-
-@inlined
-def scatter(columns: NDArray, at: int, rows: NDArray, first: int, width: int) -> None:
-    for lane in range(min(LANES, len(rows) - first)):
-        for index in range(width):
-            rows[np.uintp(first + lane), np.uintp(index)] = columns[np.uintp(at + index), np.uintp(lane)]
 
 
 @inlined

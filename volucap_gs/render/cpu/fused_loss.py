@@ -1,12 +1,12 @@
 """`render.loss.image_loss` and its gradient in one pass, a cache-sized patch at a time."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from volucap_gs.render.cpu.columns import Lanes
 from volucap_gs.render.cpu.kernel_pool import claim
-from volucap_gs.render.cpu.simd import LANES, absolute, broadcast, inlined, kernel, load, reduce_sum, store, where
+from volucap_gs.render.cpu.simd import LANES, absolute, any_lane, broadcast, inlined, kernel, reduce_sum, sqrt, where
+from volucap_gs.render.cpu.simd_memory import aligned_floats, load, load_some, prefetch, store, store_some
 from volucap_gs.render.loss import ALPHA_FLOOR, CLIPPED_LEVEL, LIGHT_FLOOR, MATTE_PLANES
 from volucap_gs.render.ssim import MEAN_FLOOR, VARIANCE_FLOOR, WINDOW, WINDOW_RADIUS
 
@@ -16,9 +16,13 @@ _PATCH_WIDTH, _PATCH_HEIGHT = 96, 64
 _STRIDE = _PATCH_WIDTH + 3 * LANES
 _PLANE = _STRIDE * (_PATCH_HEIGHT + 2 * _HALO)
 # Planes of a thread's scratch. The first of them start at the halo's corner; each blur moves inward by a radius.
-_X, _Y, _SQUARES, _PRODUCTS, _ROWS, _SLOPES, _GRAD = (_PLANE * index for index in (0, 1, 2, 3, 4, 8, 11))
+# Each channel has a render, an image and SSIM's gradient of its own.
+_X, _Y, _GRAD, _SQUARES, _PRODUCTS, _ROWS, _SLOPES, _SCRATCH = (
+    _PLANE * index for index in (0, 3, 6, 9, 10, 11, 15, 18)
+)
 _LANE_NUMBERS = np.arange(LANES, dtype=np.float32)
-_ONE, _LEVEL, _ALPHA_FLOOR, _LIGHT_FLOOR = map(np.float32, (1, 1 / 255, ALPHA_FLOOR, LIGHT_FLOOR))
+_LEVEL = 1 / 255
+_ROWS_AHEAD = 2  # a patch's rows are too short for the processor's own prefetching
 
 
 def patch_count(height: int, width: int) -> int:
@@ -34,12 +38,12 @@ def _blur(scratch: NDArray, at: int, step: int) -> Lanes:
 
 
 @inlined
-def _blur_rows(scratch: NDArray, source: int, planes: int, height: int, width: int) -> None:
-    for plane in range(planes):
+def _blur_rows(scratch: NDArray, sources: tuple, height: int, width: int) -> None:
+    for plane, source in enumerate(sources):
         for y in range(height):
             for x in range(0, width, LANES):
-                at = plane * _PLANE + y * _STRIDE + x
-                store(scratch, _ROWS + at, _blur(scratch, source + at, 1))
+                at = y * _STRIDE + x
+                store(scratch, _ROWS + plane * _PLANE + at, _blur(scratch, source + at, 1))
 
 
 @inlined
@@ -49,53 +53,59 @@ def _within(x: int, y: int, box: tuple[int, int, int, int]) -> Lanes:
 
 
 @inlined
-def _over_plate(colour: float, alpha: float, behind: float) -> tuple:
-    """The level that the camera would record, and the subject's own colour."""
-    own = colour / (alpha + _ALPHA_FLOOR)
-    return np.sqrt(colour * own + (_ONE - alpha) * (behind * behind) + _LIGHT_FLOOR), own
+def _read(planes: NDArray, plane: int, at: int) -> Lanes:
+    """Past the end of a row, it reads on into the next."""
+    index = plane * planes.shape[1] * planes.shape[2] + at
+    prefetch(planes, index + _ROWS_AHEAD * planes.shape[2])
+    return load_some(planes, index, planes.size - index)
+
+
+@inlined
+def _compared(rgba: NDArray, pixels: NDArray, channel: int, fill: float, at: int) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+    """The image, the composited render's error, and that error's derivatives by the colour and by alpha."""
+    colour, alpha, level = _read(rgba, channel, at), _read(rgba, 3, at), _read(pixels, channel, at)
+    valid, recorded = _read(pixels, 4, at) * _LEVEL, level * _LEVEL
+    if len(pixels) == MATTE_PLANES:
+        image = fill + _read(pixels, 3, at) * _LEVEL * (recorded - fill)
+        return image, valid * (colour + (1.0 - alpha) * fill - image), valid, valid * -fill
+    behind, own = _read(pixels, 5 + channel, at) * _LEVEL, colour / (alpha + ALPHA_FLOOR)
+    # Both in one form, so that an image that is its own background has an error of exactly zero.
+    image = sqrt(recorded * recorded + LIGHT_FLOOR)
+    render = sqrt(((1.0 - alpha) * behind) * behind + (colour * own + LIGHT_FLOOR))
+    valid = where((level > CLIPPED_LEVEL - 0.5) & (render > image), 0.0, valid)
+    slope = valid / render
+    return image, valid * (render - image), slope * own, slope * -0.5 * (own * own + behind * behind)
 
 
 @kernel
-def _compose(scratch: NDArray, rgba: NDArray, pixels: NDArray, channel: int, fill: float, box: tuple) -> bool:
+def _compose(scratch: NDArray, rgba: NDArray, pixels: NDArray, background: NDArray, box: tuple) -> bool:
     """Fills the patch and its halo with the composited render and the image, and says whether they differ."""
-    left, top, right, bottom = box
-    first, last = max(left - _HALO, 0), min(right + _HALO, rgba.shape[2])
-    if first > left - _HALO or last < right + _HALO or top < _HALO or bottom + _HALO > rgba.shape[1]:
-        scratch[_X:_SQUARES] = 0
-    differing = 0
-    for y in range(max(top - _HALO, 0), min(bottom + _HALO, rgba.shape[1])):
-        start = (y - top + _HALO) * _STRIDE + _HALO - left
-        if len(pixels) > MATTE_PLANES:
-            for signed_x in range(first, last):
-                x = np.uintp(signed_x)
-                recorded = pixels[channel, y, x] * _LEVEL
-                image = np.sqrt(recorded * recorded + _LIGHT_FLOOR)
-                render, _ = _over_plate(rgba[channel, y, x], rgba[3, y, x], pixels[5 + channel, y, x] * _LEVEL)
-                is_clipped = (pixels[channel, y, x] >= CLIPPED_LEVEL) & (render > image)
-                error = np.float32(0) if is_clipped else pixels[4, y, x] * _LEVEL * (render - image)
-                scratch[np.uintp(_X + start + signed_x)] = image + error
-                scratch[np.uintp(_Y + start + signed_x)] = image
-                differing += error != 0
-            continue
-        for signed_x in range(first, last):
-            x = np.uintp(signed_x)
-            image = fill + pixels[3, y, x] * _LEVEL * (pixels[channel, y, x] * _LEVEL - fill)
-            render = rgba[channel, y, x] + (_ONE - rgba[3, y, x]) * fill
-            error = pixels[4, y, x] * _LEVEL * (render - image)
-            scratch[np.uintp(_X + start + signed_x)] = image + error
-            scratch[np.uintp(_Y + start + signed_x)] = image
-            differing += error != 0
-    return differing > 0
+    (left, top, right, bottom), (_, height, width) = box, rgba.shape
+    first, last = max(left - _HALO, 0), min(right + _HALO, width)
+    if first > left - _HALO or last < right + _HALO or top < _HALO or bottom + _HALO > height:
+        scratch[_X:_GRAD] = 0
+    errors = broadcast(0.0)
+    for y in range(max(top - _HALO, 0), min(bottom + _HALO, height)):
+        for x in range(first, last, LANES):
+            is_inside = load(_LANE_NUMBERS, 0) < last - x
+            for channel in range(3):
+                image, error, _, _ = _compared(rgba, pixels, channel, background[channel], y * width + x)
+                at = channel * _PLANE + (y - top + _HALO) * _STRIDE + _HALO + x - left
+                store(scratch, _X + at, where(is_inside, image + error, 0.0))
+                store(scratch, _Y + at, where(is_inside, image, 0.0))
+                errors += where(is_inside, absolute(error), 0.0)
+    return any_lane(errors > 0.0)
 
 
 @kernel
-def _ssim_slopes(scratch: NDArray, width: int, height: int, image: tuple) -> float:
-    """Returns the patch's summed 1 - SSIM, and leaves its derivative by each blurred term, blurred along rows."""
+def _ssim(scratch: NDArray, channel: int, width: int, height: int, image: tuple) -> float:
+    """Returns a channel's summed 1 - SSIM in the patch, and leaves SSIM's gradient by the composited render."""
+    render, photograph = _X + channel * _PLANE, _Y + channel * _PLANE
     for at in range(0, (height + 2 * _HALO) * _STRIDE, LANES):
-        x, y = load(scratch, _X + at), load(scratch, _Y + at)
+        x, y = load(scratch, render + at), load(scratch, photograph + at)
         store(scratch, _SQUARES + at, x * x + y * y)
         store(scratch, _PRODUCTS + at, x * y)
-    _blur_rows(scratch, _X, 4, height + 2 * _HALO, width + _HALO)
+    _blur_rows(scratch, (render, photograph, _SQUARES, _PRODUCTS), height + 2 * _HALO, width + _HALO)
     dissimilarity = broadcast(0.0)
     for row in range(height + _HALO):
         for column in range(0, width + _HALO, LANES):
@@ -114,67 +124,47 @@ def _ssim_slopes(scratch: NDArray, width: int, height: int, image: tuple) -> flo
             store(scratch, _SLOPES + at, inverse * (mean_y * (b - a) - mean_x * ssim * (d - c)))
             store(scratch, _SLOPES + _PLANE + at, -inverse * ssim * c)
             store(scratch, _SLOPES + 2 * _PLANE + at, inverse * a)
-    _blur_rows(scratch, _SLOPES, 3, height + _HALO, width)
+    _blur_rows(scratch, (_SLOPES, _SLOPES + _PLANE, _SLOPES + 2 * _PLANE), height + _HALO, width)
+    for row in range(height):
+        for at in range(row * _STRIDE, row * _STRIDE + width, LANES):
+            inner = at + _HALO * _STRIDE + _HALO
+            grad = _blur(scratch, _ROWS + at, _STRIDE)
+            grad += load(scratch, render + inner) * _blur(scratch, _ROWS + _PLANE + at, _STRIDE)
+            grad += load(scratch, photograph + inner) * _blur(scratch, _ROWS + 2 * _PLANE + at, _STRIDE)
+            store(scratch, _GRAD + channel * _PLANE + at, grad)
     return reduce_sum(dissimilarity)
 
 
-@kernel
-def _patch_gradient(scratch: NDArray, width: int, height: int, ssim_weight: float) -> float:
-    """Leaves the gradient with respect to the composited render, and returns the summed L1."""
-    errors = broadcast(0.0)
-    for row in range(height):
-        for column in range(0, width, LANES):
-            at = row * _STRIDE + column
-            inner = at + _HALO * _STRIDE + _HALO
-            x, y = load(scratch, _X + inner), load(scratch, _Y + inner)
-            errors += absolute(x - y) * _within(column, row, (0, 0, width, height))
-            grad = where(x > y, 1.0 - ssim_weight, where(x < y, ssim_weight - 1.0, 0.0))
-            if ssim_weight:
-                slope = _blur(scratch, _ROWS + at, _STRIDE) + x * _blur(scratch, _ROWS + _PLANE + at, _STRIDE)
-                grad -= ssim_weight * (slope + y * _blur(scratch, _ROWS + 2 * _PLANE + at, _STRIDE))
-            store(scratch, _GRAD + at, grad)
-    return reduce_sum(errors)
+@inlined
+def _sign(value: Lanes) -> Lanes:
+    return where(value > 0.0, 1.0, where(value < 0.0, -1.0, 0.0))
 
 
 @kernel
-def _compose_backward(
-    scratch: NDArray, rgba: NDArray, pixels: NDArray, channel: int, fill: float, box: tuple, rgba_grad: NDArray
-) -> None:
-    """The backward pass of compositing: the gradients of colour and alpha."""
-    left, top, right, bottom = box
+def _gradient(
+    scratch: NDArray, rgba: NDArray, pixels: NDArray, background: NDArray, box: tuple, weights: tuple, out: NDArray
+) -> float:
+    """Writes the gradient of RGBA, and returns the loss without SSIM's part. `weights` are L1's and SSIM's."""
+    (left, top, right, bottom), (_, height, width), (l1_weight, ssim_weight) = box, rgba.shape, weights
+    total = broadcast(0.0)
     for y in range(top, bottom):
-        start = _GRAD + (y - top) * _STRIDE - left
-        if len(pixels) > MATTE_PLANES:
-            for signed_x in range(left, right):
-                x = np.uintp(signed_x)
-                behind = pixels[5 + channel, y, x] * _LEVEL
-                render, own = _over_plate(rgba[channel, y, x], rgba[3, y, x], behind)
-                grad = scratch[np.uintp(start + signed_x)] * pixels[4, y, x] * np.float32(1 / (3 * 255)) / render
-                recorded = pixels[channel, y, x] * _LEVEL
-                image = np.sqrt(recorded * recorded + _LIGHT_FLOOR)
-                is_clipped = (pixels[channel, y, x] >= CLIPPED_LEVEL) & (render > image)
-                grad = np.float32(0) if is_clipped else grad
-                rgba_grad[channel, y, x] = grad * own
-                rgba_grad[3, y, x] -= grad * np.float32(0.5) * (own * own + behind * behind)
-            continue
-        for signed_x in range(left, right):
-            x = np.uintp(signed_x)
-            grad = scratch[np.uintp(start + signed_x)] * pixels[4, y, x] * np.float32(1 / (3 * 255))
-            rgba_grad[channel, y, x] = grad
-            rgba_grad[3, y, x] -= grad * fill
-
-
-@njit(nogil=True, cache=True, fastmath={"reassoc"})
-def _alpha_loss(rgba: NDArray, pixels: NDArray, box: tuple, rgba_grad: NDArray) -> float:
-    left, top, right, bottom = box
-    loss = np.float32(0)
-    for y in range(top, bottom):
-        for signed_x in range(left, right):
-            x = np.uintp(signed_x)
-            weight, excess = pixels[8, y, x] * _LEVEL, rgba[3, y, x] - pixels[3, y, x] * _LEVEL
-            loss += weight * abs(excess)
-            rgba_grad[3, y, x] += weight if excess > 0 else -weight if excess < 0 else np.float32(0)
-    return loss  # type: ignore[return-value]
+        for x in range(left, right, LANES):
+            at, losses, alpha_grad = y * width + x, broadcast(0.0), broadcast(0.0)
+            if len(pixels) > MATTE_PLANES:
+                weight, excess = _read(pixels, 8, at) * _LEVEL, _read(rgba, 3, at) - _read(pixels, 3, at) / 255.0
+                losses, alpha_grad = weight * absolute(excess), weight * _sign(excess)
+            for channel in range(4):
+                prefetch(out, channel * height * width + at + _ROWS_AHEAD * width)
+            for channel in range(3):
+                _, error, by_colour, by_alpha = _compared(rgba, pixels, channel, background[channel], at)
+                grad = _sign(error) * l1_weight
+                if ssim_weight:
+                    grad -= load(scratch, _GRAD + channel * _PLANE + (y - top) * _STRIDE + x - left) * ssim_weight
+                store_some(out, channel * height * width + at, right - x, grad * by_colour)
+                losses, alpha_grad = losses + absolute(error) * l1_weight, alpha_grad + grad * by_alpha
+            store_some(out, 3 * height * width + at, right - x, alpha_grad)
+            total += where(load(_LANE_NUMBERS, 0) < right - x, losses, 0.0)
+    return reduce_sum(total)
 
 
 @kernel
@@ -187,9 +177,9 @@ def fused_loss(
     patch_losses: NDArray,
     rgba_grad: NDArray,
 ) -> None:
-    """`patch_losses` and `rgba_grad` start as zeros."""
-    memory = np.zeros(_GRAD + _PLANE + LANES, np.float32)
-    scratch = memory[(-np.int64(memory.ctypes.data) % 64) // 4 :]
+    """`patch_losses` start as zeros."""
+    scratch = aligned_floats(_SCRATCH + LANES)
+    scratch[: len(scratch) if ssim_weight else 0] = 0
     _, height, width = rgba.shape
     across = -(-width // _PATCH_WIDTH)
     while True:
@@ -198,15 +188,9 @@ def fused_loss(
             return
         left, top = patch % across * _PATCH_WIDTH, patch // across * _PATCH_HEIGHT
         right, bottom = min(left + _PATCH_WIDTH, width), min(top + _PATCH_HEIGHT, height)
-        for channel in range(3):
-            fill = background[channel]
-            if not _compose(scratch, rgba, pixels, channel, fill, (left, top, right, bottom)):
-                continue
-            if ssim_weight:
-                image = -left, -top, width - left, height - top
-                patch_losses[patch] += ssim_weight * _ssim_slopes(scratch, right - left, bottom - top, image) / 3
-            l1 = _patch_gradient(scratch, right - left, bottom - top, ssim_weight)
-            patch_losses[patch] += (1 - ssim_weight) * l1 / 3
-            _compose_backward(scratch, rgba, pixels, channel, fill, (left, top, right, bottom), rgba_grad)
-        if len(pixels) > MATTE_PLANES:
-            patch_losses[patch] += _alpha_loss(rgba, pixels, (left, top, right, bottom), rgba_grad)
+        box, image = (left, top, right, bottom), (-left, -top, width - left, height - top)
+        has_ssim = ssim_weight > 0 and _compose(scratch, rgba, pixels, background, box)
+        for channel in range(3 * has_ssim):
+            patch_losses[patch] += ssim_weight / 3 * _ssim(scratch, channel, right - left, bottom - top, image)
+        weights = (1 - ssim_weight) / 3, has_ssim * ssim_weight / 3
+        patch_losses[patch] += _gradient(scratch, rgba, pixels, background, box, weights, rgba_grad)

@@ -1,8 +1,8 @@
 """Projects 3D splats to coloured 2D ellipses, and the backward pass, 16 splats at a time."""
 
+import math
 from typing import NamedTuple
 
-import numpy as np
 from numpy.typing import NDArray
 
 from volucap_gs.geometry import quaternions
@@ -12,11 +12,9 @@ from volucap_gs.render.cpu.columns import (
     column,
     cross,
     dot,
-    gather,
     mix,
     plus,
     put,
-    scatter,
     times,
     vector,
 )
@@ -24,25 +22,30 @@ from volucap_gs.render.cpu.kernel_pool import claim
 from volucap_gs.render.cpu.shading import TERMS, shade, shade_backward
 from volucap_gs.render.cpu.simd import (
     LANES,
+    LOG2_E,
     absolute,
     broadcast,
     exp,
     inlined,
     kernel,
-    log,
+    log2,
     maximum,
     minimum,
     sqrt,
     where,
 )
+from volucap_gs.render.cpu.simd_memory import aligned_floats, gather, load, scatter, store
 from volucap_gs.render.gsplat_constants import JACOBIAN_MARGIN, MAX_SIGMAS, MIN_ALPHA, NEAR_PLANE
 
 # A row of the ellipse table. A culled splat has zero reach, which is the half size of its bounding box.
 U, V, CONIC_XX, CONIC_XY, CONIC_YY, OPACITY, RED, GREEN, BLUE, DEPTH, REACH_X, REACH_Y = range(12)
-ELLIPSE_WIDTH = 12
+# At dy below the centre, the ellipse's middle is SHEAR * dy to the right. WAIST is half its width at the centre, and
+# TIP the dy of its rightmost point.
+SHEAR, WAIST, TIP, LOG2_OPACITY = range(12, 16)
+ELLIPSE_WIDTH = LANES
 # What blending hands back for a splat in a tile: the sums of s, s dx, s dy, s dx dx, s dx dy and s dy dy, where
 # s = alpha * dloss/dalpha and (dx, dy) is the pixel's offset from the centre; then the colour's gradient.
-SUMS_WIDTH = 9
+SUMS_WIDTH = LANES  # nine are used
 
 # The offset of each quantity in a thread's columns.
 _MEAN, _LOG_SCALE, _QUAT, _LOGIT, _SH, _TERMS = 0, 3, 6, 10, 11, 59
@@ -50,6 +53,7 @@ _ELLIPSE = _TERMS + TERMS
 _SUMS = _ELLIPSE + ELLIPSE_WIDTH
 _COLUMNS = _SUMS + SUMS_WIDTH
 _BATCH = 64 * LANES
+LOG2_MIN_ALPHA = math.log2(MIN_ALPHA)
 
 _rotation_terms = inlined(quaternions.rotation_terms)
 _product_terms = inlined(quaternions.product_terms)
@@ -95,13 +99,33 @@ class _Footprint(NamedTuple):
 
 
 @inlined
-def _gather_splats(splats: SplatRows, first: int, term_count: int, columns: NDArray) -> None:
+def _gather_splats(splats: SplatRows, first: int, columns: NDArray) -> None:
     gather(splats.means, first, 3, columns, _MEAN)
     gather(splats.log_scales, first, 3, columns, _LOG_SCALE)
     gather(splats.quats_wxyz, first, 4, columns, _QUAT)
     gather(splats.opacity_logits, first, 1, columns, _LOGIT)
     gather(splats.sh_dc, first, 3, columns, _SH)
-    gather(splats.sh_rest, first, 3 * term_count, columns, _SH + 3)
+    if splats.sh_rest.shape[1] == 9:
+        gather(splats.sh_rest, first, 9, columns, _SH + 3)
+    elif splats.sh_rest.shape[1] == 24:
+        gather(splats.sh_rest, first, 24, columns, _SH + 3)
+    elif splats.sh_rest.shape[1] == 45:
+        gather(splats.sh_rest, first, 45, columns, _SH + 3)
+
+
+@inlined
+def _scatter_splats(columns: NDArray, splats: SplatRows, first: int) -> None:
+    scatter(splats.means, first, 3, columns, _MEAN)
+    scatter(splats.log_scales, first, 3, columns, _LOG_SCALE)
+    scatter(splats.quats_wxyz, first, 4, columns, _QUAT)
+    scatter(splats.opacity_logits, first, 1, columns, _LOGIT)
+    scatter(splats.sh_dc, first, 3, columns, _SH)
+    if splats.sh_rest.shape[1] == 9:
+        scatter(splats.sh_rest, first, 9, columns, _SH + 3)
+    elif splats.sh_rest.shape[1] == 24:
+        scatter(splats.sh_rest, first, 24, columns, _SH + 3)
+    elif splats.sh_rest.shape[1] == 45:
+        scatter(splats.sh_rest, first, 45, columns, _SH + 3)
 
 
 @inlined
@@ -140,20 +164,21 @@ def _footprint(columns: NDArray, camera: Pinhole) -> _Footprint:
 
 @kernel
 def project(counter: NDArray, splats: SplatRows, camera: Pinhole, term_count: int, ellipses: NDArray) -> None:
-    columns = np.ones((_COLUMNS, LANES), np.float32)
+    columns = aligned_floats(_COLUMNS * LANES)
     while True:
         start = claim(counter) * _BATCH
         if start >= len(ellipses):
             return
         for first in range(start, min(start + _BATCH, len(ellipses)), LANES):
-            _gather_splats(splats, first, term_count, columns)
+            _gather_splats(splats, first, columns)
             f = _footprint(columns, camera)
             xx, yy = dot(f.u_spans, f.u_spans) + camera.blur_px2, dot(f.v_spans, f.v_spans) + camera.blur_px2
             xy = dot(f.u_spans, f.v_spans)
             determinant = xx * yy - xy * xy
             inverse = 1.0 / determinant
             opacity = 1.0 / (1.0 + exp(-column(columns, _LOGIT)))
-            sigmas = minimum(sqrt(2.0 * log(maximum(opacity * (1 / MIN_ALPHA), 1.0))), MAX_SIGMAS)
+            log_opacity = log2(opacity)
+            sigmas = minimum(sqrt(maximum(log_opacity - LOG2_MIN_ALPHA, 0.0) * (2 / LOG2_E)), MAX_SIGMAS)
             reach_x, reach_y = sigmas * sqrt(xx), sigmas * sqrt(yy)
             u, v = camera.fx * f.slope[0] + camera.cx, camera.fy * f.slope[1] + camera.cy
             # Written so that a NaN anywhere culls the splat.
@@ -163,7 +188,8 @@ def project(counter: NDArray, splats: SplatRows, camera: Pinhole, term_count: in
             put(columns, _ELLIPSE + U, (u, v, yy * inverse, -xy * inverse, xx * inverse, opacity))
             put(columns, _ELLIPSE + RED, shade(columns, _SH, _TERMS, term_count, f.ray))
             put(columns, _ELLIPSE + DEPTH, (f.depth, where(visible, reach_x, 0.0), where(visible, reach_y, 0.0)))
-            scatter(columns, _ELLIPSE, ellipses, first, ELLIPSE_WIDTH)
+            put(columns, _ELLIPSE + SHEAR, (xy / yy, sigmas * sqrt(determinant / yy), reach_x * xy / xx, log_opacity))
+            scatter(ellipses, first, ELLIPSE_WIDTH, columns, _ELLIPSE)
 
 
 @inlined
@@ -210,20 +236,20 @@ def project_backward(
     grads: SplatRows,
     centre_grads: NDArray,
 ) -> None:
-    columns = np.ones((_COLUMNS, LANES), np.float32)
+    columns, totals = aligned_floats(_COLUMNS * LANES), aligned_floats(SUMS_WIDTH * LANES)
     while True:
         start = claim(counter) * _BATCH
         if start >= len(ellipses):
             return
         for first in range(start, min(start + _BATCH, len(ellipses)), LANES):
-            _gather_splats(splats, first, term_count, columns)
+            _gather_splats(splats, first, columns)
             gather(ellipses, first, ELLIPSE_WIDTH, columns, _ELLIPSE)
-            for index in range(SUMS_WIDTH):
-                put(columns, _SUMS + index, (0.0,))
-            for lane in range(min(LANES, len(ellipses) - first)):
-                for slot in range(first_slots[first + lane], first_slots[first + lane + 1]):
-                    for index in range(SUMS_WIDTH):
-                        columns[_SUMS + index, np.uintp(lane)] += sums[np.uintp(slot), index]
+            for lane in range(LANES):
+                total, splat = broadcast(0.0), min(first + lane, len(ellipses) - 1)
+                for slot in range(first_slots[splat], first_slots[splat + 1]):
+                    total += load(sums, slot * SUMS_WIDTH)
+                store(totals, lane * SUMS_WIDTH, total)
+            gather(totals, 0, SUMS_WIDTH, columns, _SUMS)
 
             f = _footprint(columns, camera)
             mean_grad, u_grad, v_grad = _shape_backward(columns, f, camera)
@@ -237,10 +263,5 @@ def project_backward(
             put(columns, _LOGIT, (column(columns, _SUMS) * (1.0 - column(columns, _ELLIPSE + OPACITY)),))
             put(columns, _ELLIPSE + U, (u_grad, v_grad))
 
-            scatter(columns, _MEAN, grads.means, first, 3)
-            scatter(columns, _LOG_SCALE, grads.log_scales, first, 3)
-            scatter(columns, _QUAT, grads.quats_wxyz, first, 4)
-            scatter(columns, _LOGIT, grads.opacity_logits, first, 1)
-            scatter(columns, _SH, grads.sh_dc, first, 3)
-            scatter(columns, _SH + 3, grads.sh_rest, first, 3 * term_count)
-            scatter(columns, _ELLIPSE + U, centre_grads, first, 2)
+            _scatter_splats(columns, grads, first)
+            scatter(centre_grads, first, 2, columns, _ELLIPSE + U)

@@ -31,9 +31,10 @@ def shade_backward(
     put(columns, terms_at, _directional_terms(*direction))
     put(columns, sh_at, times(colour_grad, DC))
     for term in range(TERMS):
-        term_grad = broadcast(0.0)
-        if term < term_count:
-            at = sh_at + 3 + 3 * term
+        term_grad, at = broadcast(0.0), sh_at + 3 + 3 * term
+        if term >= term_count:
+            put(columns, at, (term_grad, term_grad, term_grad))
+        else:
             term_grad = dot(vector(columns, at), colour_grad)
             put(columns, at, times(colour_grad, column(columns, terms_at + term)))
         put(columns, terms_at + term, (term_grad,))
