@@ -16,12 +16,14 @@ UNITS_PER_PIXEL = 128
 _DEFAULT_TOLERANCE = 0.00375  # the image error allowed for one step, as the root of the summed squares
 _POINTS_TO_HALVE_STEPS = 15
 # Floors: a splat that is hidden, or matches what is behind it, may show once its neighbours are quantized.
-_MIN_EXPOSURE, _MIN_CONTRAST = 0.03, 0.06
+_MIN_EXPOSURE, _MIN_CONTRAST = 0.012, 0.025
+_FLOOR_EXPONENT = 0.4  # the floors rise with the quality: a file for editing also keeps what is hidden today
 _SHAPE_WEIGHT, _ROTATION_WEIGHT = 1.2, 1.35  # these errors are nonlinear, so their gradients understate them
 # Upper limits on the steps, beyond which a splat no longer resembles its source.
 _COARSEST_SHAPE, _COARSEST_POSITION, _COARSEST_ROTATION, _COARSEST_COLOUR = 0.7, 2.7, 0.35, 1.0
 _FINEST_LEVEL, _COARSEST_LEVEL = 1, 13
 _LEVEL_HYSTERESIS = 1.5
+_KEPT_CONTRAST = 0.06  # the floor when deciding to drop a splat, which is a larger error than any step
 _DROPPED_BELOW = 3  # squared tolerances: about where a splat's bits would do more good elsewhere
 
 
@@ -29,9 +31,14 @@ def tolerance_for(quality: float) -> float:
     return _DEFAULT_TOLERANCE * 2 ** ((DEFAULT_QUALITY - quality) / _POINTS_TO_HALVE_STEPS)
 
 
+def _floors(tolerance: float) -> tuple[float, float]:
+    gain = max(1, _DEFAULT_TOLERANCE / tolerance) ** _FLOOR_EXPONENT
+    return gain * _MIN_EXPOSURE, gain * _MIN_CONTRAST
+
+
 def keep_score(sensitivity: Sensitivity, tolerance: float) -> NDArray:
     """Below 1, a splat is better dropped than coded."""
-    return (sensitivity.opacity + _MIN_CONTRAST * sensitivity.colour) / (_DROPPED_BELOW * tolerance**2)
+    return (sensitivity.opacity + _KEPT_CONTRAST * sensitivity.colour) / (_DROPPED_BELOW * tolerance**2)
 
 
 def target_levels(splats: Splats, sensitivity: Sensitivity, pixel: float, tolerance: float) -> NDArray:
@@ -39,9 +46,10 @@ def target_levels(splats: Splats, sensitivity: Sensitivity, pixel: float, tolera
     log_pixels = np.minimum(np.sort(splats.log_scales, 1) - np.float32(math.log(pixel)), MAX_LOG_SCALE)
     thin, middle, long = (np.exp(2 * log_pixels) + np.float32(BLUR)).T  # variances, as drawn
     exposed = math.pi * np.sqrt(middle * long) * np.maximum(expit(splats.opacity_logits), 0.05) ** 2
-    colour = sensitivity.colour + _MIN_EXPOSURE * exposed
-    opacity = sensitivity.opacity + _MIN_CONTRAST * colour
-    position = sensitivity.position + _MIN_CONTRAST * colour / middle
+    min_exposure, min_contrast = _floors(tolerance)
+    colour = sensitivity.colour + min_exposure * exposed
+    opacity = sensitivity.opacity + min_contrast * colour
+    position = sensitivity.position + min_contrast * colour / middle
     pairs = (thin, middle), (middle, long), (thin, long)
     anisotropy = np.maximum(sum(one / other + other / one - 2 for one, other in pairs), 1e-6)  # 0 if isotropic
 
