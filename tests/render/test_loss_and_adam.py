@@ -5,7 +5,7 @@ import torch
 
 from tests.support.twin import relative_error
 from volucap_gs.render import loss, ssim
-from volucap_gs.render.backend import ADAM_BETAS, ADAM_EPSILON, AdamUpdate
+from volucap_gs.render.backend import ADAM_BETA1, ADAM_EPSILON, AdamUpdate
 from volucap_gs.render.cuda import CudaBackend
 
 BACKGROUND = torch.tensor([0.2, 0.9, 0.5])
@@ -77,15 +77,16 @@ def test_ssim_matches_the_textbook_formula():
 
 
 @pytest.mark.parametrize("kind", ["cpu", "cuda"])
-def test_both_back_ends_follow_torchs_adam(cpu, kind):
+@pytest.mark.parametrize("beta2", [0.9, 0.99])
+def test_both_back_ends_follow_torchs_adam(cpu, kind, beta2):
     backend = cpu if kind == "cpu" else CudaBackend(torch.device("cpu"), "torch's fused Adam")
     generator = torch.Generator().manual_seed(0)
     ours = torch.randn(20_000, 3, generator=generator)
     theirs, means, squares = ours.clone().requires_grad_(), torch.zeros_like(ours), torch.zeros_like(ours)
-    optimizer = torch.optim.Adam([theirs], 0.01, ADAM_BETAS, ADAM_EPSILON)
+    optimizer = torch.optim.Adam([theirs], 0.01, (ADAM_BETA1, beta2), ADAM_EPSILON)
     for step in range(1, 6):
         theirs.grad = torch.randn(ours.shape, generator=generator) * (torch.arange(3) * 1e-6)
-        backend.adam_step([AdamUpdate(ours, theirs.grad, means, squares, 0.01, step)])
+        backend.adam_step([AdamUpdate(ours, theirs.grad, means, squares, 0.01, step, beta2=beta2)])
         optimizer.step()
     torch.testing.assert_close(ours, theirs.detach(), rtol=0, atol=1e-5)
 

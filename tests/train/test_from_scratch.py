@@ -58,3 +58,14 @@ def test_a_flat_loss_fails_the_frame(cpu, small_frame):
 def test_a_nan_loss_fails_the_frame(cpu, small_frame):
     with pytest.raises(FrameError, match="diverged"):
         trained(cpu, small_frame, TrainOptions(20, 500, rates=replace(LearningRates(), opacity_logits=float("nan"))))
+
+
+@pytest.mark.parametrize(("weight", "weights"), [(0.2, [0, 0.4]), (0.8, [0.8, 0.8]), (0, [0, 0])])
+def test_ssim_keeps_its_weight_on_average(weight, weights):
+    schedule = TrainOptions(100, 1000, ssim_weight=weight).schedule(3e4, True)
+    assert [schedule.ssim_weight_at(step) for step in (4, 5)] == weights
+
+
+def test_the_published_schedule_has_ssim_in_every_step():
+    schedule = TrainOptions(100, 1000, as_published=True).schedule(3e4, True)
+    assert {schedule.ssim_weight_at(step) for step in range(100)} == {0.2}

@@ -13,7 +13,7 @@ from volucap_gs.render.gsplat_constants import BLUR_PX2
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.splats import Splats
 
-ADAM_BETAS = 0.9, 0.99
+ADAM_BETA1, ADAM_BETA2 = 0.9, 0.99
 ADAM_EPSILON = 1e-12
 
 
@@ -88,6 +88,7 @@ class AdamUpdate(NamedTuple):
     rate: float
     step: int  # counted from 1
     row_gains: Tensor | None = None  # [N]: multiplies the learning rate, row by row
+    beta2: float = ADAM_BETA2
 
 
 class Backend(Protocol):

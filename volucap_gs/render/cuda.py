@@ -12,7 +12,7 @@ from torch.optim.adam import adam
 from volucap_gs.geometry.lens import Lens
 from volucap_gs.geometry.sh import coefficient_count
 from volucap_gs.render import loss
-from volucap_gs.render.backend import ADAM_BETAS, ADAM_EPSILON, AdamUpdate, DeviceCamera, SplatTensors
+from volucap_gs.render.backend import ADAM_BETA1, ADAM_EPSILON, AdamUpdate, DeviceCamera, SplatTensors
 from volucap_gs.render.gsplat_constants import NEAR_PLANE
 from volucap_gs.render.ssim import WINDOW_RADIUS
 
@@ -122,7 +122,7 @@ class CudaBackend:
 
     @torch.no_grad()
     def adam_step(self, updates: Sequence[AdamUpdate]) -> None:
-        for values, grads, means, squares, rate, step, row_gains in updates:
+        for values, grads, means, squares, rate, step, row_gains, beta2 in updates:
             before = values if row_gains is None else values.clone()
             steps_done = torch.full((), step - 1.0, device=self.device)
             adam(
@@ -134,8 +134,8 @@ class CudaBackend:
                 [steps_done],
                 fused=True,
                 amsgrad=False,
-                beta1=ADAM_BETAS[0],
-                beta2=ADAM_BETAS[1],
+                beta1=ADAM_BETA1,
+                beta2=beta2,
                 lr=rate,
                 weight_decay=0.0,
                 eps=ADAM_EPSILON,

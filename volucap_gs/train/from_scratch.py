@@ -45,6 +45,7 @@ _REFINE_CAMERAS_AT = 0.03, 0.07, 0.12, 0.19, 0.4  # progress
 _SPECULARITY_VIEWS = 21
 _OPACITY_GAIN = 3  # on the paper's regulariser: it clears the hull's concavities, where few cameras object
 _THINNEST_PX, _THINNEST_MINIFIED_PX = (0.25, 0.7), 0.175
+_RATES = LearningRates(sh_dc=2e-2, others_decay=0.3, beta2=0.95)
 _WIDEST = 0.025  # subject sizes
 _WIDEST_IN_WIDTHS = 5  # or, when splats are few, this many of the width at which they would tile the subject
 
@@ -61,7 +62,7 @@ class TrainOptions:
     coarse_to_fine: bool = True
     on_gpu: bool = False  # small crops are then trained several a step
     as_published: bool = False  # 3DGS's own rates and schedule, to compare with
-    rates: LearningRates = field(default_factory=LearningRates)
+    rates: LearningRates = _RATES
     mcmc: McmcOptions = field(default_factory=McmcOptions)
     adc: AdcOptions = field(default_factory=AdcOptions)
     pruning: PruningOptions = field(default_factory=PruningOptions)
@@ -74,6 +75,7 @@ class TrainOptions:
         return replace(
             plain,
             sh_complete=0.2,
+            alternates_ssim=True,
             crops_that_fit=schedules.crops_that_fit(subject_pixels, self.splats) if self.on_gpu else 0,
             minified=schedules.minified_levels(subject_pixels, is_masked),
             solid_from=0.5 if is_masked else math.inf,  # sooner, it would set a shape that is still wrong

@@ -50,7 +50,7 @@ def fit(
         if shrink > schedule.level_at(step):
             loss_scale *= MINIFIED_WEIGHT
         images = [each.rgba for each in renderings], [target.pixels for target in batch]
-        loss = backend.crops_loss(*images, backgrounds[step], schedule.ssim_weight)
+        loss = backend.crops_loss(*images, backgrounds[step], schedule.ssim_weight_at(step))
         if is_close_up:
             for rgba, pixels in zip(*images, strict=True):
                 loss = loss + solidity.solidity_loss(rgba, pixels, sampler.subject_pixels / shrink**2)

@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 from torch import Tensor
 
 from volucap_gs.geometry import sh
-from volucap_gs.render.backend import Backend, SplatTensors
+from volucap_gs.render.backend import ADAM_BETA2, Backend, SplatTensors
 from volucap_gs.scene.points import Points
 from volucap_gs.scene.splats import Splats
 from volucap_gs.train.parameters import Parameters
@@ -45,6 +45,7 @@ class LearningRates:
     others_decay: float = 1 / 5
     # Over this last fraction of the steps they also fall to nearly nothing, or the last few views would count the most.
     cool_down: float = 0.25
+    beta2: float = ADAM_BETA2  # with less, Adam sooner forgets the large gradients of a splat's first steps
 
     def at(self, progress: float, subject_size: float, gain: float) -> dict[str, float]:
         if self.cool_down:
@@ -69,7 +70,7 @@ class StaticModel:
         widest: float = math.inf,
     ) -> None:
         tensors = SplatTensors.of(splats, backend.device) if isinstance(splats, Splats) else splats
-        self.parameters = Parameters(tensors._asdict(), backend)
+        self.parameters = Parameters(tensors._asdict(), backend, rates.beta2)
         self.device, self.subject_size = backend.device, subject_size
         self._rates, self._gain = rates, gain
         self._specularity: Tensor | None = None

@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from volucap_gs.render.backend import AdamUpdate, Backend
+from volucap_gs.render.backend import ADAM_BETA2, AdamUpdate, Backend
 
 _PARTS = "values", "means", "squares"
 
@@ -15,8 +15,8 @@ _PARTS = "values", "means", "squares"
 class Parameters:
     """Named tensors that all have one row for each item: a splat, say."""
 
-    def __init__(self, tensors: Mapping[str, Tensor], backend: Backend) -> None:
-        self._backend = backend
+    def __init__(self, tensors: Mapping[str, Tensor], backend: Backend, beta2: float = ADAM_BETA2) -> None:
+        self._backend, self._beta2 = backend, beta2
         self._values = {name: tensor.detach().clone().requires_grad_() for name, tensor in tensors.items()}
         self._moments = {name: (torch.zeros_like(tensor), torch.zeros_like(tensor)) for name, tensor in tensors.items()}
         self._steps = dict.fromkeys(tensors, 0)
@@ -31,9 +31,8 @@ class Parameters:
             if rates.get(name) and values.grad is not None and values.numel():
                 self._steps[name] += 1
                 moments, step = self._moments[name], self._steps[name]
-                updates.append(
-                    AdamUpdate(values, values.grad, *moments, rates[name], step, (lr_scales or {}).get(name))
-                )
+                gains = (lr_scales or {}).get(name)
+                updates.append(AdamUpdate(values, values.grad, *moments, rates[name], step, gains, self._beta2))
             values.grad = None
         self._backend.adam_step(updates)
 

@@ -55,6 +55,7 @@ class Schedule:
     first_step: int = 0  # later, when training resumes
     minified: tuple[int, ...] = ()  # downscale factors that alternate, every few steps; see `minified_levels`
     solid_from: float = math.inf  # the progress from which `solidity_loss` counts
+    alternates_ssim: bool = False  # SSIM is most of the loss's cost, and momentum carries it across a step
 
     @property
     def most_minified(self) -> int:
@@ -70,6 +71,12 @@ class Schedule:
 
     def batch_at(self, step: int) -> int:
         return max(self.batch, min(MAX_CROPS, int(self.crops_that_fit * self.shrink_at(step) ** 2)))
+
+    def ssim_weight_at(self, step: int) -> float:
+        """Any two steps in a row have `ssim_weight` as their mean."""
+        if not self.alternates_ssim or self.ssim_weight > 0.5:
+            return self.ssim_weight
+        return 2 * self.ssim_weight * (step % 2)
 
     def sh_degree_at(self, progress: float) -> int:
         return self.sh_degree if progress >= self.sh_complete else int(self.sh_degree * progress / self.sh_complete)

@@ -4,7 +4,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from volucap_gs.render.backend import ADAM_BETAS, ADAM_EPSILON
+from volucap_gs.render.backend import ADAM_BETA1, ADAM_EPSILON
 from volucap_gs.render.cpu.kernel_pool import claim
 
 _BATCH = 1 << 13
@@ -12,8 +12,10 @@ _TINY = np.float32(1e-32)
 
 
 @njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract"})
-def _update(values: NDArray, grads: NDArray, means: NDArray, squares: NDArray, rates: NDArray, step: int) -> None:
-    beta1, beta2 = ADAM_BETAS
+def _update(
+    values: NDArray, grads: NDArray, means: NDArray, squares: NDArray, rates: NDArray, step: int, beta2: float
+) -> None:
+    beta1 = ADAM_BETA1
     unbias_mean, unbias_square = np.float32(1 / (1 - beta1**step)), np.float32(1 / (1 - beta2**step))
     for index in range(len(values)):
         grad = grads[index]
@@ -36,6 +38,7 @@ def adam_step(
     row_gains: NDArray,
     rate: float,
     step: int,
+    beta2: float,
 ) -> None:
     """The arrays are flat. `row_gains` is empty if every row has the same rate."""
     width = len(values) // len(row_gains) if len(row_gains) else 1
@@ -49,4 +52,4 @@ def adam_step(
         for row, gain in enumerate(row_gains[first : first + rows]):
             for column in range(width):
                 rates[np.uintp(row * width + column)] = rate * gain
-        _update(values[start:end], grads[start:end], means[start:end], squares[start:end], rates, step)
+        _update(values[start:end], grads[start:end], means[start:end], squares[start:end], rates, step, beta2)

@@ -141,10 +141,10 @@ class CpuBackend:
         return sum(others, first)
 
     def adam_step(self, updates: Sequence[AdamUpdate]) -> None:
-        for values, grads, means, squares, rate, step, row_gains in updates:
+        for values, grads, means, squares, rate, step, row_gains, beta2 in updates:
             flat = (tensor.detach().view(-1).numpy() for tensor in (values, grads.contiguous(), means, squares))
             gains = np.empty(0, np.float32) if row_gains is None else row_gains.numpy()
-            self._pool.run(adam_step, *flat, gains, float(rate), step)
+            self._pool.run(adam_step, *flat, gains, float(rate), step, beta2)
 
     def nearest(self, points: Tensor, among: Tensor, count: int = 1) -> tuple[Tensor, Tensor]:
         tree = KDTree(among.numpy(), balanced_tree=False)
