@@ -9,6 +9,7 @@ from torch import Tensor
 
 from volucap_gs.render.backend import Backend, SplatTensors
 from volucap_gs.scene.view import View
+from volucap_gs.tracking.node_offsets import NodeOffsets
 from volucap_gs.tracking.options import TemporalRegularization
 from volucap_gs.train.from_scratch import TrainOptions
 from volucap_gs.train.model import StaticModel
@@ -48,6 +49,8 @@ class TrackedModel(StaticModel):
         self._parent_rows = tracked.parent_rows
         self._lr_scales = 1 + (options.max_lr_scale - 1) * freedom
         self._before = {name: part.detach().clone() for name, part in self.splats()._asdict().items()}
+        self._node_gains, every = dict(options.node_gains), max(options.splats_per_node, len(self) // options.max_nodes)
+        self._nodes = NodeOffsets(tracked.splats.means, self._lr_scales, every, self._node_gains, backend)
 
     def result(self) -> TrackedSplats:
         return TrackedSplats(self.splats().detached(), self._parent_rows)
@@ -55,11 +58,22 @@ class TrackedModel(StaticModel):
     def step(self, progress: float) -> None:
         warm_up = min(1.0, 0.05 + progress / self._options.warm_up)
         rates = {name: warm_up * rate for name, rate in self.rates(progress).items()}
+        self._step_nodes(rates)
         self.parameters.step(rates, dict.fromkeys(rates, self._lr_scales))
         self._steps += 1
         if self._steps % _L1_INTERVAL == 0:
             self._soft_threshold(rates)
         self._limit_sizes()
+
+    @torch.no_grad()
+    def _step_nodes(self, rates: dict[str, float]) -> None:
+        """The L1 penalty leaves out what neighbours share."""
+        grads = {name: grad for name in self._node_gains if (grad := self.parameters[name].grad) is not None}
+        for name, change in self._nodes.step(
+            grads, {name: self._node_gains[name] * rates[name] for name in grads}
+        ).items():
+            self.parameters[name].add_(change)
+            self._before[name].add_(change)
 
     @torch.no_grad()
     def _soft_threshold(self, rates: dict[str, float]) -> None:
@@ -73,6 +87,7 @@ class TrackedModel(StaticModel):
         super()._take_rows(rows)
         self._parent_rows = self._parent_rows[rows]
         self._lr_scales = self._lr_scales[rows]
+        self._nodes.take_rows(rows)
         self._before = {name: part[rows] for name, part in self._before.items()}
 
     def add_copies(self, sources: Tensor) -> Tensor:

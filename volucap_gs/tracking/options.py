@@ -30,7 +30,6 @@ class MotionOptions:
         PyramidLevel(8, 4e4, 3.0, True),
         PyramidLevel(8, 4e4, 0.5, True),
         PyramidLevel(10, 1.5e5, 0.2, False),
-        PyramidLevel(10, 6e5, 0.1, False),
     )
 
 
@@ -47,11 +46,14 @@ class BirthOptions:
 @dataclass(frozen=True)
 class TemporalRegularization:
     rates: LearningRates = field(
-        default_factory=lambda: LearningRates(3e-4, 1e-2, 5e-3, 3e-2, 8e-3, 3e-3, 0.05, 0.05, cool_down=0)
+        default_factory=lambda: LearningRates(3e-4, 1e-2, 1e-2, 6e-2, 1.4e-2, 3e-3, 0.05, 0.05, cool_down=0, beta2=0.9)
     )
     max_lr_scale: float = 6.0  # for a new splat, or one that every camera sees an error at
-    l1_weight: float = 0.09  # the pull towards the previous frame, as a fraction of each learning rate
+    l1_weight: float = 0.11  # the pull towards the previous frame, as a fraction of each learning rate
     warm_up: float = 0.06  # of the steps; Adam's first steps rest on one view each
+    splats_per_node: int = 16  # of the `NodeOffsets`
+    max_nodes: int = 20_000
+    node_gains: tuple[tuple[str, float], ...] = (("means", 1.2), ("sh_dc", 0.25))  # on the splats' own learning rates
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ class TrackingOptions:
     regularization: TemporalRegularization = field(default_factory=TemporalRegularization)
     blend: BlendOptions = field(default_factory=BlendOptions)
     step_fraction: float = 0.045  # of the steps of a frame from scratch
-    key_step_fraction: float = 0.1
+    key_step_fraction: float = 0.15
     # Refinement gets all its steps if motion leaves this much PSNR to regain, or this fraction of the splats wrong.
     full_effort_db: float = 1.0
     full_effort_fraction: float = 0.02
@@ -77,10 +79,10 @@ class TrackingOptions:
     # A frame this far below the reference PSNR gets a second round, becomes a key frame, or is trained from scratch.
     second_round_db: float = 0.6
     key_frame_db: float = 1.1
-    restart_db: float = 3.0
+    restart_db: float = 2.0
     deviations: float = 3.0  # where the take's PSNR varies, the first limit is this many mean deviations, and all rise
     overfit_db: float = 0.8  # taken off the PSNR of a frame from scratch, which also fits its cameras' noise
-    key_birth_fraction: float = 0.045  # of the splats: more births make a key frame
+    key_birth_fraction: float = 0.035  # of the splats: more births make a key frame
     min_survivor_fraction: float = 0.2  # of the target count: with fewer, the frame is trained from scratch
     velocity_radius: float = 0.1  # a length: a new splat takes the velocity of an old one this near
 
