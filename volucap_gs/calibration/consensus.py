@@ -118,8 +118,7 @@ def _outside(hull: Silhouettes, indices: list[int], points: NDArray) -> tuple[ND
     """
     worst, second = np.full((2, len(points)), -np.inf, np.float32)
     seen = np.zeros(len(points), np.int16)
-    for index in indices:
-        distances = hull.distances(points, index)
+    for distances in hull.each_distances(points, indices):
         unknown = np.isnan(distances)
         distances[unknown] = -np.inf
         second, worst = np.maximum(second, np.minimum(worst, distances)), np.maximum(worst, distances)

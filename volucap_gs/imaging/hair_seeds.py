@@ -33,8 +33,8 @@ def find_hair_seeds(views: Sequence[View], hull: Points, max_count: int) -> Poin
         starts.append(camera.centre + depth * rays)
         steps.append(rays * depth / lens.fx)
     projections = np.array([camera.projection_matrix for camera in cameras])
-    layouts = np.c_[np.cumsum([0] + [traces.size for _, traces in maps[:-1]]), [traces.shape for _, traces in maps]]
-    flat = np.concatenate([traces.ravel() for _, traces in maps])
+    layouts = np.c_[np.cumsum([1] + [traces.size for _, traces in maps[:-1]]), [traces.shape for _, traces in maps]]
+    flat = np.concatenate([np.zeros(1, np.int8), *(traces.ravel() for _, traces in maps)])
     order = rng.permutation(len(maps))  # neighbouring cameras agree, so shuffling rejects a point sooner
     rig = projections[order], layouts[order], flat
     searched = in_parallel(lambda rays: _search(*rays, *rig), zip(starts, steps, strict=True))
@@ -58,22 +58,25 @@ def are_near(positions: NDArray, hair_seeds: Points, radius: float) -> NDArray:
 def _search(starts: NDArray, steps: NDArray, projections: NDArray, layouts: NDArray, traces: NDArray) -> tuple:
     """The point on each ray that most cameras agree on, and their fraction."""
     points, agreements = starts.copy(), np.zeros(len(starts))
-    distances, seen, unseen = np.empty((3, 2 * _DEPTH_PX), np.int32)
+    distances, places = np.empty(2 * _DEPTH_PX, np.float32), np.empty(2 * _DEPTH_PX, np.uint32)
+    seen, unseen = np.empty((2, 2 * _DEPTH_PX), np.int32)
     for ray in range(len(starts)):
-        distances[:], seen[:], unseen[:], count = np.arange(-_DEPTH_PX, _DEPTH_PX), 0, 0, 2 * _DEPTH_PX
-        for index, (first, height, width) in enumerate(layouts):
+        count = 2 * _DEPTH_PX
+        for each in range(count):
+            distances[each], seen[each], unseen[each] = each - _DEPTH_PX, 0, 0
+        for index in range(len(layouts)):
             start, step = _projected(projections[index], starts[ray], 1), _projected(projections[index], steps[ray], 0)
+            _find_pixels(
+                start, step, distances, count, (layouts[index, 0], layouts[index, 1], layouts[index, 2]), places
+            )
             needed, kept = int(3 * (index + 1) >= len(layouts)), 0  # a third of the cameras would have seen it by now
             for each in range(count):
-                depth = start[2] + distances[each] * step[2]
-                u, v = (start[0] + distances[each] * step[0]) / depth, (start[1] + distances[each] * step[1]) / depth
-                trace = 0
-                if depth > 0 and 0 <= u < width and 0 <= v < height:
-                    trace = traces[np.uint64(first + int(v) * width + int(u))]
+                trace = traces[places[each]]
                 ayes, noes, at = seen[each] + (trace > 0), unseen[each] + (trace < 0), np.uint64(kept)
                 distances[at], seen[at], unseen[at] = distances[each], ayes, noes
                 kept += (noes <= 3 + 2 * ayes) & (ayes >= needed)
-            count = kept
+            if not (count := kept):
+                break
         for each in range(count):
             agreement = seen[each] / (seen[each] + unseen[each] + 1)
             if seen[each] >= MIN_CAMERAS and agreement > agreements[ray]:
@@ -81,11 +84,22 @@ def _search(starts: NDArray, steps: NDArray, projections: NDArray, layouts: NDAr
     return points, agreements
 
 
+@njit(nogil=True, cache=True, error_model="numpy", _nrt=False)
+def _find_pixels(start: tuple, step: tuple, distances: NDArray, count: int, layout: tuple, places: NDArray) -> None:
+    """Free of branches, so that it vectorises. A point outside the image gets place 0, whose trace is unknown."""
+    first, height, width = np.int32(layout[0]), np.int32(layout[1]), np.int32(layout[2])
+    for each in range(count):
+        depth = start[2] + distances[each] * step[2]
+        u, v = (start[0] + distances[each] * step[0]) / depth, (start[1] + distances[each] * step[1]) / depth
+        is_inside = (depth > 0) & (u >= 0) & (u < np.float32(width)) & (v >= 0) & (v < np.float32(height))
+        places[each] = np.int32(first + np.int32(v) * width + np.int32(u)) if is_inside else np.int32(0)
+
+
 @njit(inline="always")
-def _projected(p: NDArray, vector: NDArray, w: float) -> tuple[float, float, float]:
+def _projected(p: NDArray, vector: NDArray, w: float) -> tuple:
     x, y, z = vector
     return (
-        p[0, 0] * x + p[0, 1] * y + p[0, 2] * z + p[0, 3] * w,
-        p[1, 0] * x + p[1, 1] * y + p[1, 2] * z + p[1, 3] * w,
-        p[2, 0] * x + p[2, 1] * y + p[2, 2] * z + p[2, 3] * w,
+        np.float32(p[0, 0] * x + p[0, 1] * y + p[0, 2] * z + p[0, 3] * w),
+        np.float32(p[1, 0] * x + p[1, 1] * y + p[1, 2] * z + p[1, 3] * w),
+        np.float32(p[2, 0] * x + p[2, 1] * y + p[2, 2] * z + p[2, 3] * w),
     )

@@ -1,7 +1,7 @@
 """A frame's masks as signed distance fields, and voting on whether a point is inside their visual hull."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import cv2
 import numpy as np
@@ -58,12 +58,15 @@ class Silhouettes:
 
     def distances(self, points: NDArray, index: int) -> NDArray:
         """How far outside one view's silhouette each point lies, in world units; NaN if the view does not see it."""
-        return _distances(*self._columns(points), self._cameras[index], self._fields)
+        return next(self.each_distances(points, [index]))
 
     def all_distances(self, points: NDArray) -> NDArray:
         """[views, points]: `distances` for every view."""
+        return np.array(list(self.each_distances(points, range(len(self.views)))))
+
+    def each_distances(self, points: NDArray, indices: Iterable[int]) -> Iterator[NDArray]:
         columns = self._columns(points)
-        return np.array([_distances(*columns, camera, self._fields) for camera in self._cameras])
+        return (_distances(*columns, self._cameras[index], self._fields) for index in indices)
 
     def contain(self, points: NDArray, slack: float = 0.0, depth: float = math.inf) -> NDArray:
         """Whether each point is inside the hull dilated by `slack`, and less than `depth` inside it, in world units."""

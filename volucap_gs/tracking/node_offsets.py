@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag, normalize
 
 from volucap_gs.render.backend import Backend
+from volucap_gs.tracking.segments import Segments
 from volucap_gs.train.parameters import Parameters
 
 NODES_PER_SPLAT = 3
@@ -24,14 +25,14 @@ class NodeOffsets:
         # Sumner et al.'s weights, which fall to zero at the next node and so need no length scale.
         weights = normalize((1 - gaps / gaps[:, -1:].clamp_min(1e-12)).square()[:, :NODES_PER_SPLAT] + 1e-6, 1)
         self._offsets = Parameters({name: torch.zeros_like(centres) for name in names}, backend)
-        self._numbers = torch.arange(len(centres), device=backend.device)
+        self._count = len(centres)
         self._bind(nodes[:, :NODES_PER_SPLAT].contiguous(), weights, weights * lr_scales[:, None])
 
     def _bind(self, nodes: Tensor, weights: Tensor, shares: Tensor) -> None:
         self._nodes, self._weights, self._shares = nodes, weights, shares
-        by_node, order = nodes.flatten().sort(stable=True)
-        self._members, self._member_weights = order // nodes.shape[1], weights.flatten()[order]
-        self._first_members = torch.searchsorted(by_node, self._numbers)
+        entries = Segments.by(nodes.flatten(), self._count)
+        self._members = entries._replace(rows=entries.rows // nodes.shape[1])
+        self._member_weights = weights.flatten()[entries.rows]
 
     def take_rows(self, rows: Tensor) -> None:
         self._bind(self._nodes[rows], self._weights[rows], self._shares[rows])
@@ -40,9 +41,7 @@ class NodeOffsets:
     def step(self, grads: Mapping[str, Tensor], rates: Mapping[str, float]) -> dict[str, Tensor]:
         """What one step of the nodes adds to each splat, given the splats' gradients."""
         for name, grad in grads.items():
-            self._offsets[name].zero_().grad = embedding_bag(
-                self._members, grad.flatten(1), self._first_members, mode="sum", per_sample_weights=self._member_weights
-            )
+            self._offsets[name].zero_().grad = self._members.sums(grad.flatten(1), self._member_weights)
         self._offsets.step(rates)
         return {
             name: embedding_bag(

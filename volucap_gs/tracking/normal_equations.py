@@ -6,6 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from volucap_gs.tracking.segments import Segments
+
 _DAMPING = 1e-3
 _MAX_ITERATIONS, _CHECK_INTERVAL = 40, 8  # a check waits for the device
 _TOLERANCE = 1e-2
@@ -33,7 +35,17 @@ class NormalEquations:
         width = int(ranks.max()) + 1
         slots = rows * width + ranks
         self._columns = own.new_zeros(node_count * width).index_copy_(0, slots, pairs % node_count)
-        self._diagonal, *self._slots = slots[pair_of].split(list(map(len, keys)))
+        self._diagonal, *term_slots = slots[pair_of].split(list(map(len, keys)))
+        self._segments = [
+            self._block_rows(each, nodes.shape[1]) for each, nodes in zip(term_slots, term_nodes, strict=True)
+        ]
+
+    def _block_rows(self, slots: Tensor, count: int) -> Segments:
+        """Sums a term's [N, 6K, 6K] products where they lie, to [6, blocks, 6]. K is `count`."""
+        pairs, starts = Segments.by(slots, len(self._columns))
+        unknowns = torch.arange(_UNKNOWNS, device=slots.device)[:, None]
+        rows = (pairs // count * _UNKNOWNS + unknowns) * count + pairs % count
+        return Segments(rows.flatten(), (starts + unknowns * len(pairs)).flatten())
 
     def solve(self, terms: Sequence[tuple[Tensor, DataTerm]]) -> Tensor:
         """[nodes, 6], from each term's [N, 3, 6K] Jacobians and its cost."""
@@ -41,10 +53,9 @@ class NormalEquations:
         blocks = torch.zeros(len(self._columns), _UNKNOWNS, _UNKNOWNS, device=device)
         blocks[self._diagonal] = _DAMPING * torch.eye(_UNKNOWNS, device=device)
         rhs = torch.zeros(self._count, _UNKNOWNS, device=device)
-        for nodes, slots, (jacobians, term) in zip(self._term_nodes, self._slots, terms, strict=True):
+        for nodes, segments, (jacobians, term) in zip(self._term_nodes, self._segments, terms, strict=True):
             products = jacobians.mT @ (term.information @ jacobians)
-            by_pair = products.view(len(nodes), nodes.shape[1], _UNKNOWNS, -1, _UNKNOWNS).transpose(2, 3)
-            blocks.index_add_(0, slots, by_pair.flatten(0, 2))
+            blocks += segments.sums(products.view(-1, _UNKNOWNS)).view(_UNKNOWNS, -1, _UNKNOWNS).transpose(0, 1)
             rhs.index_add_(0, nodes.flatten(), (jacobians * term.rhs[..., None]).sum(1).view(-1, _UNKNOWNS))
         inverses = torch.linalg.inv_ex(blocks[self._diagonal]).inverse
         return self._conjugate_gradients(blocks.view(self._count, -1, _UNKNOWNS), inverses, rhs)

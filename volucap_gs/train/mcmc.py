@@ -24,7 +24,7 @@ class McmcOptions:
     # On scales over the mean spacing, so that neither units nor the count change its effect.
     scale_weight: float = 0.007
     noise: float = 1.0  # at first, a dead splat of the usual size moves this many of its widths in a step
-    noise_interval: int = 8  # noise is added this seldom, and scaled up to match
+    noise_interval: int = 24  # noise is added this seldom, and scaled up to match
 
 
 def relocation(opacities: Tensor, copies: Tensor) -> tuple[Tensor, Tensor]:
