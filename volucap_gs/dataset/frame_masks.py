@@ -104,6 +104,7 @@ class _FrameChecker:
     raw: dict[str, RawMask]
     masks: FrameMasks
     with_images: bool
+    coarse_reads: dict[str, tuple[NDArray | None, PlateDifference | None]] = field(default_factory=dict)
 
     def apply(self, repair: MaskRepair) -> None:
         name, lens = repair.mask.name, repair.mask.sensor
@@ -156,7 +157,10 @@ class _FrameChecker:
             _, difference = self._read_coarse(name)
             return CoarseMask.of(self.raw[name].camera, as_levels(difference.sure)) if difference else None
 
-        changes = [each for each in in_parallel(change, sample_evenly(names, PROP_CAMERAS)) if each]
+        # A JPEG takes nearly as long to decode at any size, so the images that the checks have read come first.
+        read = sample_evenly([name for name in names if name in self.coarse_reads], PROP_CAMERAS)
+        others = sample_evenly([name for name in names if name not in read], PROP_CAMERAS - len(read))
+        changes = [each for each in in_parallel(change, [*read, *others]) if each]
         given = [self.raw[each.name].coarse for each in changes]
         if changes and (found := find_omitted_prop(given, changes, self.dataset.stage)):
             best, region = found
@@ -178,13 +182,15 @@ class _FrameChecker:
 
     def _read_coarse(self, name: str) -> tuple[NDArray | None, PlateDifference | None]:
         """The image at the coarse mask's size, and its difference from the plate. Each is None if unreadable."""
-        camera = self.raw[name].camera
-        size, image = coarse_shape(camera.lens)[::-1], None
-        try:
-            image = self.dataset.reader.resized(self.dataset.take.shots[self.number][name], size)
-            return image, coarse_difference(camera, image, self.dataset.backgrounds.plate(camera, size))
-        except UnreadableImage:  # a bad image is reported when its view is read, and the checks work without a plate
-            return image, None
+        if name not in self.coarse_reads:
+            camera, image, difference = self.raw[name].camera, None, None
+            size = coarse_shape(camera.lens)[::-1]
+            # A bad image is reported when its view is read, and the checks work without a plate.
+            with suppress(UnreadableImage):
+                image = self.dataset.reader.resized(self.dataset.take.shots[self.number][name], size)
+                difference = coarse_difference(camera, image, self.dataset.backgrounds.plate(camera, size))
+            self.coarse_reads[name] = image, difference
+        return self.coarse_reads[name]
 
     def _draw(self, name: str, folder: str, missing: NDArray | None, extra: NDArray | None = None) -> None:
         if self.with_images:

@@ -68,9 +68,13 @@ def _unfilter(filtered: NDArray, last_rows: NDArray, top: int, channels: int, le
     for y in range(len(filtered)):
         row, above, stored = last_rows[(top + y) % 2], last_rows[(top + y + 1) % 2], filtered[y, 1:]
         kind, pixels, out = filtered[y, 0], row[_PAD : _PAD + length], levels[y]
+        words, words_above, bits = row.view(np.uint64), above.view(np.uint64), np.uint64(0)
         for x in range(length):
             pixels[x] = stored[x]
-        words, words_above = row.view(np.uint64), above.view(np.uint64)
+        for word in range(len(words)):
+            bits |= words[word] | words_above[word]
+        if not bits:
+            continue
         if kind == _UP:
             for x in range(len(row)):
                 row[x] += above[x]
