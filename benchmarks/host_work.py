@@ -12,7 +12,7 @@ from torch.overrides import TorchFunctionMode
 
 from volucap_gs.render.cpu.backend import CpuBackend
 
-_KERNELS = "rasterize", "image_loss", "adam_step", "nearest"
+_KERNELS = "rasterize", "image_loss", "blurred", "adam_step", "nearest"
 
 
 class Work(NamedTuple):

@@ -32,6 +32,12 @@ def test_the_fused_loss_matches_torch(cpu, size, ssim_weight, planes):
     assert relative_error(*(torch.autograd.grad(2 * each, rgba)[0] for each in (fused, plain))) < 1e-3
 
 
+@pytest.mark.parametrize("size", [(1, 1), (3, 20), (50, 37)])
+def test_the_cpu_blurs_as_torch_does(cpu, size):
+    planes = torch.rand(4, *size, generator=torch.Generator().manual_seed(0))
+    torch.testing.assert_close(cpu.blurred(planes), ssim.blurred(planes))
+
+
 def test_the_analytic_ssim_gradient_matches_autograd():
     x, y = torch.rand(2, 3, 30, 40, generator=torch.Generator().manual_seed(0))
     x.requires_grad_()

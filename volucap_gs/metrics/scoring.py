@@ -72,7 +72,9 @@ def _view_score(splats: SplatTensors, target: Target, backend: Backend) -> Score
     for top in range(0, len(region), rows):
         wider = slice(max(0, top - WINDOW_RADIUS), top + rows + WINDOW_RADIUS)
         render, photograph = _paired(rgba[:, wider], pixels[:, wider], target.is_masked)
-        maps = torch.stack([(render - photograph).square().mean(0), ssim_map(render, photograph).mean(0)])
+        maps = torch.stack(
+            [(render - photograph).square().mean(0), ssim_map(render, photograph, backend.blurred).mean(0)]
+        )
         sums += (maps[:, top - wider.start :][:, :rows] * region[top : top + rows]).sum((1, 2))
     mean_square, ssim = (sums / region.sum().clamp_min(1)).tolist()
     return Score(decibels(mean_square), ssim)

@@ -112,6 +112,9 @@ class Backend(Protocol):
     ) -> Tensor:
         """The sum of `image_loss` over crops, batched where that is quicker."""
 
+    def blurred(self, planes: Tensor) -> Tensor:
+        """`render.ssim.blurred`, without a gradient."""
+
     def adam_step(self, updates: Sequence[AdamUpdate]) -> None: ...
 
     def nearest(self, points: Tensor, among: Tensor, count: int = 1) -> tuple[Tensor, Tensor]:

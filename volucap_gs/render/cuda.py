@@ -14,7 +14,7 @@ from volucap_gs.geometry.sh import coefficient_count
 from volucap_gs.render import loss
 from volucap_gs.render.backend import ADAM_BETA1, ADAM_EPSILON, AdamUpdate, DeviceCamera, SplatTensors
 from volucap_gs.render.gsplat_constants import NEAR_PLANE
-from volucap_gs.render.ssim import WINDOW_RADIUS
+from volucap_gs.render.ssim import WINDOW_RADIUS, blurred
 
 _DISTANCES_AT_ONCE = 2**27
 
@@ -119,6 +119,9 @@ class CudaBackend:
             renders, images = map(_side_by_side, zip(*alike, strict=True))
             losses.append(self._image_loss(renders, images, background, ssim_weight))
         return sum(losses[1:], losses[0])
+
+    def blurred(self, planes: Tensor) -> Tensor:
+        return blurred(planes)
 
     @torch.no_grad()
     def adam_step(self, updates: Sequence[AdamUpdate]) -> None:

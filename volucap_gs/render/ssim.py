@@ -1,5 +1,6 @@
 """SSIM in torch: the plain formula, and a summed loss with an analytic gradient."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -19,15 +20,15 @@ def _window_on(device: torch.device, channels: int) -> Tensor:
     return torch.tensor(np.tile(WINDOW, (channels, 1, 1, 1)), device=device)
 
 
-def _blurred(planes: Tensor) -> Tensor:
+def blurred(planes: Tensor) -> Tensor:
     window = _window_on(planes.device, len(planes))
     rows = conv2d(planes[None], window, padding=(0, WINDOW_RADIUS), groups=len(planes))
     return conv2d(rows, window.transpose(2, 3), padding=(WINDOW_RADIUS, 0), groups=len(planes))[0]
 
 
-def ssim_map(x: Tensor, y: Tensor) -> Tensor:
+def ssim_map(x: Tensor, y: Tensor, blur: Callable[[Tensor], Tensor] = blurred) -> Tensor:
     """[3, H, W] each, zero-padded as in 3DGS."""
-    mean_x, mean_y, squares, products = _blurred(torch.cat([x, y, x * x + y * y, x * y])).chunk(4)
+    mean_x, mean_y, squares, products = blur(torch.cat([x, y, x * x + y * y, x * y])).chunk(4)
     mean_squares, mean_product = mean_x * mean_x + mean_y * mean_y, mean_x * mean_y
     agreement = (2 * mean_product + MEAN_FLOOR) * (2 * (products - mean_product) + VARIANCE_FLOOR)
     return agreement / ((mean_squares + MEAN_FLOOR) * (squares - mean_squares + VARIANCE_FLOOR))
@@ -38,7 +39,7 @@ class _Dissimilarity(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, y: Tensor) -> Tensor:
-        mean_x, mean_y, d, b = _blurred(torch.cat([x, y, (x * x).addcmul_(y, y), x * y])).chunk(4)
+        mean_x, mean_y, d, b = blurred(torch.cat([x, y, (x * x).addcmul_(y, y), x * y])).chunk(4)
         a, c = mean_x * mean_y, (mean_x * mean_x).addcmul_(mean_y, mean_y)
         # SSIM is ab / cd. Here a and b are held at half their size.
         b.sub_(a).add_(VARIANCE_FLOOR / 2)
@@ -52,7 +53,7 @@ class _Dissimilarity(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
         x, y, slopes = ctx.saved_tensors
-        by_mean, by_square, by_product = _blurred(slopes).chunk(3)
+        by_mean, by_square, by_product = blurred(slopes).chunk(3)
         return by_mean.addcmul_(x, by_square).addcmul_(y, by_product) * -grad, None
 
 

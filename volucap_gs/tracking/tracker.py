@@ -146,8 +146,9 @@ class _Step:
     def _effort(self, moved: SplatTensors, freedom: Tensor, reference: Reference) -> float:
         """The fraction of the usual steps that the error left by motion calls for."""
         options = self._options
+        if (local := float(freedom.mean()) / options.full_effort_fraction) >= 1:
+            return 1
         overall = (reference.psnr - self._psnr(moved)) / options.full_effort_db
-        local = float(freedom.mean()) / options.full_effort_fraction
         return min(1, max(overall, local, options.min_effort))
 
     def _psnr(self, splats: SplatTensors) -> float:

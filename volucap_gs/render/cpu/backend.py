@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -21,6 +22,7 @@ from volucap_gs.render.cpu.kernel_pool import KernelPool
 from volucap_gs.render.cpu.projection import Pinhole, SplatRows
 from volucap_gs.render.cpu.simd_memory import aligned_floats
 from volucap_gs.render.cpu.tiles import list_by_tile
+from volucap_gs.render.ssim import WINDOW
 from volucap_gs.scene.camera import Camera
 
 
@@ -139,6 +141,12 @@ class CpuBackend:
     ) -> Tensor:
         first, *others = (self.image_loss(*pair, background, ssim_weight) for pair in zip(rgbas, pixels, strict=True))
         return sum(others, first)
+
+    def blurred(self, planes: Tensor) -> Tensor:
+        result = _floats(*planes.shape)
+        for plane, out in zip(planes.contiguous().numpy(), result, strict=True):
+            cv2.sepFilter2D(plane, -1, WINDOW, WINDOW, out, borderType=cv2.BORDER_CONSTANT)
+        return torch.from_numpy(result)
 
     def adam_step(self, updates: Sequence[AdamUpdate]) -> None:
         for values, grads, means, squares, rate, step, row_gains, beta2 in updates:

@@ -34,8 +34,12 @@ def list_by_tile(pool: KernelPool, ellipses: NDArray, width: int, height: int) -
 
 
 @inlined
-def _pixel_range(centre: float, reach: float, size: int) -> tuple[int, int]:
-    return int(np.ceil(max(centre - reach - 0.5, 0.0))), int(np.floor(min(centre + reach - 0.5, size - 1.0)))
+def _tile_range(centre: float, reach: float, size: int) -> tuple:
+    """Of the pixel centres within reach. It is never empty: `blend` finds what reaches none."""
+    half, last = np.float32(0.5), np.float32(size - 1)
+    first = min(max(centre - reach + half, np.float32(0)), last)
+    end = min(max(centre + reach - half, first), last)
+    return np.uintp(np.int32(first)) // np.uintp(TILE), np.uintp(np.int32(end)) // np.uintp(TILE) + np.uintp(1)
 
 
 @kernel
@@ -43,23 +47,21 @@ def _measure(ellipses: NDArray, width: int, height: int, across: int, down: int)
     keys = np.empty(len(ellipses), np.int64)
     corners = np.zeros((down + 1, across + 1), np.int64)  # summed along both axes, they count each tile's splats
     first_slots = np.zeros(len(ellipses) + 1, np.int64)
-    spans = np.empty((len(ellipses), 4), np.int16)  # the first column of tiles and the one after the last; then rows
+    spans = np.empty((len(ellipses), 4), np.uint16)  # the first column of tiles and the one after the last; then rows
     bits = ellipses.view(np.int32)  # positive floats sort as their bits do
     visible = slots = 0
     for splat in range(len(ellipses)):
         if ellipses[splat, REACH_X] > 0:
-            left, right = _pixel_range(ellipses[splat, U], ellipses[splat, REACH_X], width)
-            top, bottom = _pixel_range(ellipses[splat, V], ellipses[splat, REACH_Y], height)
-            if left <= right and top <= bottom:
-                keys[visible] = (np.int64(bits[splat, DEPTH]) << 32) | splat
-                visible += 1
-                x0, x1, y0, y1 = left // TILE, right // TILE + 1, top // TILE, bottom // TILE + 1
-                spans[splat, 0], spans[splat, 1], spans[splat, 2], spans[splat, 3] = x0, x1, y0, y1
-                corners[y0, x0] += 1
-                corners[y0, x1] -= 1
-                corners[y1, x0] -= 1
-                corners[y1, x1] += 1
-                slots += (x1 - x0) * (y1 - y0)
+            x0, x1 = _tile_range(ellipses[splat, U], ellipses[splat, REACH_X], width)
+            y0, y1 = _tile_range(ellipses[splat, V], ellipses[splat, REACH_Y], height)
+            spans[splat, 0], spans[splat, 1], spans[splat, 2], spans[splat, 3] = x0, x1, y0, y1
+            keys[np.uintp(visible)] = (np.int64(bits[splat, DEPTH]) << 32) | splat
+            visible += 1
+            corners[y0, x0] += 1
+            corners[y0, x1] -= 1
+            corners[y1, x0] -= 1
+            corners[y1, x1] += 1
+            slots += int(np.intp(x1 - x0) * np.intp(y1 - y0))
         first_slots[splat + 1] = slots
     starts, counts = np.zeros(across * down + 1, np.int64), np.zeros(across, np.int64)
     for row in range(down):
