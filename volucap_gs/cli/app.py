@@ -1,5 +1,7 @@
 """The entry point. Each command imports what it needs when it runs, so that `--help` answers at once."""
 
+import atexit
+import gc
 import io
 import sys
 from importlib import metadata
@@ -34,6 +36,9 @@ app.add_typer(calib.app, name="calib")
 
 
 def main() -> None:
+    # Importing torch and numba makes so many objects that collecting them costs a short command a quarter of its time.
+    gc.set_threshold(10_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a log file in a Windows code page cannot hold every name
             stream.reconfigure(errors="backslashreplace")

@@ -1,6 +1,7 @@
 """Keeps a long run's memory flat on Linux, where glibc keeps freed memory in per-thread malloc arenas."""
 
 import ctypes
+import gc
 import platform
 
 _ARENA_MAX = -8  # mallopt's M_ARENA_MAX
@@ -14,5 +15,6 @@ def limit_malloc_arenas() -> None:
 
 
 def return_freed_memory() -> None:
+    gc.collect(1)  # a few reference cycles can hold a whole frame
     if _GLIBC:
         _GLIBC.malloc_trim(0)
