@@ -6,13 +6,21 @@ from tests.support.imperfect import expose, turn_cameras
 from tests.support.studio import retouch
 from tests.support.takes import copy_of, run_take
 from volucap_gs import open_sequence
+from volucap_gs.config.settings import Settings
+from volucap_gs.dataset.dataset import Dataset
+from volucap_gs.dataset.frames import load_frame
+from volucap_gs.io.splats.ply import read_ply
+from volucap_gs.io.takes.folder import open_take
+from volucap_gs.render.backend import SplatTensors
+from volucap_gs.render.cpu.backend import CpuBackend
 from volucap_gs.runs.records import CameraCorrection
 from volucap_gs.sequences.with_rig import SequenceWithRig
 from volucap_gs.synthetic.generate import write_take
 from volucap_gs.synthetic.options import DemoOptions
+from volucap_gs.train.camera_refiner import CameraRefiner
 
 GAINS, TURN = np.array([1.12, 1.0, 0.9]), np.array([0.25, -0.2, 0])
-FLAGS = {"steps": 500, "holdout": 2, "splat_density": 0.5}
+FLAGS = {"steps": 500, "holdout": 2, "splat_density": 0.5, "axes": "calibration"}
 
 
 @pytest.fixture(scope="module")
@@ -34,6 +42,17 @@ def test_the_faulty_cameras_are_measured_and_no_other_is_blamed(trained):
         assert report.cameras[name].gains == pytest.approx(GAINS, abs=0.03)
     assert report.cameras[turned].turn_degrees[:2] == pytest.approx(TURN[:2], abs=0.06)
     assert {name for name, each in report.cameras.items() if each.remark} == {tinted, turned, report.held_out[0]}
+
+
+def test_refinement_has_converged_only_once_a_round_changes_nothing(trained):
+    take, out, *_ = trained
+    backend, views = CpuBackend(1), load_frame(Dataset.of(open_take(take)), 1, Settings()).views
+    splats = SplatTensors.of(read_ply(out / "ply" / "REC003_000001.ply"), backend.device)
+    refiner, rounds = CameraRefiner(views), []
+    for _ in range(4):
+        refiner.step(splats, backend)
+        rounds.append(refiner.has_converged)
+    assert (rounds[0], rounds[-1]) == (False, True)
 
 
 def test_one_faulty_camera_moves_neither_the_world_nor_its_colours(trained):

@@ -25,6 +25,7 @@ _SAMPLES = 7000
 _MIN_SAMPLES = 200
 _PATCHES = 300
 _OUTLIER = 0.05  # of full scale
+_NO_CORRECTION = Correction(np.ones(3), np.zeros(3))
 
 
 def _blurred(planes: torch.Tensor) -> NDArray:
@@ -103,6 +104,7 @@ class CameraRefiner:
         self._held_out = [view for view in held_out if view.subject_pixels]
         self.corrections: dict[str, Correction] = {}
         self._small: dict[str, View] = {}
+        self.has_converged = False  # whether the last update changed no camera by more than is left alone
 
     def corrected(self, view: View) -> View:
         correction = self.corrections.get(view.camera.name)
@@ -115,7 +117,7 @@ class CameraRefiner:
             name = view.camera.name
             if name not in self._small:
                 self._small[name] = downscale_to(view, _SUBJECT_PIXELS)
-            gains, rotation = self.corrections.get(name, (np.ones(3), np.zeros(3)))
+            gains, rotation = self.corrections.get(name, _NO_CORRECTION)
             log_gains, evidence = sampler.residuals(self.corrected(self._small[name]))
             found.append((np.log(gains) + log_gains, rotation, evidence))
         log_gains, rotations, evidence = map(np.array, zip(*found, strict=True))
@@ -127,7 +129,11 @@ class CameraRefiner:
         log_gains = _soft_threshold(log_gains, np.abs(log_gains).max(1), _MIN_GAIN).clip(-MAX_GAIN, MAX_GAIN)
         rotations = _soft_threshold(rotations, shifts, _MIN_SHIFT_PX)
         rotations *= MAX_ROTATION / np.maximum(np.linalg.norm(rotations, axis=1, keepdims=True), MAX_ROTATION)
-        for view, log_gain, rotation in zip(views, log_gains, rotations, strict=True):
+        self.has_converged = True
+        for view, lens, log_gain, rotation in zip(views, lenses, log_gains, rotations, strict=True):
+            last = self.corrections.get(view.camera.name, _NO_CORRECTION)
+            gain_change, shift = np.abs(log_gain - np.log(last.gains)).max(), shift_px(lens, rotation - last.rotation)
+            self.has_converged &= bool(gain_change < _MIN_GAIN and shift < _MIN_SHIFT_PX)
             self.corrections[view.camera.name] = Correction(np.exp(log_gain), rotation)
 
     def step(self, splats: SplatTensors, backend: Backend) -> list[View]:

@@ -41,7 +41,8 @@ from volucap_gs.train.view_sampler import ShuffledViews, ViewSampler, ViewStatis
 MAX_LOGIT = 15.0
 _MIN_STEPS_TO_IMPROVE = 200
 _MIN_STEPS_TO_REFINE = 500  # before, the splats are too rough to judge a camera or a surface by
-_REFINE_CAMERAS_AT = 0.03, 0.07, 0.12, 0.19, 0.4  # progress
+_REFINE_CAMERAS_AT = 0.03, 0.12, 0.4  # progress
+_REFINE_UNCONVERGED_AT = 0.07, 0.19
 _SPECULARITY_VIEWS = 21
 _OPACITY_GAIN = 3  # on the paper's regulariser: it clears the hull's concavities, where few cameras object
 _THINNEST_PX, _THINNEST_MINIFIED_PX = (0.25, 0.7), 0.175
@@ -181,10 +182,15 @@ def _refinements(
         sampler.replace_views([])  # at 6K, two corrected copies are gigabytes
         sampler.replace_views(refiner.step(model.splats(), backend))
 
+    def refine_unconverged() -> None:
+        if refiner and not refiner.has_converged:
+            refine_cameras()
+
     def find_specularity() -> None:
         model.set_specularity(specularity_of(model.splats(), sample_views(sampler.views, _SPECULARITY_VIEWS), backend))
 
     actions = [(progress, refine_cameras) for progress in _REFINE_CAMERAS_AT if refiner]
+    actions += [(progress, refine_unconverged) for progress in _REFINE_UNCONVERGED_AT]
     actions += [(schedule.sh_complete, find_specularity)] * bool(schedule.sh_degree)
     return [AtStep(round(progress * schedule.steps), action) for progress, action in actions]
 
