@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 import torch
 
+from volucap_gs.io.splats.packed import write_spz
+from volucap_gs.io.splats.unpacking import read_spz
 from volucap_gs.scene.splats import Splats
 from volucap_gs.train.adc import Adc, AdcOptions
 from volucap_gs.train.mcmc import Mcmc, McmcOptions, relocation
@@ -106,3 +108,14 @@ def test_momentum_follows_its_splat_and_copies_have_none(cpu):
     (model.splats().opacity_logits * 0).sum().backward()
     model.step(0)
     assert (model.splats().opacity_logits - before).sign().tolist() == [0, 1, 0]
+
+
+def test_trained_colours_stay_within_what_spz_stores(cpu, tmp_path):
+    model = model_of(cpu, [0.5], [0.01])
+    for _ in range(600):
+        (model.splats().sh_dc * torch.tensor([-1.0, 1.0, 0.0])).sum().backward()
+        model.step(0)
+    splats = model.splats().to_splats()
+    write_spz(tmp_path / "one.spz", splats)
+    assert splats.sh[0, 0] == pytest.approx([3.3, -3.3, 0])
+    assert read_spz(tmp_path / "one.spz").sh == pytest.approx(splats.sh, abs=0.02)

@@ -63,7 +63,7 @@ class TrackedModel(StaticModel):
         self._steps += 1
         if self._steps % _L1_INTERVAL == 0:
             self._soft_threshold(rates)
-        self._limit_sizes()
+        self._limit_values()
 
     @torch.no_grad()
     def _step_nodes(self, rates: dict[str, float]) -> None:

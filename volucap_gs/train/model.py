@@ -17,6 +17,7 @@ from volucap_gs.scene.splats import Splats
 from volucap_gs.train.parameters import Parameters
 
 NEIGHBOURS = 3
+_MAX_SH_DC = 3.3  # SPZ stores no more, so a splat beyond it would change colour there
 _SPECULAR_LR_SCALES = {"sh_rest": 10.0, "means": 10.0, "opacity_logits": 2.0, "log_scales": 1.5, "quats_wxyz": 1.5}
 _SPECULAR_OPACITY_WEIGHT = 0.1  # thins out the skin that hides the reflection
 
@@ -101,15 +102,16 @@ class StaticModel:
 
     def step(self, progress: float) -> None:
         self.parameters.step(self.rates(progress), self._row_lr_scales)
-        self._limit_sizes()
+        self._limit_values()
 
     def limit_width(self, widest: float) -> None:
         self._log_scale_limits = self._log_scale_limits[0], math.log(widest)
 
     @torch.no_grad()
-    def _limit_sizes(self) -> None:
+    def _limit_values(self) -> None:
         """Rasterizers draw a splat of no size as a dot, which passes for a surface only at the cameras' own scale."""
         self.parameters["log_scales"].clamp_(*self._log_scale_limits)
+        self.parameters["sh_dc"].clamp_(-_MAX_SH_DC, _MAX_SH_DC)
 
     def _take_rows(self, rows: Tensor) -> None:
         self.parameters.take_rows(rows)
