@@ -3,11 +3,13 @@ import pytest
 
 from tests.support.takes import run_take
 from volucap_gs import open_sequence
+from volucap_gs.config.budget import automatic_steps, splat_count
 from volucap_gs.config.crop import crop_region, make_crop_filter
 from volucap_gs.config.settings import resolve_settings
 from volucap_gs.core.errors import UserError
 from volucap_gs.dataset.dataset import Dataset
 from volucap_gs.io.takes.folder import open_take
+from volucap_gs.runs.events import Planned
 from volucap_gs.scene.points import Points
 from volucap_gs.train.model import splats_from_points
 
@@ -56,3 +58,17 @@ def test_a_cropped_run_is_the_whole_run_cut_in_every_tracked_frame(small_take, t
 def test_a_crop_that_misses_is_named(small_take, tmp_path):
     report = run_take(small_take, tmp_path / "out", frames="1", steps=3, crop="50,50,50,60,60,60")
     assert "--crop leaves nothing" in report.frames[0].warnings[-1]
+
+
+def test_a_whole_scene_gets_more_splats_and_steps_and_is_not_pruned(small_take, tmp_path):
+    class Stop(Exception): ...
+
+    def stop_at_the_plan(event):
+        if isinstance(event, Planned):
+            raise Stop(event.lines)
+
+    with pytest.raises(Stop) as stopped:
+        run_take(small_take, tmp_path, stop_at_the_plan, frames="1", masks="none", steps=None, max_splats=1000)
+    assert stopped.value.args[0]["Splats"] == "about 1,000 splats, at most 1,000"
+    assert splat_count(8000, 1, 10**6, False, is_masked=False) == 22_400
+    assert automatic_steps(50_000, False, is_masked=False) == 4200

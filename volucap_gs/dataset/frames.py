@@ -137,7 +137,8 @@ def load_frame(
     measured = in_parallel(lambda name: cell_levels(loaded.views[name], loaded.cameras[name].lens), seeing)
     levels = dict(zip(seeing, measured, strict=True))
     silhouettes = VisualHull(views, dataset.stage) if masks else None
-    count = splat_count(mean_subject_pixels(views), settings.splat_density, settings.max_splats, settings.fill_budget)
+    pixels = mean_subject_pixels(views)
+    count = splat_count(pixels, settings.splat_density, settings.max_splats, settings.fill_budget, bool(masks))
     if masks and masks.is_empty:
         points = Points.none()
     else:

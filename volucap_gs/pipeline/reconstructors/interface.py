@@ -41,8 +41,11 @@ class Context:
     def train_options(self, frame: FrameData) -> TrainOptions:
         """For this frame from scratch."""
         settings, on_gpu = self.store.config.settings, self.store.plan.gpu_schedule
+        is_masked = frame.silhouettes is not None
+        # Pruning a whole scene leaves large splats of the background round the performer.
+        min_sensitivity = PruningOptions.min_sensitivity if is_masked else 0
         return TrainOptions(
-            steps=settings.steps or automatic_steps(frame.splats, on_gpu),
+            steps=settings.steps or automatic_steps(frame.splats, on_gpu, is_masked),
             splats=frame.splats,
             max_splats=settings.max_splats,
             exact_count=settings.fill_budget,
@@ -52,7 +55,7 @@ class Context:
             coarse_to_fine=settings.coarse_to_fine,
             as_published=settings.as_published,
             on_gpu=on_gpu,
-            pruning=PruningOptions(PruningOptions.min_sensitivity / settings.splat_density**2),
+            pruning=PruningOptions(min_sensitivity / settings.splat_density**2),
         )
 
 
