@@ -39,7 +39,6 @@ def delivered(reference, tracked_rec008, tmp_path_factory):
     return coded_and_judged(reference, tracked_rec008[0], tmp_path_factory.mktemp("delivered"))
 
 
-@pytest.mark.xfail(strict=True, reason="32.37 dB")
 def test_the_default_file_is_sharp(delivered):
     assert delivered[1]["psnr"] >= 32.4
 
@@ -48,7 +47,6 @@ def test_the_default_file_is_small(delivered):
     assert delivered[0] <= 700_000
 
 
-@pytest.mark.xfail(strict=True, reason="a flicker of 1.88")
 def test_the_default_file_is_steady(delivered):
     assert delivered[1]["flicker"] <= 1.85
 
