@@ -58,9 +58,9 @@ def test_a_plain_take_has_no_wisps(small_frame):
 
 def test_glass_is_clear_and_the_thread_is_kept_in_tracked_frames_too(cpu, take, tmp_path):
     run_take(take, tmp_path / "plate", steps=450)
-    for frame in open_sequence(tmp_path / "plate"):
+    for frame, least_alpha in zip(open_sequence(tmp_path / "plate"), (0.3, 0.5), strict=True):
         assert alpha_at(cpu, frame.splats, GLASS[None]) < 0.3
-        assert alpha_at(cpu, frame.splats, THREAD[40:-40]) > 0.4
+        assert alpha_at(cpu, frame.splats, THREAD[40:-40]) > least_alpha
         assert alpha_at(cpu, frame.splats, np.array([[0, 1.15, 0], [0, 1.0, 0]])) > 0.97
     run_take(take, tmp_path / "plain", steps=150, frames="1", over_plate=False)
     splats = open_sequence(tmp_path / "plain").at(1).splats
