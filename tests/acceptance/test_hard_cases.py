@@ -37,7 +37,7 @@ def alphas_where(images, low, high, width):
     return np.hstack([np.array(pair)[:, region > 0, 3] for pair, region in zip(images, regions, strict=True)])
 
 
-@pytest.mark.xfail(strict=True, reason="27.86 dB; nearly half of the error is on the chrome ball")
+@pytest.mark.xfail(strict=True, reason="27.75 dB; nearly half of the error is on the chrome ball")
 def test_rec009_reaches_28_db(rec009):
     assert rec009[1]["psnr"] >= 28
 
@@ -56,7 +56,7 @@ def test_glass_is_clear_hair_is_there_and_the_rest_is_solid(rec009, rec009_image
     assert rec009[1]["stray_alpha"] <= 0.002
 
 
-@pytest.mark.xfail(strict=True, reason="98.9% of it")
+@pytest.mark.xfail(strict=True, reason="98.7% of it")
 def test_the_close_up_with_the_sheet_of_paper_is_solid(rec009_images):
     assert (alphas_where(rec009_images[-1:], 0.999, 1, 5)[1] > 0.9).mean() > 0.99
 
