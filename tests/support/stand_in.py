@@ -22,6 +22,7 @@ from volucap_gs.scene.camera import Camera
 DEVICE = torch.device("cuda", 0)
 WAITING_CALLS = {"item", "cpu", "tolist", "nonzero", "unique", "__bool__", "__int__", "__float__"}
 FREE_CALLS = {"__get__", "__getitem__", "chunk", "contiguous", "detach", "flatten", "permute", "transpose", "unbind"}
+FREE_CALLS |= {"expand", "view"}
 REAL_SIGNATURE = inspect.signature(gsplat.rasterization)
 
 
