@@ -17,6 +17,7 @@ def images(height, width, planes=5):
     pixels = torch.randint(0, 256, (planes, height, width), generator=generator, dtype=torch.uint8)
     pixels[4] = 255
     pixels[4, : height // 4, : width // 3] = 0
+    pixels[4::4, 59:133, 91:] = 0  # as tiles that are left out, up to the edge of what a patch's SSIM reads
     rgba[:3] *= rgba[3]
     rgba[:, 50:, 80:], pixels[3, 50:, 80:] = 0, 0
     return rgba.requires_grad_(), pixels

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from tests.support.twin import leaves, random_splats, relative_error, side_camera
+from tests.support.twin import drawn_in_tiles, leaves, random_splats, relative_error, side_camera, tiled_case
 from volucap_gs.core.choices import StrategyName
 from volucap_gs.metrics.scoring import score
 from volucap_gs.render.backend import AdamUpdate, DeviceCamera, SplatTensors
@@ -47,6 +47,11 @@ def test_padded_crops_are_the_images_of_their_own_cameras(gpu):
     ]
     for camera, rendering in zip(cameras, gpu.rasterize_crops(splats, cameras, 1), strict=True):
         assert relative_error(rendering.rgba, gpu.rasterize(splats, camera, 1).rgba) < 1e-2
+
+
+def test_tiles_that_are_left_out_are_clear_and_give_no_gradient(gpu):
+    found, expected = (drawn_in_tiles(gpu, *tiled_case(2000), by_hand) for by_hand in (False, True))
+    assert max(map(relative_error, found, expected)) < 1e-3
 
 
 @pytest.mark.parametrize(("count", "camera"), [(0, side_camera()), (9, side_camera(cx=-900))])

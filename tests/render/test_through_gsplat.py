@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from tests.support.gsplat_kernels import gsplat_on_stand_in
+from tests.support.stand_in import StandIn
 from tests.support.takes import request_for
-from tests.support.twin import leaves, random_splats, relative_error, side_camera
+from tests.support.twin import drawn_in_tiles, leaves, random_splats, relative_error, side_camera, tiled_case
 from volucap_gs.core.choices import Mode, StrategyName
 from volucap_gs.core.errors import FrameError
 from volucap_gs.pipeline import take as take_stage
@@ -36,6 +37,22 @@ def test_images_and_gradients_are_the_cpus(cpu, monkeypatch, sh_degree):
         through_gsplat = drawn(gpu, *case)
     for actual, expected in zip(through_gsplat, drawn(cpu, *case), strict=True):
         assert relative_error(actual, expected) < 5e-3
+
+
+def test_tiles_that_are_left_out_are_clear_and_give_no_gradient(cpu, monkeypatch):
+    expected = drawn_in_tiles(cpu, *tiled_case(200), by_hand=True)
+    with gsplat_on_stand_in(monkeypatch) as (gpu, _):
+        through_gsplat = drawn_in_tiles(gpu, *tiled_case(200))
+    for found, bound in (drawn_in_tiles(cpu, *tiled_case(200)), 1e-5), (through_gsplat, 2e-2):
+        assert max(map(relative_error, found, expected)) < bound
+
+
+def test_gsplats_python_never_waits_for_the_device(monkeypatch):
+    with gsplat_on_stand_in(monkeypatch) as (gpu, _):
+        splats, camera = leaves(random_splats(9), gpu.device), DeviceCamera.of(side_camera(), gpu.device)
+        with StandIn() as mode:
+            gpu.rasterize(splats, camera, 1)
+    assert mode.operations and not mode.waits
 
 
 @pytest.mark.parametrize(

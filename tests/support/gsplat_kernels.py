@@ -1,7 +1,8 @@
 """Takes the place of gsplat's compiled module, so that all of gsplat's Python runs on the stand-in device.
 
 It draws with the twin, every splat against every pixel, so it suits tiny images only. Like the real module, it
-wants contiguous tensors, leaves rubbish in the rows of culled splats, and cannot take zero splats or zero pixels.
+wants contiguous tensors, leaves rubbish in the rows of culled splats and the alpha of masked tiles, and cannot take
+zero splats or zero pixels.
 """
 
 import sys
@@ -57,14 +58,22 @@ def _shade(degree, coefficients, directions):
     return [(terms[..., :count, None] * coefficients[..., :count, :]).sum(-2)]
 
 
-def _blend(size, sorted_ids, *projected):
+def _blend(size, padded_size, sorted_ids, *projected):
+    """What lies beyond the size that was projected is left clear, which is quicker."""
     images, (cameras, count) = [], projected[0].shape[:2]
     for camera in range(cameras):
         rows = sorted_ids[sorted_ids // count == camera] % count
         centres, conics, colours, opacities = (each[camera][rows] for each in projected)
         covariances = torch.linalg.inv(conics[:, [0, 1, 1, 2]].reshape(-1, 2, 2))
         images.append(twin.blend(centres, covariances, torch.arange(len(rows)) + 1, opacities, colours, *size))
-    return torch.stack(images).permute(0, 2, 3, 1).split([3, 1], 3)
+    margins = 0, padded_size[0] - size[0], 0, padded_size[1] - size[1]
+    return torch.nn.functional.pad(torch.stack(images), margins).permute(0, 2, 3, 1).split([3, 1], 3)
+
+
+def _drawn_pixels(masks, tile):
+    if masks is None:
+        return torch.tensor(True)
+    return masks.repeat_interleave(tile, 1).repeat_interleave(tile, 2)[..., None]
 
 
 class Kernels:
@@ -76,6 +85,7 @@ class Kernels:
     @_kernel
     def projection_ewa_3dgs_fused_fwd(self, means, covars, quats, scales, opacities, poses, intrinsics, *options):
         width, height, blur, near, far, least_radius, compensates, model = options
+        self.size = width, height
         assert len(means), "the real module divides by zero here, and the process dies"
         assert (covars, least_radius, compensates, model) == (None, 0, False, self.PINHOLE), "not in the twin"
         *projected, variances = _project(poses, intrinsics, (width, height), blur, means, quats, scales)
@@ -117,15 +127,17 @@ class Kernels:
 
     @_kernel
     def rasterize_to_pixels_3dgs_fwd(self, centres, conics, colours, opacities, *others):
-        backgrounds, masks, width, height, _, _, sorted_ids = others
-        assert backgrounds is None and masks is None
-        rgb, alphas = _blend((width, height), sorted_ids, centres, conics, colours, opacities)
-        return rgb.clone(), alphas.clone(), torch.zeros(alphas.shape[:3], dtype=torch.int32)
+        backgrounds, masks, width, height, tile, _, sorted_ids = others
+        assert backgrounds is None
+        rgb, alphas = _blend(self.size, (width, height), sorted_ids, centres, conics, colours, opacities)
+        is_drawn = _drawn_pixels(masks, tile)
+        return rgb * is_drawn, alphas.where(is_drawn, torch.nan), torch.zeros(alphas.shape[:3], dtype=torch.int32)
 
     @_kernel
     def rasterize_to_pixels_3dgs_bwd(self, centres, conics, colours, opacities, *others):
-        _, _, width, height, _, _, sorted_ids, _, _, *grads, _ = others
-        blend = partial(_blend, (width, height), sorted_ids)
+        _, masks, width, height, tile, _, sorted_ids, _, _, *grads, _ = others
+        grads = [grad * _drawn_pixels(masks, tile) for grad in grads]
+        blend = partial(_blend, self.size, (width, height), sorted_ids)
         return None, *_input_grads(blend, (centres, conics, colours, opacities), grads)
 
 

@@ -11,19 +11,19 @@ from dataclasses import replace
 
 import gsplat
 import torch
+from torch.nn.functional import pad
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map
 
 from volucap_gs.geometry.lens import Lens
-from volucap_gs.render.backend import DeviceCamera, SplatTensors
+from volucap_gs.render.backend import TILE, DeviceCamera, SplatTensors
 from volucap_gs.render.cuda import CudaBackend
 from volucap_gs.scene.camera import Camera
 
 DEVICE = torch.device("cuda", 0)
-WAITING_CALLS = {"item", "cpu", "tolist", "nonzero", "unique", "__bool__", "__int__", "__float__"}
+WAITING_CALLS = {"item", "cpu", "tolist", "nonzero", "unique", "inverse", "__bool__", "__int__", "__float__"}
 FREE_CALLS = {"__get__", "__getitem__", "chunk", "contiguous", "detach", "flatten", "permute", "transpose", "unbind"}
 FREE_CALLS |= {"expand", "view"}
-REAL_SIGNATURE = inspect.signature(gsplat.rasterization)
 
 
 class Remote(torch.Tensor):
@@ -104,44 +104,69 @@ class _Relay(torch.autograd.Function):
             return ctx.rendering.centre_grads(), None, *grads
 
 
-def _draw(cpu, given, index, parts, centres):
-    (fx, _, cx), (_, fy, cy), _ = given["Ks"][index].tolist()
-    camera = Camera("", Lens(given["width"], given["height"], fx, fy, cx, cy), given["viewmats"][index].numpy())
-    inner = SplatTensors(*(part.detach().requires_grad_() for part in parts))
-    with torch.enable_grad():
-        rendering = cpu.rasterize(
-            inner, replace(DeviceCamera.of(camera, cpu.device), blur_px2=given["eps2d"]), given["sh_degree"]
-        )
-    radii = rendering.radii().ceil().int()[:, None].repeat(1, 2)
-    return _Relay.apply(centres[index], (rendering, inner), *parts), radii
+class _FakeGsplat:
+    """Its stages only note their arguments, and the last one draws with the CPU's kernels."""
+
+    STAGES = (
+        "fully_fused_projection",
+        "spherical_harmonics",
+        "isect_tiles",
+        "isect_offset_encode",
+        "rasterize_to_pixels",
+    )
+
+    def __init__(self, cpu):
+        self.cpu, self.given = cpu, {}
+
+    def stage(self, name):
+        def run(*args, **kwargs):
+            call = SIGNATURES[name].bind(*args, **kwargs)
+            call.apply_defaults()
+            self.given |= call.arguments
+            assert all(each.device == DEVICE for each in call.arguments.values() if torch.is_tensor(each)), name
+            with torch._C.DisableTorchFunction():
+                return tree_map(sent, getattr(self, name, lambda: None)())
+
+        return run
+
+    def fully_fused_projection(self):
+        centres = self.given["means"][None, :, :2].repeat(len(self.given["Ks"]), 1, 1) * 0
+        return torch.zeros_like(centres, dtype=torch.int32), centres, None, None, None
+
+    def spherical_harmonics(self):
+        return torch.zeros_like(self.given["dirs"])
+
+    def isect_tiles(self):
+        return None, None, None
+
+    def rasterize_to_pixels(self):
+        given, sh = self.given, self.given["coeffs"][0]
+        parts = given["means"], given["scales"].log(), given["quats"], given["opacities"][0].logit(1e-7)
+        images = [self._draw(index, (*parts, sh[:, :1], sh[:, 1:])) for index in range(len(given["Ks"]))]
+        margins = 0, given["image_width"] - given["width"], 0, given["image_height"] - given["height"]
+        return pad(torch.stack(images), margins).permute(0, 2, 3, 1).split([3, 1], 3)
+
+    def _draw(self, index, parts):
+        given, step = self.given, TILE // self.given["tile_size"]
+        (fx, _, cx), (_, fy, cy), _ = given["Ks"][index].tolist()
+        camera = Camera("", Lens(given["width"], given["height"], fx, fy, cx, cy), given["viewmats"][index].numpy())
+        tiles = None if given["masks"] is None else given["masks"][index, ::step, ::step]
+        camera = replace(DeviceCamera.of(camera, self.cpu.device), blur_px2=given["eps2d"], tiles=tiles)
+        inner = SplatTensors(*(part.detach().requires_grad_() for part in parts))
+        with torch.enable_grad():
+            rendering = self.cpu.rasterize(inner, camera, given["degrees_to_use"])
+        given["radii"][index] = rendering.radii().ceil().int()[:, None]
+        return _Relay.apply(given["means2d"][index], (rendering, inner), *parts)
 
 
-def _fake_rasterization(cpu):
-    def rasterization(*args, **kwargs):
-        call = REAL_SIGNATURE.bind(*args, **kwargs)
-        call.apply_defaults()
-        given = call.arguments
-        count, degree, cameras = len(given["means"]), given["sh_degree"], len(given["Ks"])
-        shapes = {"means": (count, 3), "quats": (count, 4), "scales": (count, 3), "opacities": (count,)}
-        shapes |= {"colors": (count, (degree + 1) ** 2, 3), "viewmats": (cameras, 4, 4), "Ks": (cameras, 3, 3)}
-        for name, shape in shapes.items():
-            assert (given[name].shape, given[name].dtype, given[name].device) == (shape, torch.float32, DEVICE), name
-        assert not given["packed"]
-        with torch._C.DisableTorchFunction():
-            raw = given["means"], given["scales"].log(), given["quats"], given["opacities"].logit(1e-7)
-            parts = *raw, given["colors"][:, :1], given["colors"][:, 1:]
-            centres = given["means"][None, :, :2].repeat(cameras, 1, 1) * 0
-            images, radii = zip(*(_draw(cpu, given, index, parts, centres) for index in range(cameras)), strict=True)
-            rgba = torch.stack(images).permute(0, 2, 3, 1)
-            meta = {"means2d": sent(centres), "radii": sent(torch.stack(radii))}
-            return sent(rgba[..., :3]), sent(rgba[..., 3:]), meta
-
-    return rasterization
+SIGNATURES = {name: inspect.signature(getattr(gsplat, name)) for name in _FakeGsplat.STAGES}
 
 
 @contextmanager
 def stand_in_gpu(cpu, monkeypatch):
     """The real CUDA adapter on the stand-in device, and the mode that counts its waits."""
-    monkeypatch.setattr(gsplat, "rasterization", _fake_rasterization(cpu))
+    fake = _FakeGsplat(cpu)
+    for name in fake.STAGES:
+        monkeypatch.setattr(gsplat, name, fake.stage(name))
     with StandIn() as mode:
         yield StandInBackend(DEVICE, "stand-in"), mode

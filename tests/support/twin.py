@@ -1,12 +1,14 @@
 """A slow, readable rasterizer in plain torch: every splat against every pixel."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 
 from volucap_gs.geometry import sh
 from volucap_gs.geometry.lens import Lens
 from volucap_gs.geometry.transforms import look_at
-from volucap_gs.render.backend import SplatTensors
+from volucap_gs.render.backend import TILE, DeviceCamera, SplatTensors
 from volucap_gs.scene.camera import Camera
 from volucap_gs.scene.splats import Splats
 
@@ -90,3 +92,25 @@ def leaves(splats, device=HOST, dtype=torch.float32):
 def relative_error(actual, expected):
     actual, expected = actual.detach().cpu().double(), expected.detach().cpu().double()
     return float((actual - expected).norm() / expected.norm().clamp_min(1e-12))
+
+
+def drawn_in_tiles(backend, splats, cameras, tiles, by_hand=False):
+    """Images and gradients with each camera's tiles, or with all for None. `by_hand` draws all and erases the rest."""
+    tensors, images = leaves(splats, backend.device), []
+    masks = [None if each is None else torch.tensor(each, device=backend.device) > 0 for each in tiles]
+    cameras = [
+        replace(DeviceCamera.of(camera, backend.device), tiles=None if by_hand else mask)
+        for camera, mask in zip(cameras, masks, strict=True)
+    ]
+    for rendering, mask in zip(backend.rasterize_crops(tensors, cameras, 1), masks, strict=True):
+        rgba = rendering.rgba
+        if by_hand and mask is not None:
+            rgba = rgba * mask.repeat_interleave(TILE, 0).repeat_interleave(TILE, 1)[: rgba.shape[1], : rgba.shape[2]]
+        images.append(rgba)
+    sum((each + 1).square().sum() for each in images).backward()
+    return [each.detach().cpu() for each in (*images, *(part.grad for part in tensors))]
+
+
+def tiled_case(count):
+    cameras = [side_camera(70, 45), side_camera(40, 30, 20, 15), side_camera(60, 45)]
+    return random_splats(count), cameras, [[[1, 0, 1], [0, 1, 0]], [[0, 1]], None]

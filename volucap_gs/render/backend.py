@@ -15,6 +15,7 @@ from volucap_gs.scene.splats import Splats
 
 ADAM_BETA1, ADAM_BETA2 = 0.9, 0.99
 ADAM_EPSILON = 1e-12
+TILE = 32  # pixels: the side of the squares that a render can leave out
 
 
 class SplatTensors(NamedTuple):
@@ -59,13 +60,15 @@ class DeviceCamera:
     host: Camera
     cam_from_world: Tensor  # [4, 4]
     intrinsics: Tensor  # [3, 3]
+    centre: Tensor  # [3]
     blur_px2: float = BLUR_PX2  # gsplat's eps2d; with less, a pixel shows what a closer camera would see at its centre
+    tiles: Tensor | None = None  # [down, across] bool: the tiles to draw, or else all. The others are transparent
 
     @classmethod
     def of(cls, camera: Camera, device: torch.device) -> Self:
-        matrices = camera.cam_from_world, camera.lens.matrix
-        pose, intrinsics = (torch.tensor(matrix, dtype=torch.float32, device=device) for matrix in matrices)
-        return cls(camera, pose, intrinsics)
+        numbers = np.concatenate([camera.cam_from_world, camera.lens.matrix, camera.centre], None, dtype=np.float32)
+        pose, intrinsics, centre = torch.tensor(numbers, device=device).split([16, 9, 3])
+        return cls(camera, pose.view(4, 4), intrinsics.view(3, 3), centre)
 
 
 class Rendering(Protocol):

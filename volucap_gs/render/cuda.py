@@ -12,11 +12,14 @@ from torch.optim.adam import adam
 from volucap_gs.geometry.lens import Lens
 from volucap_gs.geometry.sh import coefficient_count
 from volucap_gs.render import loss
-from volucap_gs.render.backend import ADAM_BETA1, ADAM_EPSILON, AdamUpdate, DeviceCamera, SplatTensors
+from volucap_gs.render.backend import ADAM_BETA1, ADAM_EPSILON, TILE, AdamUpdate, DeviceCamera, SplatTensors
+from volucap_gs.render.filters import enlarged
 from volucap_gs.render.gsplat_constants import NEAR_PLANE
 from volucap_gs.render.ssim import WINDOW_RADIUS, blurred
 
 _DISTANCES_AT_ONCE = 2**27
+_GSPLAT_TILE = 16
+_SUBTILES = TILE // _GSPLAT_TILE
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,68 @@ def _blank_renderings(splats: SplatTensors, lenses: Sequence[Lens]) -> list[_Cud
     ]
 
 
+def _tile_masks(cameras: Sequence[DeviceCamera], across: int, down: int) -> Tensor | None:
+    """[C, down, across], in our tiles. None if all are drawn."""
+    chosen = [(index, camera.tiles) for index, camera in enumerate(cameras) if camera.tiles is not None]
+    if not chosen:
+        return None
+    masks = torch.ones(len(cameras), down, across, dtype=torch.bool, device=cameras[0].centre.device)
+    for index, tiles in chosen:
+        masks[index, : tiles.shape[0], : tiles.shape[1]] = tiles
+    return masks
+
+
+def _rasterize(
+    splats: SplatTensors, cameras: Sequence[DeviceCamera], sh_degree: int, width: int, height: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    """[C, 4, H, W], and the radii and centres of `_CudaRendering`.
+
+    These are the stages of `gsplat.rasterization`, which takes no tile masks, and waits for the device to invert poses.
+    """
+    count, across, down = len(cameras), -(-width // TILE), -(-height // TILE)
+    opacities = splats.opacity_logits.sigmoid()
+    radii, centres, depths, conics, _ = gsplat.fully_fused_projection(
+        means=splats.means,
+        covars=None,
+        quats=splats.quats_wxyz,
+        scales=splats.log_scales.exp(),
+        viewmats=torch.stack([camera.cam_from_world for camera in cameras]),
+        Ks=torch.stack([camera.intrinsics for camera in cameras]),
+        width=width,
+        height=height,
+        eps2d=cameras[0].blur_px2,
+        near_plane=NEAR_PLANE,
+        packed=False,  # every camera sees most splats, and strategies want one row for each
+        calc_compensations=False,  # what viewers assume
+        opacities=opacities,
+    )
+    if centres.requires_grad:
+        centres.retain_grad()
+    rays = splats.means - torch.stack([camera.centre for camera in cameras])[:, None]
+    sh = torch.cat([splats.sh_dc, splats.sh_rest[:, : coefficient_count(sh_degree) - 1]], 1)
+    colours = gsplat.spherical_harmonics(sh_degree, rays, sh.expand(count, -1, -1, -1), radii.all(-1))
+    grid = across * _SUBTILES, down * _SUBTILES
+    _, keys, rows = gsplat.isect_tiles(centres, radii, depths, _GSPLAT_TILE, *grid, n_images=count)
+    masks = _tile_masks(cameras, across, down)
+    # In whole tiles: in a masked tile that the image's edge cuts, some of gsplat's threads would go on alone.
+    rgb, alphas = gsplat.rasterize_to_pixels(
+        means2d=centres,
+        conics=conics,
+        colors=(colours + 0.5).clamp_min(0),
+        opacities=opacities.expand(count, -1),
+        image_width=across * TILE,
+        image_height=down * TILE,
+        tile_size=_GSPLAT_TILE,
+        isect_offsets=gsplat.isect_offset_encode(keys, count, *grid),
+        flatten_ids=rows,
+        masks=None if masks is None else enlarged(masks, _SUBTILES),
+    )
+    if masks is not None:  # gsplat leaves their alpha uninitialised
+        alphas = alphas.where(enlarged(masks, TILE)[..., None], 0)
+    planes = [each[:, :height, :width].permute(0, 3, 1, 2) for each in (rgb, alphas)]
+    return torch.cat(planes, 1).contiguous(), radii, centres
+
+
 class CudaBackend:
     def __init__(self, device: torch.device, description: str, compiler: str | None = None) -> None:
         """`compiler` is the back end of `torch.compile` that fuses the loss."""
@@ -82,28 +147,10 @@ class CudaBackend:
         # With no splats gsplat divides by zero on the host, which kills the process; with no tiles its launch fails.
         if not (len(splats.means) and width and height):
             return _blank_renderings(splats, lenses)
-        colours, alphas, meta = gsplat.rasterization(
-            means=splats.means,
-            quats=splats.quats_wxyz,
-            scales=splats.log_scales.exp(),
-            opacities=splats.opacity_logits.sigmoid(),
-            colors=torch.cat([splats.sh_dc, splats.sh_rest[:, : coefficient_count(sh_degree) - 1]], 1),
-            viewmats=torch.stack([camera.cam_from_world for camera in cameras]),
-            Ks=torch.stack([camera.intrinsics for camera in cameras]),
-            width=width,
-            height=height,
-            near_plane=NEAR_PLANE,
-            eps2d=cameras[0].blur_px2,
-            sh_degree=sh_degree,
-            packed=False,  # every camera sees most splats, and strategies want one row for each
-            rasterize_mode="classic",  # what viewers assume
-        )
-        if meta["means2d"].requires_grad:
-            meta["means2d"].retain_grad()
-        padded = torch.cat([colours, alphas], 3).permute(0, 3, 1, 2).contiguous().unbind()
+        padded, radii, centres = _rasterize(splats, cameras, sh_degree, width, height)
         return [
-            _CudaRendering(rgba[:, : lens.height, : lens.width], meta["radii"], meta["means2d"], index)
-            for index, (rgba, lens) in enumerate(zip(padded, lenses, strict=True))
+            _CudaRendering(rgba[:, : lens.height, : lens.width], radii, centres, index)
+            for index, (rgba, lens) in enumerate(zip(padded.unbind(), lenses, strict=True))
         ]
 
     def image_loss(self, rgba: Tensor, pixels: Tensor, background: Tensor, ssim_weight: float) -> Tensor:

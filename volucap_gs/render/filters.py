@@ -26,6 +26,12 @@ def max_3x3(planes: Tensor) -> Tensor:
     return _over_3x3(planes, torch.maximum)
 
 
+def enlarged(planes: Tensor, factor: int) -> Tensor:
+    """Each value becomes a square."""
+    rows = planes[..., None].expand(*planes.shape, factor).flatten(-2)
+    return rows[..., None, :].expand(*rows.shape[:-1], factor, -1).flatten(-3, -2)
+
+
 def dilated(mask: Tensor, radius: int) -> Tensor:
     """[H, W] bool, by the disc of OpenCV's `MORPH_ELLIPSE`."""
     (height, width), padded = mask.shape, pad(mask, (radius,) * 4)

@@ -49,13 +49,14 @@ class _Rasterize(torch.autograd.Function):
         ctx: Any,
         pool: KernelPool,
         camera: Pinhole,
+        drawn: NDArray | None,
         terms: int,
         ellipses: NDArray,
         centre_grads: NDArray,
         *splats: Tensor,
     ) -> Tensor:
         pool.run(projection.project, _rows(splats), camera, terms, ellipses)
-        tiles = list_by_tile(pool, ellipses, camera.width, camera.height)
+        tiles = list_by_tile(pool, ellipses, camera.width, camera.height, drawn)
         rgba = torch.from_numpy(_floats(4, camera.height, camera.width))
         pool.run(blend, ellipses, tiles, rgba.numpy())
         ctx.save_for_backward(rgba, *splats)
@@ -71,7 +72,7 @@ class _Rasterize(torch.autograd.Function):
         grads = [torch.empty(part.shape) for part in splats]
         inputs = _rows(splats), camera, terms, ellipses, tiles.first_slots, sums
         pool.run(projection.project_backward, *inputs, _rows(grads), centre_grads)
-        return None, None, None, None, None, *grads
+        return None, None, None, None, None, None, *grads
 
 
 class _ImageLoss(torch.autograd.Function):
@@ -125,7 +126,8 @@ class CpuBackend:
         ellipses = _floats(count, projection.ELLIPSE_WIDTH)
         centre_grads = np.zeros((count, 2), np.float32)
         pinhole = _pinhole(camera.host, camera.blur_px2)
-        rgba = _Rasterize.apply(self._pool, pinhole, terms, ellipses, centre_grads, *splats)
+        drawn = None if camera.tiles is None else camera.tiles.numpy()
+        rgba = _Rasterize.apply(self._pool, pinhole, drawn, terms, ellipses, centre_grads, *splats)
         return _CpuRendering(rgba, ellipses, centre_grads)
 
     def image_loss(self, rgba: Tensor, pixels: Tensor, background: Tensor, ssim_weight: float) -> Tensor:

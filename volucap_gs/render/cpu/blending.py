@@ -11,6 +11,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
+from volucap_gs.render.backend import TILE
 from volucap_gs.render.cpu.columns import Lanes, dot, plus, times
 from volucap_gs.render.cpu.kernel_pool import claim
 from volucap_gs.render.cpu.projection import (
@@ -48,7 +49,7 @@ from volucap_gs.render.cpu.simd import (
     where,
 )
 from volucap_gs.render.cpu.simd_memory import BLOCK, aligned_floats, load, load_block, prefetch, store, store_block
-from volucap_gs.render.cpu.tiles import BLOCKS, TILE, TileLists
+from volucap_gs.render.cpu.tiles import BLOCKS, TileLists
 from volucap_gs.render.gsplat_constants import MAX_ALPHA, MIN_ALPHA, MIN_TRANSMITTANCE
 
 # A block's state is eight vectors: its pixels' places in the tile, the transmittance, and RGB or its gradient; going

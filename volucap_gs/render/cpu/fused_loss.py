@@ -77,6 +77,16 @@ def _compared(rgba: NDArray, pixels: NDArray, channel: int, fill: float, at: int
     return image, valid * (render - image), slope * own, slope * -0.5 * (own * own + behind * behind)
 
 
+@inlined
+def _is_known(pixels: NDArray, left: int, top: int, right: int, bottom: int) -> bool:
+    """Whether any pixel that the box's SSIM windows cover is valid."""
+    found = np.uint8(0)
+    for y in range(max(top - WINDOW_RADIUS, 0), min(bottom + WINDOW_RADIUS, pixels.shape[1])):
+        for level in pixels[4, y, max(left - WINDOW_RADIUS, 0) : right + WINDOW_RADIUS]:
+            found |= level
+    return found > 0
+
+
 @kernel
 def _compose(scratch: NDArray, rgba: NDArray, pixels: NDArray, background: NDArray, box: tuple) -> bool:
     """Fills the patch and its halo with the composited render and the image, and says whether they differ."""
@@ -150,6 +160,10 @@ def _gradient(
     for y in range(top, bottom):
         for x in range(left, right, LANES):
             at, losses, alpha_grad = y * width + x, broadcast(0.0), broadcast(0.0)
+            if not any_lane(_read(pixels, 4, at) + _read(pixels, len(pixels) - 1, at) > 0.0):  # nothing is known
+                for channel in range(4):
+                    store_some(out, channel * height * width + at, right - x, losses)
+                continue
             if len(pixels) > MATTE_PLANES:
                 weight, excess = _read(pixels, 8, at) * _LEVEL, _read(rgba, 3, at) - _read(pixels, 3, at) / 255.0
                 losses, alpha_grad = weight * absolute(excess), weight * _sign(excess)
@@ -189,7 +203,7 @@ def fused_loss(
         left, top = patch % across * _PATCH_WIDTH, patch // across * _PATCH_HEIGHT
         right, bottom = min(left + _PATCH_WIDTH, width), min(top + _PATCH_HEIGHT, height)
         box, image = (left, top, right, bottom), (-left, -top, width - left, height - top)
-        has_ssim = ssim_weight > 0 and _compose(scratch, rgba, pixels, background, box)
+        has_ssim = ssim_weight > 0 and _is_known(pixels, *box) and _compose(scratch, rgba, pixels, background, box)
         for channel in range(3 * has_ssim):
             patch_losses[patch] += ssim_weight / 3 * _ssim(scratch, channel, right - left, bottom - top, image)
         weights = (1 - ssim_weight) / 3, has_ssim * ssim_weight / 3

@@ -24,6 +24,7 @@ from volucap_gs.render.cpu.simd import (
     LANES,
     LOG2_E,
     absolute,
+    any_lane,
     broadcast,
     exp,
     inlined,
@@ -34,7 +35,7 @@ from volucap_gs.render.cpu.simd import (
     sqrt,
     where,
 )
-from volucap_gs.render.cpu.simd_memory import aligned_floats, gather, load, scatter, store
+from volucap_gs.render.cpu.simd_memory import aligned_floats, gather, load, scatter, store, store_some
 from volucap_gs.render.gsplat_constants import JACOBIAN_MARGIN, MAX_SIGMAS, MIN_ALPHA, NEAR_PLANE
 
 # A row of the ellipse table. A culled splat has zero reach, which is the half size of its bounding box.
@@ -53,6 +54,7 @@ _ELLIPSE = _TERMS + TERMS
 _SUMS = _ELLIPSE + ELLIPSE_WIDTH
 _COLUMNS = _SUMS + SUMS_WIDTH
 _BATCH = 64 * LANES
+_LEAST_SUM = 1e-37
 LOG2_MIN_ALPHA = math.log2(MIN_ALPHA)
 
 _rotation_terms = inlined(quaternions.rotation_terms)
@@ -126,6 +128,13 @@ def _scatter_splats(columns: NDArray, splats: SplatRows, first: int) -> None:
         scatter(splats.sh_rest, first, 24, columns, _SH + 3)
     elif splats.sh_rest.shape[1] == 45:
         scatter(splats.sh_rest, first, 45, columns, _SH + 3)
+
+
+@inlined
+def _clear_rows(splats: SplatRows, first: int) -> None:
+    for part in splats:
+        for at in range(first * part.shape[1], (first + LANES) * part.shape[1], LANES):
+            store_some(part, at, part.size - at, broadcast(0.0))
 
 
 @inlined
@@ -242,13 +251,18 @@ def project_backward(
         if start >= len(ellipses):
             return
         for first in range(start, min(start + _BATCH, len(ellipses)), LANES):
-            _gather_splats(splats, first, columns)
-            gather(ellipses, first, ELLIPSE_WIDTH, columns, _ELLIPSE)
+            sizes = broadcast(0.0)
             for lane in range(LANES):
                 total, splat = broadcast(0.0), min(first + lane, len(ellipses) - 1)
                 for slot in range(first_slots[splat], first_slots[splat + 1]):
                     total += load(sums, slot * SUMS_WIDTH)
                 store(totals, lane * SUMS_WIDTH, total)
+                sizes += absolute(total)
+            if not any_lane(where(sizes < _LEAST_SUM, 0.0, 1.0) > 0.0):  # all are hidden, or in tiles that are left out
+                _clear_rows(grads, first)
+                continue
+            _gather_splats(splats, first, columns)
+            gather(ellipses, first, ELLIPSE_WIDTH, columns, _ELLIPSE)
             gather(totals, 0, SUMS_WIDTH, columns, _SUMS)
 
             f = _footprint(columns, camera)

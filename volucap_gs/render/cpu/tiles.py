@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from volucap_gs.render.backend import TILE
 from volucap_gs.render.cpu.kernel_pool import KernelPool, claim
 from volucap_gs.render.cpu.projection import DEPTH, REACH_X, REACH_Y, U, V
 from volucap_gs.render.cpu.simd import inlined, kernel
 from volucap_gs.render.cpu.simd_memory import BLOCK, prefetch
 
-TILE = 32  # a tile's pixels stay in the first-level cache
 BLOCKS = TILE // BLOCK
 _SPLAT_BITS = 0xFFFFFFFF  # of a sorting key
 _LOOKAHEAD = 16  # for prefetching: depth order is random in memory
@@ -24,12 +24,14 @@ class TileLists(NamedTuple):
     reached: NDArray  # [M] int64: a bit for each block of the tile in which the entry has a gradient. `blend` fills it
 
 
-def list_by_tile(pool: KernelPool, ellipses: NDArray, width: int, height: int) -> TileLists:
+def list_by_tile(pool: KernelPool, ellipses: NDArray, width: int, height: int, drawn: NDArray | None) -> TileLists:
+    """A tile that is not `drawn` gets an empty list."""
     across, down = -(-width // TILE), -(-height // TILE)
-    keys, starts, first_slots, spans = _measure(ellipses, width, height, across, down)
+    drawn = np.ones((down, across), bool) if drawn is None else np.ascontiguousarray(drawn).reshape(down, across)
+    keys, starts, first_slots, spans = _measure(ellipses, width, height, drawn)
     keys.sort()  # numpy's vectorised sort is several times faster than numba's
     tiles = TileLists(across, starts, np.empty((starts[-1], 2), np.uint32), first_slots, np.empty(starts[-1], np.int64))
-    pool.run(_fill, keys, spans, tiles)
+    pool.run(_fill, keys, spans, drawn.reshape(-1), tiles)
     return tiles
 
 
@@ -43,8 +45,11 @@ def _tile_range(centre: float, reach: float, size: int) -> tuple:
 
 
 @kernel
-def _measure(ellipses: NDArray, width: int, height: int, across: int, down: int) -> tuple:
-    keys = np.empty(len(ellipses), np.int64)
+def _measure(ellipses: NDArray, width: int, height: int, drawn: NDArray) -> tuple:
+    (down, across), keys = drawn.shape, np.empty(len(ellipses), np.int64)
+    totals = np.zeros((down + 1, across + 1), np.int32)  # a summed-area table of `drawn`
+    for row in range(down):
+        totals[row + 1, 1:] = totals[row, 1:] + np.cumsum(drawn[row])
     corners = np.zeros((down + 1, across + 1), np.int64)  # summed along both axes, they count each tile's splats
     first_slots = np.zeros(len(ellipses) + 1, np.int64)
     spans = np.empty((len(ellipses), 4), np.uint16)  # the first column of tiles and the one after the last; then rows
@@ -56,22 +61,23 @@ def _measure(ellipses: NDArray, width: int, height: int, across: int, down: int)
             y0, y1 = _tile_range(ellipses[splat, V], ellipses[splat, REACH_Y], height)
             spans[splat, 0], spans[splat, 1], spans[splat, 2], spans[splat, 3] = x0, x1, y0, y1
             keys[np.uintp(visible)] = (np.int64(bits[splat, DEPTH]) << 32) | splat
-            visible += 1
+            count = totals[y1, x1] - totals[y0, x1] - totals[y1, x0] + totals[y0, x0]
+            visible += count > 0
             corners[y0, x0] += 1
             corners[y0, x1] -= 1
             corners[y1, x0] -= 1
             corners[y1, x1] += 1
-            slots += int(np.intp(x1 - x0) * np.intp(y1 - y0))
+            slots += count
         first_slots[splat + 1] = slots
     starts, counts = np.zeros(across * down + 1, np.int64), np.zeros(across, np.int64)
     for row in range(down):
         counts += np.cumsum(corners[row, :across])
-        starts[1 + row * across : 1 + (row + 1) * across] = counts
+        starts[1 + row * across : 1 + (row + 1) * across] = counts * drawn[row]
     return keys[:visible], np.cumsum(starts), first_slots, spans
 
 
 @kernel
-def _fill(counter: NDArray, keys: NDArray, spans: NDArray, tiles: TileLists) -> None:
+def _fill(counter: NDArray, keys: NDArray, spans: NDArray, drawn: NDArray, tiles: TileLists) -> None:
     """The nearer half of the splats fills each tile's list from its start, and the farther half from its end."""
     across, starts, entries, first_slots, _ = tiles
     while True:
@@ -86,12 +92,13 @@ def _fill(counter: NDArray, keys: NDArray, spans: NDArray, tiles: TileLists) -> 
             prefetch(spans, upcoming * 4)
             prefetch(first_slots, upcoming)
             left, right, row = np.intp(spans[splat, 0]), np.intp(spans[splat, 1]), np.intp(spans[splat, 2])
-            column = left
-            # One loop, since the processor mispredicts the end of each.
-            for slot in range(first_slots[splat], first_slots[splat + np.uintp(1)]):
+            column, slot, end = left, first_slots[splat], first_slots[splat + np.uintp(1)]
+            while slot < end:  # one loop, since the processor mispredicts the end of each
                 tile = np.uintp(row * across + column)
-                place = np.uintp(places[tile])
-                entries[place, 0], entries[place, 1] = splat, slot
-                places[tile] += step
+                if drawn[tile]:
+                    place = np.uintp(places[tile])
+                    entries[place, 0], entries[place, 1] = splat, slot
+                    places[tile] += step
+                    slot += 1
                 is_last = column + 1 == right
                 column, row = left if is_last else column + 1, row + is_last
