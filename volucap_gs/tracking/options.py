@@ -4,6 +4,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from volucap_gs.train.model import LearningRates
+from volucap_gs.train.tile_sampler import TileOptions
+
+_TILES = TileOptions(40_000)  # more than from scratch: a refinement sees each view only a few times
 
 
 class PyramidLevel(NamedTuple):
@@ -69,7 +72,8 @@ class TrackingOptions:
     births: BirthOptions = field(default_factory=BirthOptions)
     regularization: TemporalRegularization = field(default_factory=TemporalRegularization)
     blend: BlendOptions = field(default_factory=BlendOptions)
-    step_fraction: float = 0.045  # of the steps of a frame from scratch
+    tiles: TileOptions = _TILES
+    step_fraction: float = 0.048  # of the steps of a frame from scratch
     key_step_fraction: float = 0.15
     # Refinement gets all its steps if motion leaves this much PSNR to regain, or this fraction of the splats wrong.
     full_effort_db: float = 1.0

@@ -182,7 +182,8 @@ class _Step:
         else:
             # On every frame, the solidity loss would fill the gaps that rough masks close. SSIM gains nothing here.
             schedule = replace(schedule, solid_from=math.inf, ssim_weight=0)
-        fit(model, sampler, schedule, strategy, backend, self._rng, callbacks)
+        tiles = training.tile_sampler(options.tiles, sampler, generator)
+        fit(model, sampler, schedule, strategy, backend, self._rng, callbacks, tiles)
         prune(model, frame.belongs)
         model.keep(~protruding(model.splats().detached(), frame, self._size, options.births))
         if training.exact_count:

@@ -36,6 +36,7 @@ from volucap_gs.train.pruning import Pruner, PruningOptions
 from volucap_gs.train.schedule import Schedule
 from volucap_gs.train.specularity import specularity_of
 from volucap_gs.train.strategy import DEAD_OPACITY, DensifySchedule, Strategy
+from volucap_gs.train.tile_sampler import TileOptions, TileSampler
 from volucap_gs.train.view_sampler import ShuffledViews, ViewSampler, ViewStatistics, targets_of
 
 MAX_LOGIT = 15.0
@@ -47,6 +48,7 @@ _SPECULARITY_VIEWS = 21
 _OPACITY_GAIN = 3  # on the paper's regulariser: it clears the hull's concavities, where few cameras object
 _THINNEST_PX, _THINNEST_MINIFIED_PX = (0.25, 0.7), 0.175
 _RATES = LearningRates(sh_dc=2e-2, others_decay=0.3, beta2=0.95)
+_TILES = TileOptions(10_000, start=0.3)  # while the splats grow, error is everywhere
 _WIDEST = 0.025  # subject sizes
 _WIDEST_IN_WIDTHS = 5  # or, when splats are few, this many of the width at which they would tile the subject
 
@@ -112,6 +114,12 @@ class TrainOptions:
             return Adc(model, densify, generator, self.adc)
         return Mcmc(model, densify, generator, self._regularisers(sampler))
 
+    def tile_sampler(self, tiles: TileOptions, views: ViewStatistics, generator: torch.Generator) -> TileSampler | None:
+        """ADC needs every splat's gradient. Without masks, the background's error would draw the tiles to it."""
+        if self.as_published or self.strategy is StrategyName.ADC or not views.are_masked:
+            return None
+        return TileSampler(tiles, views.subject_pixels, generator)
+
     def _regularisers(self, sampler: ViewSampler) -> McmcOptions:
         mcmc = self.mcmc
         if not sampler.are_masked:  # a whole scene needs splats far larger than the usual, for its walls and sky
@@ -159,7 +167,7 @@ def train_frame(
     before = mean_psnr(model.splats(), scored_views, backend, sampler.targets)
     if options.steps >= _MIN_STEPS_TO_REFINE and not options.as_published:
         callbacks = [*_refinements(model, sampler, schedule, refiner, backend), *callbacks]
-    fit(model, sampler, schedule, strategy, backend, rng, callbacks)
+    fit(model, sampler, schedule, strategy, backend, rng, callbacks, options.tile_sampler(_TILES, sampler, generator))
     prune(model, frame.belongs)
     if options.exact_count:
         add_by_relocation(model, options.splats - len(model), generator)

@@ -13,6 +13,7 @@ from volucap_gs.train.callbacks import Callbacks
 from volucap_gs.train.model import Model
 from volucap_gs.train.schedule import MINIFIED_WEIGHT, Schedule
 from volucap_gs.train.strategy import Strategy
+from volucap_gs.train.tile_sampler import TileSampler
 from volucap_gs.train.view_sampler import ViewSampler
 
 CHECK_INTERVAL = 100  # reading the loss makes the host wait for a GPU
@@ -26,6 +27,7 @@ def fit(
     backend: Backend,
     rng: np.random.Generator,
     callbacks: Callbacks = (),
+    tiles: TileSampler | None = None,
 ) -> None:
     # A step on a smaller image is quicker in about this proportion, which the ETA relies on.
     work_done = np.cumsum([1 / schedule.shrink_at(step) for step in range(schedule.steps)])
@@ -38,6 +40,10 @@ def fit(
         shrink = schedule.shrink_at(step)
         batch = [sampler.next(shrink) for _ in range(schedule.batch_at(step))]
         is_close_up = progress >= schedule.solid_from and step % solidity.INTERVAL == 0
+        images_drawn: float = len(batch)
+        if tiles and not is_close_up:
+            parts = [tiles.sample(each, shrink, progress) for each in batch]
+            batch, images_drawn = [part for part, _ in parts], sum(fraction for _, fraction in parts)
         renderings: list[Rendering] = []
         for time, together in groupby(batch, attrgetter("time")):
             cameras = [solidity.close_up(each.camera) if is_close_up else each.camera for each in together]
@@ -45,8 +51,11 @@ def fit(
             for callback in callbacks:
                 callback.before_render(splats)
             renderings += backend.rasterize_crops(splats, cameras, schedule.sh_degree_at(progress))
+        if tiles and not is_close_up:
+            for target, rendering in zip(batch, renderings, strict=True):
+                tiles.observe(target, rendering.rgba, shrink, progress)
         # By the subject's pixels, not the image's, so that neither crop nor resolution shifts the penalties.
-        loss_scale = shrink**2 / (sampler.subject_pixels * len(batch))
+        loss_scale = shrink**2 / (sampler.subject_pixels * images_drawn)
         if shrink > schedule.level_at(step):
             loss_scale *= MINIFIED_WEIGHT
         images = [each.rgba for each in renderings], [target.pixels for target in batch]
