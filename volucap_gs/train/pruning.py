@@ -16,6 +16,7 @@ from volucap_gs.render.loss import composite_for_comparison
 from volucap_gs.render.target import Target
 from volucap_gs.train.callbacks import AtStep
 from volucap_gs.train.model import StaticModel
+from volucap_gs.train.saliency import saliency_weights
 from volucap_gs.train.view_sampler import ShuffledViews
 
 _MAX_LOGIT = 4.0  # the gradient of a more opaque splat is lost to rounding, or clamped by the rasterizer
@@ -30,10 +31,12 @@ class PruningOptions:
     rounds: int = 5
     max_fraction: float = 0.28  # of the splats in one round: each covers for its neighbours, so not all can go at once
     views: int = 21  # a round
+    saliency_gain: float = 4.0  # on the sensitivities of faces, hands and hair
+    least_weight: float = 0.0  # of the other splats
 
     def for_key_frames(self) -> Self:
         """One round on every view, at a lower threshold: a splat that was kept once should not go by chance."""
-        return replace(self, min_sensitivity=self.min_sensitivity / 2, rounds=1, views=2 * self.views)
+        return replace(self, min_sensitivity=self.min_sensitivity / 2, rounds=1, views=2 * self.views, least_weight=1)
 
 
 def sensitivities(
@@ -82,6 +85,8 @@ class Pruner:
         targets = [self._sampler.next(1) for _ in range(min(options.views, len(self._sampler.views)))]
         found = sensitivities(model.splats(), targets, self._backend, self._generator)
         found *= len(self._sampler.views)
+        weights = saliency_weights(model.splats(), options.saliency_gain, model.subject_size, self._backend)
+        found *= weights.clamp_min(options.least_weight)
         found = found if self._earlier is None else (found + self._earlier) / 2
         limit = found.kthvalue(1 + int(options.max_fraction * len(model))).values.clamp(max=options.min_sensitivity)
         model.keep(kept := found >= limit)
