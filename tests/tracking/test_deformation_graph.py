@@ -1,12 +1,23 @@
 import numpy as np
 import pytest
 import torch
+from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 
 from tests.support.twin import random_splats
 from volucap_gs.geometry.transforms import Similarity
 from volucap_gs.render.backend import SplatTensors
 from volucap_gs.tracking.deformation_graph import DeformationGraph, displacement_term, farthest_points
+
+
+@pytest.mark.parametrize(("copies", "count", "dimensions"), [(1, 1, 3), (1, 300, 3), (1, 40, 20), (3, 700, 3)])
+def test_farthest_points_are_those_taken_one_at_a_time(copies, count, dimensions):
+    distinct = 50 + np.random.default_rng(0).normal(size=(600, dimensions))
+    points, rows = np.tile(distinct, (copies, 1)), [0]
+    distances = cdist(distinct, distinct)
+    while len(rows) < min(count, len(distinct)):
+        rows.append(distances[rows].min(0).argmax())
+    assert sorted(farthest_points(torch.from_numpy(points), count).numpy() % len(distinct)) == sorted(rows)
 
 
 def fitted(cpu, points, targets, weights=None, stiffness=1.0):

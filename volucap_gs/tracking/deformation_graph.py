@@ -12,6 +12,7 @@ from volucap_gs.tracking.normal_equations import DataTerm, NormalEquations
 from volucap_gs.train.strategy import rotation_matrices
 
 NODES_PER_POINT, EDGES_PER_NODE = 4, 8
+_CANDIDATES = 400  # for nodes, in a round
 _TEAR_STRAIN = 0.25  # of the nodes' spacing: an edge strained this much has half its weight, so that limbs can part
 _TEAR_GAP = 0.6  # likewise: nodes that put a point this far apart are on two sides of a tear
 
@@ -28,13 +29,22 @@ class SkinWeights(NamedTuple):
 
 
 def farthest_points(points: Tensor, count: int) -> Tensor:
-    """Farthest-point sampling, so that fingers and props get nodes too."""
-    columns, gaps = points.T.contiguous(), torch.full_like(points[:, 0], torch.inf)
-    rows = [torch.zeros(1, dtype=torch.long, device=points.device)]
-    for _ in range(count - 1):
-        gaps = torch.minimum(gaps, (columns - columns.index_select(1, rows[-1])).square_().sum(0))
-        rows.append(gaps.max(0, keepdim=True).indices)
-    return torch.cat(rows).unique()
+    """Farthest-point sampling, so that fingers and props get nodes too.
+
+    One at a time would start thousands of kernels. A point that lies in the gap of no farther one is sure to be taken
+    with its own, so each round takes many, and the `count` with the largest gaps are kept.
+    """
+    points = points - points[:1]  # `cdist` subtracts squared lengths
+    gaps = points.norm(dim=1)
+    rows, taken_at, least = points.new_zeros(1, dtype=torch.long), gaps.new_full((1,), torch.inf), 1e-3 * gaps.max()
+    while gaps.max() > (taken_at[count - 1] if len(rows) == count else least):
+        largest, candidates = gaps.topk(min(len(points), 2 * len(rows), _CANDIDATES))
+        is_covered = (torch.cdist(points[candidates], points[candidates]) < largest).tril(-1).any(1)
+        new = candidates[~is_covered & (largest > least)]
+        taken_at, order = torch.cat([taken_at, gaps[new]]).topk(min(count, len(rows) + len(new)))
+        rows = torch.cat([rows, new])[order]
+        gaps = torch.minimum(gaps, torch.cdist(points[new], points).amin(0)).index_fill_(0, new, 0)
+    return rows.sort().values
 
 
 def displacement_term(steps: Tensor, weights: Tensor) -> DataTerm:
