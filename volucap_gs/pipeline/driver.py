@@ -8,7 +8,6 @@ import torch
 
 from volucap_gs.core.choices import MaskSource, Mode
 from volucap_gs.core.errors import DeviceMemoryError, UserError
-from volucap_gs.core.malloc import return_freed_memory
 from volucap_gs.core.notices import Note, notice
 from volucap_gs.core.parsing import frames_text, size_text
 from volucap_gs.dataset.dataset import Dataset
@@ -87,7 +86,6 @@ class Driver:
             for result in results:
                 self._commit(result, self._evaluator.evaluate(result))
                 del result  # its views must not outlive the loading of the frame after next
-                return_freed_memory()
             self._vgs.finish_coding()
             if plan.subset is None:
                 self._publish()

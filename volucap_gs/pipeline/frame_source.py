@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from volucap_gs.core.malloc import return_freed_memory
 from volucap_gs.dataset.dataset import Dataset
 from volucap_gs.dataset.frames import FrameData, prefetch
 from volucap_gs.dataset.levels import transient_exposures
@@ -27,7 +28,8 @@ class FrameSource:
         self._corrections: Corrections = {}
 
     def _load(self, number: int) -> FrameData:
-        self._store.inputs.of(number)  # first, so that a file that changes meanwhile outdates the frame
+        return_freed_memory()  # here, where training does not wait for it
+        self._store.inputs.of(number)  # before loading, so that a file that changes meanwhile outdates the frame
         return self._load_frame(number)
 
     def load(self, number: int) -> FrameData:
