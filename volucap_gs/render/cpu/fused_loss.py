@@ -84,7 +84,7 @@ def _is_known(pixels: NDArray, left: int, top: int, right: int, bottom: int) -> 
     for y in range(max(top - WINDOW_RADIUS, 0), min(bottom + WINDOW_RADIUS, pixels.shape[1])):
         for level in pixels[4, y, max(left - WINDOW_RADIUS, 0) : right + WINDOW_RADIUS]:
             found |= level
-    return found > 0
+    return bool(found)
 
 
 @kernel

@@ -54,7 +54,7 @@ _ELLIPSE = _TERMS + TERMS
 _SUMS = _ELLIPSE + ELLIPSE_WIDTH
 _COLUMNS = _SUMS + SUMS_WIDTH
 _BATCH = 64 * LANES
-_LEAST_SUM = 1e-37
+_LEAST_SUM = 1e-37  # a gradient under it is none
 LOG2_MIN_ALPHA = math.log2(MIN_ALPHA)
 
 _rotation_terms = inlined(quaternions.rotation_terms)
