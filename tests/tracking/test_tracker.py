@@ -15,6 +15,7 @@ from volucap_gs.metrics.scoring import mean_psnr
 from volucap_gs.render.backend import SplatTensors
 from volucap_gs.scene.points import Points
 from volucap_gs.synthetic.generate import write_take
+from volucap_gs.tracking import tracker
 from volucap_gs.tracking.births import protruding
 from volucap_gs.tracking.options import BirthOptions
 from volucap_gs.tracking.tracker import Reason, Tracker
@@ -124,6 +125,23 @@ def test_a_frame_that_falls_behind_gets_more_work_and_says_so(frame_at, scratch,
     assert fixed.extra_work[0].reason is Reason.SECOND_ROUND
     assert fixed.steps > usual.steps
     assert quality(fixed.state, frame_at("solo", 2), cpu) > quality(usual.state, frame_at("solo", 2), cpu) - 1.5
+
+
+@pytest.mark.parametrize(("lost", "solves"), [((0, 0), 1), ((0.1, 0), 2), ((0.02, 0.3), 2)])
+def test_motion_that_loses_a_limb_is_solved_again_and_the_better_is_kept(
+    frame_at, scratch, cpu, monkeypatch, lost, solves
+):
+    start, solve, fractions = scratch("solo", 1), tracker.solve_motion, list(lost)
+
+    def losing(*arguments):
+        moved = solve(*arguments)
+        moved.means[: round(fractions.pop(0) * len(moved.means))] += 1
+        return moved
+
+    monkeypatch.setattr(tracker, "solve_motion", losing)
+    result = made(frame_at("solo", 2), cpu, replace(start, reference=None))
+    assert len(lost) - len(fractions) == solves
+    assert result.deaths / len(start.ids) == pytest.approx(min(lost), abs=0.015)
 
 
 @pytest.mark.parametrize("strategy", StrategyName)

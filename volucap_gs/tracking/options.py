@@ -87,6 +87,7 @@ class TrackingOptions:
     deviations: float = 3.0  # where the take's PSNR varies, the first limit is this many mean deviations, and all rise
     overfit_db: float = 0.8  # taken off the PSNR of a frame from scratch, which also fits its cameras' noise
     key_birth_fraction: float = 0.035  # of the splats: more births make a key frame
+    lost_fraction: float = 0.003  # of the splats: if more end outside the hull, the motion is solved again
     min_survivor_fraction: float = 0.2  # of the target count: with fewer, the frame is trained from scratch
     velocity_radius: float = 0.1  # a length: a new splat takes the velocity of an old one this near
 

@@ -110,13 +110,15 @@ class _Step:
         start, frame, options = self._start, self._frame, self._options
         if start is None or len(start.splats) < MIN_SPLATS or not len(frame.points):
             return self._from_scratch()
-        self._size = size = subject_size(frame.views, frame.points.positions)
+        self._size = subject_size(frame.views, frame.points.positions)
         gap = frame.number - start.number
         before = SplatTensors.of(start.splats, self._backend.device)
         expected = gap * torch.tensor(start.velocities, dtype=torch.float32, device=self._backend.device)
-        moved = solve_motion(before, expected, frame, self._targets, size, self._backend, self._rng, options.motion)
+        moved, rows = self._moved(before, expected)
+        if len(rows) < (1 - options.lost_fraction) * len(expected):
+            # Now and then the solve loses a limb, which other nodes and views do not. Births would mend it badly.
+            moved, rows = max((moved, rows), self._moved(before, expected), key=lambda each: len(each[1]))
         velocities = (moved.means - before.means) / gap
-        rows = survivors(moved.means, frame, size, options.births)
         if len(rows) < max(MIN_SPLATS, options.min_survivor_fraction * len(start.splats)):
             self._extra_work.append(ExtraWork(Reason.FEW_SURVIVORS))
             return self._from_scratch()
@@ -142,6 +144,12 @@ class _Step:
         state = self._next_state(start, tracked, velocities, reference.updated(psnr, effort == 1, options))
         deaths = len(start.ids) - len(state.ids) + tracked.births
         return TrackResult(state, is_key, False, self._steps, tracked.births, deaths, self._extra_work)
+
+    def _moved(self, splats: SplatTensors, expected: Tensor) -> tuple[SplatTensors, Tensor]:
+        """After the motion; and the rows that survive it."""
+        frame, size, options = self._frame, self._size, self._options
+        moved = solve_motion(splats, expected, frame, self._targets, size, self._backend, self._rng, options.motion)
+        return moved, survivors(moved.means, frame, size, options.births)
 
     def _effort(self, moved: SplatTensors, freedom: Tensor, reference: Reference) -> float:
         """The fraction of the usual steps that the error left by motion calls for."""
