@@ -123,6 +123,7 @@ class _FakeGsplat:
             call = SIGNATURES[name].bind(*args, **kwargs)
             call.apply_defaults()
             self.given |= call.arguments
+            assert not call.arguments.get("packed"), name
             assert all(each.device == DEVICE for each in call.arguments.values() if torch.is_tensor(each)), name
             with torch._C.DisableTorchFunction():
                 return tree_map(sent, getattr(self, name, lambda: None)())
@@ -141,6 +142,11 @@ class _FakeGsplat:
 
     def rasterize_to_pixels(self):
         given, sh = self.given, self.given["coeffs"][0]
+        count, cameras, terms = len(given["means"]), len(given["Ks"]), (given["degrees_to_use"] + 1) ** 2
+        shapes = {"means": (count, 3), "quats": (count, 4), "scales": (count, 3), "opacities": (cameras, count)}
+        shapes |= {"coeffs": (cameras, count, terms, 3), "viewmats": (cameras, 4, 4), "Ks": (cameras, 3, 3)}
+        for name, shape in shapes.items():
+            assert (given[name].shape, given[name].dtype) == (shape, torch.float32), name
         parts = given["means"], given["scales"].log(), given["quats"], given["opacities"][0].logit(1e-7)
         images = [self._draw(index, (*parts, sh[:, :1], sh[:, 1:])) for index in range(len(given["Ks"]))]
         margins = 0, given["image_width"] - given["width"], 0, given["image_height"] - given["height"]
