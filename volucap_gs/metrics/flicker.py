@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from volucap_gs.geometry.lens import Lens
-from volucap_gs.metrics.optical_flow import optical_flow, pixel_centres, sampled
+from volucap_gs.metrics.optical_flow import optical_flows, pixel_centres, sampled
 from volucap_gs.metrics.scoring import as_scored
 from volucap_gs.render.backend import Backend, DeviceCamera, SplatTensors
 from volucap_gs.render.loss import MATTE_PLANES
@@ -49,11 +49,21 @@ def flicker_samples(
     return taken
 
 
-def _changes(now: FlickerSample, before: FlickerSample) -> Tensor:
+def _same_places(now: FlickerSample, before: FlickerSample) -> Tensor:
+    """Each frame has its own crop of the camera's image."""
     places = pixel_centres(now.solid)
-    places[0] += before.lens.cx - now.lens.cx  # each frame has its own crop of the camera's image
+    places[0] += before.lens.cx - now.lens.cx
     places[1] += before.lens.cy - now.lens.cy
-    places += optical_flow(now.photograph.mean(0), sampled(before.photograph.mean(0, keepdim=True), places)[0])
+    return places
+
+
+def _grey_pair(now: FlickerSample, before: FlickerSample) -> Tensor:
+    earlier = sampled(before.photograph.mean(0, keepdim=True), _same_places(now, before))
+    return torch.cat([now.photograph.mean(0, keepdim=True), earlier])
+
+
+def _changes(now: FlickerSample, before: FlickerSample, flow: Tensor) -> Tensor:
+    places = _same_places(now, before) + flow
     photograph, error = sampled(torch.cat([before.photograph, before.error]), places, "bicubic").chunk(2)
     followed = now.solid & ((now.photograph - photograph).abs().amax(0) < _FOLLOWED)
     return (now.error - error).abs().mean(0)[followed]
@@ -61,5 +71,7 @@ def _changes(now: FlickerSample, before: FlickerSample) -> Tensor:
 
 def flicker(now: Mapping[str, FlickerSample], before: Mapping[str, FlickerSample]) -> float | None:
     """In 8-bit levels; None if the frames share no camera or no pixel."""
-    changes = [_changes(now[name], before[name]) for name in now if name in before]
+    pairs = [(now[name], before[name]) for name in now if name in before]
+    flows = optical_flows([_grey_pair(*pair) for pair in pairs])
+    changes = [_changes(*pair, flow) for pair, flow in zip(pairs, flows, strict=True)]
     return 255 * float(torch.cat(changes).mean()) if any(map(len, changes)) else None

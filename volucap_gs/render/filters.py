@@ -8,8 +8,8 @@ from torch.nn.functional import pad
 
 
 def _over_3x3(planes: Tensor, combine: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
-    """The edge is repeated."""
-    padded = pad(planes[None], (1, 1, 1, 1), "replicate")[0]
+    """[C, H, W] or [N, C, H, W]. The edge is repeated."""
+    padded = pad(planes, (1, 1, 1, 1), "replicate")
     rows = combine(combine(padded[..., :-2], padded[..., 1:-1]), padded[..., 2:])
     return combine(combine(rows[..., :-2, :], rows[..., 1:-1, :]), rows[..., 2:, :])
 

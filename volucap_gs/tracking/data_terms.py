@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from volucap_gs.metrics.optical_flow import optical_flow, sampled
+from volucap_gs.metrics.optical_flow import optical_flows, sampled
 from volucap_gs.render.backend import Backend, SplatTensors
 from volucap_gs.render.target import Target
 from volucap_gs.tracking.deformation_graph import displacement_term
@@ -62,14 +62,14 @@ def photometric_term(
 ) -> DataTerm:
     """`points` lie on the splats' surface, about `spacing` apart."""
     sums = torch.zeros(3, 4, len(points), device=backend.device)
-    for target in targets:
+    pairs = [render_pair(splats, target, backend) for target in targets]
+    dense = optical_flows([torch.stack([*map(_grey, pair)]) for pair in pairs if with_flow], finest=1)
+    for index, (target, (render, photograph)) in enumerate(zip(targets, pairs, strict=True)):
         found = visible_points(target, points, spacing)
         if not len(indices := found.is_visible.nonzero()[:, 0]):
             continue
-        places, (render, photograph) = found.places[:, indices], render_pair(splats, target, backend)
-        flows = torch.zeros_like(places)
-        if with_flow:
-            flows = optical_flow(_grey(render), _grey(photograph), finest=1).flatten(1)[:, found.pixels[indices]]
+        places = found.places[:, indices]
+        flows = dense[index].flatten(1)[:, found.pixels[indices]] if with_flow else torch.zeros_like(places)
         terms = _lucas_kanade_terms(render, photograph, places, flows)
         xx, xy, yy, along_x, along_y = terms / (terms[0] + terms[2] + _MIN_CONTRAST)
         lens, (right, down, forward) = target.camera.host.lens, target.camera.cam_from_world[:3, :3, None]

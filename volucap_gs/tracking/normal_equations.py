@@ -68,8 +68,8 @@ class NormalEquations:
                 break
             preconditioned = (inverses * residual[:, None]).sum(2)
             size = (residual * preconditioned).sum().clamp_min(1e-30)
-            direction, last = preconditioned + size / last * direction, size
+            direction, last = preconditioned.addcmul_(size / last, direction), size
             product = (direction.index_select(0, self._columns).view(self._count, 1, -1) @ matrix)[:, 0]
             length = size / (direction * product).sum().clamp_min(1e-30)
-            solution, residual = solution + length * direction, residual - length * product
+            solution, residual = solution.addcmul_(length, direction), residual.addcmul(length, product, value=-1)
         return solution

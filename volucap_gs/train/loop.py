@@ -41,8 +41,8 @@ def fit(
         batch = [sampler.next(shrink) for _ in range(schedule.batch_at(step))]
         is_close_up = progress >= schedule.solid_from and step % solidity.INTERVAL == 0
         images_drawn: float = len(batch)
-        if tiles and not is_close_up:
-            parts = [tiles.sample(each, shrink, progress) for each in batch]
+        if step_tiles := None if is_close_up else tiles:
+            parts = [step_tiles.sample(each, shrink, progress) for each in batch]
             batch, images_drawn = [part for part, _ in parts], sum(fraction for _, fraction in parts)
         renderings: list[Rendering] = []
         for time, together in groupby(batch, attrgetter("time")):
@@ -51,9 +51,9 @@ def fit(
             for callback in callbacks:
                 callback.before_render(splats)
             renderings += backend.rasterize_crops(splats, cameras, schedule.sh_degree_at(progress))
-        if tiles and not is_close_up:
+        if step_tiles:
             for target, rendering in zip(batch, renderings, strict=True):
-                tiles.observe(target, rendering.rgba, shrink, progress)
+                step_tiles.observe(target, rendering.rgba, shrink, progress)
         # By the subject's pixels, not the image's, so that neither crop nor resolution shifts the penalties.
         loss_scale = shrink**2 / (sampler.subject_pixels * images_drawn)
         if shrink > schedule.level_at(step):

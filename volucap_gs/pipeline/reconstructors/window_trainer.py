@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from volucap_gs.core.errors import FrameError
-from volucap_gs.core.malloc import return_freed_memory
 from volucap_gs.dataset.frames import FrameData
 from volucap_gs.deformation.model import DeformingModel
 from volucap_gs.deformation.training import WindowOptions, WindowTraining
@@ -79,7 +78,6 @@ class WindowTrainer:
                 if self._read.get(number):
                     yield frame
                 self._progress("tracking")(len(self._read) / len(outward))
-                return_freed_memory()
 
     def _model(
         self,
