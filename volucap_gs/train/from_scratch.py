@@ -48,7 +48,8 @@ _SPECULARITY_VIEWS = 21
 _OPACITY_GAIN = 3  # on the paper's regulariser: it clears the hull's concavities, where few cameras object
 _THINNEST_PX, _THINNEST_MINIFIED_PX = (0.25, 0.7), 0.175
 _RATES = LearningRates(sh_dc=2e-2, others_decay=0.3, beta2=0.95)
-_TILES = TileOptions(10_000, start=0.3)  # while the splats grow, error is everywhere
+# While the splats grow, error is everywhere. With fewer tiles, images that are sharp to the pixel lose detail.
+_TILES = TileOptions(10_000, start=0.3, min_fraction=0.6)
 _WIDEST = 0.025  # subject sizes
 _WIDEST_IN_WIDTHS = 5  # or, when splats are few, this many of the width at which they would tile the subject
 
