@@ -47,7 +47,7 @@ def subject_centre(views: Collection[SilhouetteView], frame: int) -> NDArray | N
 
 def _mask_view(camera: Camera, matte: NDArray) -> View:
     """Without colours, and no larger than a silhouette's distance field."""
-    view = cut_view(camera, subject_window(camera.lens, matte, None), np.zeros((*matte.shape, 3), np.uint8), matte)
+    view = cut_view(camera, subject_window(camera.lens, matte, None), None, matte)
     return downscale(view, max(1.0, max(view.matte.shape) / FIELD_SIDE))
 
 
@@ -119,10 +119,9 @@ def _outside(hull: Silhouettes, indices: list[int], points: NDArray) -> tuple[ND
     worst, second = np.full((2, len(points)), -np.inf, np.float32)
     seen = np.zeros(len(points), np.int16)
     for distances in hull.each_distances(points, indices):
-        unknown = np.isnan(distances)
-        distances[unknown] = -np.inf
-        second, worst = np.maximum(second, np.minimum(worst, distances)), np.maximum(worst, distances)
-        seen += ~unknown
+        np.fmax(second, np.minimum(worst, distances), out=second)  # fmax skips the NaN of an unseen point
+        np.fmax(worst, distances, out=worst)
+        seen += ~np.isnan(distances)
     return worst, second, seen
 
 

@@ -25,9 +25,13 @@ _TRANSIENT = 0.04  # of the level
 _CONTROL_CAMERAS = 5
 
 
-def _sampled(view: View, pixels: NDArray) -> NDArray:
+def _samples(view: View) -> slice:
     step = max(1, max(view.matte.shape) // _SAMPLES)
-    return pixels[step // 2 :: step, step // 2 :: step]
+    return slice(step // 2, None, step)
+
+
+def _sampled(view: View, pixels: NDArray) -> NDArray:
+    return pixels[_samples(view), _samples(view)]
 
 
 def _grey(view: View) -> NDArray:
@@ -39,10 +43,9 @@ def cell_levels(view: View, sensor: Lens) -> CellLevels:
     lens, side = view.camera.lens, max(sensor.width, sensor.height) / sensor.fx / _GRID
     columns = np.floor((np.arange(lens.width) + 0.5 - lens.cx) / lens.fx / side).astype(int) + _GRID
     rows = np.floor((np.arange(lens.height) + 0.5 - lens.cy) / lens.fy / side).astype(int) + _GRID
-    shape = lens.height, lens.width
-    row, column = (_sampled(view, np.broadcast_to(each, shape)).clip(0, 2 * _GRID) for each in (rows[:, None], columns))
+    row, column = rows[_samples(view), None].clip(0, 2 * _GRID), columns[_samples(view)].clip(0, 2 * _GRID)
     cells = (row * (2 * _GRID + 1) + column).ravel()
-    is_usable = _sampled(view, view.valid) & (row > row.min()) & (row < row.max())
+    is_usable = _sampled(view, view.valid) & ((row > row.min()) & (row < row.max()))
     is_usable &= (column > column.min()) & (column < column.max())  # the crop cuts the outermost cells
     counts = np.bincount(cells)
     level, matte, usable = (

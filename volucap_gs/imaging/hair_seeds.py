@@ -59,7 +59,8 @@ def _search(starts: NDArray, steps: NDArray, projections: NDArray, layouts: NDAr
     """The point on each ray that most cameras agree on, and their fraction."""
     points, agreements = starts.copy(), np.zeros(len(starts))
     distances, places = np.empty(2 * _DEPTH_PX, np.float32), np.empty(2 * _DEPTH_PX, np.uint32)
-    seen, unseen = np.empty((2, 2 * _DEPTH_PX), np.int32)
+    seen, unseen = np.empty(2 * _DEPTH_PX, np.int16), np.empty(2 * _DEPTH_PX, np.int16)
+    found = np.empty(2 * _DEPTH_PX, np.int8)
     for ray in range(len(starts)):
         count = 2 * _DEPTH_PX
         for each in range(count):
@@ -69,19 +70,40 @@ def _search(starts: NDArray, steps: NDArray, projections: NDArray, layouts: NDAr
             _find_pixels(
                 start, step, distances, count, (layouts[index, 0], layouts[index, 1], layouts[index, 2]), places
             )
-            needed, kept = int(3 * (index + 1) >= len(layouts)), 0  # a third of the cameras would have seen it by now
             for each in range(count):
-                trace = traces[places[each]]
-                ayes, noes, at = seen[each] + (trace > 0), unseen[each] + (trace < 0), np.uint64(kept)
-                distances[at], seen[at], unseen[at] = distances[each], ayes, noes
-                kept += (noes <= 3 + 2 * ayes) & (ayes >= needed)
-            if not (count := kept):
+                found[each] = traces[places[each]]
+            needed = int(3 * (index + 1) >= len(layouts))  # a third of the cameras would have seen it by now
+            count = _count_and_drop(found, count, needed, distances, seen, unseen)
+            if not count:
                 break
         for each in range(count):
             agreement = seen[each] / (seen[each] + unseen[each] + 1)
             if seen[each] >= MIN_CAMERAS and agreement > agreements[ray]:
                 agreements[ray], points[ray] = agreement, starts[ray] + distances[each] * steps[ray]
     return points, agreements
+
+
+@njit(nogil=True, cache=True, _nrt=False)
+def _count_and_drop(found: NDArray, count: int, needed: int, distances: NDArray, seen: NDArray, unseen: NDArray) -> int:
+    """Adds one camera's answers, and returns how many points are still likely. They are moved to the front."""
+    any_unlikely = False
+    for each in range(count):  # this loop vectorises, and the next does not
+        seen[each] += found[each] > 0
+        unseen[each] += found[each] < 0
+        any_unlikely |= not _is_likely(seen[each], unseen[each], needed)
+    if not any_unlikely:
+        return count
+    kept = np.uint64(0)
+    for each in range(count):
+        distance, ayes, noes = distances[each], seen[each], unseen[each]
+        distances[kept], seen[kept], unseen[kept] = distance, ayes, noes
+        kept += np.uint64(_is_likely(ayes, noes, needed))
+    return np.int64(kept)
+
+
+@njit(nogil=True, cache=True)
+def _is_likely(seen: int, unseen: int, needed: int) -> bool:
+    return (unseen <= 3 + 2 * seen) & (seen >= needed)
 
 
 @njit(nogil=True, cache=True, error_model="numpy", _nrt=False)

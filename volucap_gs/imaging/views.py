@@ -45,14 +45,14 @@ def _box_above(levels: NDArray | None, faint: int, lens: Lens) -> Rect | None:
 def cut_view(
     camera: Camera,
     window: Lens,
-    colour: NDArray,
+    colour: NDArray | None,
     matte: NDArray | None,
     shrink: int = 1,
     unknown: NDArray | None = None,
 ) -> View:
-    """`colour` holds one pixel for each `shrink` x `shrink` of the sensor's. With no matte, all is subject.
+    """`colour` holds one pixel for each `shrink` x `shrink` of the sensor's. With none, the view is black.
 
-    `matte` and `unknown` are uint8 of any size that spans the sensor.
+    `matte` and `unknown` are uint8 of any size that spans the sensor. With no matte, all is subject.
     """
     seen_box = box_in_pixels(coverage(camera.lens).inner, window)
     if not window.width or not window.height:
@@ -64,7 +64,10 @@ def cut_view(
     warped_matte *= valid.view(np.uint8)
     if unknown is not None:
         valid &= warp.apply(unknown, cv2.INTER_LINEAR) < MATTE_THRESHOLD
-    warped_colour = warp.apply(colour, cv2.INTER_CUBIC, (1 / shrink, 1 / shrink))
+    if colour is None:
+        warped_colour = np.zeros((*valid.shape, 3), np.uint8)
+    else:
+        warped_colour = warp.apply(colour, cv2.INTER_CUBIC, (1 / shrink, 1 / shrink))
     return View(camera.with_lens(window), warped_colour, warped_matte, valid, seen_box, matte is not None)
 
 
