@@ -43,7 +43,7 @@ def test_tiles_that_are_left_out_are_clear_and_give_no_gradient(cpu, monkeypatch
     expected = drawn_in_tiles(cpu, *tiled_case(200), by_hand=True)
     with gsplat_on_stand_in(monkeypatch) as (gpu, _):
         through_gsplat = drawn_in_tiles(gpu, *tiled_case(200))
-    for found, bound in (drawn_in_tiles(cpu, *tiled_case(200)), 1e-5), (through_gsplat, 2e-2):
+    for found, bound in (drawn_in_tiles(cpu, *tiled_case(200)), 1e-5), (through_gsplat, 5e-3):
         assert max(map(relative_error, found, expected)) < bound
 
 
