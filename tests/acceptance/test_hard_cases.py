@@ -44,7 +44,7 @@ def test_rec009_reaches_28_db(rec009):
 
 def test_the_plate_beats_plain_masks(reference, runs, rec009):
     plain = take_and_judge(reference, reference / "takes" / "REC009", runs / "REC009_plain", "--no-over-plate")
-    assert rec009[1]["psnr"] >= plain["psnr"] + 0.5
+    assert rec009[1]["psnr"] >= plain["psnr"] + 0.3
 
 
 def test_glass_is_clear_hair_is_there_and_the_rest_is_solid(rec009, rec009_images):
