@@ -8,6 +8,7 @@ import torch
 
 from volucap_gs.core.choices import MaskSource, Mode
 from volucap_gs.core.errors import DeviceMemoryError, UserError
+from volucap_gs.core.malloc import keeping_freed_memory
 from volucap_gs.core.notices import Note, notice
 from volucap_gs.core.parsing import frames_text, size_text
 from volucap_gs.dataset.dataset import Dataset
@@ -82,7 +83,7 @@ class Driver:
             self._vgs.restrict_to(plan.subset)
         if repairs := sorted({*plan.repairs} & {*plan.to_do}):
             notice(f"Frames {frames_text(repairs)} are made again: a PLY or track file is missing or damaged.")
-        with self._handle_errors(), closing(self.reconstructor.run(plan)) as results:
+        with keeping_freed_memory(), self._handle_errors(), closing(self.reconstructor.run(plan)) as results:
             for result in results:
                 self._commit(result, self._evaluator.evaluate(result))
                 del result  # its views must not outlive the loading of the frame after next
