@@ -21,7 +21,7 @@ def test_rec008_is_sharp(rec008):
     assert scores["worst_frame"] >= 29.5
 
 
-@pytest.mark.xfail(strict=True, reason="a flicker of 1.83, against 1.76 when tracked")
+@pytest.mark.xfail(strict=True, reason="a flicker of 1.84, against 1.76 when tracked")
 def test_rec008_is_as_steady_as_tracked(rec008, tracked_rec008):
     assert rec008[1]["flicker"] <= tracked_rec008[1]["flicker"]
 

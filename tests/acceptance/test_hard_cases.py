@@ -37,7 +37,7 @@ def alphas_where(images, low, high, width):
     return np.hstack([np.array(pair)[:, region > 0, 3] for pair, region in zip(images, regions, strict=True)])
 
 
-@pytest.mark.xfail(strict=True, reason="27.75 dB; nearly half of the error is on the chrome ball")
+@pytest.mark.xfail(strict=True, reason="27.74 dB; nearly half of the error is on the chrome ball")
 def test_rec009_reaches_28_db(rec009):
     assert rec009[1]["psnr"] >= 28
 
@@ -71,7 +71,7 @@ def test_edges_have_the_subjects_colour_and_place_so_no_background_shows_a_halo(
         assert abs((edge - true_edge)[:, 3].mean()) < 0.2  # of a pixel
 
 
-@pytest.mark.xfail(strict=True, reason="32.80 dB over the plate and with corrections, against 32.87 dB without")
+@pytest.mark.xfail(strict=True, reason="32.78 dB over the plate and with corrections, against 32.81 dB without")
 def test_rec008_is_no_worse_over_the_plate(reference, runs, tracked_rec008):
     flags = "--no-over-plate", "--no-correct-cameras"
     plain = take_and_judge(reference, reference / "takes" / "REC008", runs / "REC008_plain", *flags, frames="1")
@@ -92,7 +92,7 @@ def test_the_cameras_gains_are_learned(imperfect):
     assert np.std([cameras[name]["gains"] / gains[name] for name in gains], 0).max() < 0.015
 
 
-@pytest.mark.xfail(strict=True, reason="31.41 dB against 32.80; an aim that all the cameras get wrong cannot be seen")
+@pytest.mark.xfail(strict=True, reason="31.49 dB against 32.78; an aim that all the cameras get wrong cannot be seen")
 def test_imperfect_cameras_cost_under_1_db(imperfect, tracked_rec008):
     assert imperfect[2]["psnr"] >= tracked_rec008[1]["frames"][0]["psnr"] - 1
 

@@ -22,7 +22,7 @@ def test_rec008_tracked_is_as_sharp_as_independent_and_steadier(tracked_rec008, 
     assert tracked["flicker"] < apart["flicker"]
 
 
-@pytest.mark.xfail(strict=True, reason="1.76 against 2.81, which is 0.63 of it")
+@pytest.mark.xfail(strict=True, reason="1.76 against 2.84, which is 0.62 of it")
 def test_rec008_tracked_has_at_most_0_6_of_the_flicker(tracked_rec008, apart):
     assert tracked_rec008[1]["flicker"] <= 0.6 * apart["flicker"]
 
