@@ -93,12 +93,12 @@ def _count_and_drop(found: NDArray, count: int, needed: int, distances: NDArray,
         any_unlikely |= not _is_likely(seen[each], unseen[each], needed)
     if not any_unlikely:
         return count
-    kept = np.uint64(0)
+    kept = 0
     for each in range(count):
-        distance, ayes, noes = distances[each], seen[each], unseen[each]
-        distances[kept], seen[kept], unseen[kept] = distance, ayes, noes
-        kept += np.uint64(_is_likely(ayes, noes, needed))
-    return np.int64(kept)
+        ayes, noes, at = seen[each], unseen[each], np.uint64(kept)
+        distances[at], seen[at], unseen[at] = distances[each], ayes, noes
+        kept += _is_likely(ayes, noes, needed)
+    return kept
 
 
 @njit(nogil=True, cache=True)
