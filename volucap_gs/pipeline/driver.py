@@ -83,10 +83,11 @@ class Driver:
             self._vgs.restrict_to(plan.subset)
         if repairs := sorted({*plan.repairs} & {*plan.to_do}):
             notice(f"Frames {frames_text(repairs)} are made again: a PLY or track file is missing or damaged.")
-        with keeping_freed_memory(), self._handle_errors(), closing(self.reconstructor.run(plan)) as results:
-            for result in results:
-                self._commit(result, self._evaluator.evaluate(result))
-                del result  # its views must not outlive the loading of the frame after next
+        with self._handle_errors(), closing(self.reconstructor.run(plan)) as results:
+            with keeping_freed_memory():
+                for result in results:
+                    self._commit(result, self._evaluator.evaluate(result))
+                    del result  # its views must not outlive the loading of the frame after next
             self._vgs.finish_coding()
             if plan.subset is None:
                 self._publish()
