@@ -49,7 +49,7 @@ def test_camera_corrections_help_on_temple(reference, runs):
     assert corrected["matched_psnr"] >= plain["matched_psnr"] + 0.2
 
 
-@pytest.mark.xfail(strict=True, reason="28.82 dB")
+@pytest.mark.xfail(strict=True, reason="28.60 dB")
 def test_temple_reaches_29_db(reference, runs):
     assert take_and_judge(reference, reference / "takes" / "TEMPLE", runs / "TEMPLE")["matched_psnr"] >= 29
 
