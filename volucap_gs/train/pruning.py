@@ -54,6 +54,7 @@ def sensitivities(
             rgba = backend.rasterize(probe, target.camera, probe.sh_degree).rgba
             signs = torch.rand(rgba.shape, generator=generator, device=backend.device).sub_(0.5).sign_()
             signs[3] -= signs[:3].sum(0) / 2  # over grey, and alpha counts as a fourth channel
+            # Given `signs` as the output's gradient, autograd would import sympy.
             squares += torch.autograd.grad(rgba.flatten() @ signs.flatten(), logits)[0].square() / 3
         is_subject = torch.minimum(target.pixels[3], target.pixels[4]) > 0
         pair = composite_for_comparison(rgba.detach(), target.pixels, target.is_masked)
